@@ -1,0 +1,34 @@
+"""From endoscopy video to tables and figures. The settings are in config.yaml."""
+
+import sys
+
+from endostride.plan import paths
+from endostride.plan.binding import Binding, allocation
+
+PYTHON = sys.executable
+STAGE = "{PYTHON:q} -m endostride.stages "
+JOB = " {params.job:q} --log {log:q} --threads {threads}"
+
+jobs = Binding(workflow, config)
+
+
+rule all:
+    input:
+        paths.FINAL,
+    default_target: True
+    localrule: True
+
+
+include: "workflow/rules/frames.smk"
+include: "workflow/rules/pretrain.smk"
+include: "workflow/rules/embed.smk"
+include: "workflow/rules/evaluate.smk"
+include: "workflow/rules/report.smk"
+
+
+onstart:
+    jobs.started()
+
+
+onsuccess:
+    jobs.finished()

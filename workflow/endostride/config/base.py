@@ -1,0 +1,70 @@
+"""Building blocks of the settings: a strict record, and values that users type."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+NOMINAL_FPS = 30.0
+
+
+class Record(BaseModel):
+    """Immutable, and refuses unknown keys."""
+
+    # Schemas are built on first use, since every job imports all of them and needs few.
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("write a number, not yes or no")
+    return value
+
+
+def lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _auto_as_none(value: Any) -> Any:
+    return None if lower_case(value) == "auto" else value
+
+
+def _parse_spacing(value: Any) -> int | str:
+    text = str(value).strip().lower()
+    try:
+        number = float(text.removesuffix("s"))
+    except ValueError:
+        number = math.nan
+    if 0 < number < math.inf:
+        if text.endswith("s"):
+            return f"{number:g}s"
+        if number.is_integer():
+            return int(number)
+    raise ValueError('write a whole number of frames (30) or a time in seconds ("0.5s")')
+
+
+AnyCase = BeforeValidator(lower_case)
+OrAuto = BeforeValidator(_auto_as_none)
+"""Reads "auto" as None."""
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
+Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_boolean)]
+Spacing = Annotated[int | str, BeforeValidator(_parse_spacing)]
+"""A distance in a video: a number of frames, or seconds as text such as "0.5s"."""
+
+
+def in_frames(spacing: int | str, fps: float) -> int:
+    """The nearest whole number of frames, at least one."""
+    if isinstance(spacing, int):
+        return spacing
+    # A measured rate carries rounding noise, which must not decide a tie such as 0.5 s at 25 fps.
+    return max(1, math.floor(float(spacing.removesuffix("s")) * round(fps, 2) + 0.5))

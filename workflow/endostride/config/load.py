@@ -1,0 +1,121 @@
+"""Lays a study over config.yaml, and words each mistake with its fix."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from endostride.config.base import Record, lower_case
+from endostride.config.schema import Config
+from endostride.config.sources import DATASET_KINDS, ENCODER_KINDS
+from endostride.errors import StudyError, raise_all, suggest
+
+
+def workflow_root() -> Path:
+    """The folder of the Snakefile: the checkout if there is one, else the wheel's copy."""
+    package = Path(__file__).resolve().parents[1]
+    return package.parents[1] if package.parent.name == "workflow" else package / "bundle"
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise StudyError(f"{path} cannot be read as YAML: {error}") from error
+    if not isinstance(content, dict | None):
+        raise StudyError(f"{path} must hold 'key: value' lines, as config.yaml does.")
+    return content or {}
+
+
+def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings are merged and all else is replaced, as Snakemake does."""
+    result = dict(base)
+    for key, value in overrides.items():
+        old = result.get(key)
+        if isinstance(old, Mapping) and value is None:
+            continue  # A section whose lines are all commented out.
+        if isinstance(old, Mapping) and isinstance(value, Mapping):
+            same_kind = value.get("kind", old.get("kind")) == old.get("kind")
+            value = merged(old, value) if same_kind else value
+        result[key] = value
+    return result
+
+
+def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) -> Config:
+    """The checked settings. `files` are where the overrides came from, for messages."""
+    raw = merged(read_yaml(workflow_root() / "config.yaml"), overrides)
+    problems: list[str] = []
+    baselines = raw["baselines"] = raw["baselines"] or []
+    raw["datasets"] = _chosen(raw, "datasets", "dataset", [raw["dataset"]], DATASET_KINDS, problems)
+    names = baselines if isinstance(baselines, list | tuple) else []
+    raw["encoders"] = _chosen(raw, "encoders", "baselines", names, ENCODER_KINDS, problems)
+    config = _validated(Config, raw, (), problems)
+    origin = ", ".join(map(str, files)) or "config.yaml or --config"
+    raise_all([f"{origin}: {problem}" for problem in problems])
+    return config
+
+
+def _chosen(
+    raw: Mapping[str, Any],
+    section: str,
+    chooser: str,
+    names: Sequence[Any],
+    kinds: Mapping[str, type[Record]],
+    problems: list[str],
+) -> dict[str, Record]:
+    if not isinstance(raw[section], Mapping):
+        problems.append(f"{section}: write it as 'name: {{kind: ...}}' lines.")
+        return {}
+    entries = {str(name): entry for name, entry in raw[section].items()}
+    chosen = {}
+    for name in map(str, names):
+        if name not in entries:
+            problems.append(
+                f"{chooser}: '{name}' is not an entry of {section}. {suggest(name, list(entries))}"
+            )
+            continue
+        entry = entries[name] if isinstance(entries[name], Mapping) else {}
+        kind = str(lower_case(entry.get("kind", "")))
+        if kind not in kinds:
+            problems.append(
+                f"{section}.{name}.kind is {repr(kind) if kind else 'missing'}. "
+                + suggest(kind, list(kinds))
+            )
+        elif options := _validated(kinds[kind], {**entry, "kind": kind}, (section, name), problems):
+            chosen[name] = options
+    return chosen
+
+
+def _validated(
+    model: type[Record], raw: Mapping[str, Any], place: tuple[str, ...], problems: list[str]
+) -> Any:
+    try:
+        return model.model_validate(raw)
+    except ValidationError as error:
+        errors = error.errors()
+        # A list whose items are all wrong is also reported as too short, which would mislead.
+        errors = [e for e in errors if not (e["type"] == "too_short" and e["input"])]
+        problems.extend(_explain(model, place, details) for details in errors)
+        return None
+
+
+def _explain(model: Any, place: tuple[str, ...], error: ErrorDetails) -> str:
+    location = (*place, *error["loc"])
+    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if error["type"] == "extra_forbidden":
+        for part in error["loc"][:-1]:
+            model = model.model_fields[part].annotation
+        return f"{key} is not a setting. {suggest(str(location[-1]), list(model.model_fields))}"
+    if error["type"] == "missing":
+        return f"{key} is missing; add it."
+    if error["type"] == "tuple_type":
+        message = f"write a list, such as [{error['input']}]"
+    if error["type"] == "model_type":
+        message = "it should hold 'key: value' lines, as in config.yaml"
+    if isinstance(error["input"], Mapping):
+        return f"{key}: {message}." if key else f"{message}."
+    return f"{key} is {error['input']!r}: {message}."

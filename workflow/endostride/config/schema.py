@@ -1,0 +1,203 @@
+"""The settings. Their defaults and meanings stand in config.yaml."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from endostride.config.architectures import PATCH
+from endostride.config.base import (
+    NOMINAL_FPS,
+    AnyCase,
+    Count,
+    OrAuto,
+    Positive,
+    Record,
+    Share,
+    Spacing,
+    Whole,
+    in_frames,
+)
+from endostride.config.sources import DatasetOptions, EncoderOptions
+
+MAX_GRID_SIDE = 50
+Pixels = Annotated[Count, Field(ge=32, le=2048)]
+LabelRule = Annotated[Literal["any", "centre", "fraction"], AnyCase]
+Device = Annotated[Literal["auto", "cpu", "cuda"], AnyCase]
+Precision = Annotated[Literal["auto", "float32", "bf16"], AnyCase]
+
+
+def _distinct(values: tuple) -> tuple:
+    for value in values:
+        if values.count(value) > 1:
+            raise ValueError(f"{value} is listed twice; remove one")
+    return values
+
+
+class SplitSettings(Record):
+    val: Annotated[Share, Field(gt=0)]
+    test: Annotated[Share, Field(gt=0)]
+    seed: Whole
+
+    @model_validator(mode="after")
+    def _leaves_training_patients(self) -> Self:
+        if self.val + self.test >= 1:
+            raise ValueError("val and test must add up to less than 1, to leave some for train")
+        return self
+
+
+class FrameSettings(Record):
+    size: Annotated[Pixels | None, OrAuto]
+    quality: Annotated[Count, Field(le=100)]
+
+
+class ClipSettings(Record):
+    frames: Annotated[Count, Field(le=256)]
+    size: Annotated[Pixels, Field(multiple_of=2 * PATCH)]
+
+
+class PretrainSettings(Record):
+    model: Annotated[Literal["tiny", "small", "base", "large"], AnyCase]
+    steps: Count
+    batch_size: Count
+    learning_rate: Positive
+    min_learning_rate: Annotated[float, Field(ge=0)]
+    warmup: Share
+    weight_decay: Annotated[float, Field(ge=0)]
+    betas: tuple[Share, Share]
+    max_gradient_norm: Positive | None
+    mask_ratio: Annotated[Share, Field(gt=0)]
+    decoder_mask_ratio: Share
+    normalise_targets: bool
+    tubelet: Count
+    repeats: Count
+    frame_budget: Count | None
+    precision: Precision
+
+    @field_validator("decoder_mask_ratio")
+    @classmethod
+    def _whole_cells(cls, ratio: float) -> float:
+        if ratio not in (0, 0.25, 0.5, 0.75):
+            raise ValueError("a running cell has four places, so write 0, 0.25, 0.5 or 0.75")
+        return ratio
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.batch_size % self.repeats:
+            raise ValueError("batch_size must be a multiple of repeats")
+        if self.min_learning_rate > self.learning_rate:
+            raise ValueError("min_learning_rate is above learning_rate; lower it")
+        return self
+
+
+class ProbeSettings(Record):
+    c: Annotated[tuple[Positive, ...], Field(min_length=1)]
+    balanced: bool
+
+
+class EvaluateSettings(Record):
+    hop: Spacing
+    label_rule: LabelRule
+    label_fraction: Annotated[Positive, Field(le=1)]
+    guard_seconds: Annotated[float, Field(ge=0)]
+    probe: ProbeSettings
+    matrix: bool
+    matrix_label_rule: LabelRule
+
+
+class ControlSettings(Record):
+    in_sample: bool
+    shuffled_labels: bool
+    shuffled_frames: bool
+    repeated_frames: bool
+    identity: bool
+    effective_rank: bool
+
+
+class PrimaryComparison(Record):
+    metric: Annotated[Literal["auroc", "average_precision", "f1"], AnyCase]
+    strides: Annotated[tuple[Spacing, Spacing] | None, OrAuto]
+    eval_stride: Annotated[Spacing | None, OrAuto]
+
+
+class StatisticsSettings(Record):
+    min_patients: Annotated[Count, Field(ge=3)]
+    primary: PrimaryComparison
+
+
+class UmapSettings(Record):
+    max_clips: Annotated[Count, Field(ge=10)]
+
+
+class ComputeSettings(Record):
+    threads: Annotated[Count | None, OrAuto]
+    workers: Annotated[Whole | None, OrAuto]
+    compile: bool
+    checkpoint_seconds: Positive
+    embed_batch_size: Count
+
+
+_GRID_SIDE = Field(min_length=1, max_length=MAX_GRID_SIDE)
+
+
+class Config(Record):
+    """A whole study. `datasets` and `encoders` hold only the entries that it uses."""
+
+    studies: Annotated[tuple[Annotated[Literal["stride"], AnyCase], ...], Field(min_length=1)]
+    dataset: str
+    datasets: dict[str, DatasetOptions]
+    strides: Annotated[tuple[Spacing, ...], _GRID_SIDE, AfterValidator(_distinct)]
+    seeds: Annotated[
+        tuple[Annotated[Whole, Field(lt=2**32)], ...], _GRID_SIDE, AfterValidator(_distinct)
+    ]
+    split: SplitSettings
+    frames: FrameSettings
+    clip: ClipSettings
+    pretrain: PretrainSettings
+    evaluate: EvaluateSettings
+    baselines: Annotated[tuple[str, ...], AfterValidator(_distinct)]
+    encoders: dict[str, EncoderOptions]
+    controls: ControlSettings
+    statistics: StatisticsSettings
+    umap: UmapSettings
+    device: Device
+    compute: ComputeSettings
+
+    @field_validator("strides")
+    @classmethod
+    def _densest_first(cls, strides: tuple[int | str, ...]) -> tuple[int | str, ...]:
+        return tuple(sorted(strides, key=lambda s: (in_frames(s, NOMINAL_FPS), str(s))))
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.clip.frames % self.pretrain.tubelet:
+            raise ValueError(
+                f"clip.frames is {self.clip.frames}; "
+                f"make it a multiple of pretrain.tubelet ({self.pretrain.tubelet})"
+            )
+        if int(self.pretrain.mask_ratio * (self.clip.size // PATCH) ** 2) == 0:
+            raise ValueError("pretrain.mask_ratio hides nothing at this clip.size; raise either")
+        if "videomae" in self.baselines:
+            raise ValueError("baselines: 'videomae' names the study's own encoders; rename it")
+        for stride in (*self.compared_strides, self.primary_eval_stride):
+            if stride not in self.strides:
+                raise ValueError(f"statistics.primary names stride {stride}; add it to strides")
+        if self.statistics.primary.strides and len(set(self.compared_strides)) == 1:
+            raise ValueError("statistics.primary.strides must name two different strides")
+        return self
+
+    @property
+    def source(self) -> DatasetOptions:
+        return self.datasets[self.dataset]
+
+    @property
+    def stored_size(self) -> int:
+        return self.frames.size or self.clip.size
+
+    @property
+    def compared_strides(self) -> tuple[int | str, int | str]:
+        """The reference stride and the one that every Δ row sets against it."""
+        return self.statistics.primary.strides or (self.strides[0], self.strides[-1])
+
+    @property
+    def primary_eval_stride(self) -> int | str:
+        return self.statistics.primary.eval_stride or self.compared_strides[0]

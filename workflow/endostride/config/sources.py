@@ -1,0 +1,70 @@
+"""Options of each kind of data set and of each kind of baseline encoder."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from endostride.config.base import AnyCase, Count, Positive, Record, Whole
+
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+class PhantomOptions(Record):
+    kind: Literal["phantom"]
+    patients: Annotated[Count, Field(ge=3, le=1000)]
+    seconds: Annotated[Positive, Field(ge=1, le=3600)]
+    seed: Whole = 0
+
+
+class SheetOptions(Record):
+    kind: Literal["sheet"]
+    videos: UserPath
+    labels: UserPath | None = None
+    unlisted: Annotated[Literal["unknown", "negative"], AnyCase] = "unknown"
+
+
+class RealColonOptions(Record):
+    kind: Literal["real-colon"]
+    root: UserPath
+    videos: tuple[str, ...] | None = None
+    download: bool = False
+    delete_archives: bool = False
+    archives_on_disk: Count = 3
+    url: str = "https://api.figshare.com/v2/articles/22202866"
+
+
+class UntrainedOptions(Record):
+    kind: Literal["untrained"]
+
+
+class ColourOptions(Record):
+    kind: Literal["colour"]
+
+
+class ImageModelOptions(Record):
+    kind: Literal["timm", "huggingface"]
+    name: str
+    size: Count = 224
+
+
+class SavedOptions(Record):
+    kind: Literal["saved"]
+    path: UserPath
+
+
+DatasetOptions = PhantomOptions | SheetOptions | RealColonOptions
+EncoderOptions = UntrainedOptions | ColourOptions | ImageModelOptions | SavedOptions
+
+DATASET_KINDS: dict[str, type[Record]] = {
+    "phantom": PhantomOptions,
+    "sheet": SheetOptions,
+    "real-colon": RealColonOptions,
+}
+ENCODER_KINDS: dict[str, type[Record]] = {
+    "untrained": UntrainedOptions,
+    "colour": ColourOptions,
+    "timm": ImageModelOptions,
+    "huggingface": ImageModelOptions,
+    "saved": SavedOptions,
+}

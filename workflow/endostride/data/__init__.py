@@ -1,0 +1,1 @@
+"""Decoding, clip sampling and augmentation."""

@@ -1,0 +1,58 @@
+"""Which frames make up the evaluation clips of a video. A clip is never padded."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from endostride.config.base import in_frames
+
+
+def span(frames: int, stride: int) -> int:
+    """How many frames of the video a clip covers, from its first to its last."""
+    return (frames - 1) * stride + 1
+
+
+@dataclass(frozen=True)
+class ClipGrid:
+    """Clips whose centre (their frame `frames // 2`) is a multiple of `hop`.
+
+    The centres do not depend on the stride, so different strides can share them.
+    """
+
+    length: int
+    frames: int
+    stride: int
+    hop: int
+
+    @classmethod
+    def at(cls, length: int, fps: float, frames: int, stride: int | str, hop: int | str) -> Self:
+        return cls(length, frames, in_frames(stride, fps), in_frames(hop, fps))
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """[T]: each frame's distance from the centre."""
+        return (np.arange(self.frames) - self.frames // 2) * self.stride
+
+    @property
+    def centres(self) -> np.ndarray:
+        """[N]: every centre at which a whole clip fits."""
+        grid = np.arange(0, self.length, self.hop)
+        return grid[(grid + self.offsets[0] >= 0) & (grid + self.offsets[-1] < self.length)]
+
+    def positions(self, centres: np.ndarray) -> np.ndarray:
+        """[N, T]: the frames of the clips at `centres`."""
+        return centres[:, None] + self.offsets
+
+
+def clip_labels(polyp: np.ndarray, rule: str, fraction: float) -> np.ndarray:
+    """From frame labels [N, T] to clip labels [N]; both are 1, 0 or NaN for unknown.
+
+    A clip is known if its unknown frames could not change the outcome.
+    """
+    frames = polyp.shape[1]
+    if rule == "centre":
+        return polyp[:, frames // 2]
+    needed = 1 if rule == "any" else fraction * frames - 1e-9
+    at_least, at_most = (polyp == 1).sum(axis=1), (polyp != 0).sum(axis=1)
+    return np.where(at_least >= needed, 1.0, np.where(at_most < needed, 0.0, np.nan))

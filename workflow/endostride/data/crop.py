@@ -1,0 +1,34 @@
+"""VideoMAE's multi-scale crop, its only augmentation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from endostride.data.images import resize
+
+_SCALES = (1, 0.875, 0.75, 0.66)
+_SCALE_PAIRS = [(w, h) for w in range(4) for h in range(4) if abs(w - h) <= 1]
+_QUARTER_OFFSETS = [(a, b) for steps in ((0, 2, 4), (1, 3)) for a in steps for b in steps]
+
+
+class Box(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+def multi_scale_box(rng: np.random.Generator, side: int, size: int) -> Box:
+    """One of 10 shapes at one of 13 places in a square of `side`, to be resized to `size`."""
+    lengths = [int(side * scale) for scale in _SCALES]
+    lengths = [size if abs(length - size) <= 2 and size <= side else length for length in lengths]
+    width, height = (lengths[i] for i in _SCALE_PAIRS[rng.integers(len(_SCALE_PAIRS))])
+    across, down = _QUARTER_OFFSETS[rng.integers(len(_QUARTER_OFFSETS))]
+    return Box(across * ((side - width) // 4), down * ((side - height) // 4), width, height)
+
+
+def crop_into(out: np.ndarray, frames: np.ndarray, box: Box) -> None:
+    """Fills uint8 `out` [T, size, size, 3] with the same box of each of `frames` [T, H, W, 3]."""
+    window = frames[:, box.top : box.top + box.height, box.left : box.left + box.width]
+    for source, target in zip(window, out, strict=True):
+        resize(source, out.shape[1], target)

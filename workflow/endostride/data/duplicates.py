@@ -1,0 +1,85 @@
+"""Finds the same footage under two names, also if re-encoded, resized or trimmed.
+
+Brightness over time proposes an alignment for each pair, and the pixels confirm it.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from endostride.data.images import resize
+from endostride.formats.frames import FrameStore
+
+_LONGEST_TRACE = 8192
+_FRAMES_COMPARED = 8
+_THUMBNAIL = 32
+_SAME = 0.9
+"""The correlation above which two signals count as one."""
+
+
+def shared_footage(
+    stores: Sequence[FrameStore], pairs: Iterable[tuple[int, int]]
+) -> Iterator[tuple[int, int]]:
+    """The `pairs` of indices in which at least half of the shorter video is in the other."""
+    longest = max(store.times[-1] for store in stores)
+    period = max(1 / 30, longest / (_LONGEST_TRACE - 1))
+    traces = [_trace(store, period) for store in stores]
+    for first, second in pairs:
+        lag = _best_lag(traces[first], traces[second])
+        if lag is not None and _same_pixels(stores[first], stores[second], lag * period, period):
+            yield first, second
+
+
+def _trace(store: FrameStore, period: float) -> np.ndarray:
+    """Mean brightness in each `period` seconds, centred."""
+    edges = np.arange(0, store.times[-1] + period, period)
+    integral = np.cumsum(store.brightness * np.diff(store.times, prepend=0.0))
+    trace = np.diff(np.interp(edges, store.times, integral)) / period
+    return trace[:-1] - trace[:-1].mean() if len(trace) > 1 else trace[:0]
+
+
+def _best_lag(first: np.ndarray, second: np.ndarray) -> int | None:
+    """The shift at which first[i + lag] follows second[i] most closely, if it does at all."""
+    if min(len(first), len(second)) < 3:
+        return None
+    least = max(3, min(len(first), len(second)) // 2)
+    lags = np.arange(least - len(second), len(first) - least + 1)
+    padded = 1 << (len(first) + len(second)).bit_length()
+    products = np.fft.irfft(np.fft.rfft(first, padded) * np.fft.rfft(second, padded).conj())[lags]
+    begin, end = np.maximum(lags, 0), np.minimum(len(first), len(second) + lags)
+
+    def sum_and_spread(trace: np.ndarray, shift: np.ndarray | int) -> list[np.ndarray]:
+        sums, squares = (np.concatenate([[0], np.cumsum(t)]) for t in (trace, trace**2))
+        total = sums[end - shift] - sums[begin - shift]
+        spread = squares[end - shift] - squares[begin - shift] - total**2 / (end - begin)
+        return [total, np.maximum(spread, 1e-12)]
+
+    sum_a, spread_a = sum_and_spread(first, 0)
+    sum_b, spread_b = sum_and_spread(second, lags)
+    correlation = (products - sum_a * sum_b / (end - begin)) / np.sqrt(spread_a * spread_b)
+    return int(lags[correlation.argmax()]) if correlation.max() > _SAME else None
+
+
+def _same_pixels(first: FrameStore, second: FrameStore, lag: float, period: float) -> bool:
+    begin, end = max(0.0, -lag), min(second.times[-1], first.times[-1] - lag)
+    chosen = _nearest(second, np.linspace(begin, end, _FRAMES_COMPARED))
+    reference = _moving_detail(second, chosen)
+    reach = int(np.ceil(period * first.fps))
+    for shift in lag + np.arange(-reach, reach + 1) / first.fps:
+        candidate = _moving_detail(first, _nearest(first, second.times[chosen] + shift))
+        scale = np.sqrt((candidate**2).sum() * (reference**2).sum())
+        if (candidate * reference).sum() > _SAME * scale > _SAME * reference.size:
+            return True
+    return False
+
+
+def _nearest(store: FrameStore, times: np.ndarray) -> np.ndarray:
+    return np.rint(np.interp(times, store.times, np.arange(len(store)))).astype(int)
+
+
+def _moving_detail(store: FrameStore, positions: np.ndarray) -> np.ndarray:
+    """Thumbnails without what unrelated videos share: fixed borders, and overall light."""
+    pixels = np.stack([resize(frame, _THUMBNAIL) for frame in store.decode(positions)])
+    grey = pixels.mean(axis=3).reshape(len(positions), -1)
+    still = np.stack([grey.mean(axis=0), np.ones(grey.shape[1])], axis=1)
+    return grey - (still @ np.linalg.lstsq(still, grey.T)[0]).T

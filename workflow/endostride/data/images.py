@@ -1,0 +1,48 @@
+"""From an image to a stored frame."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from endostride.errors import StudyError
+
+cv2.setNumThreads(0)  # Work is shared out by frame; OpenCV's own pool would fight with that.
+
+
+def resize(image: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
+    """uint8 [H, W, 3] squashed to [size, size, 3]: bilinear, or by area where that would alias."""
+    shrinks = min(image.shape[:2]) > size
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(image, (size, size), dst=out, interpolation=method)
+
+
+@dataclass(frozen=True)
+class Packer:
+    size: int
+    quality: int
+    threads: int = 1
+
+    def pack(self, image: np.ndarray) -> tuple[float, bytes]:
+        """The brightness and the JPEG of a uint8 RGB image [size, size, 3]."""
+        image = np.ascontiguousarray(image)
+        brightness = sum(cv2.mean(image)) / (3 * 255)
+        return brightness, simplejpeg.encode_jpeg(image, self.quality, colorsubsampling="420")
+
+    def pack_file(self, content: bytes, place: str) -> tuple[float, bytes]:
+        """The same for an image file's bytes. `place` names the file in an error."""
+        image: np.ndarray | None
+        try:
+            if content.startswith(b"\xff\xd8"):
+                # Scaling inside the DCT skips most of the decoding.
+                image = simplejpeg.decode_jpeg(content, min_height=self.size, min_width=self.size)
+            else:
+                image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
+            if image is None:
+                raise ValueError("not an image")
+        except (ValueError, cv2.error) as error:
+            raise StudyError(
+                f"{place} cannot be decoded ({error}). Replace it with a good copy."
+            ) from error
+        return self.pack(resize(image, self.size))

@@ -1,0 +1,79 @@
+"""Training clips, each a pure function of (seed, step, position in the global batch).
+
+No generator is carried from one clip to the next, so loader workers, the number of processes
+and restarts cannot change what is drawn.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+
+from endostride.config.base import in_frames
+from endostride.data.clips import span
+from endostride.data.crop import crop_into, multi_scale_box
+from endostride.formats.frames import FrameStore
+
+
+class Purpose(IntEnum):
+    """Separate streams, so that the stride changes the clips and nothing else."""
+
+    START = 1
+    CROP = 2
+    MASK = 3
+
+
+def keyed_rng(seed: int, purpose: Purpose, step: int, position: int) -> np.random.Generator:
+    return np.random.default_rng([seed, purpose, step, position])
+
+
+def budget_windows(lengths: Sequence[int], budget: int | None) -> list[range]:
+    """The same share of each video, from its middle, adding up to at most `budget` frames."""
+    total = sum(lengths)
+    kept = [length * min(budget or total, total) // total for length in lengths]
+    return [range((n - k) // 2, (n - k) // 2 + k) for n, k in zip(lengths, kept, strict=True)]
+
+
+class ClipSampler:
+    """Draws uniformly from all the clips that fit inside one video."""
+
+    def __init__(
+        self,
+        stores: Sequence[FrameStore],
+        *,
+        frames: int,
+        size: int,
+        stride: int | str,
+        seed: int,
+        repeats: int = 1,
+        frame_budget: int | None = None,
+    ) -> None:
+        self.stores, self.frames, self.size = stores, frames, size
+        self.seed, self.repeats = seed, repeats
+        self.strides = [in_frames(stride, store.fps) for store in stores]
+        self.windows = budget_windows([len(store) for store in stores], frame_budget)
+        self.clip_counts = [
+            max(0, len(window) - span(frames, step) + 1)
+            for window, step in zip(self.windows, self.strides, strict=True)
+        ]
+        self._first_clips = np.cumsum([0, *self.clip_counts])
+
+    def locate(self, step: int, position: int) -> tuple[int, range]:
+        """The index of the video, and the frames within it."""
+        rng = keyed_rng(self.seed, Purpose.START, step, position // self.repeats)
+        clip = int(rng.random() * self._first_clips[-1])
+        video = int(np.searchsorted(self._first_clips, clip, side="right")) - 1
+        start = self.windows[video].start + clip - int(self._first_clips[video])
+        stride = self.strides[video]
+        return video, range(start, start + span(self.frames, stride), stride)
+
+    def clips(self, step: int, positions: range) -> np.ndarray:
+        """Cropped uint8 RGB clips [B, T, size, size, 3]."""
+        batch = np.empty((len(positions), self.frames, self.size, self.size, 3), np.uint8)
+        for clip, position in zip(batch, positions, strict=True):
+            if position == positions.start or position % self.repeats == 0:
+                video, frames = self.locate(step, position)
+                decoded = self.stores[video].decode(frames)
+            rng = keyed_rng(self.seed, Purpose.CROP, step, position)
+            crop_into(clip, decoded, multi_scale_box(rng, decoded.shape[1], self.size))
+        return batch

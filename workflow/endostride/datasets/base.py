@@ -1,0 +1,79 @@
+"""What every kind of data set provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from endostride.datasets.fingerprints import Fingerprints, measure, still_matches
+from endostride.errors import StudyError
+from endostride.formats.dataset import Download, Lesion, Video
+
+if TYPE_CHECKING:
+    from endostride.data.decoding import Decoded
+    from endostride.data.images import Packer
+    from endostride.formats.frames import FrameStore
+    from endostride.formats.labels import FrameLabels
+
+Options = TypeVar("Options")
+
+
+class Dataset(ABC, Generic[Options]):
+    synthetic = False
+    credit = ""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.problems: list[str] = []
+        """What `videos` found wrong. It goes on past them, so that all are shown at once."""
+        self.warnings: list[str] = []
+
+    @abstractmethod
+    def videos(self, fingerprints: Fingerprints) -> list[Video]:
+        """The listing. It must be quick, and so decodes nothing."""
+
+    @abstractmethod
+    def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
+        """Every frame in order. `scratch` is a folder on the disk of the results."""
+
+    @abstractmethod
+    def labels(self, video: Video, store: FrameStore) -> FrameLabels: ...
+
+    @abstractmethod
+    def has_polyp(self, video: Video) -> bool | None:
+        """Known without decoding, to stratify a split. None if there are no labels."""
+
+    def lesions(self, video: Video) -> dict[str, Lesion]:
+        return {}
+
+    def lesion_fingerprint(self) -> str | None:
+        """Of the source of `lesions`, if that is not the labels themselves."""
+        return None
+
+    def check_labels(self, videos: Sequence[Video]) -> list[str]:
+        """Problems in the labels that show without decoding."""
+        return []
+
+    def length(self, video: Video) -> tuple[int, float]:
+        """Frames and frames a second, as far as they are known without decoding."""
+        assert video.expected_frames and video.fps
+        return video.expected_frames, video.fps
+
+    def download_of(self, path: Path | None) -> Download | None:
+        """Where to fetch the file at `path`, if the study is to fetch it."""
+        return None
+
+    def can_read(self, path: Path) -> bool:
+        return path.exists() or self.download_of(path) is not None
+
+    def measure(self, path: Path, expected_frames: int | None) -> str:
+        return measure(path)
+
+    def require_unchanged(self, video: Video, path: Path, fingerprint: str) -> None:
+        """A queued job must not store new content under the old content's name."""
+        if not path.exists():
+            raise StudyError(f"{path} is missing, and video {video.name} needs it. Put it back.")
+        if not still_matches(path, fingerprint, self.measure(path, video.expected_frames)):
+            raise StudyError(f"{path} has changed since this run began. Start the workflow again.")

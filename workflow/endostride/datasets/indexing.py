@@ -1,0 +1,38 @@
+"""Checks extracted videos and their labels as a whole."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+from endostride.data.duplicates import shared_footage
+from endostride.errors import listed
+from endostride.formats.dataset import IndexedVideo
+from endostride.formats.frames import FrameStore
+
+
+def footage_leaks(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) -> list[str]:
+    across_splits = (
+        (a, b) for a, b in combinations(range(len(videos)), 2) if videos[a].split != videos[b].split
+    )
+    return [
+        f"Leakage: {videos[a].name} ({videos[a].split}) and {videos[b].name} ({videos[b].split}) "
+        "show the same footage. Remove one, or put both in one split."
+        for a, b in shared_footage(stores, across_splits)
+    ]
+
+
+def data_warnings(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) -> list[str]:
+    names_by_warning: dict[str, list[str]] = {}
+    for video, store in zip(videos, stores, strict=True):
+        for warning in store.info.warnings:
+            names_by_warning.setdefault(warning, []).append(video.name)
+    warnings = [f"{listed(names)}: {warning}" for warning, names in names_by_warning.items()]
+    labelled = sum(video.labelled_frames for video in videos)
+    partly = [video.name for video in videos if video.labelled_frames < video.frames]
+    if labelled and partly:
+        unknown = sum(video.frames for video in videos) - labelled
+        warnings.append(
+            f"{unknown:,} frames have no polyp label, in {listed(partly)}. Clips whose label "
+            "they leave open are not scored. If a sheet lists only the polyps, give the data "
+            "set the option unlisted: negative."
+        )
+    return warnings

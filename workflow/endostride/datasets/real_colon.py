@@ -1,0 +1,217 @@
+"""REAL-Colon (Biffi et al., 2024), unpacked, in its archives, or still to be downloaded."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from endostride.config.base import Split
+from endostride.config.sources import RealColonOptions
+from endostride.datasets import voc
+from endostride.datasets.archives import Member, in_order, numbered_files
+from endostride.datasets.base import Dataset
+from endostride.datasets.fingerprints import (
+    FILES_SIZED,
+    Fingerprints,
+    evenly_spaced,
+    sampled_file,
+    sampled_folder,
+)
+from endostride.errors import StudyError, suggest
+from endostride.formats.dataset import Download, Lesion, Video
+from endostride.formats.sheets import Row, Sheet
+
+if TYPE_CHECKING:
+    from endostride.data.decoding import Decoded
+    from endostride.data.images import Packer
+    from endostride.formats.frames import FrameStore
+    from endostride.formats.labels import FrameLabels
+
+VIDEO_INFO, LESION_INFO, LISTING = "video_info.csv", "lesion_info.csv", "figshare.json"
+_FRAME_FORMS = ("_frames", "_frames.tar.gz")
+# The authors' README spells the folder without its s.
+_LABEL_FORMS = ("_annotations", "_annotation", "_annotations.tar.gz")
+
+
+def official_split(name: str) -> Split:
+    """Of each study's 15 videos, 1-10 train, 11-12 validate and 13-15 test."""
+    number = int(name[4:])
+    return "train" if number <= 10 else "val" if number <= 12 else "test"
+
+
+def _frame_number(video: str, suffix: str) -> Callable[[str], int | None]:
+    # One video numbers its files 0.0, 1.0, ...
+    pattern = re.compile(rf"{video}_(\d+)(?:\.0)?\.{suffix}", re.IGNORECASE)
+    return lambda name: int(match[1]) if (match := pattern.fullmatch(name)) else None
+
+
+class RealColon(Dataset[RealColonOptions]):
+    credit = "REAL-Colon: Biffi et al., Scientific Data 11:539 (2024), CC BY 4.0."
+
+    @cached_property
+    def _published(self) -> dict[str, Download]:
+        if not self.options.download:
+            return {}
+        from endostride.datasets.figshare import published_files
+
+        return published_files(self.options.url, self.options.root / LISTING)
+
+    def download_of(self, path: Path | None) -> Download | None:
+        return self._published.get(path.name) if path else None
+
+    def _info(self, name: str) -> Path:
+        path = self.options.root / name
+        if not path.exists() and (download := self.download_of(path)):
+            from endostride.datasets.figshare import fetch
+
+            fetch(download, path)
+        return path
+
+    @cached_property
+    def _rows(self) -> dict[str, Row]:
+        path = self._info(VIDEO_INFO)
+        if not path.exists():
+            raise StudyError(
+                f"{path} is missing. Set root to the folder of REAL-Colon, or set download: true."
+            )
+        rows = {}
+        for row in Sheet(path, ("unique_video_name", "fps", "num_frames")):
+            name = row.required("unique_video_name")
+            if not re.fullmatch(r"\d{3}-\d{3}", name):
+                raise row.error(f"'{name}' is not a name such as 001-001. Restore the file.")
+            rows[name] = row
+        return rows
+
+    def videos(self, fingerprints: Fingerprints) -> list[Video]:
+        self._info(LESION_INFO)
+        videos = []
+        for name in sorted(set(self.options.videos or self._rows)):
+            try:
+                videos += self._video(name, fingerprints)
+            except StudyError as error:
+                self.problems.append(str(error))
+        if not videos and not self.problems:
+            self.problems.append(
+                f"{self.options.root} holds no SSS-VVV_frames folder or archive. "
+                "Place them there, or set download: true."
+            )
+        if len(videos) < len(self._rows):
+            self.warnings.append(
+                f"This study has {len(videos)} of the {len(self._rows)} videos in {VIDEO_INFO}."
+            )
+        return videos
+
+    def _video(self, name: str, fingerprints: Fingerprints) -> list[Video]:
+        """Empty if the user neither holds this video nor asked for it."""
+        if name not in self._rows:
+            raise StudyError(
+                f"videos: '{name}' is not in {VIDEO_INFO}. {suggest(name, list(self._rows))}"
+            )
+        row = self._rows[name]
+        count, fps = row.whole_number("num_frames"), row.number("fps")
+        if not fps or not count:
+            raise row.error("fps and num_frames must be above 0. Restore the file.")
+        frames = self._find(name, _FRAME_FORMS, count, fingerprints)
+        labels = self._find(name, _LABEL_FORMS, count, fingerprints)
+        if not frames and not self.options.videos:
+            return []
+        if not frames or not labels:
+            missing = self.options.root / (name + ("_annotations" if frames else "_frames"))
+            raise StudyError(f"{missing} is missing. Place that folder or its .tar.gz there.")
+        video = Video(
+            name=name,
+            patient=name,
+            site=name[:3],
+            split=official_split(name),
+            fps=fps,
+            expected_frames=count,
+            source=frames[0],
+            fingerprint=frames[1],
+            label_source=labels[0],
+            label_fingerprint=labels[1],
+        )
+        return [video]
+
+    def _find(
+        self, name: str, forms: tuple[str, ...], count: int, fingerprints: Fingerprints
+    ) -> tuple[Path, str] | None:
+        """Where to read, and the identity. The form seen first keeps giving the identity, so
+        that unpacking or deleting an archive reruns nothing."""
+        paths = [self.options.root / (name + form) for form in forms]
+        for path in sorted(paths, key=lambda path: not fingerprints.knows(path)):
+            measure = partial(self.measure, expected_frames=count)
+            if fingerprint := fingerprints.of(path, measure, self.download_of(path)):
+                return next((p for p in (path, *paths) if p.exists()), path), fingerprint
+        return None
+
+    def measure(self, path: Path, expected_frames: int | None) -> str:
+        if not path.is_dir():
+            return sampled_file(path)
+        # Names are predicted, since listing 5.5 million files at every start would be slow.
+        video, is_frames = path.name[:7], path.name.endswith("_frames")
+        suffix = ".jpg" if is_frames else ".xml"
+        suffix = ".0" + suffix if (path / f"{video}_0.0{suffix}").exists() else suffix
+        numbers = evenly_spaced(range(expected_frames or 0), FILES_SIZED // 2)
+        names = [f"{video}_{number}{suffix}" for number in numbers]
+        sampled = sampled_folder(path, [name for name in names if (path / name).exists()])
+        # Labels are cheap to redo, so any change to their folder counts.
+        return sampled if is_frames else f"{sampled}-{path.stat().st_mtime_ns}"
+
+    def has_polyp(self, video: Video) -> bool | None:
+        lesions = self._rows[video.name].number("num_lesions")
+        return None if lesions is None else lesions > 0
+
+    def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
+        from endostride.data.prefetch import map_ahead
+        from endostride.formats.frames import StoredFrame, StoreInfo
+        from endostride.progress import Progress
+
+        count, fps = self.length(video)
+        progress = Progress("frames read", count)
+
+        def pack(member: Member) -> tuple[int, float, bytes]:
+            progress.advance()
+            return member.number, *packer.pack_file(member.content, member.place)
+
+        members = numbered_files(video.source, _frame_number(video.name, "jpg"))
+        ordered = in_order(map_ahead(pack, members, packer.threads), count, video.source, scratch)
+        frames = (StoredFrame(n, n / fps, brightness, jpeg) for n, brightness, jpeg in ordered)
+        return StoreInfo(packer.size, fps), frames
+
+    def labels(self, video: Video, store: FrameStore) -> FrameLabels:
+        from endostride.formats.labels import FrameLabels
+
+        assert video.label_source
+        labels = FrameLabels.unknown(len(store))
+        for member in numbered_files(video.label_source, _frame_number(video.name, "xml")):
+            if member.number >= len(store):
+                raise StudyError(
+                    f"{member.place} is past the last frame, {len(store) - 1}. "
+                    "Download the annotations again."
+                )
+            boxes = voc.objects(member.content, member.place)
+            labels.polyp[member.number] = bool(boxes)
+            ids = {box["unique_id"] for box in boxes if box.get("unique_id")}
+            labels.polyp_ids[member.number] = tuple(sorted(ids))
+        return labels
+
+    @cached_property
+    def _lesions(self) -> dict[str, dict[str, Lesion]]:
+        lesions: dict[str, dict[str, Lesion]] = defaultdict(dict)
+        path = self.options.root / LESION_INFO
+        for row in Sheet(path, ("unique_object_id", "unique_video_name")) if path.exists() else ():
+            lesions[row.required("unique_video_name")][row.required("unique_object_id")] = Lesion(
+                size_mm=row.number("size_[mm]"), histology=row.text("histology_class")
+            )
+        return lesions
+
+    def lesions(self, video: Video) -> dict[str, Lesion]:
+        return self._lesions[video.name]
+
+    def lesion_fingerprint(self) -> str | None:
+        path = self.options.root / LESION_INFO
+        return sampled_file(path) if path.exists() else None

@@ -1,0 +1,163 @@
+"""The user's own videos, listed in a sheet."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from endostride.config.base import SPLITS, Split
+from endostride.config.sources import SheetOptions
+from endostride.datasets.base import Dataset
+from endostride.datasets.fingerprints import Fingerprints, whole_file
+from endostride.errors import StudyError, listed, suggest
+from endostride.formats.dataset import Lesion, Video
+from endostride.formats.sheets import Row, Sheet
+
+if TYPE_CHECKING:
+    from endostride.data.decoding import Decoded
+    from endostride.data.images import Packer
+    from endostride.datasets.sheet_labels import LabelSheet
+    from endostride.formats.frames import FrameStore
+    from endostride.formats.labels import FrameLabels
+
+_OPTIONAL = ("patient", "site", "split", "fps")
+_SPLIT_NAMES: dict[str, Split] = {
+    **{split: split for split in SPLITS},
+    "training": "train",
+    "valid": "val",
+    "validation": "val",
+    "testing": "test",
+}
+
+
+class SheetDataset(Dataset[SheetOptions]):
+    def videos(self, fingerprints: Fingerprints) -> list[Video]:
+        sheet = Sheet(self.options.videos, ("video", "path"))
+        self._refuse_near_misses(sheet.columns)
+        self._spellings: dict[tuple[str, str], str] = {}
+        label_fingerprint = self._label_fingerprint()
+        videos: dict[str, Video] = {}
+        for row in sheet:
+            try:
+                video = self._video(row, "split" in sheet.columns, fingerprints, label_fingerprint)
+                if videos.setdefault(video.name.casefold(), video) is not video:
+                    raise row.error(f"video '{video.name}' is listed twice. Rename or remove one.")
+            except StudyError as error:
+                self.problems.append(str(error))
+        if not videos and not self.problems:
+            self.problems.append(f"{sheet.path} lists no videos. Add a row for each.")
+        return list(videos.values())
+
+    def _refuse_near_misses(self, columns: list[str]) -> None:
+        """A column such as patient_id, if passed over, would let a patient into two splits."""
+        for wanted in set(_OPTIONAL) - set(columns):
+            for name in {f"{wanted}s", f"{wanted}_id", f"{wanted}id"} & set(columns):
+                self.problems.append(
+                    f"{self.options.videos} has a column '{name}'. Rename it to '{wanted}'."
+                )
+        if "patient" not in columns:
+            self.warnings.append(
+                f"{self.options.videos} has no patient column, so each video counts as a "
+                "patient of its own. If a patient has several videos, the splits can leak."
+            )
+
+    def _label_fingerprint(self) -> str | None:
+        labels = self.options.labels
+        if labels and labels.is_file():
+            return whole_file(labels)
+        if labels:
+            self.problems.append(f"The labels file {labels} is missing. Check the path.")
+        return None
+
+    def _video(
+        self, row: Row, has_split: bool, fingerprints: Fingerprints, label_fingerprint: str | None
+    ) -> Video:
+        name = row.required("video")
+        source = self._locate(row.required("path"))
+        try:
+            fingerprint = fingerprints.of(source)
+        except OSError as error:
+            raise row.error(f"{source} cannot be read: {error.strerror}.") from error
+        if fingerprint is None:
+            raise row.error(f"{source} does not exist. Paths are relative to the sheet.")
+        split = row.required("split").lower() if has_split else None
+        if split is not None and split not in _SPLIT_NAMES:
+            raise row.error(f"'split' is '{split}'. {suggest(split, SPLITS)}")
+        fps = row.number("fps")
+        if fps is not None and not 0 < fps <= 1000:
+            raise row.error(f"'fps' is {fps:g}. Write the frames per second, or leave it empty.")
+        patient = self._one_spelling(row, "patient")
+        if patient is None and "patient" in row.cells:
+            self.warnings.append(f"Video {name} has no patient, so it counts as one of its own.")
+        return Video(
+            name=name,
+            patient=patient or name,
+            site=self._one_spelling(row, "site"),
+            split=_SPLIT_NAMES[split] if split else None,
+            fps=fps,
+            source=source,
+            fingerprint=fingerprint,
+            label_source=self.options.labels if label_fingerprint else None,
+            label_fingerprint=label_fingerprint,
+        )
+
+    def _locate(self, written: str) -> Path:
+        # Windows writes backslashes, and macOS stores accents apart from their letters.
+        plain = written.replace("\\", "/")
+        forms = (written, plain, unicodedata.normalize("NFD", plain))
+        paths = [self.options.videos.parent / Path(form).expanduser() for form in forms]
+        return next((path for path in paths if path.exists()), paths[1])
+
+    def _one_spelling(self, row: Row, column: str) -> str | None:
+        """p01 and P01 are one patient."""
+        value = row.text(column)
+        return value and self._spellings.setdefault((column, value.casefold()), value)
+
+    @cached_property
+    def _labels(self) -> LabelSheet | None:
+        from endostride.datasets.sheet_labels import LabelSheet
+
+        path = self.options.labels
+        return LabelSheet(path) if path and path.is_file() else None
+
+    def measure(self, path: Path, expected_frames: int | None) -> str:
+        is_labels = path == self.options.labels
+        return whole_file(path) if is_labels else super().measure(path, expected_frames)
+
+    def length(self, video: Video) -> tuple[int, float]:
+        from endostride.data.decoding import estimate_length
+
+        return estimate_length(video.source, video.fps)
+
+    def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
+        from endostride.data.decoding import decode_source
+
+        return decode_source(video.source, video.fps, packer)
+
+    def has_polyp(self, video: Video) -> bool | None:
+        return self._labels and self._labels.has_polyp(video.name)
+
+    def lesions(self, video: Video) -> dict[str, Lesion]:
+        return self._labels.lesions.get(video.name.casefold(), {}) if self._labels else {}
+
+    def check_labels(self, videos: Sequence[Video]) -> list[str]:
+        if self._labels is None:
+            return []
+        if "polyp" not in self._labels.columns:
+            self.warnings.append(
+                f"{self.options.labels} has no column 'polyp' (it has "
+                f"{listed(self._labels.columns)}), so the polyp scores are undefined."
+            )
+        # Not `videos`: a row with a wrong path is missing there, and has been reported already.
+        names = [row.cells.get("video", "") for row in Sheet(self.options.videos, ("video",))]
+        return self._labels.problems + self._labels.unknown_videos(names)
+
+    def labels(self, video: Video, store: FrameStore) -> FrameLabels:
+        from endostride.formats.labels import FrameLabels
+
+        if self._labels is None:
+            return FrameLabels.unknown(len(store))
+        return self._labels.for_video(video.name, store, self.options.unlisted == "negative")

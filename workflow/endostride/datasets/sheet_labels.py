@@ -1,0 +1,144 @@
+"""A user's labels, per frame or per interval."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from endostride.errors import StudyError, suggest
+from endostride.formats.dataset import Lesion
+from endostride.formats.frames import FrameStore
+from endostride.formats.labels import FrameLabels
+from endostride.formats.sheets import Row, Sheet
+
+_ROUNDING_SECONDS = 1.0
+"""An interval may overshoot the end by this much, since people round the last time up."""
+_CLOCK_TICK = 1e-3
+"""Some containers keep times in whole milliseconds."""
+
+
+class _Entry(NamedTuple):
+    line: int
+    start: float
+    end: float | None
+    """None if `start` is a frame number."""
+    polyp: bool | None
+    polyp_id: str | None
+
+
+class LabelSheet:
+    def __init__(self, path: Path) -> None:
+        sheet = Sheet(path, ("video",))
+        self.path, self.columns = path, sheet.columns
+        if "frame" not in self.columns and not {"start", "end"} <= set(self.columns):
+            raise StudyError(
+                f"{path} needs a column 'frame' (from 0), or columns 'start' and 'end' (seconds)."
+            )
+        self.problems: list[str] = []
+        self.lesions: dict[str, dict[str, Lesion]] = defaultdict(dict)
+        self._entries: dict[str, list[_Entry]] = defaultdict(list)
+        self._as_written: dict[str, str] = {}
+        for row in sheet:
+            try:
+                self._add(row)
+            except StudyError as error:
+                self.problems.append(str(error))
+
+    def _add(self, row: Row) -> None:
+        name = row.required("video")
+        start: float
+        if row.text("frame") is not None or "start" not in self.columns:
+            if row.text("start") is not None or row.text("end") is not None:
+                raise row.error("it has both a frame and an interval. Keep one of them.")
+            start, end = row.whole_number("frame"), None
+        else:
+            start, end = row.seconds("start"), row.seconds("end")
+            if end <= start:
+                raise row.error(f"it ends at {end:g} s, not after its start at {start:g} s.")
+        polyp = row.flag("polyp")
+        polyp_id = row.text("polyp_id") if polyp else None
+        if polyp_id:
+            self._describe(self.lesions[name.casefold()], polyp_id, row)
+        self._as_written.setdefault(name.casefold(), name)
+        self._entries[name.casefold()].append(_Entry(row.line, start, end, polyp, polyp_id))
+
+    @staticmethod
+    def _describe(lesions: dict[str, Lesion], polyp_id: str, row: Row) -> None:
+        known = lesions.get(polyp_id, Lesion()).model_dump()
+        histology = row.text("histology")
+        given = {"size_mm": row.number("size_mm"), "histology": histology and histology.lower()}
+        for column, value in given.items():
+            if value is not None and known[column] not in (None, value):
+                raise row.error(
+                    f"polyp {polyp_id} has {column} {value} here and {known[column]} above. "
+                    "Make them agree."
+                )
+        lesions[polyp_id] = Lesion(**known | {k: v for k, v in given.items() if v is not None})
+
+    def has_polyp(self, video: str) -> bool:
+        return any(entry.polyp for entry in self._entries.get(video.casefold(), ()))
+
+    def unknown_videos(self, names: Sequence[str]) -> list[str]:
+        known = {name.casefold() for name in names}
+        return [
+            f"{self.path}, row {self._entries[key][0].line}: video '{name}' is not in the "
+            f"video sheet. {suggest(name, names)}"
+            for key, name in self._as_written.items()
+            if key not in known
+        ]
+
+    def for_video(self, video: str, store: FrameStore, unlisted_is_negative: bool) -> FrameLabels:
+        labels = FrameLabels.unknown(len(store))
+        set_by_line = np.zeros(len(store), int)
+        listed = np.zeros(len(store), bool)
+        for entry in self._entries.get(video.casefold(), ()):
+            frames = self._frames(entry, video, store)
+            listed[frames] = True
+            if entry.polyp is None:
+                continue
+            clashes = labels.polyp[frames] == (not entry.polyp)
+            if clashes.any():
+                frame = frames.start + int(clashes.argmax())
+                raise StudyError(
+                    f"{self.path}, rows {set_by_line[frame]} and {entry.line} disagree on 'polyp' "
+                    f"at frame {frame} ({store.times[frame]:.2f} s) of {video}. Correct one."
+                )
+            labels.polyp[frames], set_by_line[frames] = entry.polyp, entry.line
+            if entry.polyp_id:
+                labels.polyp_ids[frames] = [
+                    tuple(sorted({*ids, entry.polyp_id})) for ids in labels.polyp_ids[frames]
+                ]
+        if unlisted_is_negative and "polyp" in self.columns:
+            labels.polyp[~listed] = 0
+        return labels
+
+    def _frames(self, entry: _Entry, video: str, store: FrameStore) -> slice:
+        """An interval holds the frames from its start up to, but without, its end."""
+        place = f"{self.path}, row {entry.line}"
+        if entry.end is None:
+            if entry.start >= len(store):
+                raise StudyError(
+                    f"{place}: frame {entry.start} is past the end of {video}, whose frames are "
+                    f"0 to {len(store) - 1}. Frames count from 0."
+                )
+            return slice(int(entry.start), int(entry.start) + 1)
+        if store.info.fps_assumed:
+            raise StudyError(
+                f"{place}: {video} is a folder of frames, so times need its frame rate. "
+                "Give fps in the video sheet."
+            )
+        duration = store.times[-1] + 1 / store.fps
+        if entry.start >= duration or entry.end > duration + _ROUNDING_SECONDS:
+            raise StudyError(
+                f"{place}: {entry.start:g} to {entry.end:g} s goes past the end of {video} "
+                f"at {duration:.2f} s. Times are seconds or mm:ss."
+            )
+        first, after = np.searchsorted(store.times + _CLOCK_TICK, [entry.start, entry.end])
+        if first == after:
+            raise StudyError(
+                f"{place}: no frame of {video} lies between {entry.start:g} and {entry.end:g} s. "
+                "Widen the interval."
+            )
+        return slice(int(first), int(after))

@@ -1,0 +1,64 @@
+"""What is known of a data set: its videos before extraction, and its index after."""
+
+from pathlib import Path
+
+from endostride.config.base import Record, Split
+from endostride.formats.versions import Document
+
+
+class Download(Record):
+    """A published file."""
+
+    name: str
+    size: int
+    md5: str
+    url: str
+
+
+class Video(Record):
+    """A video as its data set lists it."""
+
+    name: str
+    patient: str
+    site: str | None = None
+    split: Split | None = None
+    fps: float | None = None
+    """Overrides the times in the source."""
+    expected_frames: int | None = None
+    source: Path
+    fingerprint: str
+    label_source: Path | None = None
+    label_fingerprint: str | None = None
+
+
+class Lesion(Record):
+    size_mm: float | None = None
+    histology: str | None = None
+
+
+class IndexedVideo(Record):
+    """A video whose frames and labels are stored."""
+
+    name: str
+    patient: str
+    site: str | None
+    split: Split
+    fingerprint: str
+    store: Path
+    labels: Path
+    frames: int
+    fps: float
+    labelled_frames: int
+    polyp_frames: int
+    lesions: dict[str, Lesion]
+
+
+class DatasetIndex(Document):
+    KIND = "dataset"
+
+    name: str
+    kind: str
+    synthetic: bool
+    credit: str
+    videos: tuple[IndexedVideo, ...]
+    warnings: tuple[str, ...]

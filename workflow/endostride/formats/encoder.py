@@ -1,0 +1,48 @@
+"""An encoder's folder: a JSON card, and its weights as safetensors if it has any."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from endostride.config.architectures import VideoArchitecture
+from endostride.config.base import Record
+from endostride.formats.versions import Document
+
+CARD = "encoder.json"
+WEIGHTS = "encoder.safetensors"
+HISTORY = "history.csv"
+PUBLIC_MODEL = "model"
+"""The subfolder that holds a downloaded model's own files."""
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class SeenVideo(Record):
+    name: str
+    patient: str
+    fingerprint: str
+
+
+class EncoderCard(Document):
+    KIND = "encoder"
+
+    kind: Literal["videomae", "untrained", "colour", "timm", "huggingface"]
+    architecture: VideoArchitecture | None = None
+    public_name: str | None = None
+    image_size: int | None = None
+    mean: tuple[float, float, float] = IMAGENET_MEAN
+    std: tuple[float, float, float] = IMAGENET_STD
+    stride: int | str | None = None
+    seed: int | None = None
+    dataset: str | None = None
+    synthetic: bool = False
+    seen: tuple[SeenVideo, ...] = ()
+    """What it was pre-trained on, so that leakage can be checked in any later study."""
+    training: dict[str, Any] = Field(default_factory=dict)
+    performance: dict[str, Any] = Field(default_factory=dict)
+
+
+def read_card(folder: Path) -> EncoderCard:
+    return EncoderCard.read(folder / CARD)

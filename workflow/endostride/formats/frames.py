@@ -1,0 +1,126 @@
+"""The frame store: one memory-mapped Arrow file of JPEGs per video."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import simplejpeg
+
+from endostride.errors import StudyError
+from endostride.formats.atomic import replacing
+from endostride.formats.versions import check_stamp, stamp
+
+_ROWS_PER_BATCH = 1024
+_COLUMNS = {
+    "frame": pa.int64(),
+    "time": pa.float64(),
+    "brightness": pa.float32(),
+    "jpeg": pa.large_binary(),
+}
+
+
+class StoredFrame(NamedTuple):
+    frame: int
+    """Its number in the source, from 0."""
+    time: float
+    """Seconds since the first frame."""
+    brightness: float
+    """Mean of R, G and B, from 0 to 1."""
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class StoreInfo:
+    size: int
+    nominal_fps: float
+    fps_assumed: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+def write_frames(path: Path, info: StoreInfo, frames: Iterable[StoredFrame]) -> None:
+    metadata = {"format": stamp("frames"), "info": json.dumps(asdict(info))}
+    schema = pa.schema(_COLUMNS, metadata=metadata)
+    remaining = iter(frames)
+    with replacing(path) as temporary, pa.ipc.new_file(str(temporary), schema) as writer:
+        while rows := list(islice(remaining, _ROWS_PER_BATCH)):
+            writer.write_batch(pa.record_batch(_columns(rows), schema=schema))
+
+
+def _columns(rows: list[StoredFrame]) -> list[pa.Array]:
+    # Built from buffers because pa.array() imports pandas, a second's work in every job.
+    numbers, times, brightness, jpegs = zip(*rows, strict=True)
+    buffers: list[list[object]] = [
+        [np.array(numbers, np.int64)],
+        [np.array(times, np.float64)],
+        [np.array(brightness, np.float32)],
+        [np.cumsum([0, *map(len, jpegs)], dtype=np.int64), b"".join(jpegs)],
+    ]
+    return [
+        pa.Array.from_buffers(kind, len(rows), [None, *map(pa.py_buffer, parts)])
+        for kind, parts in zip(_COLUMNS.values(), buffers, strict=True)
+    ]
+
+
+class FrameStore:
+    """Random access to one video. Only the frames that are asked for are read from the disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        except (OSError, pa.ArrowInvalid) as error:
+            raise StudyError(
+                f"{path} cannot be read: {error}. Delete it to have the video extracted again."
+            ) from error
+        metadata = self._table.schema.metadata or {}
+        check_stamp(metadata.get(b"format", b"").decode(), "frames", path)
+        self.info = StoreInfo(**json.loads(metadata[b"info"]))
+        self._jpegs = self._table["jpeg"]
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        # A loader process maps the file again, instead of receiving a copy of it.
+        return FrameStore, (self.path,)
+
+    def __len__(self) -> int:
+        return self._table.num_rows
+
+    def _column(self, name: str) -> np.ndarray:
+        return np.concatenate([np.from_dlpack(chunk) for chunk in self._table[name].chunks])
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return self._column("frame")
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        return self._column("time")
+
+    @cached_property
+    def brightness(self) -> np.ndarray:
+        return self._column("brightness")
+
+    @cached_property
+    def fps(self) -> float:
+        """The mean rate of the frames that were decoded; container headers can be wrong."""
+        duration = self.times[-1] - self.times[0]
+        return float((len(self) - 1) / duration) if duration > 0 else self.info.nominal_fps
+
+    def decode(self, positions: Iterable[int]) -> np.ndarray:
+        """uint8 RGB [N, size, size, 3]."""
+        wanted = list(positions)
+        pixels = np.empty((len(wanted), self.info.size, self.info.size, 3), np.uint8)
+        for image, position in zip(pixels, wanted, strict=True):
+            try:
+                simplejpeg.decode_jpeg(self._jpegs[int(position)].as_py(), buffer=image)
+            except ValueError as error:
+                raise StudyError(
+                    f"{self.path}: frame {position} is damaged ({error}). "
+                    "Delete the file to have the video extracted again."
+                ) from error
+        return pixels

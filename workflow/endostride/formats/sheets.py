@@ -1,0 +1,182 @@
+"""Tables that people type and save: CSV with any common separator, and Excel."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from endostride.errors import StudyError
+
+_SEPARATORS = ",;\t|"
+_ROWS_SEARCHED_FOR_HEADER = 30
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_TRUTH = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "t"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", "f"), False),
+}
+_DECIMAL = r"\d+(?:[.,]\d*)?|[.,]\d+"
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    path: Path
+    line: int
+    cells: dict[str, str]
+    comma_is_decimal: bool
+
+    def error(self, message: str) -> StudyError:
+        return StudyError(f"{self.path}, row {self.line}: {message}")
+
+    def text(self, column: str) -> str | None:
+        """None for an empty cell or a placeholder such as NA."""
+        value = self.cells.get(column, "")
+        return None if value.lower() in _NO_VALUE else value
+
+    def required(self, column: str) -> str:
+        if not self.cells.get(column):
+            raise self.error(f"'{column}' is empty. Fill it in, or delete the row.")
+        return self.cells[column]
+
+    def number(self, column: str) -> float | None:
+        """Zero or more, with a decimal point or a decimal comma."""
+        value = self.text(column)
+        if value is None:
+            return None
+        if not self.comma_is_decimal and re.fullmatch(r"[1-9]\d{0,2},\d{3}", value):
+            raise self.error(
+                f"'{column}' is '{value}', where the comma may mark thousands or decimals. "
+                f"Write {value.replace(',', '')} or {value.replace(',', '.')}."
+            )
+        if re.fullmatch(rf"\+?(?:{_DECIMAL})(?:[eE][+-]?\d+)?", value):
+            number = float(value.replace(",", "."))
+            if math.isfinite(number):
+                return number
+        raise self.error(f"'{column}' is '{value}'. Write a plain number, 0 or more.")
+
+    def whole_number(self, column: str) -> int:
+        value = self.required(column)
+        # Three digits after the mark, as in 1.000, may well be thousands.
+        if not re.fullmatch(r"\d+(?:[.,]0{1,2})?", value):
+            raise self.error(f"'{column}' is '{value}'. Write a whole number in digits only.")
+        return int(re.split("[.,]", value)[0])
+
+    def seconds(self, column: str) -> float:
+        """From a number of seconds, mm:ss or hh:mm:ss."""
+        value = self.required(column)
+        if match := re.fullmatch(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)", value):
+            hours, minutes, seconds = match.groups("0")
+            return int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
+        number = None if ":" in value else self.number(column)
+        if number is None:
+            raise self.error(f"'{column}' is '{value}'. Write seconds, mm:ss or hh:mm:ss.")
+        return number
+
+    def flag(self, column: str) -> bool | None:
+        value = self.text(column)
+        if value is not None and value.lower() not in _TRUTH:
+            raise self.error(
+                f"'{column}' is '{value}'. Write 1 or 0 (or yes, no, true, false), "
+                "or leave it empty if it is unknown."
+            )
+        return None if value is None else _TRUTH[value.lower()]
+
+
+class Sheet:
+    """The rows below the first one that names every `required` column.
+
+    Column names are lower-cased, with underscores for spaces. Cells stay text.
+    """
+
+    def __init__(self, path: Path, required: Sequence[str]) -> None:
+        self.path = path
+        for separator, lines in self._readings():
+            for _, cells in islice(lines, _ROWS_SEARCHED_FOR_HEADER):
+                self.columns = [re.sub(r"[\s-]+", "_", _tidy(cell).lower()) for cell in cells]
+                if set(required) <= set(self.columns):
+                    self._refuse_repeated_columns()
+                    self._lines, self._comma_is_decimal = lines, separator == ";"
+                    return
+        raise StudyError(
+            f"{path} has no header row with the columns {', '.join(required)}. "
+            "Add one, and save the file as UTF-8 CSV or as .xlsx."
+        )
+
+    def __iter__(self) -> Iterator[Row]:
+        """Can be walked once."""
+        for line, raw in self._lines:
+            cells = [_tidy(cell) for cell in raw]
+            if not any(cells) or [cell.lower() for cell in cells] == self.columns:
+                continue
+            named = dict(zip(self.columns, cells, strict=False))
+            row = Row(self.path, line, named, self._comma_is_decimal)
+            if any(cells[len(self.columns) :]):
+                raise row.error(
+                    "it has more cells than the header. Put quotes around text that holds "
+                    "the separator, or name the extra column."
+                )
+            yield row
+
+    def _refuse_repeated_columns(self) -> None:
+        for name in filter(None, self.columns):
+            if self.columns.count(name) > 1:
+                raise StudyError(f"{self.path} has two columns named '{name}'. Remove one.")
+
+    def _readings(self) -> Iterator[tuple[str, Iterator[tuple[int, Sequence[str]]]]]:
+        """Each way in which the file might split into cells."""
+        try:
+            if self.path.suffix.lower() in (".xlsx", ".xlsm"):
+                yield from (("", enumerate(rows, 1)) for rows in _worksheets(self.path))
+                return
+            text = self.path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise StudyError(
+                f"{self.path}, row {line}: this is not UTF-8 text. "
+                "Save the file as 'CSV UTF-8' or as .xlsx."
+            ) from error
+        except (OSError, zipfile.BadZipFile) as error:
+            raise StudyError(f"{self.path} cannot be read: {error}. Check the path.") from error
+        for separator in _SEPARATORS:
+            yield separator, self._delimited(text, separator)
+
+    def _delimited(self, text: str, separator: str) -> Iterator[tuple[int, Sequence[str]]]:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        first_line = 1
+        try:
+            for cells in reader:
+                # An unclosed quote would otherwise swallow all later rows without a word.
+                if reader.line_num > first_line and cells[-1].endswith("\n"):
+                    raise csv.Error("a quote is never closed")
+                yield first_line, cells
+                first_line = reader.line_num + 1
+        except csv.Error as error:
+            raise StudyError(f"{self.path}, row {first_line}: {error}. Fix its quotes.") from error
+
+
+def _tidy(cell: str) -> str:
+    return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).strip()
+
+
+def _worksheets(path: Path) -> Iterator[Iterable[list[str]]]:
+    import openpyxl
+
+    for worksheet in openpyxl.load_workbook(path, data_only=True).worksheets:
+        yield ([_as_shown(cell) for cell in row] for row in worksheet.iter_rows())
+
+
+def _as_shown(cell: object) -> str:
+    value, shown_as = getattr(cell, "value", None), getattr(cell, "number_format", "")
+    if value is None:
+        return ""
+    if isinstance(value, int) and re.fullmatch("0+", shown_as):
+        return str(value).zfill(len(shown_as))
+    if re.fullmatch("h+:mm", shown_as):
+        # Excel takes a typed 1:30 for hours and minutes; what the user saw and meant is mm:ss.
+        return str(value).removesuffix(":00")
+    return str(value)

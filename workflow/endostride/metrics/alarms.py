@@ -1,0 +1,80 @@
+"""Alarms as the endoscopist meets them: each clip's answer arrives with its last frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from endostride.formats.labels import FrameLabels
+
+
+def runs(flags: np.ndarray) -> list[range]:
+    """The stretches of consecutive true values."""
+    edges = np.flatnonzero(np.diff(np.concatenate([[0], flags.astype(int), [0]])))
+    return [range(start, stop) for start, stop in edges.reshape(-1, 2)]
+
+
+def polyps_in(labels: FrameLabels) -> dict[str, np.ndarray]:
+    """The frames of each polyp: by its id where given, else each unbroken run is one."""
+    frames: dict[str, list[int]] = {}
+    unnamed = labels.polyp == 1
+    for frame in np.flatnonzero(unnamed):
+        for name in labels.polyp_ids[frame]:
+            frames.setdefault(name, []).append(frame)
+            unnamed[frame] = False
+    frames |= {f"from frame {run.start}": list(run) for run in runs(unnamed)}
+    return {name: np.array(where) for name, where in frames.items()}
+
+
+def best_f1_threshold(target: np.ndarray, score: np.ndarray) -> float:
+    """The score from which on to alarm. NaN unless both classes are there."""
+    if len(np.unique(target)) < 2:
+        return np.nan
+    from sklearn.metrics import precision_recall_curve
+
+    precision, recall, thresholds = precision_recall_curve(target, score)
+    f1 = precision * recall / np.maximum(precision + recall, 1e-12)
+    return float(thresholds[f1[:-1].argmax()])
+
+
+@dataclass(frozen=True)
+class AlarmSummary:
+    delays: dict[str, float]
+    """Seconds from each polyp's first frame to the first alarm on it; NaN if it was missed."""
+    false_alarms: int
+    minutes: float
+    free_clips: int
+    """Clips that end with no polyp in view."""
+    free_clips_alarming: int
+
+
+def score_alarms(
+    ends: np.ndarray,
+    alarming: np.ndarray,
+    hop: int,
+    polyps: dict[str, np.ndarray],
+    times: np.ndarray,
+) -> AlarmSummary:
+    """One video. `ends` [N] are the clips' last frames, in order and `hop` frames apart where
+    none is left out; `times` holds every frame's time in seconds.
+
+    An alarm is on a polyp if the polyp was in view since the answer before. Clips that alarm one
+    after another are one alarm, which is false if none of them is on a polyp.
+    """
+    on_any = np.zeros(len(ends), bool)
+    delays = {}
+    for name, frames in polyps.items():
+        on_this = np.searchsorted(frames, ends, "right") > np.searchsorted(
+            frames, ends - hop, "right"
+        )
+        on_any |= on_this
+        hits = ends[on_this & alarming]
+        delays[name] = float(times[hits[0]] - times[frames[0]]) if len(hits) else np.nan
+    continues = np.zeros(len(ends), bool)
+    continues[1:] = alarming[:-1] & (np.diff(ends) == hop)
+    alarm_of = np.cumsum(alarming & ~continues)
+    false_alarms = set(alarm_of[alarming]) - set(alarm_of[alarming & on_any])
+    minutes = len(ends) * hop * (times[-1] - times[0]) / max(len(times) - 1, 1) / 60
+    free = ~on_any
+    return AlarmSummary(
+        delays, len(false_alarms), float(minutes), int(free.sum()), int((free & alarming).sum())
+    )

@@ -1,0 +1,114 @@
+"""95 % intervals that hold both sources of variation: which patients, and which seed.
+
+Patients enter by a jackknife, since clips of one patient are far from independent. Seeds enter
+by the standard error of their mean. Each gets its own t quantile, and the two half-widths are
+added in quadrature.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit, stdtrit
+
+MAX_BLOCKS = 40
+"""More patients than this are left out in blocks, which bounds the cost."""
+MIN_PATIENTS_PER_CLASS = 3
+
+
+def jackknife(
+    statistic: Callable[[np.ndarray], float], patient_of: np.ndarray, patients: Sequence[str]
+) -> list[float]:
+    """`statistic` of the clips that remain when each of `patients` is left out in turn.
+
+    `patient_of` [N] names each clip's patient, and `statistic` takes a mask [N]. `patients` is the
+    whole split, with or without clips, so that the results of any two encoders line up.
+    """
+    block = {patient: i % MAX_BLOCKS for i, patient in enumerate(sorted(patients))}
+    block_of = np.array([block[patient] for patient in patient_of])
+    return [statistic(block_of != i) for i in range(min(len(patients), MAX_BLOCKS))]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One number of one encoder, over its seeds."""
+
+    values: np.ndarray
+    """[S]"""
+    replicates: np.ndarray
+    """[S, G], from `jackknife`."""
+    patients: int
+    informative: int
+    """The patients that the number rests on: those with the rarer of the classes that it needs."""
+    seeded: bool = True
+    """False for an encoder that has no randomness, and so needs no second seed."""
+
+
+class Interval(NamedTuple):
+    mean: float
+    sd: float
+    low: float = math.nan
+    high: float = math.nan
+    note: str = ""
+
+
+def score_interval(sample: Sample, min_patients: int) -> Interval:
+    """For a score between 0 and 1. It is symmetric on the logit scale, so it stays inside."""
+    mean, sd = _mean_and_sd(sample)
+    if reason := _obstacle(sample, min_patients):
+        return Interval(mean, sd, note=reason)
+    reach = _half_width(sample) / (mean * (1 - mean))
+    low, high = expit(logit(mean) + np.array([-reach, reach]))
+    one_seed = sample.seeded and len(sample.values) == 1
+    return Interval(mean, sd, low, high, "over patients only: there is one seed" * one_seed)
+
+
+def difference_interval(sample: Sample, reference: Sample, min_patients: int) -> Interval:
+    """For `sample` minus `reference`, paired by patient and by seed."""
+    aligned = sample.replicates.shape[1] == reference.replicates.shape[1]
+    difference = Sample(
+        sample.values - reference.values,
+        sample.replicates - reference.replicates if aligned else np.empty((1, 0)),
+        min(sample.patients, reference.patients),
+        min(sample.informative, reference.informative),
+    )
+    mean, sd = _mean_and_sd(difference)
+    reason = _obstacle(difference, min_patients)
+    if not reason and len(difference.values) == 1:
+        reason = "one seed cannot tell an effect from the luck of initialisation"
+    if reason:
+        return Interval(mean, sd, note=reason)
+    reach = _half_width(difference)
+    return Interval(mean, sd, max(mean - reach, -1), min(mean + reach, 1))
+
+
+def _mean_and_sd(sample: Sample) -> tuple[float, float]:
+    several = len(sample.values) > 1
+    return float(sample.values.mean()), float(sample.values.std(ddof=1)) if several else math.nan
+
+
+def _obstacle(sample: Sample, min_patients: int) -> str:
+    if np.isnan(sample.values).any():
+        return "the score is undefined"
+    if sample.patients < min_patients:
+        return f"{sample.patients} test patient(s) are too few; at least {min_patients} are needed"
+    if sample.informative < MIN_PATIENTS_PER_CLASS or np.isnan(sample.replicates).any():
+        return (
+            f"only {sample.informative} test patient(s) have clips of the rarer class; "
+            f"at least {MIN_PATIENTS_PER_CLASS} are needed"
+        )
+    if np.ptp(sample.replicates) == 0:
+        return "all test patients score alike, so their spread cannot be estimated"
+    return ""
+
+
+def _half_width(sample: Sample) -> float:
+    seeds, blocks = sample.replicates.shape
+    patient_error = math.sqrt((blocks - 1) * sample.replicates.mean(axis=0).var())
+    by_patients = stdtrit(min(sample.informative, blocks) - 1, 0.975) * patient_error
+    if seeds == 1:
+        return float(by_patients)
+    seed_error = sample.values.std(ddof=1) / math.sqrt(seeds)
+    return math.hypot(by_patients, stdtrit(seeds - 1, 0.975) * seed_error)

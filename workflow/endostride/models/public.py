@@ -1,0 +1,89 @@
+"""Image models from timm and Hugging Face, copied into the study so that jobs need no network."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_model, save_model
+from torch import Tensor, nn
+
+from endostride.config.sources import ImageModelOptions
+from endostride.errors import StudyError
+from endostride.formats.atomic import replacing
+from endostride.formats.encoder import PUBLIC_MODEL, WEIGHTS, EncoderCard
+
+
+def fetch_public_model(options: ImageModelOptions, folder: Path) -> EncoderCard:
+    try:
+        fetch = _fetch_timm if options.kind == "timm" else _fetch_huggingface
+        mean, std = fetch(options, folder)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise StudyError(
+            f"The {options.kind} model '{options.name}' could not be fetched: {error}\n"
+            "Check its name, and run the target 'weights' on a machine that has network access."
+        ) from error
+    return EncoderCard(
+        kind=options.kind, public_name=options.name, image_size=options.size, mean=mean, std=std
+    )
+
+
+def load_public_model(card: EncoderCard, folder: Path) -> nn.Module:
+    """Maps standardised images [B, 3, H, W] to features [B, D]."""
+    assert card.public_name and card.image_size
+    if card.kind == "huggingface":
+        return _Pooled(_transformers().AutoModel.from_pretrained(folder / PUBLIC_MODEL))
+    model = _timm_model(card.public_name, card.image_size, pretrained=False)
+    load_model(model, folder / WEIGHTS)
+    return model
+
+
+def _timm_model(name: str, size: int, pretrained: bool) -> Any:
+    import timm
+
+    name = name.removeprefix("timm/")
+    fixed_size = timm.is_model(name) and timm.get_pretrained_cfg(name).fixed_input_size
+    sized = {"img_size": size} if fixed_size else {}
+    return timm.create_model(name, pretrained=pretrained, num_classes=0, **sized)
+
+
+def _fetch_timm(options: ImageModelOptions, folder: Path) -> tuple[Any, Any]:
+    model = _timm_model(options.name, options.size, pretrained=True)
+    with replacing(folder / WEIGHTS) as temporary:
+        save_model(model, str(temporary))
+    return model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
+
+
+def _transformers() -> Any:
+    try:
+        import transformers
+    except ImportError as error:
+        raise StudyError(
+            "Hugging Face models need transformers. Install it: pip install transformers"
+        ) from error
+    return transformers
+
+
+def _fetch_huggingface(options: ImageModelOptions, folder: Path) -> tuple[Any, Any]:
+    library = _transformers()
+    model, loading = library.AutoModel.from_pretrained(options.name, output_loading_info=True)
+    # The pooler is the one part that is not used, and many checkpoints lack it.
+    if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
+        raise ValueError(f"it lacks the weights {', '.join(missing[:5])}")
+    processor = library.AutoImageProcessor.from_pretrained(options.name)
+    model.save_pretrained(folder / PUBLIC_MODEL)
+    return processor.image_mean, processor.image_std
+
+
+class _Pooled(nn.Module):
+    """The class token where there is one, else the mean over positions."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = getattr(model, "vision_model", model)
+        names = [name for name, _ in self.model.named_parameters()]
+        self.has_class_token = any(n.endswith(("cls_token", "class_embedding")) for n in names)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.model(pixel_values=images).last_hidden_state
+        if features.ndim == 4:
+            return features.mean(dim=(2, 3))
+        return features[:, 0] if self.has_class_token else features.mean(dim=1)

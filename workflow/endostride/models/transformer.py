@@ -1,0 +1,92 @@
+"""VideoMAE's transformer blocks, with the official parameter names."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from endostride.config.architectures import Stack
+
+NORM_EPS = 1e-6
+
+
+def position_table(tokens: int, width: int) -> Tensor:
+    """[tokens, width]: sine and cosine, interleaved, of the flat token index."""
+    frequency = 10000.0 ** (-torch.arange(0, width, 2, dtype=torch.float64) / width)
+    angle = torch.arange(tokens, dtype=torch.float64)[:, None] * frequency
+    return torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1).float()
+
+
+class Attention(nn.Module):
+    """Keys have no bias, which could not change the softmax."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.q_bias = nn.Parameter(torch.zeros(width))
+        self.v_bias = nn.Parameter(torch.zeros(width))
+        self.proj = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, keep: int | None = None) -> Tensor:
+        """[B, N, D] to [B, keep, D]: all tokens are attended to, but only the first ones ask."""
+        width = tokens.shape[-1]
+        bias = torch.cat([self.q_bias, torch.zeros_like(self.q_bias), self.v_bias])
+        if keep is None:
+            parts = functional.linear(tokens, self.qkv.weight, bias).chunk(3, dim=-1)
+        else:
+            query_weight, others_weight = self.qkv.weight.split([width, 2 * width])
+            query = functional.linear(tokens[:, :keep], query_weight, self.q_bias)
+            parts = (query, *functional.linear(tokens, others_weight, bias[width:]).chunk(2, -1))
+        query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        mixed = functional.scaled_dot_product_attention(query, key, value)
+        return self.proj(mixed.transpose(1, 2).flatten(2))
+
+
+class Mlp(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.fc1 = nn.Linear(width, 4 * width)
+        self.fc2 = nn.Linear(4 * width, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.fc2(functional.gelu(self.fc1(tokens)))
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm(width, eps=NORM_EPS)
+        self.attn = Attention(width, heads)
+        self.norm2 = nn.LayerNorm(width, eps=NORM_EPS)
+        self.mlp = Mlp(width)
+
+    def forward(self, tokens: Tensor, keep: int | None = None) -> Tensor:
+        kept = tokens if keep is None else tokens[:, :keep]
+        kept = kept + self.attn(self.norm1(tokens), keep)
+        return kept + self.mlp(self.norm2(kept))
+
+
+class Transformer(nn.Module):
+    """Blocks, a final norm, and a fixed position table that is not part of a checkpoint."""
+
+    positions: Tensor
+
+    def __init__(self, stack: Stack, tokens: int) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(Block(stack.width, stack.heads) for _ in range(stack.depth))
+        self.norm = nn.LayerNorm(stack.width, eps=NORM_EPS)
+        self.register_buffer("positions", position_table(tokens, stack.width), persistent=False)
+        self.blocks.apply(initialise_linear)
+
+    def transform(self, tokens: Tensor, keep: int | None = None) -> Tensor:
+        """[B, N, D] to [B, keep or N, D]. The last block computes only what is kept."""
+        for depth, block in enumerate(self.blocks, 1):
+            tokens = block(tokens, keep if depth == len(self.blocks) else None)
+        return self.norm(tokens)
+
+
+def initialise_linear(module: nn.Module) -> None:
+    if isinstance(module, nn.Linear):
+        nn.init.xavier_uniform_(module.weight)
+        if module.bias is not None:
+            nn.init.zeros_(module.bias)

@@ -1,0 +1,161 @@
+"""The jobs that turn a data set into stored frames and labels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from endostride.config.schema import Config
+from endostride.config.sources import RealColonOptions
+from endostride.datasets import open_dataset
+from endostride.datasets.base import Dataset
+from endostride.datasets.fingerprints import Fingerprints
+from endostride.datasets.splits import SavedSplit, assign_splits, leaks
+from endostride.errors import StudyError
+from endostride.formats.dataset import Video
+from endostride.plan import paths
+from endostride.plan.identity import digest, slug
+from endostride.plan.jobs import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
+
+_THREADS_FOR_LONG_VIDEOS = 4
+
+
+@dataclass
+class DataPlan:
+    dataset: Dataset
+    videos: list[StoredVideo]
+    jobs: list[Job]
+    index: IndexJob
+    problems: list[str]
+    fingerprints: Fingerprints
+    split: SavedSplit | None
+
+    def save(self) -> None:
+        self.fingerprints.save()
+        if self.split:
+            self.split.write(split_file(self.index.dataset))
+
+
+def split_file(dataset: str) -> Path:
+    return Path(paths.SPLITS.format(name=slug(dataset)))
+
+
+def content_of(store: Path) -> str:
+    """The part of a store's name that does not depend on what the video is called."""
+    return store.stem.rpartition("-")[2]
+
+
+def plan_data(config: Config) -> DataPlan:
+    """Problems are collected rather than raised, where the rest can still be checked."""
+    dataset, fingerprints = open_dataset(config.source), Fingerprints(paths.SOURCES)
+    videos, split = dataset.videos(fingerprints), None
+    problems = list(dataset.problems)
+    if not problems and any(video.split is None for video in videos):
+        try:
+            path = split_file(config.dataset)
+            split = assign_splits(videos, dataset.has_polyp, config.split, path)
+            videos = [v.model_copy(update={"split": split.videos[v.name].split}) for v in videos]
+        except StudyError as error:
+            problems.append(str(error))
+    problems += leaks(videos)
+    if not problems and not any(video.split == "train" for video in videos):
+        problems.append("No video is in the train split. Add one, or change the split.")
+
+    stored = [_stored(config, video) for video in sorted(videos, key=lambda video: video.name)]
+    problems += [
+        f"{each.video.source} is gone, and its frames are not stored with these settings. "
+        "Put it back, or take the video out of the study."
+        for each in stored
+        if not each.store.exists() and not dataset.can_read(each.video.source)
+    ]
+    label_downloads = _label_downloads(dataset, stored)
+    index = _index(config, dataset, stored, tuple(job.output for job in label_downloads))
+    if not index.output.exists():
+        # A mistake in the labels should show now, not after hours of extraction.
+        problems += dataset.check_labels(videos)
+    jobs = [*_extractions(config, dataset, stored), *label_downloads, index]
+    return DataPlan(dataset, stored, jobs, index, problems, fingerprints, split)
+
+
+def _stored(config: Config, video: Video) -> StoredVideo:
+    frames = digest(
+        "frames",
+        source=video.fingerprint,
+        fps=video.fps,
+        size=config.stored_size,
+        quality=config.frames.quality,
+    )
+    unlisted = getattr(config.source, "unlisted", None)
+    labels = digest(
+        "labels", frames=frames, video=video.name, source=video.label_fingerprint, unlisted=unlisted
+    )
+    return StoredVideo(
+        video=video,
+        store=Path(paths.OUTPUT["extract_frames"].format(name=f"{slug(video.name)}-{frames}")),
+        labels=Path(paths.LABELS.format(name=f"{slug(video.name)}-{labels}")),
+    )
+
+
+def _extractions(config: Config, dataset: Dataset, stored: list[StoredVideo]) -> list[Job]:
+    source = config.source
+    held = source.archives_on_disk if isinstance(source, RealColonOptions) else 0
+    deleting = isinstance(source, RealColonOptions) and source.delete_archives
+    jobs: list[Job] = []
+    downloading: list[Path] = []
+    for each in stored:
+        download, waits_for = dataset.download_of(each.video.source), []
+        if download and not each.store.exists():
+            # Waiting for an earlier video's frames is what bounds the archives on the disk.
+            earlier = downloading[-held:][:1] if deleting and len(downloading) >= held else []
+            files = {each.video.source: download}
+            jobs.append(
+                DownloadJob(
+                    rule="download", name=each.store.stem, files=files, after=tuple(earlier)
+                )
+            )
+            downloading.append(each.store)
+            waits_for.append(jobs[-1].output)
+        jobs.append(
+            ExtractJob(
+                rule="extract_frames",
+                name=each.store.stem,
+                after=tuple(waits_for),
+                threads=1 if dataset.synthetic else _THREADS_FOR_LONG_VIDEOS,
+                source=source,
+                video=each.video,
+                size=config.stored_size,
+                quality=config.frames.quality,
+                delete_source=deleting and download is not None,
+            )
+        )
+    return jobs
+
+
+def _label_downloads(dataset: Dataset, stored: list[StoredVideo]) -> list[DownloadJob]:
+    files = {
+        each.video.label_source: download
+        for each in stored
+        if each.video.label_source and not each.labels.exists()
+        if (download := dataset.download_of(each.video.label_source))
+    }
+    name = f"annotations-{digest('labels', files=list(files.values()))}"
+    return [DownloadJob(rule="download", name=name, files=files)] if files else []
+
+
+def _index(
+    config: Config, dataset: Dataset, stored: list[StoredVideo], after: tuple[Path, ...]
+) -> IndexJob:
+    described = [
+        (each.video.model_dump(include={"name", "patient", "site", "split"}), each.labels.name)
+        for each in stored
+    ]
+    identity = digest(
+        "dataset", name=config.dataset, videos=described, lesions=dataset.lesion_fingerprint()
+    )
+    return IndexJob(
+        rule="index_dataset",
+        name=f"{slug(config.dataset)}-{identity}",
+        needs=tuple(each.store for each in stored),
+        after=after,
+        dataset=config.dataset,
+        source=config.source,
+        videos=tuple(stored),
+    )

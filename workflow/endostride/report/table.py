@@ -1,0 +1,116 @@
+"""A table of plain text, and its LaTeX and Markdown."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+from pylatexenc.latexencode import UnicodeToLatexEncoder
+from tabulate import tabulate
+
+from endostride.metrics.intervals import Interval
+
+UNDEFINED = "undefined"
+_WIDE_CHARACTERS = 64
+"""Beyond this a table needs a smaller font to fit one column of an article."""
+_ENCODER = UnicodeToLatexEncoder(unknown_char_policy="unihex", unknown_char_warning=False)
+# These have no glyph in LaTeX's default font encoding, or would join with their neighbours.
+_SPELLED_OUT = {'"': r"\texttt{\char34}", "|": r"\textbar{}", "−": "$-$", "`": r"\`{}"}
+
+
+@dataclass
+class Table:
+    name: str
+    caption: str
+    header: list[str]
+    """A line break in a heading stacks it."""
+    sections: list[list[list[str]]] = field(default_factory=list)
+    """Groups of rows, with a rule between them. A row of one cell is a subheading."""
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text and text not in self.notes:
+            self.notes.append(text)
+
+
+def number(value: float, digits: int = 3, signed: bool = False) -> str:
+    if math.isnan(value):
+        return UNDEFINED
+    return f"{value:{'+' * signed}z.{digits}f}".replace("-", "−")
+
+
+def mean_and_sd(values: np.ndarray, digits: int = 3, signed: bool = False) -> str:
+    """One seed has no SD, and gets none."""
+    mean = number(float(values.mean()), digits, signed)
+    if len(values) == 1 or mean == UNDEFINED:
+        return mean
+    return f"{mean} ± {number(float(values.std(ddof=1)), digits)}"
+
+
+def bounds(interval: Interval, signed: bool = False, digits: int = 3) -> str:
+    if math.isnan(interval.low):
+        return "–"
+    return f"[{number(interval.low, digits, signed)}, {number(interval.high, digits, signed)}]"
+
+
+def latex_text(text: str) -> str:
+    pieces = re.split(f"([{''.join(map(re.escape, _SPELLED_OUT))}])", " ".join(text.split()))
+    escaped = "".join(_SPELLED_OUT.get(p) or _ENCODER.unicode_to_latex(p) for p in pieces)
+    return re.sub(r"-(?=-)", "-{}", escaped)
+
+
+def to_latex(table: Table) -> str:
+    """Needs only the package booktabs."""
+    columns = len(table.header)
+
+    def stacked(heading: str) -> str:
+        lines = [latex_text(line) for line in heading.split("\n")]
+        body = r" \\ ".join(f"{{{line}}}" for line in lines)
+        return (
+            lines[0]
+            if len(lines) == 1
+            else rf"\begin{{tabular}}[b]{{@{{}}c@{{}}}}{body}\end{{tabular}}"
+        )
+
+    def row(cells: list[str]) -> str:
+        if len(cells) == 1:
+            return rf"\multicolumn{{{columns}}}{{l}}{{\emph{{{latex_text(cells[0])}}}}} \\"
+        # A leading [ or * would be read as an option of the line break before it.
+        return re.sub(r"^(?=[\[*(])", "{}", " & ".join(map(latex_text, cells))) + r" \\"
+
+    rows = [cells for section in table.sections for cells in section if len(cells) > 1]
+    headings = [max(heading.split("\n"), key=len) for heading in table.header]
+    width = sum(max(map(len, column)) + 1 for column in zip(headings, *rows, strict=True))
+    size = "small" if width <= _WIDE_CHARACTERS else "footnotesize" if width < 84 else "scriptsize"
+    lines = [
+        r"\begin{table}[tbp]",
+        r"\centering",
+        rf"\caption{{{latex_text(table.caption)}}}",
+        rf"\label{{tab:{table.name}}}",
+        r"\smallskip",
+        rf"\{size}\setlength{{\tabcolsep}}{{{5 if size == 'small' else 3}pt}}",
+    ]
+    if rows:
+        lines += [rf"\begin{{tabular}}{{l{'c' * (columns - 1)}}}", r"\toprule"]
+        lines.append(" & ".join(map(stacked, table.header)) + r" \\")
+        for section in filter(None, table.sections):
+            lines += [r"\midrule", *map(row, section)]
+        lines += [r"\bottomrule", r"\end{tabular}"]
+    if table.notes:
+        notes = "\n".join(map(latex_text, table.notes))
+        lines += [r"\par\smallskip", rf"\parbox{{\linewidth}}{{\scriptsize {notes}}}"]
+    return "\n".join([*lines, r"\end{table}", ""])
+
+
+def to_markdown(table: Table) -> str:
+    def text(cell: str) -> str:
+        return re.sub(r"[\\`*_<&|]|\](?=[(\[])", r"\\\g<0>", " ".join(cell.split()))
+
+    rows = [
+        [text(cell) for cell in cells] if len(cells) > 1 else [f"*{text(cells[0])}*"]
+        for section in table.sections
+        for cells in section
+    ]
+    grid = tabulate(rows, list(map(text, table.header)), "github", disable_numparse=True)
+    notes = "\n".join(f"- {text(note)}" for note in table.notes)
+    return "\n\n".join(filter(None, [text(table.caption), grid if rows else "", notes])) + "\n"

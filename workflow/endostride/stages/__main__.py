@@ -1,0 +1,57 @@
+"""Runs one job: python -m endostride.stages STAGE JOB_FILE --log FILE ..."""
+
+import argparse
+import logging
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from endostride.errors import StudyError
+from endostride.stages.launch import Allocation, claim_gpus, hand_over_to_torchrun, limit_threads
+
+log = logging.getLogger("endostride")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stage")
+    parser.add_argument("job", type=Path)
+    parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--gpus", type=int, default=0, help="on each node")
+    parser.add_argument("--nodes", type=int, default=1)
+    parser.add_argument("--member", action="store_true", help="started by torchrun")
+    arguments = parser.parse_args()
+    _start_logging(arguments.log, leads=not arguments.member or os.environ["RANK"] == "0")
+    allocation = Allocation(arguments.threads, arguments.gpus, arguments.nodes)
+    limit_threads(allocation.threads_per_process)
+    try:
+        if allocation.gpus and not arguments.member:
+            claim_gpus(allocation)
+        if arguments.stage == "pretrain" and allocation.processes > 1 and not arguments.member:
+            hand_over_to_torchrun(allocation, arguments.job.parent, sys.argv[1:])
+        import_module(f"endostride.stages.{arguments.stage}").run(arguments.job, allocation)
+    except StudyError as error:
+        log.error("%s", error)
+        return 1
+    except Exception:
+        log.exception("The job failed.")
+        return 1
+    return 0
+
+
+def _start_logging(path: Path, leads: bool) -> None:
+    """To the log file and the terminal. A pipe through tee would die first on SIGTERM."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    job = path.with_suffix("").as_posix().removeprefix("logs/")
+    to_file, to_terminal = logging.FileHandler(path, encoding="utf-8"), logging.StreamHandler()
+    to_file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    to_terminal.setFormatter(logging.Formatter("%(job)s: %(message)s", defaults={"job": job}))
+    logging.basicConfig(handlers=[to_file, to_terminal])
+    logging.captureWarnings(True)
+    log.setLevel(logging.INFO if leads else logging.WARNING)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

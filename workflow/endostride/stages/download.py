@@ -1,0 +1,15 @@
+"""Fetches published archives."""
+
+from pathlib import Path
+
+from endostride.datasets.figshare import fetch
+from endostride.formats.atomic import write_text
+from endostride.plan.jobs import DownloadJob
+from endostride.stages.launch import Allocation
+
+
+def run(file: Path, allocation: Allocation) -> None:
+    job = DownloadJob.read(file)
+    for path, download in job.files.items():
+        fetch(download, path)
+    write_text(job.output, "".join(f"{path}\n" for path in job.files))

@@ -1,0 +1,35 @@
+"""Decodes one video into the frame store."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from endostride.data.images import Packer
+from endostride.datasets import open_dataset
+from endostride.formats.frames import StoredFrame, write_frames
+from endostride.plan import paths
+from endostride.plan.jobs import ExtractJob
+from endostride.progress import Progress
+from endostride.stages.launch import Allocation
+
+log = logging.getLogger(__name__)
+
+
+def run(file: Path, allocation: Allocation) -> None:
+    job = ExtractJob.read(file)
+    dataset, video = open_dataset(job.source), job.video
+    dataset.require_unchanged(video, video.source, video.fingerprint)
+    scratch = paths.PHANTOM_VIDEOS if dataset.synthetic else job.output.parent
+    scratch.mkdir(parents=True, exist_ok=True)
+    info, frames = dataset.frames(video, Packer(job.size, job.quality, allocation.threads), scratch)
+    progress = Progress("frames stored", dataset.length(video)[0])
+
+    def counted() -> Iterator[StoredFrame]:
+        for frame in frames:
+            progress.advance()
+            yield frame
+
+    write_frames(job.output, info, counted())
+    log.info("Stored %d frames.", progress.done)
+    if job.delete_source:
+        video.source.unlink()

@@ -1,0 +1,94 @@
+"""Sets a job up before any numerical library is imported: threads, GPUs and processes."""
+
+import logging
+import os
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+from uuid import uuid4
+
+from endostride.formats.locks import try_lock
+from endostride.plan.gpus import visible_gpus
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """What the job was given on each of its nodes."""
+
+    threads: int = 1
+    gpus: int = 0
+    nodes: int = 1
+
+    @property
+    def processes(self) -> int:
+        return max(self.gpus, 1) * self.nodes
+
+    @property
+    def threads_per_process(self) -> int:
+        return max(1, self.threads // max(self.gpus, 1))
+
+
+def limit_threads(threads: int) -> None:
+    for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
+        os.environ[f"{library}_NUM_THREADS"] = str(threads)
+
+
+def claim_gpus(allocation: Allocation) -> None:
+    """Waits until enough GPUs are free of other jobs, and hides the rest from this one.
+
+    The claim lasts as long as the process. Under Slurm the job's GPUs are already its own.
+    """
+    gpus = visible_gpus()
+    if len(gpus) < allocation.gpus:
+        return  # The stage says so, or runs on the CPU if it was told to.
+    scope = f"endostride-gpus-{os.getuid()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
+    folder = Path(tempfile.gettempdir()) / scope
+    folder.mkdir(exist_ok=True)
+    announced = False
+    while True:
+        held: dict[str, int] = {}
+        for gpu in gpus:
+            if len(held) < allocation.gpus and (lock := try_lock(folder / gpu.replace("/", "-"))):
+                held[gpu] = lock
+        if len(held) == allocation.gpus:
+            break
+        for lock in held.values():
+            os.close(lock)
+        if not announced:
+            log.info("Waiting for %d free GPU(s).", allocation.gpus)
+        announced = True
+        time.sleep(1 + os.getpid() % 7 / 10)  # Uneven, so that two waiting jobs fall out of step.
+    for lock in held.values():
+        os.set_inheritable(lock, True)
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(held)
+
+
+def hand_over_to_torchrun(allocation: Allocation, folder: Path, arguments: list[str]) -> NoReturn:
+    """Replaces this process, so that signals reach torchrun itself.
+
+    The processes meet through files in `folder`, which needs no port and no head node's name.
+    """
+    meeting = folder.resolve() / f".rendezvous-{uuid4().hex}"
+    os.environ["ENDOSTRIDE_RENDEZVOUS"] = f"file://{meeting}-workers"
+    os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
+    command = [
+        *(sys.executable, "-m", "torch.distributed.run"),
+        f"--nnodes={allocation.nodes}",
+        f"--nproc-per-node={max(allocation.gpus, 1)}",
+        *("--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={meeting}"),
+        *("--module", "--", "endostride.stages", *arguments, "--member"),
+    ]
+    if allocation.nodes == 1:
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    else:
+        os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # srun sets it for each node.
+        command[:0] = [
+            *("srun", f"--nodes={allocation.nodes}", f"--ntasks={allocation.nodes}"),
+            *("--ntasks-per-node=1", f"--cpus-per-task={allocation.threads}", "--kill-on-bad-exit"),
+        ]
+    os.execvp(command[0], command)

@@ -1,0 +1,85 @@
+"""The device, the precision, and the team of processes that torchrun started."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, distributed
+
+from endostride.errors import StudyError
+
+RENDEZVOUS_VARIABLE = "ENDOSTRIDE_RENDEZVOUS"
+
+
+def choose_device(setting: str, gpus: int) -> torch.device:
+    """`gpus` is how many this job asked for on each node."""
+    if setting == "cpu" or (setting == "auto" and not gpus):
+        return torch.device("cpu")
+    found = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if found < max(gpus, 1):
+        raise StudyError(
+            f"This job asked for {max(gpus, 1)} GPU(s), and PyTorch {torch.__version__} finds "
+            f"{found}. Check the partition, the driver and that PyTorch is a CUDA build. "
+            "To use the CPU on purpose, set device: cpu."
+        )
+    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    torch.cuda.set_device(device)
+    return device
+
+
+def uses_bf16(precision: str, device: torch.device) -> bool:
+    if precision != "auto":
+        return precision == "bf16"
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share_of(self, batch_size: int) -> range:
+        """This process's positions in the global batch."""
+        if batch_size % self.size:
+            raise StudyError(
+                f"A batch of {batch_size} cannot be shared by {self.size} GPUs. "
+                "Ask for a number of GPUs that divides batch_size."
+            )
+        each = batch_size // self.size
+        return range(self.rank * each, (self.rank + 1) * each)
+
+    def agree(self, *flags: bool) -> list[bool]:
+        """Each flag is true if it is in any process. Goes over the CPU, so no GPU waits."""
+        if self.size == 1:
+            return list(flags)
+        votes = torch.tensor(flags, dtype=torch.int32)
+        distributed.all_reduce(votes)
+        return votes.bool().tolist()
+
+    def average_(self, values: Tensor) -> None:
+        if self.size > 1:
+            distributed.all_reduce(values)
+            values /= self.size
+
+
+@contextmanager
+def joined_team(device: torch.device) -> Iterator[Team]:
+    size = int(os.environ.get("WORLD_SIZE", 1))
+    if size == 1:
+        yield Team(device)
+        return
+    rank = int(os.environ["RANK"])
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    meeting_place = os.environ.get(RENDEZVOUS_VARIABLE, "env://")
+    distributed.init_process_group(backend, meeting_place, rank=rank, world_size=size)
+    try:
+        yield Team(device, rank, size)
+    finally:
+        distributed.destroy_process_group()

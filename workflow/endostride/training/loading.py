@@ -1,0 +1,39 @@
+"""Feeds batches to the device."""
+
+import signal
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from endostride.training.recipe import Batches
+
+
+class _ByStep(Dataset):
+    def __init__(self, batches: Batches, positions: range) -> None:
+        self.batches, self.positions = batches, positions
+
+    def __getitem__(self, step: int) -> dict[str, np.ndarray]:
+        return self.batches(step, self.positions)
+
+
+def _outlive_sigterm(worker: int) -> None:
+    # Slurm signals every process. The trainer needs its workers until it has saved.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def batches_on(
+    device: torch.device, batches: Batches, steps: range, positions: range, workers: int
+) -> Iterator[dict[str, Tensor]]:
+    loader = DataLoader(
+        _ByStep(batches, positions),
+        batch_size=None,
+        sampler=steps,
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+        worker_init_fn=_outlive_sigterm,
+    )
+    for batch in loader:
+        yield {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}

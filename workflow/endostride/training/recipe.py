@@ -1,0 +1,50 @@
+"""What a method gives the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Batches = Callable[[int, range], dict[str, np.ndarray]]
+
+
+class Recipe(ABC):
+    model: nn.Module
+    """Takes a batch's entries by name, and returns a vector with one number for each of `logged`."""
+    batches: Batches
+    """A pure, picklable function of the step and of positions in the global batch."""
+    steps: int
+    batch_size: int
+    logged: tuple[str, ...] = ("loss",)
+
+    @abstractmethod
+    def optimiser(self) -> torch.optim.Optimizer:
+        """Called once the model is on its device."""
+
+    @abstractmethod
+    def learning_rate(self, step: int) -> float: ...
+
+    def update(self, optimiser: torch.optim.Optimizer, step: int) -> None:
+        """Applies the gradients."""
+        optimiser.step()
+
+    def picture(self, batch: dict[str, Tensor]) -> np.ndarray | None:
+        """uint8 RGB [H, W, 3] that shows how training is going."""
+        return None
+
+
+def adamw(
+    model: nn.Module, decay: float, betas: tuple[float, float], undecayed: Collection[str] = ()
+) -> torch.optim.AdamW:
+    """The first group is decayed. The second holds biases, norms and the `undecayed` names."""
+    groups: list[list[nn.Parameter]] = [[], []]
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            groups[parameter.ndim <= 1 or name in undecayed].append(parameter)
+    return torch.optim.AdamW(
+        [{"params": groups[0], "weight_decay": decay}, {"params": groups[1], "weight_decay": 0.0}],
+        betas=betas,
+        fused=True,
+    )
