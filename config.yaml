@@ -27,9 +27,9 @@ clip:
 
 pretrain:
   model: tiny                 # tiny, small, base, large
-  steps: 200
+  steps: 150
   batch_size: 16              # clips per step, over all GPUs
-  learning_rate: 1.5e-4       # the peak, as given: it is not scaled by the batch size
+  learning_rate: auto         # the peak, not scaled by batch size; auto: 1.5e-4, or 3e-3 for tiny
   min_learning_rate: 1.0e-5
   warmup: 0.1                 # share of the steps
   weight_decay: 0.05

@@ -14,6 +14,7 @@ clip: {frames: 16, size: 224}
 pretrain:
   model: small
   batch_size: 16
+  learning_rate: 1.5e-4
   steps: 31250                # 20 passes over 400,000 frames, in clips of 16
   # frame_budget: 400000      # the paper's "400 K frames"; it does not say which ones
 evaluate: {hop: 1s}

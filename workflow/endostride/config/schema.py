@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from endostride.config.architectures import PATCH
 from endostride.config.base import (
@@ -16,6 +16,7 @@ from endostride.config.base import (
     Spacing,
     Whole,
     in_frames,
+    lower_case,
 )
 from endostride.config.sources import DatasetOptions, EncoderOptions
 
@@ -72,6 +73,13 @@ class PretrainSettings(Record):
     repeats: Count
     frame_budget: Count | None
     precision: Precision
+
+    @field_validator("learning_rate", mode="before")
+    @classmethod
+    def _by_model(cls, rate: object, info: ValidationInfo) -> object:
+        # At the paper's rate, the few steps that tiny is meant for would teach it nothing.
+        automatic = 3e-3 if info.data.get("model") == "tiny" else 1.5e-4
+        return automatic if lower_case(rate) == "auto" else rate
 
     @field_validator("decoder_mask_ratio")
     @classmethod

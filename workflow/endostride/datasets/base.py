@@ -45,6 +45,9 @@ class Dataset(ABC, Generic[Options]):
     def has_polyp(self, video: Video) -> bool | None:
         """Known without decoding, to stratify a split. None if there are no labels."""
 
+    def has_healthy_frames(self, video: Video) -> bool:
+        return True
+
     def lesions(self, video: Video) -> dict[str, Lesion]:
         return {}
 

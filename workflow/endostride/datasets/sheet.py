@@ -138,7 +138,12 @@ class SheetDataset(Dataset[SheetOptions]):
         return decode_source(video.source, video.fps, packer)
 
     def has_polyp(self, video: Video) -> bool | None:
-        return self._labels and self._labels.has_polyp(video.name)
+        labels = self._labels
+        return labels.has(video.name, polyp=True) if labels and "polyp" in labels.columns else None
+
+    def has_healthy_frames(self, video: Video) -> bool:
+        listed_as_healthy = self._labels is not None and self._labels.has(video.name, polyp=False)
+        return listed_as_healthy or self.options.unlisted == "negative"
 
     def lesions(self, video: Video) -> dict[str, Lesion]:
         return self._labels.lesions.get(video.name.casefold(), {}) if self._labels else {}

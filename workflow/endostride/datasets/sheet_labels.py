@@ -77,8 +77,8 @@ class LabelSheet:
                 )
         lesions[polyp_id] = Lesion(**known | {k: v for k, v in given.items() if v is not None})
 
-    def has_polyp(self, video: str) -> bool:
-        return any(entry.polyp for entry in self._entries.get(video.casefold(), ()))
+    def has(self, video: str, polyp: bool) -> bool:
+        return any(entry.polyp == polyp for entry in self._entries.get(video.casefold(), ()))
 
     def unknown_videos(self, names: Sequence[str]) -> list[str]:
         known = {name.casefold() for name in names}

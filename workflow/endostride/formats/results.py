@@ -29,12 +29,16 @@ def write_results(path: Path, table: pd.DataFrame) -> None:
 def read_results(path: Path) -> pd.DataFrame:
     """Names stay text, and an empty one is ""; an empty number is NaN."""
 
-    def original(cell: str) -> str:
-        return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
+    numbers = [name for name in pd.read_csv(path, nrows=0) if name not in _TEXT_COLUMNS]
     table = pd.read_csv(
-        path, converters=dict.fromkeys(_TEXT_COLUMNS, original), float_precision="round_trip"
+        path,
+        dtype=dict.fromkeys(_TEXT_COLUMNS, str),
+        keep_default_na=False,
+        na_values={name: [""] for name in numbers},
+        float_precision="round_trip",
     )
+    for name in table.columns.intersection(_TEXT_COLUMNS):
+        table[name] = table[name].str.replace(f"^'({_FORMULA.pattern})", r"\1", regex=True)
     for found in set(table.pop("format")):
         check_stamp(found, "results", path)
     return table

@@ -50,7 +50,7 @@ class TubeletEmbedding(nn.Module):
 
     def forward(self, tubelets: Tensor) -> Tensor:
         """uint8 [B, N, values] to [B, N, D]."""
-        standardised = torch.addcmul(self.shift, tubelets.float(), self.scale)
+        standardised = tubelets.float().mul_(self.scale).add_(self.shift)
         weight = self.proj.weight.permute(0, 2, 3, 4, 1).flatten(1)
         return functional.linear(standardised, weight, self.proj.bias)
 

@@ -33,7 +33,7 @@ class Plan:
 def build_plan(config: Config) -> Plan:
     """Reads the listing of the data set, and writes nothing under results."""
     data = plan_data(config)
-    problems, jobs, cells, embedded = list(data.problems), list(data.jobs), [], []
+    problems, jobs, cells, embedded = list(dict.fromkeys(data.problems)), list(data.jobs), [], []
     for encoder in (*pretrained_encoders(config, data), *baseline_encoders(config, data, problems)):
         embed = embed_job(config, data, encoder)
         evaluations = evaluate_jobs(config, data, encoder, embed)

@@ -48,13 +48,13 @@ def plan_data(config: Config) -> DataPlan:
     dataset, fingerprints = open_dataset(config.source), Fingerprints(paths.SOURCES)
     videos, split = dataset.videos(fingerprints), None
     problems = list(dataset.problems)
-    if not problems and any(video.split is None for video in videos):
+    if any(video.split is None for video in videos):
         try:
             path = split_file(config.dataset)
             split = assign_splits(videos, dataset.has_polyp, config.split, path)
             videos = [v.model_copy(update={"split": split.videos[v.name].split}) for v in videos]
         except StudyError as error:
-            problems.append(str(error))
+            problems = problems or [str(error)]  # Rows that failed may be all that it lacks.
     problems += leaks(videos)
     if not problems and not any(video.split == "train" for video in videos):
         problems.append("No video is in the train split. Add one, or change the split.")
@@ -70,7 +70,10 @@ def plan_data(config: Config) -> DataPlan:
     index = _index(config, dataset, stored, tuple(job.output for job in label_downloads))
     if not index.output.exists():
         # A mistake in the labels should show now, not after hours of extraction.
-        problems += dataset.check_labels(videos)
+        try:
+            problems += dataset.check_labels(videos)
+        except StudyError as error:
+            problems.append(str(error))
     jobs = [*_extractions(config, dataset, stored), *label_downloads, index]
     return DataPlan(dataset, stored, jobs, index, problems, fingerprints, split)
 

@@ -15,7 +15,13 @@ _WIDE_CHARACTERS = 64
 """Beyond this a table needs a smaller font to fit one column of an article."""
 _ENCODER = UnicodeToLatexEncoder(unknown_char_policy="unihex", unknown_char_warning=False)
 # These have no glyph in LaTeX's default font encoding, or would join with their neighbours.
-_SPELLED_OUT = {'"': r"\texttt{\char34}", "|": r"\textbar{}", "−": "$-$", "`": r"\`{}"}
+_SPELLED_OUT = {
+    '"': r"\texttt{\char34}",
+    "|": r"\textbar{}",
+    "−": "$-$",
+    "†": r"$^\dagger$",
+    "`": r"\`{}",
+}
 
 
 @dataclass

@@ -8,7 +8,13 @@ from importlib import import_module
 from pathlib import Path
 
 from endostride.errors import StudyError
-from endostride.stages.launch import Allocation, claim_gpus, hand_over_to_torchrun, limit_threads
+from endostride.stages.launch import (
+    Allocation,
+    claim_gpus,
+    hand_over_to_torchrun,
+    limit_threads,
+    reuse_freed_memory,
+)
 
 log = logging.getLogger("endostride")
 
@@ -26,6 +32,8 @@ def main() -> int:
     _start_logging(arguments.log, leads=not arguments.member or os.environ["RANK"] == "0")
     allocation = Allocation(arguments.threads, arguments.gpus, arguments.nodes)
     limit_threads(allocation.threads_per_process)
+    if arguments.stage in ("pretrain", "embed"):
+        reuse_freed_memory()
     try:
         if allocation.gpus and not arguments.member:
             claim_gpus(allocation)

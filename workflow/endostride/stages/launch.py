@@ -1,7 +1,9 @@
 """Sets a job up before any numerical library is imported: threads, GPUs and processes."""
 
+import ctypes
 import logging
 import os
+import platform
 import sys
 import tempfile
 import time
@@ -36,6 +38,15 @@ class Allocation:
 def limit_threads(threads: int) -> None:
     for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
+
+
+def reuse_freed_memory() -> None:
+    """By default glibc gives each large tensor back to the system, and every step then pays for
+    the page faults of getting it again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 1 << 30)
 
 
 def claim_gpus(allocation: Allocation) -> None:

@@ -37,6 +37,11 @@ def _project(vectors: np.ndarray) -> np.ndarray:
         return np.full((len(vectors), 2), np.nan)
     from umap import UMAP
 
-    return UMAP(n_neighbors=min(15, len(vectors) - 1), random_state=0, n_jobs=1).fit_transform(
-        vectors
-    )
+    neighbours = min(15, len(vectors) - 1)
+    model = UMAP(n_neighbors=neighbours, random_state=0, n_jobs=1, compatibility_layout=True)
+    return model.fit_transform(vectors)
+
+
+def compile_ahead() -> None:
+    """Fills numba's cache, which takes over a minute once after an install."""
+    _project(np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32))

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+# These run no cluster. Without this, a Slurm client that has no config slows every start.
+LOCAL := SLURM_CONF=$(or $(SLURM_CONF),/dev/null)
+
+.PHONY: study install test test-slow lint
+
+study: $(INSTALLED)
+	$(LOCAL) $(BIN)/snakemake --quiet rules
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --editable '.[dev]'
+	$(BIN)/python -c 'from endostride.stages.project_umap import compile_ahead; compile_ahead()'
+	touch $@
+
+test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/snakefmt --check Snakefile workflow/rules

@@ -1,0 +1,7 @@
+"""python -m endostride"""
+
+import sys
+
+from endostride.cli import main
+
+sys.exit(main())

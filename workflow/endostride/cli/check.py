@@ -1,0 +1,150 @@
+"""endostride check: what would go wrong, before any job is queued."""
+
+import shutil
+import tempfile
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+
+from tabulate import tabulate
+
+from endostride.cli.study import config_of, enter_study
+from endostride.config.base import SPLITS
+from endostride.config.sources import ImageModelOptions, SheetOptions
+from endostride.data.clips import ClipGrid
+from endostride.data.images import Packer
+from endostride.errors import StudyError, listed
+from endostride.formats.frames import FrameStore
+from endostride.plan.build import Plan, build_plan
+from endostride.plan.jobs import BaselineJob, DownloadJob, EmbedJob, ExtractJob, PretrainJob
+
+Lengths = dict[str, tuple[int, float]]
+"""Frames and frames a second, by video."""
+_JPEG_BYTES_PER_PIXEL = 0.25
+_COPIES_OF_THE_WEIGHTS = 8
+"""While training: the encoder, and two checkpoints with the optimiser's state."""
+
+
+def run(arguments: Namespace) -> int:
+    plan = build_plan(config_of(enter_study(arguments)))
+    problems, warnings = list(plan.problems), list(plan.study.warnings)
+    lengths = _lengths(plan, problems)
+    _check_lengths(plan, lengths, problems, warnings)
+    _check_classes(plan, problems, warnings)
+    warnings += _weights_to_fetch(plan)
+
+    jobs = Counter(job.rule for job in plan.jobs)
+    pending = Counter(job.rule for job in plan.jobs if not job.output.exists())
+    print(
+        f"{len(plan.data.videos)} videos, about {sum(n for n, _ in lengths.values()):,} frames.\n"
+    )
+    print(tabulate([(r, n, pending[r]) for r, n in jobs.items()], ("Rule", "Jobs", "To run")), "\n")
+    needed, free = _disk_bytes(plan, lengths), shutil.disk_usage(".").free
+    parts = ", ".join(f"{name} {size / 1e9:.2f}" for name, size in needed.items() if size)
+    print(
+        f"Disk: about {sum(needed.values()) / 1e9:.2f} GB more ({parts or 'all there'}); {free / 1e9:.0f} GB free."
+    )
+    if sum(needed.values()) > free:
+        warnings.append("The study may not fit on this disk.")
+    for heading, lines in (("Warnings", warnings), ("Problems", problems)):
+        if lines:
+            print(f"\n{heading}:", *dict.fromkeys(lines), sep="\n- ")
+    print("" if problems else "\nNo problems found.")
+    return int(bool(problems))
+
+
+def _lengths(plan: Plan, problems: list[str]) -> Lengths:
+    """Opens each video that is not stored yet, and decodes its first frame."""
+    dataset, lengths = plan.data.dataset, {}
+    for each in plan.data.videos:
+        try:
+            if each.store.exists():
+                store = FrameStore(each.store)
+                lengths[each.video.name] = len(store), store.fps
+            elif dataset.can_read(each.video.source):
+                if isinstance(dataset.options, SheetOptions):
+                    next(dataset.frames(each.video, Packer(32, 50), Path(tempfile.gettempdir()))[1])
+                lengths[each.video.name] = dataset.length(each.video)
+        except StudyError as error:
+            problems.append(str(error))
+    return lengths
+
+
+def _clip_counts(plan: Plan, lengths: Lengths, stride: int | str) -> dict[str, int]:
+    config = plan.study.config
+    return {
+        name: len(ClipGrid.at(*length, config.clip.frames, stride, config.evaluate.hop).centres)
+        for name, length in lengths.items()
+    }
+
+
+def _check_lengths(plan: Plan, lengths: Lengths, problems: list[str], warnings: list[str]) -> None:
+    split_of = {each.video.name: each.video.split for each in plan.data.videos}
+    for stride in plan.study.config.strides:
+        counts = _clip_counts(plan, lengths, stride)
+        if short := [name for name, count in counts.items() if not count]:
+            warnings.append(f"Too short for a clip at stride {stride}: {listed(short, 30)}.")
+        emptied = {split_of[name] for name in short} - {split_of[n] for n in counts if counts[n]}
+        problems += [
+            f"Every {split} video is too short for stride {stride}. Lower it, or clip.frames."
+            for split in SPLITS
+            if split in emptied
+        ]
+
+
+def _check_classes(plan: Plan, problems: list[str], warnings: list[str]) -> None:
+    dataset, videos = plan.data.dataset, [each.video for each in plan.data.videos]
+    try:
+        with_polyp = {video.name: dataset.has_polyp(video) for video in videos}
+    except StudyError as error:
+        problems.append(str(error))
+        return
+    labelled = any(answer is not None for answer in with_polyp.values())
+    if not labelled:
+        warnings.append("There are no polyp labels, so only brightness is scored.")
+    for split in SPLITS if all(video.split for video in videos) else ():
+        group = [video for video in videos if video.split == split]
+        if not group:
+            warnings.append(f"The {split} split has no videos.")
+        elif labelled and not any(with_polyp[video.name] for video in group):
+            problems.append(f"The {split} split has one class: no polyp. Add a video with one.")
+        elif labelled and not any(map(dataset.has_healthy_frames, group)):
+            problems.append(
+                f"The {split} split has one class: no frame is labelled 0. Label some, or give "
+                "the data set the option unlisted: negative."
+            )
+
+
+def _weights_to_fetch(plan: Plan) -> list[str]:
+    return [
+        f"The weights of {job.options.name} are not cached in this study. The submit host fetches "
+        "them; if it is offline, run the target 'weights' on a machine that is not."
+        for job in plan.jobs
+        if isinstance(job, BaselineJob) and not job.output.exists()
+        if isinstance(job.options, ImageModelOptions)
+    ]
+
+
+def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
+    needed = dict.fromkeys(("archives", "frames", "encoders", "embeddings"), 0.0)
+    archives, width = [], 0
+    clips = {s: sum(_clip_counts(plan, lengths, s).values()) for s in plan.study.config.strides}
+    for job in plan.jobs:
+        if isinstance(job, PretrainJob) and job.card.architecture:
+            width, depth = job.card.architecture.encoder.width, job.card.architecture.encoder.depth
+            size = 4 * _COPIES_OF_THE_WEIGHTS * (12 * depth * width + 1536) * width
+            needed["encoders"] += size * (not job.output.exists())
+        if job.output.exists():
+            continue
+        if isinstance(job, DownloadJob):
+            archives += [file.size for path, file in job.files.items() if not path.exists()]
+        elif isinstance(job, ExtractJob) and job.video.name in lengths:
+            needed["frames"] += lengths[job.video.name][0] * job.size**2 * _JPEG_BYTES_PER_PIXEL
+        elif isinstance(job, EmbedJob):
+            needed["embeddings"] += sum(
+                4 * width * clips[s.stride] * len(s.folders) for s in job.sets
+            )
+    source = plan.study.config.source
+    held = getattr(source, "delete_archives", False) and getattr(source, "archives_on_disk", 0)
+    needed["archives"] = sum(sorted(archives)[-held:])
+    return needed
