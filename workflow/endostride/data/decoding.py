@@ -4,6 +4,7 @@ A video is decoded once from start to end, and its frames are counted as they co
 time returns wrong frames without an error on MPEG-2 and at variable frame rates.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -89,6 +90,21 @@ def _decode_video(path: Path, fps: float | None, packer: Packer) -> Decoded:
     return StoreInfo(packer.size, rate), _video_frames(path, rate, fps is not None, packer)
 
 
+def _timed_frames(
+    container: av.container.InputContainer, stream: av.VideoStream
+) -> Iterator[tuple[av.VideoFrame, float | None]]:
+    if container.format.name != "avi":
+        yield from ((frame, frame.time) for frame in container.decode(stream))
+        return
+    # AVI keeps only the order of decoding, so the frames' own times are wrong around B-frames.
+    times: deque[float] = deque()
+    for packet in container.demux(stream):
+        if packet.size and packet.dts is not None and packet.time_base:
+            times.append(float(packet.dts * packet.time_base))
+        for frame in stream.decode(packet):
+            yield frame, times.popleft() if times else None
+
+
 def _video_frames(path: Path, rate: float, fixed: bool, packer: Packer) -> Iterator[StoredFrame]:
     count, elapsed, first_time = 0, 0.0, None
 
@@ -105,12 +121,12 @@ def _video_frames(path: Path, rate: float, fixed: bool, packer: Packer) -> Itera
         stream.codec_context.options = {"err_detect": "explode"}
         scaler = VideoReformatter()
         try:
-            for frame in container.decode(stream):
+            for frame, time in _timed_frames(container, stream):
                 if frame.is_corrupt:
                     raise damaged("the picture is incomplete")
-                first_time = (frame.time or 0.0) if first_time is None else first_time
-                if frame.time is not None and frame.time - first_time > elapsed:
-                    elapsed = frame.time - first_time
+                first_time = (time or 0.0) if first_time is None else first_time
+                if time is not None and time - first_time > elapsed:
+                    elapsed = time - first_time
                 elif count:
                     elapsed += 1 / rate
                 image = scaler.reformat(

@@ -19,7 +19,7 @@ def polyps_in(labels: FrameLabels) -> dict[str, np.ndarray]:
     unnamed = labels.polyp == 1
     for frame in np.flatnonzero(unnamed):
         for name in labels.polyp_ids[frame]:
-            frames.setdefault(name, []).append(frame)
+            frames.setdefault(name, []).append(int(frame))
             unnamed[frame] = False
     frames |= {f"from frame {run.start}": list(run) for run in runs(unnamed)}
     return {name: np.array(where) for name, where in frames.items()}

@@ -66,13 +66,12 @@ def clinical_scores(
         summaries = [alarms[name] for name in names if name in alarms]
         scores[key] = _alarm_metrics(summaries) | clip_metrics(test[test["video"].isin(names)])
     scores["all", "all"]["threshold"] = Value(threshold, _NO_THRESHOLD * bool(np.isnan(threshold)))
-    for by, label_of in (
-        ("size", lambda p: size_class(p["size_mm"])),
-        ("histology", lambda p: p["histology"]),
-    ):
-        for label in sorted({label_of(polyp) for polyp in polyps} - {None}):
-            delays = [p["seconds_to_detection"] for p in polyps if label_of(p) == label]
-            scores[by, label] = _detection_metrics(delays)
+    delays: dict[tuple[str, str], list[float]] = {}
+    for polyp in polyps:
+        for by, group in (("size", size_class(polyp["size_mm"])), ("histology", polyp["histology"])):
+            if group:
+                delays.setdefault((by, group), []).append(polyp["seconds_to_detection"])
+    scores |= {key: _detection_metrics(delays[key]) for key in sorted(delays)}
     return list(_as_rows(scores)), polyps
 
 

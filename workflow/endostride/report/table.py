@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from pylatexenc.latexencode import UnicodeToLatexEncoder
@@ -22,6 +23,13 @@ _SPELLED_OUT = {
     "†": r"$^\dagger$",
     "`": r"\`{}",
 }
+
+
+# Other commands need a package that the user's paper may lack, so their code point is shown.
+_WITHOUT_PACKAGES = re.compile(
+    r"[uvHcrdbijoOlL]|ss|ae|AE|oe|OE|aa|AA|ensuremath|pm|times|Delta|alpha|beta|gamma|mu"
+    r"|text(quote(dbl)?(left|right)|e[nm]dash|ellipsis|degree|mu|times)"
+)
 
 
 @dataclass
@@ -60,9 +68,19 @@ def bounds(interval: Interval, signed: bool = False, digits: int = 3) -> str:
 
 
 def latex_text(text: str) -> str:
-    pieces = re.split(f"([{''.join(map(re.escape, _SPELLED_OUT))}])", " ".join(text.split()))
-    escaped = "".join(_SPELLED_OUT.get(p) or _ENCODER.unicode_to_latex(p) for p in pieces)
+    escaped = "".join(map(_latex_character, " ".join(text.split())))
     return re.sub(r"-(?=-)", "-{}", escaped)
+
+
+@cache
+def _latex_character(character: str) -> str:
+    if character in _SPELLED_OUT:
+        return _SPELLED_OUT[character]
+    written = _ENCODER.unicode_to_latex(character)
+    commands = re.findall(r"\\([A-Za-z]+)", written)
+    if character.isascii() or all(map(_WITHOUT_PACKAGES.fullmatch, commands)):
+        return written
+    return rf"\texttt{{U+{ord(character):04X}}}"
 
 
 def to_latex(table: Table) -> str:

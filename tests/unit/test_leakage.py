@@ -1,0 +1,102 @@
+"""Splits, and everything that must fail a run because it leaks."""
+
+import shutil
+from itertools import combinations
+from pathlib import Path
+
+import cv2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.studies import DATA_RULES, planned, run_jobs, small, write_sheet_study
+from support.videos import footage, write_video
+
+from endostride.config.load import load_config
+from endostride.data.decoding import decode_source
+from endostride.data.duplicates import shared_footage
+from endostride.data.images import Packer
+from endostride.datasets.splits import assign_splits
+from endostride.errors import StudyError
+from endostride.formats.dataset import Video
+from endostride.formats.frames import FrameStore, write_frames
+
+SETTINGS = load_config({}).split
+
+
+def videos_of(patients):
+    return [Video(name=f"v{n}", patient=f"p{p}", source=Path(), fingerprint=str(n)) for n, p in enumerate(patients)]
+
+
+@given(st.lists(st.integers(0, 30), max_size=30), st.lists(st.integers(0, 40), max_size=9), st.sets(st.integers(0, 40)))
+def test_a_split_is_by_patient_stratified_and_only_grows(tmp_path_factory, first, later, with_polyp):
+    path, first = tmp_path_factory.mktemp("split") / "split.json", [0, 1, 2, *first]
+
+    def has_polyp(video):
+        return int(video.patient[1:]) in with_polyp
+
+    before = assign_splits(videos_of(first), has_polyp, SETTINGS, path)
+    assert len({placed.split for placed in before.videos.values()}) == 3
+    positive_splits = {before.videos[v.name].split for v in videos_of(first) if has_polyp(v)}
+    assert len(positive_splits) == min(3, len(with_polyp & set(first)))
+    before.write(path)
+    after = assign_splits(videos_of(first + later), has_polyp, SETTINGS, path).videos
+    assert before.videos.items() <= after.items()
+    assert len({(placed.patient, placed.split) for placed in after.values()}) == len(set(first + later))
+
+
+def test_two_patients_cannot_be_split(tmp_path):
+    with pytest.raises(StudyError, match=r"2 patient.*val empty"):
+        assign_splits(videos_of([0, 1, 1]), lambda _: False, SETTINGS, tmp_path / "split.json")
+
+
+@pytest.fixture
+def study(here):
+    write_sheet_study(here)
+    return here
+
+
+def test_a_patient_in_two_splits_is_refused_in_any_letter_case(study):
+    sheet = study / "videos.csv"
+    sheet.write_text(sheet.read_text().replace(",p4", ",P0"))
+    with pytest.raises(StudyError, match=r"patient p0 is in more .* v0 \(train\), v4 \(test\)"):
+        planned(small())
+
+
+def test_a_copied_file_is_refused(study):
+    shutil.copy("0.mp4", "4.mp4")
+    with pytest.raises(StudyError, match=r"the same video .* v0 \(train\), v4 \(test\)"):
+        planned(small())
+
+
+def test_a_trimmed_resized_and_reencoded_copy_is_refused_before_training(study):
+    write_video(study / "0.mp4", footage(50, 120))
+    write_video(study / "4.mp4", [cv2.resize(f, (96, 80)) for f in footage(50, 120)[33:90]], "mpeg4")
+    plan = planned(small())
+    with pytest.raises(StudyError, match=r"v0 \(train\) and v4 \(test\) show the same footage"):
+        run_jobs(plan, *DATA_RULES)
+    assert all(plan.data.index.output in job.after for job in plan.of("pretrain"))
+
+
+def test_real_videos_match_their_own_copies_and_no_other(reference, tmp_path):
+    sources = sorted((reference / "data/polypgen/videos").glob("*.mp4"))
+
+    def stored(source):
+        write_frames(tmp_path / f"{source.stem}.arrow", *decode_source(source, None, Packer(64, 90)))
+        return FrameStore(tmp_path / f"{source.stem}.arrow")
+
+    stores = list(map(stored, sources))
+    stores.append(stored(write_video(tmp_path / "copy.mp4", stores[3].decode(range(5, 30)), fps=5)))
+    assert list(shared_footage(stores, combinations(range(16), 2))) == [(3, 15)]
+
+
+def test_an_encoder_that_saw_a_test_patient_is_refused(study):
+    plan = planned(small(strides=[1]))
+    run_jobs(plan, *DATA_RULES, "pretrain")
+    old = {"kind": "saved", "path": str(plan.study.cells[0].folder)}
+    reusing = small(baselines=["old"], encoders={"old": old})
+    assert planned(reusing).study.cells[-1].encoder == "old"
+    # Renamed as well, so that only its content can give the video away.
+    sheet = study / "videos.csv"
+    sheet.write_text(sheet.read_text().replace("p1,train", "someone,test"))
+    with pytest.raises(StudyError, match="pre-trained on patient someone, who is in the test split"):
+        planned(reusing)

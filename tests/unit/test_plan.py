@@ -1,0 +1,111 @@
+"""Which changes make which jobs run again."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.studies import DATA_RULES, planned, run_jobs, small, write_sheet_study
+from support.videos import footage, write_video
+
+from endostride.errors import StudyError
+
+EVALUATIONS = {"evaluate_linear", "evaluate_anomaly", "evaluate_matrix", "evaluate_controls"}
+
+
+@pytest.fixture
+def new_jobs(here):
+    write_sheet_study(here)
+    before = {job.output for job in planned(small()).jobs}
+    return lambda **change: [j for j in planned(small(change)).jobs if j.output not in before]
+
+
+def rules(jobs):
+    return {job.rule for job in jobs}
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_new_stride_or_seed_trains_only_its_cells(new_jobs):
+    cells = [job.card for job in new_jobs(strides=[1, 2, 3], seeds=[0, 5]) if job.rule == "pretrain"]
+    assert {(card.stride, card.seed) for card in cells} == {(2, 0), (1, 5), (2, 5), (3, 5)}
+
+
+def test_a_probe_setting_redoes_only_probes(new_jobs):
+    assert rules(new_jobs(evaluate={"probe": {"c": [2]}})) == EVALUATIONS - {"evaluate_anomaly"}
+
+
+def test_a_training_setting_retrains_but_does_not_extract(new_jobs):
+    assert rules(new_jobs(pretrain={"steps": 5})) == EVALUATIONS | {"pretrain", "embed", "project_umap"}
+
+
+def test_resources_order_dates_and_places_redo_nothing(new_jobs, here):
+    (here / "moved").mkdir()
+    for file in [*here.glob("*.mp4"), *here.glob("*.csv")]:
+        shutil.copy(file, here / "moved")
+    header, *rows = (here / "videos.csv").read_text().splitlines()
+    (here / "moved/videos.csv").write_text("\n".join([header, *reversed(rows)]))
+    moved = {"mine": {"videos": "moved/videos.csv", "labels": "moved/labels.csv"}}
+    assert not new_jobs(datasets=moved, strides=[3, 1], compute={"workers": 3}, device="auto")
+
+
+def test_a_corrected_label_redoes_no_decoding_training_or_embedding(new_jobs, here):
+    edit(here / "labels.csv", "v0,3,0", "v0,3,1")
+    assert rules(new_jobs()) == EVALUATIONS | {"index_dataset", "project_umap"}
+
+
+def test_other_content_under_the_same_name_and_date_retrains(new_jobs, here):
+    stamp = (here / "0.mp4").stat().st_mtime_ns
+    os.utime(write_video(here / "0.mp4", footage(99)), ns=(stamp, stamp))
+    assert {"extract_frames", "pretrain"} <= rules(new_jobs())
+
+
+def test_a_new_test_video_trains_nothing(new_jobs, here):
+    write_video(here / "new.mp4", footage(99))
+    edit(here / "videos.csv", "v0,", "new,new.mp4,p9,test\nv0,")
+    assert "extract_frames" in rules(new_jobs())
+    assert "pretrain" not in rules(new_jobs())
+
+
+def test_a_study_outlives_its_sources_but_only_once_they_are_stored(new_jobs, here):
+    run_jobs(planned(small()), *DATA_RULES)
+    (here / "0.mp4").unlink()
+    assert not new_jobs()
+    with pytest.raises(StudyError, match=r"0\.mp4 is gone"):
+        new_jobs(frames={"quality": 50})
+
+
+def test_a_source_edited_after_planning_is_refused(here):
+    write_sheet_study(here)
+    plan = planned(small())
+    edit(here / "labels.csv", "v0,3,0", "v0,3,1")
+    with pytest.raises(StudyError, match=r"labels\.csv has changed since"):
+        run_jobs(plan, *DATA_RULES)
+
+
+def test_names_are_pinned(here):
+    """If this fails, users' finished runs are about to be orphaned."""
+    plan = planned({})
+    names = [plan.of(rule)[0].name for rule in ("extract_frames", "pretrain", "embed")]
+    assert names == ['phantom00-c8ef5bff88', 'videomae-stride1-8281ac3e27/seed0', 'videomae-stride1-8281ac3e27/seed0/8fc657c96b']
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("plan.binding", "torch sklearn umap pandas pyarrow av cv2"),
+        ("stages.extract_frames", "torch sklearn pandas"),
+        ("stages.evaluate", "torch matplotlib av"),
+        ("stages.write_tables", "torch sklearn matplotlib"),
+        ("stages.draw_figures", "torch umap"),
+        ("stages.pretrain", "sklearn timm transformers matplotlib"),
+    ],
+)
+def test_slow_libraries_are_imported_only_where_they_are_used(module, unwanted):
+    code = f"import sys, endostride.{module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not set(unwanted.split()) & set(loaded)
