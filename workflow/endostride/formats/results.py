@@ -35,7 +35,6 @@ def read_results(path: Path) -> pd.DataFrame:
         dtype=dict.fromkeys(_TEXT_COLUMNS, str),
         keep_default_na=False,
         na_values={name: [""] for name in numbers},
-        float_precision="round_trip",
     )
     for name in table.columns.intersection(_TEXT_COLUMNS):
         table[name] = table[name].str.replace(f"^'({_FORMULA.pattern})", r"\1", regex=True)

@@ -1,8 +1,8 @@
 """95 % intervals that hold both sources of variation: which patients, and which seed.
 
 Patients enter by a jackknife, since clips of one patient are far from independent. Seeds enter
-by the standard error of their mean. Each gets its own t quantile, and the two half-widths are
-added in quadrature.
+by the standard error of their mean. The two variances are added, and the t quantile has
+Satterthwaite's degrees of freedom.
 """
 
 import math
@@ -106,9 +106,10 @@ def _obstacle(sample: Sample, min_patients: int) -> str:
 
 def _half_width(sample: Sample) -> float:
     seeds, blocks = sample.replicates.shape
-    patient_error = math.sqrt((blocks - 1) * sample.replicates.mean(axis=0).var())
-    by_patients = stdtrit(min(sample.informative, blocks) - 1, 0.975) * patient_error
-    if seeds == 1:
-        return float(by_patients)
-    seed_error = sample.values.std(ddof=1) / math.sqrt(seeds)
-    return math.hypot(by_patients, stdtrit(seeds - 1, 0.975) * seed_error)
+    # Each source's variance, with its degrees of freedom.
+    sources = [((blocks - 1) * sample.replicates.mean(axis=0).var(), min(sample.informative, blocks) - 1)]
+    if seeds > 1:
+        sources.append((sample.values.var(ddof=1) / seeds, seeds - 1))
+    total = sum(variance for variance, _ in sources)
+    freedom = total**2 / sum(variance**2 / degrees for variance, degrees in sources)
+    return float(stdtrit(freedom, 0.975) * math.sqrt(total))
