@@ -14,7 +14,8 @@ jobs = Binding(workflow, config)
 
 rule all:
     input:
-        paths.FINAL,
+        jobs.finals,
+        paths.REPORT,
     default_target: True
     localrule: True
 
@@ -24,6 +25,7 @@ include: "workflow/rules/pretrain.smk"
 include: "workflow/rules/embed.smk"
 include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/report.smk"
+include: "workflow/rules/msn.smk"
 
 
 onstart:

@@ -3,10 +3,10 @@
 # Mappings are merged and lists are replaced. Paths are relative to the working directory.
 # The defaults are sized for a laptop; workflow/studies/real-colon.yaml has the paper's sizes.
 
-studies: [stride]
+studies: [stride]             # what the default target makes: stride, msn or both
 
 dataset: phantom              # names an entry of datasets; the other entries are not checked
-datasets:                     # kinds: phantom, sheet, real-colon (docs/data.md)
+datasets:                     # kinds: phantom, sheet, real-colon, cholec80, polypsset
   phantom: {kind: phantom, patients: 20, seconds: 60}
 
 strides: [1, 30]              # frames between a clip's frames; "0.5s" gives seconds
@@ -18,7 +18,7 @@ split:                        # used only where the data set brings no split of 
   seed: 0
 
 frames:
-  size: auto                  # side of the stored square, in pixels; auto follows clip.size
+  size: auto                  # side of the stored square, in pixels; auto: clip.size, or msn.size
   quality: 90                 # JPEG quality of the stored frames
 
 clip:
@@ -27,6 +27,7 @@ clip:
 
 pretrain:
   model: tiny                 # tiny, small, base, large
+  start: null                 # an entry of encoders to go on from; null: from scratch
   steps: 150
   batch_size: 16              # clips per step, over all GPUs
   learning_rate: auto         # the peak, not scaled by batch size; auto: 1.5e-4, or 3e-3 for tiny
@@ -55,11 +56,19 @@ evaluate:
   matrix_label_rule: centre   # the other rules make labels differ between the matrix's columns
 
 baselines: [untrained, colour]  # names entries of encoders
-encoders:                       # kinds: untrained, colour, timm, huggingface, saved
+encoders:                       # docs/encoders.md lists the kinds
   untrained: {kind: untrained}
   colour: {kind: colour}
+  msn: {kind: msn}
   dinov2-small: {kind: huggingface, name: facebook/dinov2-small}
   resnet50: {kind: timm, name: resnet50.a1_in1k}
+  vit-small: {kind: timm, name: vit_small_patch16_224.augreg_in1k}
+  dino-small: {kind: timm, name: vit_small_patch16_224.dino}
+  dino-base: {kind: timm, name: vit_base_patch16_224.dino}
+  mae-base: {kind: timm, name: vit_base_patch16_224.mae}
+  deit3-base: {kind: timm, name: deit3_base_patch16_224.fb_in1k}
+  mocov3-base: {kind: checkpoint, path: weights/mocov3-vit-b.pth}
+  ibot-base: {kind: checkpoint, path: weights/ibot-vit-b.pth}
 
 controls:                     # diagnostics; never part of Table 1
   in_sample: true             # the healthy Gaussian, fitted on the clips that it scores
@@ -78,6 +87,111 @@ statistics:
 
 umap:
   max_clips: 4000             # test clips per panel; more are subsampled
+
+msn:                          # the EndoSSL study; workflow/studies/endossl.yaml has the paper's sizes
+  phases:                     # labels of whole frames; null leaves this task out
+    dataset: auto             # an entry of datasets; auto: the one named by dataset
+    label: phase              # the column of the labels
+    every: 1s                 # between the frames that are used
+    unlabelled: null          # an entry of datasets, for rows whose corpus is not train
+  polyps:                     # labels of boxes, which are cut out; null leaves this task out
+    dataset: auto
+    label: polyp_type
+    every: auto               # frames between the boxes that are used; auto: 1, or 5 on the phantom
+    margin: 0                 # added on each side of a box, as a share of its size
+    unlabelled: null
+  size: 64                    # pixels
+  seeds: [0]
+  public_weights: auto        # false: what needs them reads "not run"; auto: false on the phantom
+
+  pretrain:
+    model: tiny               # tiny, small, base, large; a start brings its own architecture
+    start: null               # an entry of encoders; null: from scratch
+    corpus: train             # train, unlabelled or both
+    epochs: 4
+    batch_size: 32            # images per step, over all GPUs
+    learning_rate: 1.0e-3
+    warmup: 0.075             # share of the steps
+    weight_decay: [0.01, 0.01]  # at the start, and what it moves towards
+    max_gradient_norm: 3
+    momentum: 0.95            # of the target network, at the start
+    prototypes: 100
+    head_width: 256
+    mask_ratio: 0.5           # share of the global anchor's patches that are dropped
+    focal_views: 4
+    focal_size: 32            # pixels
+    temperature: 0.1
+    target_temperature: 0.025
+    sinkhorn: true
+    me_max: 1                 # weight of the mean-entropy term
+    jitter: true              # colour jitter and greyscale
+    flip: true
+    blur: true
+    precision: auto
+
+  # The rows of Table 1.
+  rows: [{name: MSN}]         # each is pretrain with any keys overridden, such as model: base
+  supervised: [untrained, resnet50, vit-small]  # entries of encoders, trained end to end
+  frozen: [dino-small]                          # entries of encoders, probed as they are
+
+  # Each list is a grid. Every trial is kept, and the validation split chooses one.
+  linear: {c: [0.001, 0.01, 0.1, 1], balanced: false}
+  finetune: {epochs: 3, batch_size: 32, learning_rate: [1.0e-3, 3.0e-4], weight_decay: [1.0e-5]}
+  temporal:
+    epochs: 10
+    learning_rate: [3.0e-3, 5.0e-4]
+    weight_decay: [0]
+    stages: 2
+    layers: 9
+    channels: 64
+    causal: true              # false: it also sees the future
+    features: frozen          # of an MSN row: frozen or finetuned
+
+  low_shot:                   # the first of rows, against the first of supervised that can run
+    fractions: [0.125, 0.25, 0.5, 0.75, 1]  # of the training videos; [] leaves it out
+    draws: 3
+
+  ablations: [prototypes, random_masking, focal_views, augmentation, training_length, collapse, initial_weights]
+  panels:                     # a cell overrides keys of pretrain, or names a frozen encoder
+    prototypes:
+      - {name: 10, prototypes: 10}
+      - {name: 100, prototypes: 100}
+      - {name: 1000, prototypes: 1000}
+      - {name: 10000, prototypes: 10000}
+    random_masking:
+      - {name: 0%, mask_ratio: 0}
+      - {name: 50%, mask_ratio: 0.5}
+      - {name: 70%, mask_ratio: 0.7}
+      - {name: 90%, mask_ratio: 0.9}
+    focal_views:
+      - {name: 0, focal_views: 0}
+      - {name: 2, focal_views: 2}
+      - {name: 4, focal_views: 4}
+      - {name: 8, focal_views: 8}
+    augmentation:
+      - {name: "jitter, flip, blur", jitter: true, flip: true, blur: true}
+      - {name: "jitter, flip", jitter: true, flip: true, blur: false}
+      - {name: "jitter, blur", jitter: true, flip: false, blur: true}
+      - {name: "flip, blur", jitter: false, flip: true, blur: true}
+    training_length:
+      - {name: "scratch, 1 epoch", start: null, epochs: 1}
+      - {name: "scratch, 2 epochs", start: null, epochs: 2}
+      - {name: "scratch, 4 epochs", start: null, epochs: 4}
+      - {name: "scratch, 8 epochs", start: null, epochs: 8}
+      - {name: "DINO, 1 epoch", start: dino-small, epochs: 1}
+      - {name: "DINO, 2 epochs", start: dino-small, epochs: 2}
+      - {name: "DINO, 4 epochs", start: dino-small, epochs: 4}
+      - {name: "DINO, 8 epochs", start: dino-small, epochs: 8}
+    collapse:
+      - {name: "Sinkhorn, me-max", sinkhorn: true, me_max: 1}
+      - {name: Sinkhorn, sinkhorn: true, me_max: 0}
+      - {name: neither, sinkhorn: false, me_max: 0}
+    initial_weights:
+      - {name: MAE, frozen: mae-base}
+      - {name: supervised, frozen: deit3-base}
+      - {name: MoCo v3, frozen: mocov3-base}
+      - {name: iBOT, frozen: ibot-base}
+      - {name: DINO, frozen: dino-base}
 
 device: auto                  # auto, cpu, cuda
 compute:                      # nothing here makes a finished job run again

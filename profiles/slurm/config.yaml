@@ -27,6 +27,15 @@ set-resources:
     # slurm_partition: my-gpus  # SITE
     gpu: 1
     nodes: 1
+  finetune:
+    # slurm_partition: my-gpus  # SITE
+    gpu: 1
+    nodes: 1
+    slurm_extra: "'--signal=TERM@120'"
+  train_temporal:
+    # slurm_partition: my-gpus  # SITE
+    gpu: 1
+    nodes: 1
 
 # An evaluation takes a minute or so, so a few share each Slurm job.
 groups:
@@ -34,5 +43,6 @@ groups:
   evaluate_anomaly: evaluate
   evaluate_matrix: evaluate
   evaluate_controls: evaluate
+  probe_classes: evaluate
 group-components:
   evaluate: 4

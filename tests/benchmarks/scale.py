@@ -16,15 +16,14 @@ import numpy as np
 import simplejpeg
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from support.studies import ROOT, planned, snakemake_command
-from support.videos import footage, write_video
-
 from endostride.config.load import merged, read_yaml
 from endostride.data.clips import ClipGrid
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.embeddings import embedding_file, write_embeddings
 from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
 from endostride.formats.labels import FrameLabels
+from support.studies import ROOT, planned, snakemake_command
+from support.videos import footage, write_video
 
 NAMES = [f"{site:03d}-{video:03d}" for site in range(1, 5) for video in range(1, 16)]
 
@@ -59,13 +58,18 @@ def real_colon(root, names, frames):
 
 def plan():
     study = real_colon(Path("plan"), NAMES, 46_000)
-    measure("dry run, 60 videos x 5 strides x 3 seeds", snakemake_command(Path.cwd(), study, "--dry-run"))
+    measure(
+        "dry run, 60 videos x 5 strides x 3 seeds",
+        snakemake_command(Path.cwd(), study, "--dry-run"),
+    )
 
 
 def extraction():
     rng = np.random.default_rng(0)
     grain = rng.integers(0, 22, (64, 256, 320, 1), np.uint8)  # So that a stored frame has 10 kB.
-    images = [cv2.resize(image, (320, 256)) + g for image, g in zip(footage(0, 64), grain, strict=True)]
+    images = [
+        cv2.resize(image, (320, 256)) + g for image, g in zip(footage(0, 64), grain, strict=True)
+    ]
     jpegs = [simplejpeg.encode_jpeg(image, 80, colorsubsampling="420") for image in images]
     for count in (12_000, 120_000):
         root = Path(f"colon{count}")
@@ -75,9 +79,14 @@ def extraction():
                 member = tarfile.TarInfo(f"001-001_frames/001-001_{number}.jpg")
                 member.size = len(jpegs[number % 64])
                 archive.addfile(member, io.BytesIO(jpegs[number % 64]))
-        write_video(root / "v.mp4", [images[n % 64] for n in range(count)], options={"preset": "ultrafast"})
+        write_video(
+            root / "v.mp4", [images[n % 64] for n in range(count)], options={"preset": "ultrafast"}
+        )
         (root / "videos.csv").write_text("video,path,split\nv,v.mp4,train\n")
-        sheet = {"dataset": "v", "datasets": {"v": {"kind": "sheet", "videos": str(root / "videos.csv")}}}
+        sheet = {
+            "dataset": "v",
+            "datasets": {"v": {"kind": "sheet", "videos": str(root / "videos.csv")}},
+        }
         for form, config in (("an archive", study), ("an MP4", merged(study, sheet))):
             (job,) = planned(config).of("extract_frames")
             measure_job(f"{count:,} frames from {form}", "extract_frames", job)
@@ -97,17 +106,25 @@ def evaluation():
             write_frames(each.store, StoreInfo(224, 29.97), rows)
             polyp = np.repeat(rng.random(frames // 500) < 0.13, 500).astype(float)
             FrameLabels(polyp, [()] * frames).write(each.labels)
-            known = each.video.model_dump(include={"name", "patient", "site", "split", "fingerprint", "fps"})
+            known = each.video.model_dump(
+                include={"name", "patient", "site", "split", "fingerprint", "fps"}
+            )
             counts = {"frames": frames, "labelled_frames": frames, "polyp_frames": polyp.sum()}
-            videos.append(IndexedVideo(**known, **counts, store=each.store, labels=each.labels, lesions={}))
+            videos.append(
+                IndexedVideo(**known, **counts, store=each.store, labels=each.labels, lesions={})
+            )
             for one in embedding.sets:
                 grid = ClipGrid(frames, 16, one.stride, 30)
                 starts = grid.positions(grid.centres)[:, 0]
                 latent = rng.normal(size=(len(starts), 384)) + rng.normal(0, 0.3, 384)
                 vectors = (latent + 0.1 * polyp[grid.centres, None]) @ mixing
                 for folder in one.folders.values():
-                    write_embeddings(embedding_file(folder, each.store), "v", starts, starts / 30, vectors)
-        DatasetIndex(name="scale", kind="sheet", synthetic=True, credit="", videos=videos, warnings=()).write(made.study.index)
+                    write_embeddings(
+                        embedding_file(folder, each.store), "v", starts, starts / 30, vectors
+                    )
+        DatasetIndex(
+            name="scale", kind="sheet", synthetic=True, credit="", videos=videos, warnings=()
+        ).write(made.study.index)
         for rule in ("linear", "anomaly", "matrix", "controls"):
             measure_job(f"{rule}, {frames * 2:,} x 384", "evaluate", made.of(f"evaluate_{rule}")[0])
         job = made.of("project_umap")[0]

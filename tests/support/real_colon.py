@@ -109,7 +109,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(fault)
         start = 0 if fault == "no ranges" else start
         body = (server.folder / name).read_bytes()[start:]
-        sent = {"cut": body[: len(body) // 2], "nothing": b"", "garbled": body[::-1]}.get(fault, body)
+        sent = {"cut": body[: len(body) // 2], "nothing": b"", "garbled": body[::-1]}.get(
+            fault, body
+        )
         return self.reply(206 if start else 200, sent, len(body))
 
 

@@ -30,7 +30,10 @@ SMALL = {
     "baselines": [],
     "device": "cpu",
 }
-NO_EXTRAS = {"evaluate": {"matrix": False}, "controls": dict.fromkeys(ControlSettings.model_fields, False)}
+NO_EXTRAS = {
+    "evaluate": {"matrix": False},
+    "controls": dict.fromkeys(ControlSettings.model_fields, False),
+}
 
 
 def small(*changes, **more):

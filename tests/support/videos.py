@@ -29,11 +29,19 @@ def footage(seed, count=40, size=64):
     rng = np.random.default_rng(seed)
     coarse = rng.integers(40, 200, (8, 8 + count // 4, 3), np.uint8)
     texture = cv2.resize(coarse, (size + 2 * count, size), interpolation=cv2.INTER_CUBIC)
-    light = np.interp(np.arange(count), np.arange(0, count + 4, 4), rng.uniform(0.6, 1.1, (count + 7) // 4))
-    return np.stack([texture[:, 2 * t : 2 * t + size] * light[t] for t in range(count)]).clip(0, 255).astype(np.uint8)
+    light = np.interp(
+        np.arange(count), np.arange(0, count + 4, 4), rng.uniform(0.6, 1.1, (count + 7) // 4)
+    )
+    return (
+        np.stack([texture[:, 2 * t : 2 * t + size] * light[t] for t in range(count)])
+        .clip(0, 255)
+        .astype(np.uint8)
+    )
 
 
-def write_video(path, frames, codec="libx264", fps=25, milliseconds=None, pix_fmt="yuv420p", options=None):
+def write_video(
+    path, frames, codec="libx264", fps=25, milliseconds=None, pix_fmt="yuv420p", options=None
+):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, Fraction(fps), options or {})
         stream.height, stream.width = frames[0].shape[:2]

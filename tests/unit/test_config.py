@@ -2,10 +2,10 @@ import re
 
 import pytest
 import yaml
-from support.studies import ROOT
 
 from endostride.config.load import load_config, read_yaml
 from endostride.errors import StudyError
+from support.studies import ROOT
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,10 @@ def test_all_mistakes_come_at_once():
 
 def test_values_as_people_type_them_equal_the_clean_ones():
     typed = "pretrain: {learning_rate: 1e-4, model: Small, steps: '20'}\nstrides: ['3', 1.0, 2.0 S]\nclip:"
-    clean = {"pretrain": {"learning_rate": 0.0001, "model": "small", "steps": 20}, "strides": [1, 3, "2s"]}
+    clean = {
+        "pretrain": {"learning_rate": 0.0001, "model": "small", "steps": 20},
+        "strides": [1, 3, "2s"],
+    }
     assert load_config(yaml.safe_load(typed)) == load_config(clean)
 
 
@@ -52,8 +55,16 @@ def test_a_data_set_that_is_not_chosen_is_not_checked():
 
 
 def test_the_papers_studies_have_its_settings_and_share_their_encoders():
-    paper, sweep = (load_config(read_yaml(ROOT / f"workflow/studies/real-colon{s}.yaml")) for s in ("", "-sweep"))
+    paper, sweep = (
+        load_config(read_yaml(ROOT / f"workflow/studies/real-colon{s}.yaml"))
+        for s in ("", "-sweep")
+    )
     train = paper.pretrain
-    assert (train.model, train.steps, train.batch_size, train.learning_rate) == ("small", 31250, 16, 1.5e-4)
+    assert (train.model, train.steps, train.batch_size, train.learning_rate) == (
+        "small",
+        31250,
+        16,
+        1.5e-4,
+    )
     assert (paper.strides, sweep.strides) == ((1, 30), (1, 4, 8, 15, 30))
     assert sweep.model_copy(update={"strides": paper.strides}) == paper

@@ -1,7 +1,6 @@
 import cv2
 import numpy as np
 import pytest
-from support.videos import footage, numbered, numbers_in, store_of, write_video
 
 from endostride.data.decoding import decode_source
 from endostride.data.images import Packer
@@ -9,6 +8,7 @@ from endostride.data.sequence import StoredFrames
 from endostride.errors import StudyError
 from endostride.formats import versions
 from endostride.formats.frames import FrameStore, write_frames
+from support.videos import footage, numbered, numbers_in, store_of, write_video
 
 NUMBERED = [numbered(number) for number in range(120)]
 

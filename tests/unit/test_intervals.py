@@ -33,7 +33,10 @@ def measure(metric, target, score):
 def sample(metric, target, scores):
     names = list(range(len(target) // CLIPS))
     patient_of = np.repeat(names, CLIPS)
-    replicates = [jackknife(lambda kept, s=s: measure(metric, target[kept], s[kept]), patient_of, names) for s in scores]
+    replicates = [
+        jackknife(lambda kept, s=s: measure(metric, target[kept], s[kept]), patient_of, names)
+        for s in scores
+    ]
     values = np.array([measure(metric, target, score) for score in scores])
     return Sample(values, np.array(replicates), len(names), len(set(patient_of[target == 1])))
 
@@ -48,19 +51,28 @@ def rates(metric, seeds, seed_sd, effect=0.0, runs=1000):
     for _ in range(runs):
         target, scorer = patients(rng, 12)
         first, second = (
-            sample(metric, target, [scorer(q) for q in rng.normal(SEPARATION + gain, seed_sd, seeds)])
+            sample(
+                metric, target, [scorer(q) for q in rng.normal(SEPARATION + gain, seed_sd, seeds)]
+            )
             for gain in (0, effect)
         )
         own, difference = score_interval(first, 5), difference_interval(second, first, 5)
         covered += own.low <= truth <= own.high
         claimed += difference.low > 0 or difference.high < 0
-    print(f"{metric}, {seeds} seeds, SD {seed_sd}: covered {covered / runs}, claimed {claimed / runs}")
+    print(
+        f"{metric}, {seeds} seeds, SD {seed_sd}: covered {covered / runs}, claimed {claimed / runs}"
+    )
     return covered / runs, claimed / runs
 
 
 @pytest.mark.parametrize(
     ("metric", "seeds", "seed_sd"),
-    [("f1", 3, SEED_SD), ("f1", 2, SEED_SD), ("f1", 3, 0), pytest.param("auroc", 3, SEED_SD, marks=pytest.mark.slow)],
+    [
+        ("f1", 3, SEED_SD),
+        ("f1", 2, SEED_SD),
+        ("f1", 3, 0),
+        pytest.param("auroc", 3, SEED_SD, marks=pytest.mark.slow),
+    ],
 )
 def test_intervals_cover_and_no_effect_is_rarely_claimed(metric, seeds, seed_sd):
     covered, claimed = rates(metric, seeds, seed_sd)
@@ -76,8 +88,12 @@ def test_the_jackknife_of_a_mean_gives_the_paired_t_interval():
     gains = np.random.default_rng(0).normal(0.1, 0.05, 9)
     replicates = jackknife(lambda kept: gains[kept].mean(), np.arange(9), list(range(9)))
     ours = Sample(np.full(2, gains.mean()), np.array([replicates] * 2), 9, 9)
-    interval = difference_interval(ours, Sample(np.zeros(1), np.zeros((1, 9)), 9, 9, seeded=False), 5)
-    assert (interval.low, interval.high) == pytest.approx(stats.ttest_1samp(gains, 0).confidence_interval())
+    interval = difference_interval(
+        ours, Sample(np.zeros(1), np.zeros((1, 9)), 9, 9, seeded=False), 5
+    )
+    assert (interval.low, interval.high) == pytest.approx(
+        stats.ttest_1samp(gains, 0).confidence_interval()
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,6 @@ import cv2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.studies import DATA_RULES, planned, run_jobs, small, write_sheet_study
-from support.videos import footage, write_video
 
 from endostride.config.load import load_config
 from endostride.data.decoding import decode_source
@@ -19,16 +17,27 @@ from endostride.datasets.splits import assign_splits
 from endostride.errors import StudyError
 from endostride.formats.dataset import Video
 from endostride.formats.frames import FrameStore, write_frames
+from support.studies import DATA_RULES, planned, run_jobs, small, write_sheet_study
+from support.videos import footage, write_video
 
 SETTINGS = load_config({}).split
 
 
 def videos_of(patients):
-    return [Video(name=f"v{n}", patient=f"p{p}", source=Path(), fingerprint=str(n)) for n, p in enumerate(patients)]
+    return [
+        Video(name=f"v{n}", patient=f"p{p}", source=Path(), fingerprint=str(n))
+        for n, p in enumerate(patients)
+    ]
 
 
-@given(st.lists(st.integers(0, 30), max_size=30), st.lists(st.integers(0, 40), max_size=9), st.sets(st.integers(0, 40)))
-def test_a_split_is_by_patient_stratified_and_only_grows(tmp_path_factory, first, later, with_polyp):
+@given(
+    st.lists(st.integers(0, 30), max_size=30),
+    st.lists(st.integers(0, 40), max_size=9),
+    st.sets(st.integers(0, 40)),
+)
+def test_a_split_is_by_patient_stratified_and_only_grows(
+    tmp_path_factory, first, later, with_polyp
+):
     path, first = tmp_path_factory.mktemp("split") / "split.json", [0, 1, 2, *first]
 
     def has_polyp(video):
@@ -41,7 +50,9 @@ def test_a_split_is_by_patient_stratified_and_only_grows(tmp_path_factory, first
     before.write(path)
     after = assign_splits(videos_of(first + later), has_polyp, SETTINGS, path).videos
     assert before.videos.items() <= after.items()
-    assert len({(placed.patient, placed.split) for placed in after.values()}) == len(set(first + later))
+    assert len({(placed.patient, placed.split) for placed in after.values()}) == len(
+        set(first + later)
+    )
 
 
 def test_two_patients_cannot_be_split(tmp_path):
@@ -70,7 +81,9 @@ def test_a_copied_file_is_refused(study):
 
 def test_a_trimmed_resized_and_reencoded_copy_is_refused_before_training(study):
     write_video(study / "0.mp4", footage(50, 120))
-    write_video(study / "4.mp4", [cv2.resize(f, (96, 80)) for f in footage(50, 120)[33:90]], "mpeg4")
+    write_video(
+        study / "4.mp4", [cv2.resize(f, (96, 80)) for f in footage(50, 120)[33:90]], "mpeg4"
+    )
     plan = planned(small())
     with pytest.raises(StudyError, match=r"v0 \(train\) and v4 \(test\) show the same footage"):
         run_jobs(plan, *DATA_RULES)
@@ -81,7 +94,9 @@ def test_real_videos_match_their_own_copies_and_no_other(reference, tmp_path):
     sources = sorted((reference / "data/polypgen/videos").glob("*.mp4"))
 
     def stored(source):
-        write_frames(tmp_path / f"{source.stem}.arrow", *decode_source(source, None, Packer(64, 90)))
+        write_frames(
+            tmp_path / f"{source.stem}.arrow", *decode_source(source, None, Packer(64, 90))
+        )
         return FrameStore(tmp_path / f"{source.stem}.arrow")
 
     stores = list(map(stored, sources))
@@ -98,5 +113,7 @@ def test_an_encoder_that_saw_a_test_patient_is_refused(study):
     # Renamed as well, so that only its content can give the video away.
     sheet = study / "videos.csv"
     sheet.write_text(sheet.read_text().replace("p1,train", "someone,test"))
-    with pytest.raises(StudyError, match="pre-trained on patient someone, who is in the test split"):
+    with pytest.raises(
+        StudyError, match="pre-trained on patient someone, who is in the test split"
+    ):
         planned(reusing)

@@ -23,12 +23,18 @@ ORACLES = {
 def test_counts_agree_with_scikit_learn(pairs):
     target, predicted = np.array([(0, 1), (1, 0), *pairs]).T
     for name, oracle in ORACLES.items():
-        assert binary_metric(name, target, predicted, predicted).value == pytest.approx(oracle(target, predicted))
+        assert binary_metric(name, target, predicted, predicted).value == pytest.approx(
+            oracle(target, predicted)
+        )
 
 
 @pytest.mark.parametrize(
     ("name", "target", "reason"),
-    [("f1", [0, 0], "no clip is positive"), ("auroc", [1, 1], "no clip is negative"), ("accuracy", [], "there are no labelled clips")],
+    [
+        ("f1", [0, 0], "no clip is positive"),
+        ("auroc", [1, 1], "no clip is negative"),
+        ("accuracy", [], "there are no labelled clips"),
+    ],
 )
 def test_an_undefined_metric_is_not_zero(name, target, reason):
     value = binary_metric(name, *[np.array(target)] * 3)
@@ -44,14 +50,19 @@ def test_no_threshold_has_a_better_f1(seed):
 
 
 def test_a_polyp_is_an_id_where_given_and_else_a_run():
-    labels = FrameLabels(np.array([1, 0, 1, 1, 0, 1, 1, np.nan, 1]), [("a",), (), ("a", "b"), ("b",), *[()] * 5])
+    labels = FrameLabels(
+        np.array([1, 0, 1, 1, 0, 1, 1, np.nan, 1]), [("a",), (), ("a", "b"), ("b",), *[()] * 5]
+    )
     found = {name: frames.tolist() for name, frames in polyps_in(labels).items()}
     assert found == {"a": [0, 2], "b": [2, 3], "from frame 5": [5, 6], "from frame 8": [8]}
 
 
 def test_alarms_in_a_worked_example():
     # One answer a second for a minute at 10 fps. Polyps: 20.0-24.9 s, and 40.0-41.9 s.
-    ends, polyps = np.arange(9, 600, 10), {"seen": np.arange(200, 250), "missed": np.arange(400, 420)}
+    ends, polyps = (
+        np.arange(9, 600, 10),
+        {"seen": np.arange(200, 250), "missed": np.arange(400, 420)},
+    )
     alarming = np.isin(np.arange(60), [3, 4, 5, 9, 22, 23, 24, 25, 26, 43])
     summary = score_alarms(ends, alarming, 10, polyps, np.arange(600) / 10)
     assert summary.delays["seen"] == pytest.approx(2.9)

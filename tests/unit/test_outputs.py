@@ -9,14 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
-from support.studies import ALL_RULES, NO_EXTRAS, compile_latex, planned, run_jobs, small, write_sheet_study
-from support.videos import footage, write_video
 
 from endostride.cli import main
 from endostride.errors import StudyError
 from endostride.formats.results import read_results, write_results
 from endostride.plan import paths
 from endostride.report.table import Table, mean_and_sd, to_latex
+from support.studies import (
+    ALL_RULES,
+    NO_EXTRAS,
+    compile_latex,
+    planned,
+    run_jobs,
+    small,
+    write_sheet_study,
+)
+from support.videos import footage, write_video
 
 AWKWARD = r"a_b & 5% #1 $x^2$ {\bad} ~<script>é"
 
@@ -50,10 +58,18 @@ def test_every_metric_follows_from_its_stored_predictions(awkward):
 
 
 def test_table_1_holds_the_means_of_metrics_csv(awkward):
-    rows = pd.read_csv(awkward / paths.METRICS).query("encoder == 'videomae' and protocol == 'linear'")
-    f1 = rows.query("task == 'polyp' and metric == 'f1'").pivot(index="seed", columns="stride", values="value")
+    rows = pd.read_csv(awkward / paths.METRICS).query(
+        "encoder == 'videomae' and protocol == 'linear'"
+    )
+    f1 = rows.query("task == 'polyp' and metric == 'f1'").pivot(
+        index="seed", columns="stride", values="value"
+    )
     lines = (awkward / "results/table1.md").read_text().replace("−", "-")
-    for label, values, sign in (("Dense", f1[1], ""), ("Sparse", f1[3], ""), ("Δ", f1[3] - f1[1], "+")):
+    for label, values, sign in (
+        ("Dense", f1[1], ""),
+        ("Sparse", f1[3], ""),
+        ("Δ", f1[3] - f1[1], "+"),
+    ):
         expected = re.escape(f"{values.mean():{sign}.3f} ± {values.std():.3f}")
         assert re.search(rf"\| {label} [^|]*\| {expected}", lines)
     assert "No interval, and so no claim: 2 test patient(s) are too few" in lines
@@ -70,7 +86,10 @@ def test_tables_and_macros_compile(awkward, need):
 
 def test_any_text_compiles(tmp_path, need):
     need("pdflatex")
-    texts = [chr(code) + "x" for code in (*range(33, 127), *range(161, 384), 0x394, 0x416, 0x4E2D, 0x1F600)]
+    texts = [
+        chr(code) + "x"
+        for code in (*range(33, 127), *range(161, 384), 0x394, 0x416, 0x4E2D, 0x1F600)
+    ]
     table = Table("t", "".join(texts), ["a", "b"], [[[text, text] for text in texts]], texts)
     (tmp_path / "t.tex").write_text(to_latex(table))
     assert "Output written" in compile_latex(tmp_path, [tmp_path / "t.tex"])
@@ -80,7 +99,9 @@ def test_the_report_stands_alone_and_keeps_text_as_text(awkward):
     page = (awkward / paths.REPORT).read_text()
     assert "<script" not in page
     assert AWKWARD in html.unescape(page)
-    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page)
+    )
     assert page.count("data:image/png") == len(paths.FIGURES)
     assert "No claim is made" in page
 
@@ -94,7 +115,10 @@ def test_figures_embed_truetype_fonts(awkward):
 
 def test_the_planted_polyps_are_detected_and_listed_apart_from_metrics_csv(awkward):
     polyps = read_results(awkward / paths.POLYPS).query("encoder == '[c_%]' and eval_stride == '1'")
-    assert polyps[["first_seen_seconds", "frames", "detected"]].to_numpy().tolist() == [[0.6, 10, 1]] * 2
+    assert (
+        polyps[["first_seen_seconds", "frames", "detected"]].to_numpy().tolist()
+        == [[0.6, 10, 1]] * 2
+    )
     assert "'=1+1" in (awkward / paths.BREAKDOWN).read_text()
     assert "=1+1" not in (awkward / paths.METRICS).read_text()
 
@@ -130,7 +154,9 @@ def test_one_stride_with_no_val_or_test_split_and_no_extras_still_reports(here):
 
 def test_a_stride_that_no_video_fits_is_an_error(here):
     write_sheet_study(here)
-    with pytest.raises(StudyError, match="No training video is long enough for 4 frames at stride 30"):
+    with pytest.raises(
+        StudyError, match="No training video is long enough for 4 frames at stride 30"
+    ):
         run_jobs(planned(small(strides=[30])), *ALL_RULES)
 
 
@@ -144,9 +170,17 @@ def test_check_lists_every_problem_at_once(here, capsys):
     (here / "0.mp4").unlink()
     (here / "3.mp4").write_text("not a video")
     write_video(here / "4.mp4", footage(4, 6))
-    (here / "labels.csv").write_text(re.sub(r"(v2,\d+),1", r"\1,0", (here / "labels.csv").read_text()))
+    (here / "labels.csv").write_text(
+        re.sub(r"(v2,\d+),1", r"\1,0", (here / "labels.csv").read_text())
+    )
     assert main(["check"]) == 1
     said = capsys.readouterr().out
-    for problem in ("0.mp4 does not exist", "3.mp4 cannot be opened", "val split has one class", "stride 3: v4", "resnet50.a1_in1k are not cached"):
+    for problem in (
+        "0.mp4 does not exist",
+        "3.mp4 cannot be opened",
+        "val split has one class",
+        "stride 3: v4",
+        "resnet50.a1_in1k are not cached",
+    ):
         assert problem in said
     assert not (here / "results").exists()

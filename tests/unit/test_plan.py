@@ -6,10 +6,10 @@ import subprocess
 import sys
 
 import pytest
-from support.studies import DATA_RULES, planned, run_jobs, small, write_sheet_study
-from support.videos import footage, write_video
 
 from endostride.errors import StudyError
+from support.studies import DATA_RULES, planned, run_jobs, small, write_sheet_study
+from support.videos import footage, write_video
 
 EVALUATIONS = {"evaluate_linear", "evaluate_anomaly", "evaluate_matrix", "evaluate_controls"}
 
@@ -31,7 +31,9 @@ def edit(path, old, new):
 
 
 def test_a_new_stride_or_seed_trains_only_its_cells(new_jobs):
-    cells = [job.card for job in new_jobs(strides=[1, 2, 3], seeds=[0, 5]) if job.rule == "pretrain"]
+    cells = [
+        job.card for job in new_jobs(strides=[1, 2, 3], seeds=[0, 5]) if job.rule == "pretrain"
+    ]
     assert {(card.stride, card.seed) for card in cells} == {(2, 0), (1, 5), (2, 5), (3, 5)}
 
 
@@ -40,7 +42,11 @@ def test_a_probe_setting_redoes_only_probes(new_jobs):
 
 
 def test_a_training_setting_retrains_but_does_not_extract(new_jobs):
-    assert rules(new_jobs(pretrain={"steps": 5})) == EVALUATIONS | {"pretrain", "embed", "project_umap"}
+    assert rules(new_jobs(pretrain={"steps": 5})) == EVALUATIONS | {
+        "pretrain",
+        "embed",
+        "project_umap",
+    }
 
 
 def test_resources_order_dates_and_places_redo_nothing(new_jobs, here):
@@ -91,7 +97,11 @@ def test_names_are_pinned(here):
     """If this fails, users' finished runs are about to be orphaned."""
     plan = planned({})
     names = [plan.of(rule)[0].name for rule in ("extract_frames", "pretrain", "embed")]
-    assert names == ['phantom00-c8ef5bff88', 'videomae-stride1-8281ac3e27/seed0', 'videomae-stride1-8281ac3e27/seed0/8fc657c96b']
+    assert names == [
+        "phantom00-c8ef5bff88",
+        "videomae-stride1-8281ac3e27/seed0",
+        "videomae-stride1-8281ac3e27/seed0/8fc657c96b",
+    ]
 
 
 @pytest.mark.parametrize(

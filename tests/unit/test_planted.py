@@ -8,7 +8,6 @@ from sklearn.covariance import LedoitWolf
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support.studies import EVALUATION_RULES, NO_EXTRAS, planned, run_jobs, small
 
 from endostride.config.load import load_config
 from endostride.data.clips import ClipGrid
@@ -23,6 +22,7 @@ from endostride.protocols.linear import brightness_regression, polyp_probe
 from endostride.report.findings import findings
 from endostride.report.results import Results, own
 from endostride.report.summary import primary_comparison, stride_comparison
+from support.studies import EVALUATION_RULES, NO_EXTRAS, planned, run_jobs, small
 
 PROBE = load_config({}).evaluate.probe
 LENGTH = 1500
@@ -31,8 +31,15 @@ LENGTH = 1500
 def planted_study(embed, *changes):
     """30 patients. `embed(rng, pre-training stride, centre labels)` stands in for the encoders."""
     phantom = {"kind": "phantom", "patients": 30, "seconds": LENGTH / 30}
-    study = {"datasets": {"mine": phantom}, "strides": [1, 30], "seeds": [0, 1, 2], "clip": {"frames": 16}}
-    plan = planned(small(study, {"evaluate": {"hop": 15}, "controls": NO_EXTRAS["controls"]}, *changes))
+    study = {
+        "datasets": {"mine": phantom},
+        "strides": [1, 30],
+        "seeds": [0, 1, 2],
+        "clip": {"frames": 16},
+    }
+    plan = planned(
+        small(study, {"evaluate": {"hop": 15}, "controls": NO_EXTRAS["controls"]}, *changes)
+    )
     rng, videos, polyps = np.random.default_rng(0), [], {}
     for each in plan.data.videos:
         frames = (StoredFrame(n, n / 30, rng.random(), b"") for n in range(LENGTH))
@@ -42,8 +49,14 @@ def planted_study(embed, *changes):
         polyps[each.store] = labels.polyp
         known = each.video.model_dump(include={"name", "patient", "site", "split", "fingerprint"})
         counts = {"frames": LENGTH, "labelled_frames": LENGTH, "polyp_frames": labels.polyp.sum()}
-        videos.append(IndexedVideo(**known, **counts, store=each.store, labels=each.labels, fps=30, lesions={}))
-    DatasetIndex(name="planted", kind="phantom", synthetic=True, credit="", videos=videos, warnings=()).write(plan.study.index)
+        videos.append(
+            IndexedVideo(
+                **known, **counts, store=each.store, labels=each.labels, fps=30, lesions={}
+            )
+        )
+    DatasetIndex(
+        name="planted", kind="phantom", synthetic=True, credit="", videos=videos, warnings=()
+    ).write(plan.study.index)
     for training, job in zip(plan.of("pretrain"), plan.of("embed"), strict=True):
         training.card.write(training.output)
         for each in job.sets:
@@ -51,7 +64,13 @@ def planted_study(embed, *changes):
             starts = grid.positions(grid.centres)[:, 0]
             for store, polyp in polyps.items():
                 vectors = embed(rng, training.card.stride, polyp[grid.centres])
-                write_embeddings(embedding_file(each.folders["natural"], store), "v", starts, starts / 30, vectors)
+                write_embeddings(
+                    embedding_file(each.folders["natural"], store),
+                    "v",
+                    starts,
+                    starts / 30,
+                    vectors,
+                )
     run_jobs(plan, *EVALUATION_RULES, "aggregate", "write_tables")
     return Results(plan.study)
 
@@ -64,7 +83,9 @@ def test_on_noise_only_the_in_sample_gaussian_scores_and_it_is_flagged(here):
     change = {"seeds": [0], "controls": {"in_sample": True}, "evaluate": {"matrix": False}}
     results = planted_study(noise(200), change)
     for stride in results.strides:
-        assert results.mean(own(stride, "polyp", "mahalanobis", "auroc")) == pytest.approx(0.5, abs=0.07)
+        assert results.mean(own(stride, "polyp", "mahalanobis", "auroc")) == pytest.approx(
+            0.5, abs=0.07
+        )
         in_sample = results.rows(own(stride, "polyp", "mahalanobis_in_sample", "auroc")).iloc[0]
         assert in_sample["value"] > 0.9
         assert in_sample["diagnostic"]
@@ -107,10 +128,16 @@ def clips():
     polyp, vectors = (start % 4 == 0).astype(float), rng.normal(size=(600, 6))
     vectors[:, 0] += 2 * polyp
     vectors[:, 1] += 8 * (video % 2)
-    names = {"video": video.astype(str), "patient": video.astype(str), "site": (video % 2).astype(str)}
+    names = {
+        "video": video.astype(str),
+        "patient": video.astype(str),
+        "site": (video % 2).astype(str),
+    }
     frames = {"start": start, "centre": start + 2, "end": start + 3, "time": start / 25}
     split = np.array(["train", "train", "val", "val", "test", "test"])[video]
-    table = pd.DataFrame(names | frames | {"split": split, "polyp": polyp, "brightness": vectors[:, 2]})
+    table = pd.DataFrame(
+        names | frames | {"split": split, "polyp": polyp, "brightness": vectors[:, 2]}
+    )
     return Clips(table, vectors.astype(np.float32), ("4", "5"))
 
 
@@ -121,22 +148,36 @@ def value(evaluation, metric):
 def test_the_probe_is_scikit_learns_on_train_alone(clips):
     evaluation, train = polyp_probe(clips, PROBE), clips.in_split("train")
     model = LogisticRegression(C=value(evaluation, "c"), class_weight="balanced", tol=1e-8)
-    oracle = make_pipeline(StandardScaler(), model).fit(clips.vectors[train], clips.table["polyp"][train])
-    np.testing.assert_allclose(evaluation.predictions["score"], oracle.decision_function(clips.vectors[~train]), atol=0.02)
+    oracle = make_pipeline(StandardScaler(), model).fit(
+        clips.vectors[train], clips.table["polyp"][train]
+    )
+    np.testing.assert_allclose(
+        evaluation.predictions["score"], oracle.decision_function(clips.vectors[~train]), atol=0.02
+    )
 
 
 def test_test_labels_cannot_change_a_score(clips):
-    flipped = clips.with_polyp(np.where(clips.in_split("test"), 1 - clips.table["polyp"], clips.table["polyp"]))
+    flipped = clips.with_polyp(
+        np.where(clips.in_split("test"), 1 - clips.table["polyp"], clips.table["polyp"])
+    )
     for protocol in (lambda c: polyp_probe(c, PROBE), lambda c: anomaly_scores(c, "mahalanobis")):
         assert protocol(clips).predictions["score"].equals(protocol(flipped).predictions["score"])
 
 
 def test_distances_are_scikit_learns_and_scipys(clips):
     train = clips.in_split("train")
-    fitted, scored = LedoitWolf().fit(clips.vectors[train & (clips.table["polyp"] == 0)]), clips.vectors[~train]
-    expected = {"mahalanobis": fitted.mahalanobis(scored) ** 0.5, "euclidean": cdist(scored, [fitted.location_])[:, 0]}
+    fitted, scored = (
+        LedoitWolf().fit(clips.vectors[train & (clips.table["polyp"] == 0)]),
+        clips.vectors[~train],
+    )
+    expected = {
+        "mahalanobis": fitted.mahalanobis(scored) ** 0.5,
+        "euclidean": cdist(scored, [fitted.location_])[:, 0],
+    }
     for distance, scores in expected.items():
-        np.testing.assert_allclose(anomaly_scores(clips, distance).predictions["score"], scores, rtol=1e-4)
+        np.testing.assert_allclose(
+            anomaly_scores(clips, distance).predictions["score"], scores, rtol=1e-4
+        )
 
 
 def test_controls_find_what_was_planted(clips):
@@ -152,7 +193,9 @@ def test_controls_find_what_was_planted(clips):
 
 
 def test_a_guard_band_leaves_out_healthy_clips_near_a_polyp(here):
-    results = planted_study(noise(2), {"seeds": [0], "strides": [1], "evaluate": {"guard_seconds": 2}})
+    results = planted_study(
+        noise(2), {"seeds": [0], "strides": [1], "evaluate": {"guard_seconds": 2}}
+    )
     (scored,) = results.test_predictions(own("1", "polyp", "linear", "f1"))
     assert results.mean(own("1", "polyp", "linear", "unlabelled_clips")) > 0
     for video in results.index.videos:

@@ -3,8 +3,6 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support.real_colon import FRAMES, VIDEOS, serving, write_archives, write_folders
-from support.studies import DATA_RULES, planned, run_jobs, small
 
 from endostride.datasets import figshare
 from endostride.datasets.real_colon import official_split
@@ -12,6 +10,8 @@ from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import FrameLabels
+from support.real_colon import FRAMES, VIDEOS, serving, write_archives, write_folders
+from support.studies import DATA_RULES, planned, run_jobs, small
 
 
 @pytest.fixture
@@ -42,7 +42,10 @@ def indexed(root, **options):
 
 
 def contents(index):
-    return [(v.name, v.split, v.lesions, v.store.read_bytes(), v.labels.read_bytes()) for v in index.videos]
+    return [
+        (v.name, v.split, v.lesions, v.store.read_bytes(), v.labels.read_bytes())
+        for v in index.videos
+    ]
 
 
 def test_frames_and_labels_are_those_on_disk(folders):
@@ -55,14 +58,20 @@ def test_frames_and_labels_are_those_on_disk(folders):
         assert video.fps == pytest.approx(fps)
         assert labels.polyp.tolist() == [number in boxed for number in range(FRAMES)]
         assert [n for n, ids in enumerate(labels.polyp_ids) if ids == (f"{video.name}_1",)] == boxed
-        files = sorted(folders.glob(f"{video.name}_frames/*"), key=lambda path: float(path.stem[8:]))
-        truth = np.stack([Image.open(file).resize((32, 32), Image.BOX) for file in files]).astype(int)
+        files = sorted(
+            folders.glob(f"{video.name}_frames/*"), key=lambda path: float(path.stem[8:])
+        )
+        truth = np.stack([Image.open(file).resize((32, 32), Image.BOX) for file in files]).astype(
+            int
+        )
         errors = np.abs(store.decode(range(FRAMES))[:, None] - truth).mean(axis=(2, 3, 4))
         assert errors.argmin(axis=1).tolist() == list(range(FRAMES))
 
 
 def test_folders_archives_and_downloads_give_identical_files(folders, archives, server, here):
-    downloaded = indexed(here / "new", download=True, delete_archives=True, url=f"{server.url}/articles/1")
+    downloaded = indexed(
+        here / "new", download=True, delete_archives=True, url=f"{server.url}/articles/1"
+    )
     assert contents(indexed(folders)) == contents(indexed(archives)) == contents(downloaded)
     assert not list(here.glob("new/*_frames*"))
 
@@ -73,7 +82,9 @@ def test_unpacking_or_deleting_an_archive_reruns_nothing(folders, archives):
     shutil.copytree(folders / "001-001_frames", archives / "001-001_frames")
     for archive in archives.glob("*.tar.gz"):
         archive.unlink()
-    assert [job.output for job in planned(config(archives)).jobs] == [job.output for job in before.jobs]
+    assert [job.output for job in planned(config(archives)).jobs] == [
+        job.output for job in before.jobs
+    ]
 
 
 def test_a_subset_without_lesion_info_works_and_says_so(folders):
@@ -146,7 +157,12 @@ def test_a_server_without_ranges_and_a_garbled_copy_are_survived(fetch):
 
 @pytest.mark.parametrize(
     ("fault", "requests", "message"),
-    [(202, 5, "empty HTTP 202"), (403, 1, "HTTP 403"), ("nothing", 5, "truncated at 0"), ("garbled", 5, "has MD5")],
+    [
+        (202, 5, "empty HTTP 202"),
+        (403, 1, "HTTP 403"),
+        ("nothing", 5, "truncated at 0"),
+        ("garbled", 5, "has MD5"),
+    ],
 )
 def test_a_failing_download_is_a_named_error(fetch, server, here, fault, requests, message):
     with pytest.raises(StudyError, match=f"^big could not be downloaded.*{message}.*by hand"):

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.videos import footage, numbered, numbers_in, store_of
 
 from endostride.config.architectures import video_architecture
 from endostride.config.base import in_frames
@@ -12,6 +11,7 @@ from endostride.data.crop import multi_scale_box
 from endostride.data.embedding import embed_clips
 from endostride.data.sampling import ClipSampler, budget_windows
 from endostride.methods.videomae_recipe import VideoMAERecipe
+from support.videos import footage, numbered, numbers_in, store_of
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,9 @@ def sampler(stores, **options):
 
 def test_every_clip_that_fits_is_drawn_and_no_other(stores):
     drawn = {sampler(stores).locate(step, position) for step in range(150) for position in range(4)}
-    fitting = {(v, range(s, s + 10, 3)) for v, store in enumerate(stores) for s in range(len(store) - 9)}
+    fitting = {
+        (v, range(s, s + 10, 3)) for v, store in enumerate(stores) for s in range(len(store) - 9)
+    }
     assert drawn == fitting
     assert sampler(stores).clip_counts == [0, 3, 31]
 
@@ -40,7 +42,10 @@ def test_a_clip_depends_on_its_position_and_not_on_who_loads_it(stores, repeats)
 
 
 def test_strides_share_their_initial_weights_and_masks(stores):
-    settings, shape = load_config({"pretrain": {"mask_ratio": 0.5}}).pretrain, video_architecture("tiny", 4, 32)
+    settings, shape = (
+        load_config({"pretrain": {"mask_ratio": 0.5}}).pretrain,
+        video_architecture("tiny", 4, 32),
+    )
     dense, sparse = (VideoMAERecipe(shape, settings, sampler(stores, stride=s)) for s in (1, 3))
     for a, b in zip(dense.model.parameters(), sparse.model.parameters(), strict=True):
         assert (a == b).all()
@@ -80,7 +85,11 @@ def test_seconds_become_each_videos_own_frames():
 
 @pytest.mark.parametrize(
     ("rule", "expected"),
-    [("any", [0, 1, 1, np.nan, 1]), ("centre", [0, 0, 1, 0, np.nan]), ("fraction", [0, 0, 1, 0, np.nan])],
+    [
+        ("any", [0, 1, 1, np.nan, 1]),
+        ("centre", [0, 0, 1, 0, np.nan]),
+        ("fraction", [0, 0, 1, 0, np.nan]),
+    ],
 )
 def test_unknown_frames_leave_a_clip_open_only_if_they_could_decide_it(rule, expected):
     frames = [[0, 0, 0, 0], [1, 0, 0, 0], [0, 0, 1, 1], [np.nan, 0, 0, 0], [1, 0, np.nan, 0]]

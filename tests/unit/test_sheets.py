@@ -7,13 +7,13 @@ from datetime import time
 import numpy as np
 import openpyxl
 import pytest
-from support.videos import footage, store_of
 
 from endostride.config.sources import SheetOptions
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.sheet import SheetDataset
 from endostride.datasets.sheet_labels import LabelSheet
 from endostride.errors import StudyError, raise_all
+from support.videos import footage, store_of
 
 VIDEOS = "video,path,patient,split,fps\n007,a.mp4,p1,train,29.97\nb,sub/b.mp4,p2,val,\n"
 LABELS = "video,start,end,polyp\nv,0,0.4,0\nv,0.4,1.2,1\n"
@@ -29,11 +29,15 @@ WAYS_OF_SAVING = {
     "tabs": lambda text: with_separator(text, "\t"),
     "semicolons": lambda text: with_separator(text, ";").replace("9.9", "9,9").replace(".4", ",4"),
     "bom and crlf": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-    "upper-case header": lambda text: text.partition("\n")[0].upper() + "\n" + text.partition("\n")[2],
+    "upper-case header": lambda text: (
+        text.partition("\n")[0].upper() + "\n" + text.partition("\n")[2]
+    ),
     "title and empty rows": lambda text: "Our study, 2025\n\n" + text.replace("\n", "\n,,,\n\n"),
     "spaces": lambda text: text.replace(",", " , "),
     "empty last column": lambda text: text.replace("\n", ",\n"),
-    "other words": lambda text: text.replace(",val", ",Validation").replace(",1\n", ",Yes\n").replace("v,0,", "V,00:00,"),
+    "other words": lambda text: (
+        text.replace(",val", ",Validation").replace(",1\n", ",Yes\n").replace("v,0,", "V,00:00,")
+    ),
     "backslashes": lambda text: text.replace("/", "\\"),
 }
 
@@ -84,7 +88,11 @@ def test_excel_is_read_as_it_is_shown(here, listing, labelled):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
     sheet = book.create_sheet()
-    for row in (["Video", "Path", "Patient", "Split", "FPS"], [7, "a.mp4", "p1", "train", 29.97], ["b", "sub/b.mp4", "p2", "val"]):
+    for row in (
+        ["Video", "Path", "Patient", "Split", "FPS"],
+        [7, "a.mp4", "p1", "train", 29.97],
+        ["b", "sub/b.mp4", "p2", "val"],
+    ):
         sheet.append(row)
     sheet["A2"].number_format = "000"
     book.save(here / "videos.xlsx")

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from support.studies import DATA_RULES, planned, run_jobs, small, wait_for, write_sheet_study
 
 from endostride.cli import main
 from endostride.config.architectures import video_architecture
@@ -27,6 +26,7 @@ from endostride.methods.videomae_recipe import VideoMAERecipe
 from endostride.training import checkpoints
 from endostride.training.devices import Team, choose_device
 from endostride.training.loop import LoopOptions, train
+from support.studies import DATA_RULES, planned, run_jobs, small, wait_for, write_sheet_study
 
 CPU = Team(torch.device("cpu"))
 
@@ -63,8 +63,19 @@ def assert_identical(first, second):
 @contextmanager
 def running(job, *flags):
     log = f"logs/pretrain/{job.name}.log"
-    command = [sys.executable, "-m", "endostride.stages", "pretrain", job.file, "--log", log, *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    command = [
+        sys.executable,
+        "-m",
+        "endostride.stages",
+        "pretrain",
+        job.file,
+        "--log",
+        log,
+        *flags,
+    ]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
         try:
             yield process
         finally:
@@ -81,12 +92,16 @@ def test_training_lowers_the_loss_on_real_frames_that_it_never_saw(reference, he
         for name in names:
             source = reference / f"data/polypgen/videos/{name}.mp4"
             write_frames(here / name, *decode_source(source, None, Packer(64, 90)))
-        sampler = ClipSampler([FrameStore(here / name) for name in names], frames=4, size=64, stride=1, seed=0)
+        sampler = ClipSampler(
+            [FrameStore(here / name) for name in names], frames=4, size=64, stride=1, seed=0
+        )
         settings = load_config({"pretrain": {"steps": 200, "batch_size": 8}}).pretrain
         return VideoMAERecipe(video_architecture("tiny", 4, 64), settings, sampler)
 
     learner, held_out = recipe("seq1", "seq3", "seq16", "seq17"), recipe("seq7", "seq21")
-    batches = [{k: torch.from_numpy(v) for k, v in held_out.batches(s, range(8)).items()} for s in range(8)]
+    batches = [
+        {k: torch.from_numpy(v) for k, v in held_out.batches(s, range(8)).items()} for s in range(8)
+    ]
 
     def loss():
         return np.mean([learner.model(**batch).item() for batch in batches])
@@ -120,9 +135,13 @@ def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsy
     weights, history = trained(job, here / "undisturbed")
     encoder = {name[8:]: value for name, value in weights.items() if name.startswith("encoder.")}
     assert_identical(load_file(job.output.with_suffix(".safetensors")), encoder)
-    recorded = np.loadtxt(job.output.with_name("history.csv"), np.float32, delimiter=",", skiprows=1)
+    recorded = np.loadtxt(
+        job.output.with_name("history.csv"), np.float32, delimiter=",", skiprows=1
+    )
     np.testing.assert_array_equal(recorded[:, 2], history[:, 0])
-    assert [path.name for path in job.output.parent.glob("checkpoints/*")] == ["step000000260.safetensors"]
+    assert [path.name for path in job.output.parent.glob("checkpoints/*")] == [
+        "step000000260.safetensors"
+    ]
     assert job.output.with_name("sample.png").exists()
 
 
@@ -147,7 +166,9 @@ def test_a_live_run_is_shown_keeps_others_out_and_saves_on_sigterm(job_for, caps
     assert f"logs/pretrain/{job.name}.log" in status().partition("failed")[2]
 
 
-def test_a_full_disk_and_a_damaged_checkpoint_cost_one_interval_each(job_for, here, monkeypatch, caplog):
+def test_a_full_disk_and_a_damaged_checkpoint_cost_one_interval_each(
+    job_for, here, monkeypatch, caplog
+):
     job, save, calls = job_for(steps=8), checkpoints.save_file, []
 
     def fill_up(tensors, path, metadata):
@@ -195,7 +216,9 @@ def test_two_processes_give_the_gradients_of_one(job_for, here):
     torch.testing.assert_close(saved["history"][-1], loss)
     parameters = [p for group in recipe.optimiser().param_groups for p in group["params"]]
     for index, parameter in enumerate(parameters):
-        torch.testing.assert_close(saved[f"optimiser/{index}/exp_avg"], parameter.grad, atol=1e-7, rtol=1e-4)
+        torch.testing.assert_close(
+            saved[f"optimiser/{index}/exp_avg"], parameter.grad, atol=1e-7, rtol=1e-4
+        )
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_is_never_saved(job_for, here):

@@ -51,7 +51,10 @@ def test_loss_and_gradients_are_the_official_ones(official):
 def test_loss_without_the_decoder_mask_is_the_official_one(official):
     model, clips, numbers = official
     hidden = numbers["hidden_from_encoder"]
-    close(loss_of(model, clips, hidden, torch.zeros_like(hidden)), numbers["loss_without_decoder_mask"])
+    close(
+        loss_of(model, clips, hidden, torch.zeros_like(hidden)),
+        numbers["loss_without_decoder_mask"],
+    )
 
 
 def test_embedding_and_cell_masks_are_the_official_ones(official):
@@ -63,7 +66,11 @@ def test_embedding_and_cell_masks_are_the_official_ones(official):
 
 @pytest.mark.parametrize(
     ("size", "encoder", "total"),
-    [("small", 21_879_936, 24_029_376), ("base", 86_227_200, 94_210_944), ("large", 303_860_736, 317_782_016)],
+    [
+        ("small", 21_879_936, 24_029_376),
+        ("base", 86_227_200, 94_210_944),
+        ("large", 303_860_736, 317_782_016),
+    ],
 )
 def test_sizes_have_the_official_parameter_counts(size, encoder, total):
     with torch.device("meta"):
@@ -74,7 +81,10 @@ def test_sizes_have_the_official_parameter_counts(size, encoder, total):
 
 def test_the_paper_shape_has_160_visible_784_decoded_and_704_scored_tokens():
     grid = video_architecture("small", 16, 224)
-    hidden, skipped = tube_mask(np.random.default_rng(0), grid, 0.9), running_cell_mask(1, grid, 0.5)
+    hidden, skipped = (
+        tube_mask(np.random.default_rng(0), grid, 0.9),
+        running_cell_mask(1, grid, 0.5),
+    )
     indices = token_indices(hidden[None], skipped[None], grid.slices)
     assert [array.shape[1] for array in indices.values()] == [160, 784, 704]
 
@@ -101,7 +111,9 @@ def test_only_matrices_are_decayed():
     model = VideoMAE(REFERENCE_SHAPE, seed=0)
     decayed, spared = adamw(model, 0.05, (0.9, 0.95), {"mask_token"}).param_groups
     names = {name for name, p in model.named_parameters() if any(p is q for q in decayed["params"])}
-    assert names == {n for n, _ in model.named_parameters() if n.endswith("weight") and "norm" not in n}
+    assert names == {
+        n for n, _ in model.named_parameters() if n.endswith("weight") and "norm" not in n
+    }
     assert (decayed["weight_decay"], spared["weight_decay"]) == (0.05, 0)
 
 

@@ -2,9 +2,9 @@
 
 import pandas as pd
 import pytest
-from support.studies import compile_latex, snakemake, would_run
 
 from endostride.plan import paths
+from support.studies import compile_latex, snakemake, would_run
 
 pytestmark = pytest.mark.slow
 
@@ -12,10 +12,17 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def polypgen(reference, tmp_path_factory):
     data, folder = reference / "data/polypgen", tmp_path_factory.mktemp("polypgen")
-    sheet = {"kind": "sheet", "videos": str(data / "videos.csv"), "labels": str(data / "labels.csv")}
+    sheet = {
+        "kind": "sheet",
+        "videos": str(data / "videos.csv"),
+        "labels": str(data / "labels.csv"),
+    }
     study = {
         "dataset": "PolypGen_4 & 6 #1 100%",
-        "datasets": {"PolypGen_4 & 6 #1 100%": sheet, "colon": {"kind": "real-colon", "root": "none"}},
+        "datasets": {
+            "PolypGen_4 & 6 #1 100%": sheet,
+            "colon": {"kind": "real-colon", "root": "none"},
+        },
         "strides": [1, 3],
         "seeds": [0, 1],
         "clip": {"frames": 4, "size": 64},
@@ -32,12 +39,18 @@ def polypgen(reference, tmp_path_factory):
     return folder, study
 
 
-@pytest.mark.parametrize(("stride", "clips", "prevalence", "trivial"), [(1, 189, 0.630, 0.773), (3, 165, 0.667, 0.800)])
+@pytest.mark.parametrize(
+    ("stride", "clips", "prevalence", "trivial"), [(1, 189, 0.630, 0.773), (3, 165, 0.667, 0.800)]
+)
 def test_clips_and_class_balance_are_the_known_ones(polypgen, stride, clips, prevalence, trivial):
     folder = polypgen[0]
-    rows = pd.read_csv(folder / paths.METRICS).query("eval_stride == @stride and task == 'polyp' and protocol == 'linear'")
+    rows = pd.read_csv(folder / paths.METRICS).query(
+        "eval_stride == @stride and task == 'polyp' and protocol == 'linear'"
+    )
     for metric, expected in (("prevalence", prevalence), ("f1_always_positive", trivial)):
-        assert rows.query("metric == @metric")["value"].tolist() == pytest.approx([expected] * 5, abs=5e-4)
+        assert rows.loc[rows["metric"] == metric, "value"].tolist() == pytest.approx(
+            [expected] * 5, abs=5e-4
+        )
     for path in set(rows["predictions"]):
         assert (pd.read_parquet(folder / path)["split"] == "test").sum() == clips
 
@@ -47,7 +60,9 @@ def test_everything_is_there_and_compiles(polypgen, need):
     folder, study = polypgen
     assert all((folder / path).stat().st_size for path in paths.FINAL)
     assert not pd.read_csv(folder / paths.METRICS)["synthetic"].any()
-    compile_latex(folder / "results", [folder / paths.table(name) for name in (*paths.TABLES, "clinical")])
+    compile_latex(
+        folder / "results", [folder / paths.table(name) for name in (*paths.TABLES, "clinical")]
+    )
     assert would_run(folder, study) == {}
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support.real_colon import serving, write_archives, write_folders
-from support.studies import NO_EXTRAS, ROOT, small, snakemake, would_run, write_sheet_study
 
 from endostride.config.load import read_yaml
+from support.real_colon import serving, write_archives, write_folders
+from support.studies import NO_EXTRAS, ROOT, small, snakemake, would_run, write_sheet_study
 
 TABLE = "results/table1.tex"
 STUDY = small(NO_EXTRAS, strides=[1])
@@ -32,8 +32,14 @@ def test_the_table_is_printed_and_does_not_wait_for_umap(first_run):
     folder, output = first_run
     assert (folder / "results/table1.md").read_text() in output
     assert not (folder / "results/projections").exists()
-    logs, benchmarks = ({path.stem for path in (folder / kind).iterdir()} for kind in ("logs", "benchmarks"))
-    assert logs == benchmarks >= {"extract_frames", "pretrain", "embed", "evaluate_linear", "write_tables"}
+    logs, benchmarks = (
+        {path.stem for path in (folder / kind).iterdir()} for kind in ("logs", "benchmarks")
+    )
+    assert (
+        logs
+        == benchmarks
+        >= {"extract_frames", "pretrain", "embed", "evaluate_linear", "write_tables"}
+    )
 
 
 def test_only_what_changed_runs_again(finished):
@@ -52,7 +58,9 @@ def test_going_back_to_earlier_settings_leaves_no_stale_table(finished):
         return pd.read_csv(finished / "results/metrics.csv").query("metric == 'c'")["value"].max()
 
     before = strength()
-    assert "rule pretrain" not in snakemake(finished, small(STUDY, evaluate={"probe": {"c": [7]}}), TABLE)
+    assert "rule pretrain" not in snakemake(
+        finished, small(STUDY, evaluate={"probe": {"c": [7]}}), TABLE
+    )
     assert strength() == 7
     shutil.rmtree(finished / ".snakemake")  # As when only the results are copied home.
     snakemake(finished, STUDY, TABLE)
@@ -86,8 +94,19 @@ def test_the_papers_study_runs_from_an_empty_folder_with_one_archive_at_a_time(t
         server.on_request = lambda name: held.append(len(list(folder.glob("data/*/*_frames*"))))
         source = {"url": f"{server.url}/articles/1", "archives_on_disk": 1}
         paper = read_yaml(ROOT / "workflow/studies/real-colon.yaml")
-        shortened = {"seeds": [0], "strides": [1, "0.1s"], "pretrain": {"model": "tiny", "steps": 2}}
-        study = small(paper, NO_EXTRAS, shortened, datasets={"real-colon": source}, clip={"frames": 4, "size": 32}, evaluate={"hop": 1})
+        shortened = {
+            "seeds": [0],
+            "strides": [1, "0.1s"],
+            "pretrain": {"model": "tiny", "steps": 2},
+        }
+        study = small(
+            paper,
+            NO_EXTRAS,
+            shortened,
+            datasets={"real-colon": source},
+            clip={"frames": 4, "size": 32},
+            evaluate={"hop": 1},
+        )
         snakemake(folder, study)
         assert len(server.requests) == len(list(published.iterdir()))
     assert max(held) == 1

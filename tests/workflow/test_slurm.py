@@ -13,9 +13,19 @@ import pytest
 import torch
 import yaml
 from safetensors.torch import load_file
+
 from support.studies import (
-    DATA_RULES, ENCODER_RULES, EVALUATION_RULES, NO_EXTRAS, ROOT,
-    planned, run_jobs, small, snakemake_command, wait_for, write_sheet_study,
+    DATA_RULES,
+    ENCODER_RULES,
+    EVALUATION_RULES,
+    NO_EXTRAS,
+    ROOT,
+    planned,
+    run_jobs,
+    small,
+    snakemake_command,
+    wait_for,
+    write_sheet_study,
 )  # fmt: skip
 
 pytestmark = pytest.mark.slow
@@ -35,7 +45,9 @@ def cluster(need):
     subprocess.run([script, "start", state], env=os.environ | settings, check=True)
     try:
         wrapper = state / "bin/sbatch"
-        wrapper.write_text(f'#!/bin/sh\necho "$@" >> sbatch.txt\nexec {shutil.which("sbatch")} "$@"\n')
+        wrapper.write_text(
+            f'#!/bin/sh\necho "$@" >> sbatch.txt\nexec {shutil.which("sbatch")} "$@"\n'
+        )
         wrapper.chmod(0o755)
         yield os.environ | {
             "SLURM_CONF": str(state / "slurm.conf"),
@@ -62,7 +74,9 @@ def finish(folder, process, code=0):
 
 def requests(folder, rule):
     lines = (folder / "sbatch.txt").read_text().splitlines()
-    return [line.partition("--wrap")[0] for line in lines if f"/{rule}" in line.partition("--wrap")[0]]
+    return [
+        line.partition("--wrap")[0] for line in lines if f"/{rule}" in line.partition("--wrap")[0]
+    ]
 
 
 def run_locally(folder, study, *rules):
@@ -80,8 +94,12 @@ def test_a_study_survives_a_cancelled_job_and_an_edited_config(cluster, tmp_path
     process = submit(remote, cluster, STUDY, "results/table1.tex")
     try:
         wait_for((remote / "sbatch.txt").exists)
-        (remote / "study.yaml").write_text(yaml.safe_dump(small(STUDY, pretrain={"steps": 3}, typo=1)))
-        checkpoint = wait_for(lambda: next(remote.glob("results/encoders/*/*/checkpoints/step*"), None), 600)
+        (remote / "study.yaml").write_text(
+            yaml.safe_dump(small(STUDY, pretrain={"steps": 3}, typo=1))
+        )
+        checkpoint = wait_for(
+            lambda: next(remote.glob("results/encoders/*/*/checkpoints/step*"), None), 600
+        )
         job = (checkpoint.parents[1] / "lock").read_text().split()[-1].rstrip(")")
         subprocess.run(["scancel", job], env=cluster, check=True)
     finally:
@@ -89,13 +107,24 @@ def test_a_study_survives_a_cancelled_job_and_an_edited_config(cluster, tmp_path
 
     log = remote / "logs/pretrain" / checkpoint.parents[2].name / "seed0.log"
     assert "Resuming from step" in log.read_text()
-    pd.testing.assert_frame_equal(*(pd.read_csv(f / "results/metrics.csv") for f in (local, remote)))
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(f / "results/metrics.csv") for f in (local, remote))
+    )
     assert len(requests(remote, "rule_pretrain")) == 3
     for request in requests(remote, "rule_pretrain"):
-        for asked in ("--gpus=1", "--nodes=1", "-t 240", "--mem 32000", "--signal=TERM@120", "--requeue"):
+        for asked in (
+            "--gpus=1",
+            "--nodes=1",
+            "-t 240",
+            "--mem 32000",
+            "--signal=TERM@120",
+            "--requeue",
+        ):
             assert asked in request
     assert ["--gpus=1" in request for request in requests(remote, "rule_embed")] == [True] * 2
-    assert ["--gpus" in request for request in requests(remote, "rule_extract_frames")] == [False] * 5
+    assert ["--gpus" in request for request in requests(remote, "rule_extract_frames")] == [
+        False
+    ] * 5
     assert 1 <= len(requests(remote, "group_evaluate")) < 4
     assert not requests(remote, "rule_aggregate")
 
@@ -105,14 +134,23 @@ def test_two_nodes_train_what_one_process_does(cluster, tmp_path):
     run_locally(tmp_path / "local", study, "pretrain")
     run_locally(remote := tmp_path / "remote", study)
     resources = "nodes=2 gpu=0 gres=gpu:1 tasks=2 tasks_per_gpu=0 mpi=srun"
-    flags = ["--retries", "0", "--set-resources", *(f"pretrain:{each}" for each in shlex.split(resources))]
+    flags = [
+        "--retries",
+        "0",
+        "--set-resources",
+        *(f"pretrain:{each}" for each in shlex.split(resources)),
+    ]
     finish(remote, submit(remote, cluster, study, "encoders", *flags))
     (request,) = requests(remote, "rule_pretrain")
     assert "--nodes=2" in request
     assert "--gres=gpu:1" in request
-    one, two = (next(tmp_path.glob(f"{side}/results/encoders/*/seed0")) for side in ("local", "remote"))
+    one, two = (
+        next(tmp_path.glob(f"{side}/results/encoders/*/seed0")) for side in ("local", "remote")
+    )
     assert '"processes": 2' in (two / "encoder.json").read_text()
-    torch.testing.assert_close(*(load_file(f / "encoder.safetensors") for f in (one, two)), atol=2e-5, rtol=0)
+    torch.testing.assert_close(
+        *(load_file(f / "encoder.safetensors") for f in (one, two)), atol=2e-5, rtol=0
+    )
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a node whose GPU is missing")

@@ -5,9 +5,9 @@ EVALUATIONS = ["evaluate_linear", "evaluate_anomaly", "evaluate_matrix", "evalua
 rule aggregate:
     """Every score in one file, with the intervals over patients and seeds."""
     input:
-        scores=jobs.outputs(*EVALUATIONS),
-        index=jobs.outputs("index_dataset"),
-        planned=jobs.stamp,
+        scores=jobs.outputs(*EVALUATIONS, study="stride"),
+        index=jobs.outputs("index_dataset", study="stride"),
+        planned=jobs.stamp("stride"),
     output:
         [report(path, category="Numbers") for path in SUMMARIES],
     log:
@@ -19,7 +19,7 @@ rule aggregate:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file,
+        job=jobs.study_file("stride"),
     shell:
         STAGE + "aggregate" + JOB
 
@@ -41,7 +41,7 @@ rule score_clinical:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file,
+        job=jobs.study_file("stride"),
     shell:
         STAGE + "score_clinical" + JOB
 
@@ -62,7 +62,7 @@ rule write_tables:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file,
+        job=jobs.study_file("stride"),
     shell:
         STAGE + "write_tables" + JOB
 
@@ -71,9 +71,9 @@ rule draw_figures:
     """A PDF for the paper and a PNG for the report."""
     input:
         SUMMARIES,
-        projection=jobs.outputs("project_umap"),
-        encoders=jobs.outputs("pretrain"),
-        frames=jobs.outputs("extract_frames"),
+        projection=jobs.outputs("project_umap", study="stride"),
+        encoders=jobs.outputs("pretrain", study="stride"),
+        frames=jobs.outputs("extract_frames", study="stride"),
     output:
         [paths.figure(name) for name in paths.FIGURES],
         [report(paths.figure(name, ".png"), category="Figures") for name in paths.FIGURES],
@@ -86,7 +86,7 @@ rule draw_figures:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file,
+        job=jobs.study_file("stride"),
     shell:
         STAGE + "draw_figures" + JOB
 
@@ -94,10 +94,7 @@ rule draw_figures:
 rule write_report:
     """One self-contained page."""
     input:
-        SUMMARIES,
-        paths.BREAKDOWN,
-        paths.POLYPS,
-        figures=[paths.figure(name, ".png") for name in paths.FIGURES],
+        jobs.finals,
     output:
         paths.REPORT,
     log:
@@ -109,6 +106,6 @@ rule write_report:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file,
+        job=jobs.report_file(paths.REPORT),
     shell:
         STAGE + "write_report" + JOB

@@ -25,6 +25,10 @@ def _parser() -> argparse.ArgumentParser:
 
     command("check", "List every problem of a study, and estimate its jobs and disk.", True)
     command("status", "Show how far each cell of the grid has come.", True)
+    sub = command("score-phases", "Score phase predictions that are in Cholec80's text format.")
+    sub.add_argument("truth", type=Path, metavar="TRUTH_DIR")
+    sub.add_argument("predicted", type=Path, metavar="PREDICTED_DIR")
+    sub.add_argument("--json", action="store_true")
     return parser
 
 

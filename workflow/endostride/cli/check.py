@@ -9,6 +9,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from endostride.cli.study import config_of, enter_study
+from endostride.config.architectures import image_architecture
 from endostride.config.base import SPLITS
 from endostride.config.sources import ImageModelOptions, SheetOptions
 from endostride.data.clips import ClipGrid
@@ -16,6 +17,7 @@ from endostride.data.images import Packer
 from endostride.errors import StudyError, listed
 from endostride.formats.frames import FrameStore
 from endostride.plan.build import Plan, build_plan
+from endostride.plan.data import DataPlan
 from endostride.plan.jobs import BaselineJob, DownloadJob, EmbedJob, ExtractJob, PretrainJob
 
 Lengths = dict[str, tuple[int, float]]
@@ -26,24 +28,26 @@ _COPIES_OF_THE_WEIGHTS = 8
 
 
 def run(arguments: Namespace) -> int:
-    plan = build_plan(config_of(enter_study(arguments)))
+    config = config_of(enter_study(arguments))
+    return max(_check(build_plan(config, study)) for study in config.studies)
+
+
+def _check(plan: Plan) -> int:
     problems, warnings = list(plan.problems), list(plan.study.warnings)
-    lengths = _lengths(plan, problems)
-    _check_lengths(plan, lengths, problems, warnings)
-    _check_classes(plan, problems, warnings)
+    lengths = {name: n for data in plan.data for name, n in _lengths(data, problems).items()}
+    if plan.study.rule == "stride":
+        _check_lengths(plan, lengths, problems, warnings)
+        _check_classes(plan.data[0], problems, warnings)
     warnings += _weights_to_fetch(plan)
 
     jobs = Counter(job.rule for job in plan.jobs)
     pending = Counter(job.rule for job in plan.jobs if not job.output.exists())
-    print(
-        f"{len(plan.data.videos)} videos, about {sum(n for n, _ in lengths.values()):,} frames.\n"
-    )
+    print(f"{len(lengths)} videos, about {sum(n for n, _ in lengths.values()):,} frames.\n")
     print(tabulate([(r, n, pending[r]) for r, n in jobs.items()], ("Rule", "Jobs", "To run")), "\n")
     needed, free = _disk_bytes(plan, lengths), shutil.disk_usage(".").free
     parts = ", ".join(f"{name} {size / 1e9:.2f}" for name, size in needed.items() if size)
-    print(
-        f"Disk: about {sum(needed.values()) / 1e9:.2f} GB more ({parts or 'all there'}); {free / 1e9:.0f} GB free."
-    )
+    total = sum(needed.values())
+    print(f"Disk: about {total / 1e9:.2f} GB more ({parts or 'none'}); {free / 1e9:.0f} GB free.")
     if sum(needed.values()) > free:
         warnings.append("The study may not fit on this disk.")
     for heading, lines in (("Warnings", warnings), ("Problems", problems)):
@@ -53,10 +57,10 @@ def run(arguments: Namespace) -> int:
     return int(bool(problems))
 
 
-def _lengths(plan: Plan, problems: list[str]) -> Lengths:
+def _lengths(data: DataPlan, problems: list[str]) -> Lengths:
     """Opens each video that is not stored yet, and decodes its first frame."""
-    dataset, lengths = plan.data.dataset, {}
-    for each in plan.data.videos:
+    dataset, lengths = data.dataset, {}
+    for each in data.videos:
         try:
             if each.store.exists():
                 store = FrameStore(each.store)
@@ -79,7 +83,7 @@ def _clip_counts(plan: Plan, lengths: Lengths, stride: int | str) -> dict[str, i
 
 
 def _check_lengths(plan: Plan, lengths: Lengths, problems: list[str], warnings: list[str]) -> None:
-    split_of = {each.video.name: each.video.split for each in plan.data.videos}
+    split_of = {each.video.name: each.video.split for each in plan.data[0].videos}
     for stride in plan.study.config.strides:
         counts = _clip_counts(plan, lengths, stride)
         if short := [name for name, count in counts.items() if not count]:
@@ -92,8 +96,8 @@ def _check_lengths(plan: Plan, lengths: Lengths, problems: list[str], warnings: 
         ]
 
 
-def _check_classes(plan: Plan, problems: list[str], warnings: list[str]) -> None:
-    dataset, videos = plan.data.dataset, [each.video for each in plan.data.videos]
+def _check_classes(data: DataPlan, problems: list[str], warnings: list[str]) -> None:
+    dataset, videos = data.dataset, [each.video for each in data.videos]
     try:
         with_polyp = {video.name: dataset.has_polyp(video) for video in videos}
     except StudyError as error:
@@ -128,12 +132,13 @@ def _weights_to_fetch(plan: Plan) -> list[str]:
 def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
     needed = dict.fromkeys(("archives", "frames", "encoders", "embeddings"), 0.0)
     archives, width = [], 0
-    clips = {s: sum(_clip_counts(plan, lengths, s).values()) for s in plan.study.config.strides}
+    config = plan.study.config
+    clips = {s: sum(_clip_counts(plan, lengths, s).values()) for s in (1, *config.strides)}
     for job in plan.jobs:
-        if isinstance(job, PretrainJob) and job.card.architecture:
-            width, depth = job.card.architecture.encoder.width, job.card.architecture.encoder.depth
-            size = 4 * _COPIES_OF_THE_WEIGHTS * (12 * depth * width + 1536) * width
-            needed["encoders"] += size * (not job.output.exists())
+        if isinstance(job, PretrainJob):
+            stack = image_architecture(job.settings.model, 224).encoder
+            width, size = stack.width, 4 * (12 * stack.depth * stack.width + 1536) * stack.width
+            needed["encoders"] += _COPIES_OF_THE_WEIGHTS * size * (not job.output.exists())
         if job.output.exists():
             continue
         if isinstance(job, DownloadJob):
@@ -144,7 +149,7 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
             needed["embeddings"] += sum(
                 4 * width * clips[s.stride] * len(s.folders) for s in job.sets
             )
-    source = plan.study.config.source
+    source = config.datasets[config.dataset]
     held = getattr(source, "delete_archives", False) and getattr(source, "archives_on_disk", 0)
     needed["archives"] = sum(sorted(archives)[-held:])
     return needed

@@ -19,7 +19,10 @@ class VideoArchitecture(Record):
     tubelet: int
     patch: int
     encoder: Stack
-    decoder: Stack
+    decoder: Stack | None = None
+    norm_after_mean: bool = False
+    """As in models that were fine-tuned; in pre-training the final norm comes first."""
+    norm_eps: float = 1e-6
 
     @property
     def slices(self) -> int:
@@ -33,6 +36,25 @@ class VideoArchitecture(Record):
     @property
     def tokens(self) -> int:
         return self.slices * self.side**2
+
+
+class ImageArchitecture(Record):
+    size: int
+    patch: int
+    encoder: Stack
+    layer_scale: bool = False
+    registers: int = 0
+    pre_norm: bool = False
+    norm_eps: float = 1e-6
+
+    @property
+    def side(self) -> int:
+        return self.size // self.patch
+
+
+def whole_patches(size: int, patch: int) -> int:
+    """The nearest size that patches fill exactly."""
+    return max(1, round(size / patch)) * patch
 
 
 # Width, depth and heads of the encoder, then of VideoMAE's decoder.
@@ -49,3 +71,16 @@ def video_architecture(model: str, frames: int, size: int, tubelet: int = 2) -> 
     return VideoArchitecture(
         frames=frames, size=size, tubelet=tubelet, patch=PATCH, encoder=encoder, decoder=decoder
     )
+
+
+def image_architecture(model: str, size: int) -> ImageArchitecture:
+    encoder = video_architecture(model, 2, size).encoder
+    return ImageArchitecture(size=whole_patches(size, PATCH), patch=PATCH, encoder=encoder)
+
+
+def size_name(stack: Stack) -> str:
+    known = {(e[0], e[1]): name for name, (e, _) in _SIZES.items()}
+    name = known.get((stack.width, stack.depth))
+    if name is None:
+        return f"ViT-{stack.width}×{stack.depth}"
+    return "ViT-tiny" if name == "tiny" else f"ViT-{name[0].upper()}"

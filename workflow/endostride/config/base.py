@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -51,6 +51,14 @@ def _parse_spacing(value: Any) -> int | str:
     raise ValueError('write a whole number of frames (30) or a time in seconds ("0.5s")')
 
 
+def _distinct(values: tuple) -> tuple:
+    names = [getattr(value, "name", value) for value in values]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"{name} is listed twice; remove one")
+    return values
+
+
 AnyCase = BeforeValidator(lower_case)
 OrAuto = BeforeValidator(_auto_as_none)
 """Reads "auto" as None."""
@@ -60,6 +68,20 @@ Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
 Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_boolean)]
 Spacing = Annotated[int | str, BeforeValidator(_parse_spacing)]
 """A distance in a video: a number of frames, or seconds as text such as "0.5s"."""
+
+
+Pixels = Annotated[Count, Field(ge=32, le=2048)]
+Precision = Annotated[Literal["auto", "float32", "bf16"], AnyCase]
+ModelSize = Annotated[Literal["tiny", "small", "base", "large"], AnyCase]
+Distinct = AfterValidator(_distinct)
+GRID_SIDE = Field(min_length=1, max_length=50)
+Seeds = Annotated[tuple[Annotated[Whole, Field(lt=2**32)], ...], GRID_SIDE, Distinct]
+Grid = Annotated[tuple[Positive, ...], GRID_SIDE]
+
+
+class ProbeSettings(Record):
+    c: Grid
+    balanced: bool
 
 
 def in_frames(spacing: int | str, fps: float) -> int:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from endostride.config.base import Record, lower_case
+from endostride.config.msn import TASKS, MsnStudy
 from endostride.config.schema import Config
 from endostride.config.sources import DATASET_KINDS, ENCODER_KINDS
 from endostride.errors import StudyError, raise_all, suggest
@@ -46,12 +47,26 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
 
 def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) -> Config:
     """The checked settings. `files` are where the overrides came from, for messages."""
-    raw = merged(read_yaml(workflow_root() / "config.yaml"), overrides)
+    defaults = read_yaml(workflow_root() / "config.yaml")
+    raw = merged(defaults, overrides)
+    raw["baselines"] = raw["baselines"] or []
+    if isinstance(overrides.get("msn"), Mapping):
+        # Here null means "leave this task out", not a section with nothing in it.
+        raw["msn"] |= {task: None for task in TASKS if overrides["msn"].get(task, ...) is None}
     problems: list[str] = []
-    baselines = raw["baselines"] = raw["baselines"] or []
-    raw["datasets"] = _chosen(raw, "datasets", "dataset", [raw["dataset"]], DATASET_KINDS, problems)
-    names = baselines if isinstance(baselines, list | tuple) else []
-    raw["encoders"] = _chosen(raw, "encoders", "baselines", names, ENCODER_KINDS, problems)
+    datasets = {str(raw["dataset"]): "dataset"}
+    encoders = dict.fromkeys(
+        map(str, raw["baselines"] if isinstance(raw["baselines"], list) else ()), "baselines"
+    )
+    if isinstance(raw["pretrain"], Mapping) and raw["pretrain"].get("start"):
+        encoders[str(raw["pretrain"]["start"])] = "pretrain.start"
+    msn = _validated(MsnStudy, raw["msn"], ("msn",), problems)
+    raw["msn"] = msn or defaults["msn"]
+    if msn:
+        datasets = dict.fromkeys(msn.datasets_named(), "msn") | datasets
+        encoders = dict.fromkeys(msn.encoders_named(), "msn") | encoders
+    raw["datasets"] = _chosen(raw, "datasets", datasets, DATASET_KINDS, problems)
+    raw["encoders"] = _chosen(raw, "encoders", encoders, ENCODER_KINDS, problems)
     config = _validated(Config, raw, (), problems)
     origin = ", ".join(map(str, files)) or "config.yaml or --config"
     raise_all([f"{origin}: {problem}" for problem in problems])
@@ -61,17 +76,17 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
 def _chosen(
     raw: Mapping[str, Any],
     section: str,
-    chooser: str,
-    names: Sequence[Any],
+    names: Mapping[str, str],
     kinds: Mapping[str, type[Record]],
     problems: list[str],
 ) -> dict[str, Record]:
+    """The entries of `section` that are in use. `names` says which setting chose each."""
     if not isinstance(raw[section], Mapping):
         problems.append(f"{section}: write it as 'name: {{kind: ...}}' lines.")
         return {}
     entries = {str(name): entry for name, entry in raw[section].items()}
     chosen = {}
-    for name in map(str, names):
+    for name, chooser in names.items():
         if name not in entries:
             problems.append(
                 f"{chooser}: '{name}' is not an entry of {section}. {suggest(name, list(entries))}"
@@ -98,8 +113,18 @@ def _validated(
         errors = error.errors()
         # A list whose items are all wrong is also reported as too short, which would mislead.
         errors = [e for e in errors if not (e["type"] == "too_short" and e["input"])]
+        # Every row and cell repeats a mistake in the settings that it overrides.
+        inherited = any(e["loc"][:1] == ("pretrain",) for e in errors)
+        errors = [e for e in errors if not (e["loc"][:1] in (("rows",), ("panels",)) and inherited)]
         problems.extend(_explain(model, place, details) for details in errors)
         return None
+
+
+def _record_in(annotation: Any) -> Any:
+    """The record inside a type such as dict[str, tuple[Variant, ...]]."""
+    if isinstance(annotation, type) and issubclass(annotation, Record):
+        return annotation
+    return next(filter(None, map(_record_in, get_args(annotation))), None)
 
 
 def _explain(model: Any, place: tuple[str, ...], error: ErrorDetails) -> str:
@@ -108,7 +133,8 @@ def _explain(model: Any, place: tuple[str, ...], error: ErrorDetails) -> str:
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if error["type"] == "extra_forbidden":
         for part in error["loc"][:-1]:
-            model = model.model_fields[part].annotation
+            if part in model.model_fields:
+                model = _record_in(model.model_fields[part].annotation)
         return f"{key} is not a setting. {suggest(str(location[-1]), list(model.model_fields))}"
     if error["type"] == "missing":
         return f"{key} is missing; add it."

@@ -2,36 +2,34 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from endostride.config.architectures import PATCH
 from endostride.config.base import (
+    GRID_SIDE,
     NOMINAL_FPS,
     AnyCase,
     Count,
+    Distinct,
+    ModelSize,
     OrAuto,
+    Pixels,
     Positive,
+    Precision,
+    ProbeSettings,
     Record,
+    Seeds,
     Share,
     Spacing,
     Whole,
     in_frames,
     lower_case,
 )
+from endostride.config.msn import MsnStudy
 from endostride.config.sources import DatasetOptions, EncoderOptions
 
-MAX_GRID_SIDE = 50
-Pixels = Annotated[Count, Field(ge=32, le=2048)]
 LabelRule = Annotated[Literal["any", "centre", "fraction"], AnyCase]
 Device = Annotated[Literal["auto", "cpu", "cuda"], AnyCase]
-Precision = Annotated[Literal["auto", "float32", "bf16"], AnyCase]
-
-
-def _distinct(values: tuple) -> tuple:
-    for value in values:
-        if values.count(value) > 1:
-            raise ValueError(f"{value} is listed twice; remove one")
-    return values
 
 
 class SplitSettings(Record):
@@ -57,7 +55,8 @@ class ClipSettings(Record):
 
 
 class PretrainSettings(Record):
-    model: Annotated[Literal["tiny", "small", "base", "large"], AnyCase]
+    model: ModelSize
+    start: str | None
     steps: Count
     batch_size: Count
     learning_rate: Positive
@@ -95,11 +94,6 @@ class PretrainSettings(Record):
         if self.min_learning_rate > self.learning_rate:
             raise ValueError("min_learning_rate is above learning_rate; lower it")
         return self
-
-
-class ProbeSettings(Record):
-    c: Annotated[tuple[Positive, ...], Field(min_length=1)]
-    balanced: bool
 
 
 class EvaluateSettings(Record):
@@ -144,29 +138,27 @@ class ComputeSettings(Record):
     embed_batch_size: Count
 
 
-_GRID_SIDE = Field(min_length=1, max_length=MAX_GRID_SIDE)
-
-
 class Config(Record):
     """A whole study. `datasets` and `encoders` hold only the entries that it uses."""
 
-    studies: Annotated[tuple[Annotated[Literal["stride"], AnyCase], ...], Field(min_length=1)]
+    studies: Annotated[
+        tuple[Annotated[Literal["stride", "msn"], AnyCase], ...], Field(min_length=1)
+    ]
     dataset: str
     datasets: dict[str, DatasetOptions]
-    strides: Annotated[tuple[Spacing, ...], _GRID_SIDE, AfterValidator(_distinct)]
-    seeds: Annotated[
-        tuple[Annotated[Whole, Field(lt=2**32)], ...], _GRID_SIDE, AfterValidator(_distinct)
-    ]
+    strides: Annotated[tuple[Spacing, ...], GRID_SIDE, Distinct]
+    seeds: Seeds
     split: SplitSettings
     frames: FrameSettings
     clip: ClipSettings
     pretrain: PretrainSettings
     evaluate: EvaluateSettings
-    baselines: Annotated[tuple[str, ...], AfterValidator(_distinct)]
+    baselines: Annotated[tuple[str, ...], Distinct]
     encoders: dict[str, EncoderOptions]
     controls: ControlSettings
     statistics: StatisticsSettings
     umap: UmapSettings
+    msn: MsnStudy
     device: Device
     compute: ComputeSettings
 
@@ -192,14 +184,6 @@ class Config(Record):
         if self.statistics.primary.strides and len(set(self.compared_strides)) == 1:
             raise ValueError("statistics.primary.strides must name two different strides")
         return self
-
-    @property
-    def source(self) -> DatasetOptions:
-        return self.datasets[self.dataset]
-
-    @property
-    def stored_size(self) -> int:
-        return self.frames.size or self.clip.size
 
     @property
     def compared_strides(self) -> tuple[int | str, int | str]:

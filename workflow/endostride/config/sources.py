@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from endostride.config.base import AnyCase, Count, Positive, Record, Whole
+from endostride.config.base import AnyCase, Count, Positive, Record, Spacing, Whole
 
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -34,6 +34,16 @@ class RealColonOptions(Record):
     url: str = "https://api.figshare.com/v2/articles/22202866"
 
 
+class Cholec80Options(Record):
+    kind: Literal["cholec80"]
+    root: UserPath
+
+
+class PolypsSetOptions(Record):
+    kind: Literal["polypsset"]
+    root: UserPath
+
+
 class UntrainedOptions(Record):
     kind: Literal["untrained"]
 
@@ -53,13 +63,42 @@ class SavedOptions(Record):
     path: UserPath
 
 
-DatasetOptions = PhantomOptions | SheetOptions | RealColonOptions
-EncoderOptions = UntrainedOptions | ColourOptions | ImageModelOptions | SavedOptions
+class CheckpointOptions(Record):
+    kind: Literal["checkpoint"]
+    path: UserPath
+    heads: Count | None = None
+    """A checkpoint does not say; None assumes heads of width 64."""
+
+
+class MsnOptions(Record):
+    kind: Literal["msn"]
+
+
+class VideoMaeOptions(Record):
+    kind: Literal["videomae"]
+    stride: Spacing
+    seed: Whole = 0
+
+
+DatasetOptions = (
+    PhantomOptions | SheetOptions | RealColonOptions | Cholec80Options | PolypsSetOptions
+)
+EncoderOptions = (
+    UntrainedOptions
+    | ColourOptions
+    | ImageModelOptions
+    | SavedOptions
+    | CheckpointOptions
+    | MsnOptions
+    | VideoMaeOptions
+)
 
 DATASET_KINDS: dict[str, type[Record]] = {
     "phantom": PhantomOptions,
     "sheet": SheetOptions,
     "real-colon": RealColonOptions,
+    "cholec80": Cholec80Options,
+    "polypsset": PolypsSetOptions,
 }
 ENCODER_KINDS: dict[str, type[Record]] = {
     "untrained": UntrainedOptions,
@@ -67,4 +106,7 @@ ENCODER_KINDS: dict[str, type[Record]] = {
     "timm": ImageModelOptions,
     "huggingface": ImageModelOptions,
     "saved": SavedOptions,
+    "checkpoint": CheckpointOptions,
+    "msn": MsnOptions,
+    "videomae": VideoMaeOptions,
 }

@@ -44,6 +44,30 @@ class ClipGrid:
         """[N, T]: the frames of the clips at `centres`."""
         return centres[:, None] + self.offsets
 
+    @property
+    def keys(self) -> np.ndarray:
+        """[N]: the frame that each clip is stored under, its first."""
+        return self.centres + self.offsets[0]
+
+
+class TrailingGrid(ClipGrid):
+    """A clip that ends at every `hop`-th frame, for tasks that label single frames.
+
+    It holds nothing of the future. So that no frame goes unscored, the clips at the very start of
+    a video repeat its first frame; they are the only padded clips anywhere.
+    """
+
+    @property
+    def centres(self) -> np.ndarray:
+        return np.arange(0, self.length, self.hop)
+
+    def positions(self, centres: np.ndarray) -> np.ndarray:
+        return np.maximum(centres[:, None] + self.offsets - self.offsets[-1], 0)
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.centres
+
 
 def clip_labels(polyp: np.ndarray, rule: str, fraction: float) -> np.ndarray:
     """From frame labels [N, T] to clip labels [N]; both are 1, 0 or NaN for unknown.

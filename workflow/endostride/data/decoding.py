@@ -5,7 +5,7 @@ time returns wrong frames without an error on MPEG-2 and at variable frame rates
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import av
@@ -14,18 +14,51 @@ from av.video.reformatter import VideoReformatter
 
 from endostride.config.base import NOMINAL_FPS
 from endostride.data.folders import image_names, in_frame_order, irregularity
-from endostride.data.images import Packer
+from endostride.data.images import Packer, decode_image
 from endostride.data.prefetch import map_ahead
 from endostride.errors import StudyError
 from endostride.formats.frames import StoredFrame, StoreInfo
 
 Decoded = tuple[StoreInfo, Iterator[StoredFrame]]
+SourceImage = tuple[int, float, np.ndarray]
+"""A frame's number, its time in seconds and its uint8 RGB pixels [H, W, 3]."""
 _HEADER_SLACK_SECONDS = 1.0
 
 
-def decode_source(path: Path, fps: float | None, packer: Packer) -> Decoded:
-    """`fps`, if given, replaces the times in the source."""
-    return (_decode_folder if path.is_dir() else _decode_video)(path, fps, packer)
+def decode_source(path: Path, fps: float | None, packer: Packer, every: int = 1) -> Decoded:
+    """`fps`, if given, replaces the times in the source. A video keeps one frame in `every`."""
+    if path.is_dir():
+        return _decode_folder(path, fps, packer)
+    _, rate = estimate_length(path, fps)
+    scaler = VideoReformatter()
+
+    def stored(number: int, time: float, frame: av.VideoFrame) -> StoredFrame:
+        image = scaler.reformat(
+            frame, packer.size, packer.size, "rgb24", interpolation="AREA", threads=1
+        )
+        return StoredFrame(number, time, *packer.pack(_upright(image.to_ndarray(), frame)))
+
+    frames = (
+        stored(*each) for each in _video_frames(path, fps, packer.threads) if each[0] % every == 0
+    )
+    return StoreInfo(packer.size, rate / every), frames
+
+
+def source_images(path: Path, fps: float | None, wanted: Collection[int]) -> Iterator[SourceImage]:
+    """The `wanted` frames that exist, in order and at full size."""
+    if not path.is_dir():
+        for number, time, frame in _video_frames(path, fps, 1):
+            if number in wanted:
+                yield number, time, _upright(frame.to_ndarray(format="rgb24"), frame)
+        return
+    for number, name in enumerate(in_frame_order(image_names(path))):
+        if number in wanted:
+            image = decode_image((path / name).read_bytes(), str(path / name))
+            yield number, number / (fps or NOMINAL_FPS), image
+
+
+def _upright(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    return np.rot90(image, round(frame.rotation / 90))
 
 
 def _decode_folder(folder: Path, fps: float | None, packer: Packer) -> Decoded:
@@ -85,11 +118,6 @@ def estimate_length(path: Path, fps: float | None) -> tuple[int, float]:
         return stream.frames or round(seconds * rate), fps or rate
 
 
-def _decode_video(path: Path, fps: float | None, packer: Packer) -> Decoded:
-    _, rate = estimate_length(path, fps)
-    return StoreInfo(packer.size, rate), _video_frames(path, rate, fps is not None, packer)
-
-
 def _timed_frames(
     container: av.container.InputContainer, stream: av.VideoStream
 ) -> Iterator[tuple[av.VideoFrame, float | None]]:
@@ -105,8 +133,12 @@ def _timed_frames(
             yield frame, times.popleft() if times else None
 
 
-def _video_frames(path: Path, rate: float, fixed: bool, packer: Packer) -> Iterator[StoredFrame]:
+def _video_frames(
+    path: Path, fps: float | None, threads: int
+) -> Iterator[tuple[int, float, av.VideoFrame]]:
+    """Each frame with its number and its time in seconds."""
     count, elapsed, first_time = 0, 0.0, None
+    _, rate = estimate_length(path, None)
 
     def damaged(reason: str) -> StudyError:
         return StudyError(
@@ -116,10 +148,9 @@ def _video_frames(path: Path, rate: float, fixed: bool, packer: Packer) -> Itera
 
     with _open(path) as container:
         stream = container.streams.video[0]
-        stream.thread_type, stream.thread_count = "AUTO", packer.threads
+        stream.thread_type, stream.thread_count = "AUTO", threads
         # Otherwise the decoder paints over missing blocks and says nothing.
         stream.codec_context.options = {"err_detect": "explode"}
-        scaler = VideoReformatter()
         try:
             for frame, time in _timed_frames(container, stream):
                 if frame.is_corrupt:
@@ -129,11 +160,7 @@ def _video_frames(path: Path, rate: float, fixed: bool, packer: Packer) -> Itera
                     elapsed = time - first_time
                 elif count:
                     elapsed += 1 / rate
-                image = scaler.reformat(
-                    frame, packer.size, packer.size, "rgb24", interpolation="AREA", threads=1
-                ).to_ndarray()
-                upright = np.rot90(image, round(frame.rotation / 90))
-                yield StoredFrame(count, count / rate if fixed else elapsed, *packer.pack(upright))
+                yield count, count / fps if fps else elapsed, frame
                 count += 1
         except av.FFmpegError as error:
             raise damaged(str(error.strerror)) from error

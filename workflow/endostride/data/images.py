@@ -32,17 +32,20 @@ class Packer:
 
     def pack_file(self, content: bytes, place: str) -> tuple[float, bytes]:
         """The same for an image file's bytes. `place` names the file in an error."""
-        image: np.ndarray | None
-        try:
-            if content.startswith(b"\xff\xd8"):
-                # Scaling inside the DCT skips most of the decoding.
-                image = simplejpeg.decode_jpeg(content, min_height=self.size, min_width=self.size)
-            else:
-                image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
-            if image is None:
-                raise ValueError("not an image")
-        except (ValueError, cv2.error) as error:
-            raise StudyError(
-                f"{place} cannot be decoded ({error}). Replace it with a good copy."
-            ) from error
-        return self.pack(resize(image, self.size))
+        return self.pack(resize(decode_image(content, place, self.size), self.size))
+
+
+def decode_image(content: bytes, place: str, at_least: int = 0) -> np.ndarray:
+    """uint8 RGB [H, W, 3]. With `at_least`, a JPEG may come back shrunk as far as that side,
+    which skips most of its decoding."""
+    try:
+        if content.startswith(b"\xff\xd8"):
+            return simplejpeg.decode_jpeg(content, min_height=at_least, min_width=at_least)
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
+        if image is None:
+            raise ValueError("not an image")
+    except (ValueError, cv2.error) as error:
+        raise StudyError(
+            f"{place} cannot be decoded ({error}). Replace it with a good copy."
+        ) from error
+    return image

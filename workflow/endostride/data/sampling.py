@@ -6,6 +6,7 @@ and restarts cannot change what is drawn.
 
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,10 +22,46 @@ class Purpose(IntEnum):
     START = 1
     CROP = 2
     MASK = 3
+    ORDER = 4
+    DROPOUT = 5
 
 
 def keyed_rng(seed: int, purpose: Purpose, step: int, position: int) -> np.random.Generator:
     return np.random.default_rng([seed, purpose, step, position])
+
+
+@lru_cache(maxsize=2)
+def _epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return keyed_rng(seed, Purpose.ORDER, epoch, 0).permutation(count)
+
+
+def shuffled_item(seed: int, draw: int, count: int) -> int:
+    """The `draw`-th of `count` items, which come in a fresh order in each epoch."""
+    return int(_epoch_order(seed, draw // count, count)[draw % count])
+
+
+class ImageSampler:
+    """Goes through chosen frames epoch by epoch."""
+
+    def __init__(
+        self, stores: Sequence[FrameStore], frames: Sequence[np.ndarray], batch_size: int, seed: int
+    ) -> None:
+        """`frames` holds the positions to use in each store. Items count through them in order."""
+        self.stores, self.batch_size, self.seed = stores, batch_size, seed
+        self._video = np.repeat(np.arange(len(stores)), [len(each) for each in frames])
+        self._position = np.concatenate(frames)
+
+    def __len__(self) -> int:
+        return len(self._position)
+
+    def items(self, step: int, positions: range) -> list[int]:
+        return [shuffled_item(self.seed, step * self.batch_size + p, len(self)) for p in positions]
+
+    def images(self, items: Sequence[int]) -> np.ndarray:
+        """uint8 RGB [B, side, side, 3]."""
+        return np.concatenate(
+            [self.stores[self._video[i]].decode([self._position[i]]) for i in items]
+        )
 
 
 def budget_windows(lengths: Sequence[int], budget: int | None) -> list[range]:

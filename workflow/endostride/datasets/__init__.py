@@ -6,7 +6,9 @@ only inside the methods that read frames or labels.
 
 from endostride.config.sources import DatasetOptions
 from endostride.datasets.base import Dataset
+from endostride.datasets.cholec80 import Cholec80
 from endostride.datasets.phantom import Phantom
+from endostride.datasets.polypsset import PolypsSet
 from endostride.datasets.real_colon import RealColon
 from endostride.datasets.sheet import SheetDataset
 
@@ -14,6 +16,8 @@ _KINDS: dict[str, type[Dataset]] = {
     "phantom": Phantom,
     "sheet": SheetDataset,
     "real-colon": RealColon,
+    "cholec80": Cholec80,
+    "polypsset": PolypsSet,
 }
 
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from endostride.datasets.fingerprints import Fingerprints, measure, still_matches
 from endostride.errors import StudyError
-from endostride.formats.dataset import Download, Lesion, Video
+from endostride.formats.dataset import Box, Download, Lesion, Video
 
 if TYPE_CHECKING:
-    from endostride.data.decoding import Decoded
+    from endostride.data.decoding import Decoded, SourceImage
     from endostride.data.images import Packer
     from endostride.formats.frames import FrameStore
     from endostride.formats.labels import FrameLabels
@@ -38,12 +38,32 @@ class Dataset(ABC, Generic[Options]):
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         """Every frame in order. `scratch` is a folder on the disk of the results."""
 
-    @abstractmethod
-    def labels(self, video: Video, store: FrameStore) -> FrameLabels: ...
+    def labels(self, video: Video, store: FrameStore) -> FrameLabels:
+        """Whether each stored frame shows a polyp."""
+        from endostride.formats.labels import FrameLabels
 
-    @abstractmethod
+        return FrameLabels.unknown(len(store))
+
     def has_polyp(self, video: Video) -> bool | None:
         """Known without decoding, to stratify a split. None if there are no labels."""
+        return None
+
+    def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
+        """Each stored frame's class in a multi-class task; None where it is unknown."""
+        raise StudyError(f"This kind of data set has no label '{task}' for whole frames.")
+
+    def class_order(self, task: str) -> tuple[str, ...]:
+        """Where classes have an order of their own, such as that of an operation."""
+        return ()
+
+    def boxes(self, video: Video, task: str | None) -> list[Box]:
+        raise StudyError("This kind of data set has no boxes to cut out.")
+
+    def images(self, video: Video, wanted: Collection[int], scratch: Path) -> Iterator[SourceImage]:
+        """The `wanted` frames at full size, for cutting boxes out."""
+        from endostride.data.decoding import source_images
+
+        return source_images(video.source, video.fps, wanted)
 
     def has_healthy_frames(self, video: Video) -> bool:
         return True
@@ -55,7 +75,11 @@ class Dataset(ABC, Generic[Options]):
         """Of the source of `lesions`, if that is not the labels themselves."""
         return None
 
-    def check_labels(self, videos: Sequence[Video]) -> list[str]:
+    def audit(self, videos: Sequence[Video]) -> list[str]:
+        """Warnings that are too slow to work out at every start."""
+        return []
+
+    def check_labels(self, videos: Sequence[Video], task: str | None = None) -> list[str]:
         """Problems in the labels that show without decoding."""
         return []
 

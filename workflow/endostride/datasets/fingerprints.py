@@ -80,6 +80,7 @@ class Fingerprints:
     def __init__(self, record: Path) -> None:
         self._record = record
         self._known = dict(_Record.read(record).fingerprints) if record.exists() else {}
+        self._used: dict[str, str] = {}
 
     def knows(self, path: Path) -> bool:
         return str(path) in self._known
@@ -97,9 +98,11 @@ class Fingerprints:
             incomplete = download and path.stat().st_size != download.size
             known = _published(download) if download and incomplete else measure(path)
         if known:
-            self._known[str(path)] = known
+            self._known[str(path)] = self._used[str(path)] = known
         return known or None
 
     def save(self) -> None:
-        if self._known:
-            _Record(fingerprints=self._known).write(self._record)
+        if self._used:
+            # Another data set of this study may have saved since.
+            others = _Record.read(self._record).fingerprints if self._record.exists() else {}
+            _Record(fingerprints=others | self._used).write(self._record)

@@ -1,12 +1,16 @@
 """Checks extracted videos and their labels as a whole."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
+
+from natsort import natsorted
 
 from endostride.data.duplicates import shared_footage
 from endostride.errors import listed
 from endostride.formats.dataset import IndexedVideo
 from endostride.formats.frames import FrameStore
+from endostride.formats.labels import FrameLabels
 
 
 def footage_leaks(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) -> list[str]:
@@ -20,7 +24,17 @@ def footage_leaks(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) 
     ]
 
 
-def data_warnings(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) -> list[str]:
+def classes_of(videos: Sequence[IndexedVideo], order: Sequence[str]) -> tuple[tuple[str, ...], int]:
+    """The classes, in `order` if there is one; and how many frames have none."""
+    counts = Counter(
+        name for video in videos for name in FrameLabels.read(video.labels).classes or ()
+    )
+    return tuple(order or natsorted(filter(None, counts))), counts[None]
+
+
+def data_warnings(
+    videos: Sequence[IndexedVideo], stores: Sequence[FrameStore], polyps: bool
+) -> list[str]:
     names_by_warning: dict[str, list[str]] = {}
     for video, store in zip(videos, stores, strict=True):
         for warning in store.info.warnings:
@@ -28,7 +42,7 @@ def data_warnings(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) 
     warnings = [f"{listed(names)}: {warning}" for warning, names in names_by_warning.items()]
     labelled = sum(video.labelled_frames for video in videos)
     partly = [video.name for video in videos if video.labelled_frames < video.frames]
-    if labelled and partly:
+    if polyps and labelled and partly:
         unknown = sum(video.frames for video in videos) - labelled
         warnings.append(
             f"{unknown:,} frames have no polyp label, in {listed(partly)}. Clips whose label "

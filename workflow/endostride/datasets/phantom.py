@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import random
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from endostride.config.sources import PhantomOptions
 from endostride.datasets.base import Dataset
 from endostride.datasets.fingerprints import Fingerprints
-from endostride.formats.dataset import Lesion, Video
+from endostride.formats.atomic import replacing
+from endostride.formats.dataset import Box, Lesion, Video
 
 if TYPE_CHECKING:
-    from endostride.data.decoding import Decoded
+    from endostride.data.decoding import Decoded, SourceImage
     from endostride.data.images import Packer
     from endostride.formats.frames import FrameStore
     from endostride.formats.labels import FrameLabels
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 FPS = 30
 RECIPE = 1
 """Raise it when the scene or the rendering changes."""
+PHASES = ("caecum", "transverse", "descending", "rectum")
+"""The parts of the colon, in the order of a withdrawal."""
 _WITHOUT_POLYP = (2, 5, 9)
 """Of every ten patients."""
 
@@ -29,6 +34,10 @@ class Polyp(NamedTuple):
     size_mm: int
     adenoma: bool
 
+    @property
+    def histology(self) -> str:
+        return "adenoma" if self.adenoma else "hyperplastic"
+
 
 class Scene(NamedTuple):
     """The ground truth of one video."""
@@ -37,6 +46,11 @@ class Scene(NamedTuple):
     frames: int
     site: int
     polyps: tuple[Polyp, ...]
+    phase_starts: tuple[int, ...]
+    """The first frame of each phase. Some videos never reach the first phase."""
+
+    def phase(self, frame: int) -> int:
+        return bisect_right(self.phase_starts, frame) - 1
 
 
 class Phantom(Dataset[PhantomOptions]):
@@ -70,7 +84,9 @@ class Phantom(Dataset[PhantomOptions]):
             length = max(1, int(frames * (0.08 + 0.08 * draw())))
             start = turn * frames // count + int(draw() * (frames // count - length))
             polyps.append(Polyp(range(start, start + length), 3 + int(10 * draw()), draw() < 0.5))
-        return Scene((self.options.seed, number), frames, number % 2, tuple(polyps))
+        lengths = [(0.5 + draw()) * (phase > 0 or number % 7 != 3) for phase in range(len(PHASES))]
+        starts = tuple(int(frames * sum(lengths[:i]) / sum(lengths)) for i in range(len(PHASES)))
+        return Scene((self.options.seed, number), frames, number % 2, tuple(polyps), starts)
 
     def _scene_of(self, video: Video) -> Scene:
         return self.scene(int(video.source.name))
@@ -86,11 +102,45 @@ class Phantom(Dataset[PhantomOptions]):
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         from endostride.data.decoding import decode_source
+
+        return decode_source(self._filmed(video, scratch), None, packer)
+
+    def images(self, video: Video, wanted: Collection[int], scratch: Path) -> Iterator[SourceImage]:
+        from endostride.data.decoding import source_images
+
+        return source_images(self._filmed(video, scratch), None, wanted)
+
+    def _filmed(self, video: Video, scratch: Path) -> Path:
         from endostride.datasets.phantom_render import write_video
 
-        path = scratch / f"{video.name}.mp4"
-        write_video(self._scene_of(video), path)
-        return decode_source(path, None, packer)
+        path = scratch / f"{video.fingerprint}.mp4"
+        if not path.exists():
+            with replacing(path) as temporary:
+                write_video(self._scene_of(video), temporary)
+        return path
+
+    def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
+        if task != "phase":
+            return super().classes(video, store, task)
+        scene = self._scene_of(video)
+        return [PHASES[scene.phase(frame)] for frame in range(len(store))]
+
+    def class_order(self, task: str) -> tuple[str, ...]:
+        return PHASES if task == "phase" else ()
+
+    def boxes(self, video: Video, task: str | None) -> list[Box]:
+        from endostride.datasets.phantom_render import Motion
+
+        scene = self._scene_of(video)
+        motion, boxes = Motion(scene), []
+        for number, polyp in enumerate(scene.polyps):
+            for frame in polyp.frames:
+                x, y, radius = motion.polyp_circle(number, frame)
+                x1, y1, x2, y2 = (
+                    round(v) for v in (x - radius, y - radius, x + radius, y + radius)
+                )
+                boxes.append(Box(frame, x1, y1, x2, y2, polyp.histology))
+        return boxes
 
     def labels(self, video: Video, store: FrameStore) -> FrameLabels:
         from endostride.formats.labels import FrameLabels
@@ -104,8 +154,6 @@ class Phantom(Dataset[PhantomOptions]):
 
     def lesions(self, video: Video) -> dict[str, Lesion]:
         return {
-            str(number): Lesion(
-                size_mm=polyp.size_mm, histology="adenoma" if polyp.adenoma else "hyperplastic"
-            )
+            str(number): Lesion(size_mm=polyp.size_mm, histology=polyp.histology)
             for number, polyp in enumerate(self._scene_of(video).polyps, 1)
         }

@@ -193,7 +193,7 @@ class RealColon(Dataset[RealColonOptions]):
                     f"{member.place} is past the last frame, {len(store) - 1}. "
                     "Download the annotations again."
                 )
-            boxes = voc.objects(member.content, member.place)
+            boxes = voc.parse(member.content, member.place).objects
             labels.polyp[member.number] = bool(boxes)
             ids = {box["unique_id"] for box in boxes if box.get("unique_id")}
             labels.polyp_ids[member.number] = tuple(sorted(ids))

@@ -13,8 +13,8 @@ from endostride.config.sources import SheetOptions
 from endostride.datasets.base import Dataset
 from endostride.datasets.fingerprints import Fingerprints, whole_file
 from endostride.errors import StudyError, listed, suggest
-from endostride.formats.dataset import Lesion, Video
-from endostride.formats.sheets import Row, Sheet
+from endostride.formats.dataset import Box, Lesion, Video
+from endostride.formats.sheets import Row, Sheet, column_name
 
 if TYPE_CHECKING:
     from endostride.data.decoding import Decoded
@@ -148,10 +148,29 @@ class SheetDataset(Dataset[SheetOptions]):
     def lesions(self, video: Video) -> dict[str, Lesion]:
         return self._labels.lesions.get(video.name.casefold(), {}) if self._labels else {}
 
-    def check_labels(self, videos: Sequence[Video]) -> list[str]:
+    def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
+        assert self._labels
+        return self._labels.classes(video.name, store, task)
+
+    def boxes(self, video: Video, task: str | None) -> list[Box]:
+        if self._labels is None or not {"frame", "x1", "y1", "x2", "y2"} <= set(
+            self._labels.columns
+        ):
+            raise StudyError(
+                f"Boxes need labels with the columns frame, x1, y1, x2 and y2, which the data set "
+                f"of {self.options.videos} lacks. Add them, or set msn.polyps to null."
+            )
+        return self._labels.boxes(video.name, task)
+
+    def check_labels(self, videos: Sequence[Video], task: str | None = None) -> list[str]:
+        if task and not (self._labels and column_name(task) in self._labels.columns):
+            return [
+                f"{self.options.labels or self.options.videos} gives no label '{task}'. Add that "
+                "column to the labels; or under msn name another label, or set the task to null."
+            ]
         if self._labels is None:
             return []
-        if "polyp" not in self._labels.columns:
+        if not task and "polyp" not in self._labels.columns:
             self.warnings.append(
                 f"{self.options.labels} has no column 'polyp' (it has "
                 f"{listed(self._labels.columns)}), so the polyp scores are undefined."
@@ -161,8 +180,6 @@ class SheetDataset(Dataset[SheetOptions]):
         return self._labels.problems + self._labels.unknown_videos(names)
 
     def labels(self, video: Video, store: FrameStore) -> FrameLabels:
-        from endostride.formats.labels import FrameLabels
-
         if self._labels is None:
-            return FrameLabels.unknown(len(store))
+            return super().labels(video, store)
         return self._labels.for_video(video.name, store, self.options.unlisted == "negative")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from endostride.errors import StudyError, suggest
-from endostride.formats.dataset import Lesion
+from endostride.formats.dataset import Box, Lesion
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import FrameLabels
-from endostride.formats.sheets import Row, Sheet
+from endostride.formats.sheets import Row, Sheet, column_name
 
 _ROUNDING_SECONDS = 1.0
 """An interval may overshoot the end by this much, since people round the last time up."""
@@ -26,6 +26,7 @@ class _Entry(NamedTuple):
     """None if `start` is a frame number."""
     polyp: bool | None
     polyp_id: str | None
+    row: Row
 
 
 class LabelSheet:
@@ -40,6 +41,7 @@ class LabelSheet:
         self.lesions: dict[str, dict[str, Lesion]] = defaultdict(dict)
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
         self._as_written: dict[str, str] = {}
+        self._spellings: dict[str, dict[str, str]] = {}
         for row in sheet:
             try:
                 self._add(row)
@@ -62,7 +64,7 @@ class LabelSheet:
         if polyp_id:
             self._describe(self.lesions[name.casefold()], polyp_id, row)
         self._as_written.setdefault(name.casefold(), name)
-        self._entries[name.casefold()].append(_Entry(row.line, start, end, polyp, polyp_id))
+        self._entries[name.casefold()].append(_Entry(row.line, start, end, polyp, polyp_id, row))
 
     @staticmethod
     def _describe(lesions: dict[str, Lesion], polyp_id: str, row: Row) -> None:
@@ -101,9 +103,8 @@ class LabelSheet:
             clashes = labels.polyp[frames] == (not entry.polyp)
             if clashes.any():
                 frame = frames.start + int(clashes.argmax())
-                raise StudyError(
-                    f"{self.path}, rows {set_by_line[frame]} and {entry.line} disagree on 'polyp' "
-                    f"at frame {frame} ({store.times[frame]:.2f} s) of {video}. Correct one."
+                raise self._disagreement(
+                    set_by_line[frame], entry.line, "polyp", video, store, frame
                 )
             labels.polyp[frames], set_by_line[frames] = entry.polyp, entry.line
             if entry.polyp_id:
@@ -113,6 +114,58 @@ class LabelSheet:
         if unlisted_is_negative and "polyp" in self.columns:
             labels.polyp[~listed] = 0
         return labels
+
+    def _class_of(self, entry: _Entry, task: str) -> str | None:
+        """Names that differ only in letter case are one class, spelled as it first is."""
+        column = column_name(task)
+        if column == "polyp":
+            return None if entry.polyp is None else ("no polyp", "polyp")[entry.polyp]
+        if column not in self._spellings:
+            cells = [e.row.text(column) for entries in self._entries.values() for e in entries]
+            self._spellings[column] = {cell.casefold(): cell for cell in reversed(cells) if cell}
+        return self._spellings[column].get((entry.row.text(column) or "").casefold())
+
+    def classes(self, video: str, store: FrameStore, task: str) -> list[str | None]:
+        setters: list[_Entry | None] = [None] * len(store)
+        names: list[str | None] = [None] * len(store)
+        for entry in self._entries.get(video.casefold(), ()):
+            if (name := self._class_of(entry, task)) is None:
+                continue
+            for frame in range(len(store))[self._frames(entry, video, store)]:
+                if (earlier := setters[frame]) and names[frame] != name:
+                    raise self._disagreement(earlier.line, entry.line, task, video, store, frame)
+                names[frame], setters[frame] = name, entry
+        return names
+
+    def boxes(self, video: str, task: str | None) -> list[Box]:
+        boxes = []
+        for entry in self._entries.get(video.casefold(), ()):
+            corners = [entry.row.number(column, signed=True) for column in ("x1", "y1", "x2", "y2")]
+            given = [value for value in corners if value is not None]
+            if not given:
+                continue
+            if (
+                len(given) < 4
+                or entry.end is not None
+                or given[0] >= given[2]
+                or given[1] >= given[3]
+            ):
+                raise entry.row.error(
+                    "a box needs a frame, x1 below x2, and y1 below y2, in pixels."
+                )
+            x1, y1, x2, y2 = given
+            boxes.append(
+                Box(int(entry.start), x1, y1, x2, y2, task and self._class_of(entry, task))
+            )
+        return boxes
+
+    def _disagreement(
+        self, first: int, second: int, task: str, video: str, store: FrameStore, frame: int
+    ) -> StudyError:
+        return StudyError(
+            f"{self.path}, rows {first} and {second} disagree on '{task}' at frame {frame} "
+            f"({store.times[frame]:.2f} s) of {video}. Correct one."
+        )
 
     def _frames(self, entry: _Entry, video: str, store: FrameStore) -> slice:
         """An interval holds the frames from its start up to, but without, its end."""

@@ -99,7 +99,7 @@ def encoder_leaks(
     # Content says who a video belongs to now; a patient's id means something only in its data set.
     owner = {video.fingerprint: video.patient for video in videos}
     seen = {
-        owner.get(video.fingerprint, video.patient if card.dataset == dataset else None)
+        owner.get(video.fingerprint, video.patient if video.dataset == dataset else None)
         for video in card.seen
     }
     exposed = {(v.patient, v.split) for v in videos if v.split != "train" and v.patient in seen}

@@ -1,6 +1,7 @@
 """What is known of a data set: its videos before extraction, and its index after."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from endostride.config.base import Record, Split
 from endostride.formats.versions import Document
@@ -29,6 +30,21 @@ class Video(Record):
     fingerprint: str
     label_source: Path | None = None
     label_fingerprint: str | None = None
+    files: tuple[str, ...] = ()
+    """The video's images within `source`, where several videos share that folder."""
+    pixels: str | None = None
+    """Stands for all else that decides the stored pixels, such as the boxes that are cut out."""
+
+
+class Box(NamedTuple):
+    """In the source's pixels."""
+
+    frame: int
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    label: str | None = None
 
 
 class Lesion(Record):
@@ -62,3 +78,5 @@ class DatasetIndex(Document):
     credit: str
     videos: tuple[IndexedVideo, ...]
     warnings: tuple[str, ...]
+    classes: tuple[str, ...] = ()
+    """Of the multi-class task that the labels were stored for, if any."""

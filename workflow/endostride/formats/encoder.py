@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from endostride.config.architectures import VideoArchitecture
+from endostride.config.architectures import ImageArchitecture, VideoArchitecture
 from endostride.config.base import Record
 from endostride.formats.versions import Document
 
@@ -20,6 +20,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class SeenVideo(Record):
+    dataset: str
     name: str
     patient: str
     fingerprint: str
@@ -28,8 +29,11 @@ class SeenVideo(Record):
 class EncoderCard(Document):
     KIND = "encoder"
 
-    kind: Literal["videomae", "untrained", "colour", "timm", "huggingface"]
+    kind: Literal["videomae", "msn", "vit", "untrained", "colour", "timm", "huggingface"]
     architecture: VideoArchitecture | None = None
+    image_architecture: ImageArchitecture | None = None
+    start: str | None = None
+    """The encoder that pre-training began from."""
     public_name: str | None = None
     image_size: int | None = None
     mean: tuple[float, float, float] = IMAGENET_MEAN

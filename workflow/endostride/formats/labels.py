@@ -16,6 +16,8 @@ class FrameLabels:
     """float [N]: 1, 0, or NaN where unknown (null in the file)."""
     polyp_ids: list[tuple[str, ...]]
     """The polyps in view in each frame, where the source tells them apart."""
+    classes: list[str | None] | None = None
+    """Each frame's class in a multi-class task, by name, if one was asked for."""
 
     @classmethod
     def unknown(cls, frames: int) -> Self:
@@ -29,12 +31,15 @@ class FrameLabels:
                 "polyp_ids": pa.array(self.polyp_ids, pa.list_(pa.string())),
             }
         )
+        if self.classes is not None:
+            table = table.append_column("class", pa.array(self.classes, pa.string()))
         write_parquet(path, "labels", table)
 
     @classmethod
     def read(cls, path: Path) -> Self:
         table = read_parquet(path, "labels")
-        return cls(_polyp(table), [tuple(ids) for ids in table["polyp_ids"].to_pylist()])
+        classes = table["class"].to_pylist() if "class" in table.column_names else None
+        return cls(_polyp(table), [tuple(ids) for ids in table["polyp_ids"].to_pylist()], classes)
 
 
 def read_polyp_labels(path: Path) -> np.ndarray:

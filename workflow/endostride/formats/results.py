@@ -13,7 +13,7 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _TEXT_COLUMNS = (
     *("encoder", "stride", "seed", "eval_stride", "task", "protocol", "split", "metric"),
     *("note", "predictions", "dataset", "video", "patient", "site", "polyp", "histology"),
-    *("against", "against_stride", "by", "group"),
+    *("against", "against_stride", "by", "group", "family", "panel", "subset", "trial"),
 )
 
 

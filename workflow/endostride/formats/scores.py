@@ -23,6 +23,8 @@ class Score:
     informative: int = 0
     replicates: Sequence[float] = ()
     """The value without each test patient in turn; empty if no interval is wanted."""
+    trial: str = ""
+    """The hyper-parameters, if this is one trial of a grid."""
 
     @classmethod
     def undefined(cls, metric: str, reason: str) -> "Score":
@@ -38,19 +40,17 @@ class Evaluation:
     """One row for each held-out clip."""
 
 
-def write_evaluations(path: Path, by_stride: dict[str, list[Evaluation]]) -> None:
-    """The predictions go beside `path`, which is written last."""
+def write_evaluations(path: Path, groups: dict[str, list[Evaluation]], column: str) -> None:
+    """`column` says what tells the `groups` apart. Predictions go beside `path`, which is last."""
     rows = []
-    for stride, evaluations in by_stride.items():
+    for group, evaluations in groups.items():
         for evaluation in evaluations:
-            where = path.with_name(
-                f"{evaluation.task}-{evaluation.protocol}-stride{stride}.parquet"
-            )
+            where = path.with_name(f"{evaluation.task}-{evaluation.protocol}-{group}.parquet")
             if evaluation.predictions is not None:
                 table = pa.Table.from_pandas(evaluation.predictions, preserve_index=False)
                 write_parquet(where, "predictions", table)
             shared = {
-                "eval_stride": stride,
+                column: group,
                 "task": evaluation.task,
                 "protocol": evaluation.protocol,
                 "predictions": "" if evaluation.predictions is None else str(where),

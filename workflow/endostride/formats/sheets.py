@@ -43,8 +43,8 @@ class Row:
             raise self.error(f"'{column}' is empty. Fill it in, or delete the row.")
         return self.cells[column]
 
-    def number(self, column: str) -> float | None:
-        """Zero or more, with a decimal point or a decimal comma."""
+    def number(self, column: str, signed: bool = False) -> float | None:
+        """Zero or more unless `signed`, with a decimal point or a decimal comma."""
         value = self.text(column)
         if value is None:
             return None
@@ -53,7 +53,7 @@ class Row:
                 f"'{column}' is '{value}', where the comma may mark thousands or decimals. "
                 f"Write {value.replace(',', '')} or {value.replace(',', '.')}."
             )
-        if re.fullmatch(rf"\+?(?:{_DECIMAL})(?:[eE][+-]?\d+)?", value):
+        if re.fullmatch(rf"[+{'-' * signed}]?(?:{_DECIMAL})(?:[eE][+-]?\d+)?", value):
             number = float(value.replace(",", "."))
             if math.isfinite(number):
                 return number
@@ -97,7 +97,7 @@ class Sheet:
         self.path = path
         for separator, lines in self._readings():
             for _, cells in islice(lines, _ROWS_SEARCHED_FOR_HEADER):
-                self.columns = [re.sub(r"[\s-]+", "_", _tidy(cell).lower()) for cell in cells]
+                self.columns = list(map(column_name, cells))
                 if set(required) <= set(self.columns):
                     self._refuse_repeated_columns()
                     self._lines, self._comma_is_decimal = lines, separator == ";"
@@ -157,6 +157,10 @@ class Sheet:
                 first_line = reader.line_num + 1
         except csv.Error as error:
             raise StudyError(f"{self.path}, row {first_line}: {error}. Fix its quotes.") from error
+
+
+def column_name(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", _tidy(heading).lower())
 
 
 def _tidy(cell: str) -> str:

@@ -5,12 +5,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from endostride.config.architectures import VideoArchitecture
-from endostride.models.transformer import Transformer, initialise_linear
+from endostride.models.transformer import VideoTransformer, initialise_linear
 from endostride.models.video_vit import from_tubelets, seeded_video_vit, take, to_tubelets
 
 
-class Decoder(Transformer):
+class Decoder(VideoTransformer):
     def __init__(self, architecture: VideoArchitecture) -> None:
+        assert architecture.decoder
         super().__init__(architecture.decoder, architecture.tokens)
         values = 3 * architecture.tubelet * architecture.patch**2
         self.head = nn.Linear(architecture.decoder.width, values)
@@ -45,7 +46,7 @@ class VideoMAE(nn.Module):
         self.architecture, self.normalise = architecture, normalise
         self.encoder = seeded_video_vit(architecture, seed)
         self.decoder = Decoder(architecture)
-        widths = architecture.encoder.width, architecture.decoder.width
+        widths = architecture.encoder.width, self.decoder.head.in_features
         self.encoder_to_decoder = nn.Linear(*widths, bias=False)
         self.mask_token = nn.Parameter(torch.empty(1, 1, widths[1]))
         nn.init.trunc_normal_(self.mask_token, std=0.02, a=-0.02, b=0.02)

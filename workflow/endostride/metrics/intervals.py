@@ -107,7 +107,9 @@ def _obstacle(sample: Sample, min_patients: int) -> str:
 def _half_width(sample: Sample) -> float:
     seeds, blocks = sample.replicates.shape
     # Each source's variance, with its degrees of freedom.
-    sources = [((blocks - 1) * sample.replicates.mean(axis=0).var(), min(sample.informative, blocks) - 1)]
+    sources = [
+        ((blocks - 1) * sample.replicates.mean(axis=0).var(), min(sample.informative, blocks) - 1)
+    ]
     if seeds > 1:
         sources.append((sample.values.var(ddof=1) / seeds, seeds - 1))
     total = sum(variance for variance, _ in sources)

@@ -7,12 +7,15 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from endostride.errors import StudyError
 from endostride.formats.encoder import WEIGHTS, EncoderCard, read_card
+from endostride.models.image_vit import ImageViT, seeded_image_vit
 from endostride.models.public import load_public_model
 from endostride.models.video_vit import VideoViT, seeded_video_vit
 
 
 class ClipEncoder(nn.Module):
+    network: nn.Module
     size: int
     """The side of the frames that it takes, in pixels."""
 
@@ -53,12 +56,24 @@ class ImageClipEncoder(ClipEncoder):
         return [features[index].mean(dim=1) for index in clips]
 
 
+def build_network(card: EncoderCard) -> VideoViT | ImageViT:
+    """With the weights that training under the card's seed starts from."""
+    with torch.random.fork_rng(devices=[]):
+        if card.architecture:
+            return seeded_video_vit(card.architecture, card.seed or 0)
+        assert card.image_architecture
+        return seeded_image_vit(card.image_architecture, card.seed or 0)
+
+
 def open_encoder(folder: Path) -> ClipEncoder:
     card = read_card(folder)
-    if card.architecture is None:
+    if card.kind in ("timm", "huggingface"):
         return ImageClipEncoder(load_public_model(card, folder), card).eval()
-    with torch.random.fork_rng(devices=[]):
-        network = seeded_video_vit(card.architecture, card.seed or 0)
+    if card.kind == "colour":
+        raise StudyError(f"{folder} holds colour statistics, which are no network. Name another.")
+    network = build_network(card)
     if card.kind != "untrained":
         network.load_state_dict(load_file(folder / WEIGHTS))
-    return VideoClipEncoder(network).eval()
+    if isinstance(network, VideoViT):
+        return VideoClipEncoder(network).eval()
+    return ImageClipEncoder(network, card).eval()

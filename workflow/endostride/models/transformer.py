@@ -1,4 +1,4 @@
-"""VideoMAE's transformer blocks, with the official parameter names."""
+"""Transformer blocks for video and images, with VideoMAE's parameter names."""
 
 import torch
 from torch import Tensor, nn
@@ -52,37 +52,53 @@ class Mlp(nn.Module):
         return self.fc2(functional.gelu(self.fc1(tokens)))
 
 
-class Block(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+class LayerScale(nn.Module):
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm1 = nn.LayerNorm(width, eps=NORM_EPS)
+        self.gamma = nn.Parameter(torch.ones(width))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return tokens * self.gamma
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int, eps: float = NORM_EPS, scaled: bool = False) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm(width, eps=eps)
         self.attn = Attention(width, heads)
-        self.norm2 = nn.LayerNorm(width, eps=NORM_EPS)
+        self.norm2 = nn.LayerNorm(width, eps=eps)
         self.mlp = Mlp(width)
+        self.ls1, self.ls2 = (LayerScale(width) if scaled else nn.Identity() for _ in range(2))
 
     def forward(self, tokens: Tensor, keep: int | None = None) -> Tensor:
         kept = tokens if keep is None else tokens[:, :keep]
-        kept = kept + self.attn(self.norm1(tokens), keep)
-        return kept + self.mlp(self.norm2(kept))
+        kept = kept + self.ls1(self.attn(self.norm1(tokens), keep))
+        return kept + self.ls2(self.mlp(self.norm2(kept)))
 
 
 class Transformer(nn.Module):
-    """Blocks, a final norm, and a fixed position table that is not part of a checkpoint."""
-
-    positions: Tensor
-
-    def __init__(self, stack: Stack, tokens: int) -> None:
+    def __init__(self, stack: Stack, eps: float = NORM_EPS, scaled: bool = False) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(Block(stack.width, stack.heads) for _ in range(stack.depth))
-        self.norm = nn.LayerNorm(stack.width, eps=NORM_EPS)
-        self.register_buffer("positions", position_table(tokens, stack.width), persistent=False)
-        self.blocks.apply(initialise_linear)
+        blocks = (Block(stack.width, stack.heads, eps, scaled) for _ in range(stack.depth))
+        self.blocks = nn.ModuleList(blocks)
+        self.norm = nn.LayerNorm(stack.width, eps=eps)
 
     def transform(self, tokens: Tensor, keep: int | None = None) -> Tensor:
         """[B, N, D] to [B, keep or N, D]. The last block computes only what is kept."""
         for depth, block in enumerate(self.blocks, 1):
             tokens = block(tokens, keep if depth == len(self.blocks) else None)
         return self.norm(tokens)
+
+
+class VideoTransformer(Transformer):
+    """With VideoMAE's fixed position table, which is not part of a checkpoint."""
+
+    positions: Tensor
+
+    def __init__(self, stack: Stack, tokens: int, eps: float = NORM_EPS) -> None:
+        super().__init__(stack, eps)
+        self.register_buffer("positions", position_table(tokens, stack.width), persistent=False)
+        self.blocks.apply(initialise_linear)
 
 
 def initialise_linear(module: nn.Module) -> None:

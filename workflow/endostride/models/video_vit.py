@@ -1,12 +1,14 @@
 """The video transformer of VideoMAE (Tong et al., 2022; Wang et al., 2023)."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from endostride.config.architectures import VideoArchitecture
 from endostride.formats.encoder import IMAGENET_MEAN, IMAGENET_STD
-from endostride.models.transformer import Transformer
+from endostride.models.transformer import VideoTransformer
 
 
 def to_tubelets(clips: Tensor, architecture: VideoArchitecture) -> Tensor:
@@ -34,7 +36,7 @@ def take(tokens: Tensor, index: Tensor) -> Tensor:
 
 
 class TubeletEmbedding(nn.Module):
-    """The official 3-D convolution, applied as a matrix product so that tubelets can be left out."""
+    """The official 3-D convolution as a matrix product, so that tubelets can be left out."""
 
     scale: Tensor
     shift: Tensor
@@ -55,9 +57,9 @@ class TubeletEmbedding(nn.Module):
         return functional.linear(standardised, weight, self.proj.bias)
 
 
-class VideoViT(Transformer):
+class VideoViT(VideoTransformer):
     def __init__(self, architecture: VideoArchitecture) -> None:
-        super().__init__(architecture.encoder, architecture.tokens)
+        super().__init__(architecture.encoder, architecture.tokens, architecture.norm_eps)
         self.architecture = architecture
         self.patch_embed = TubeletEmbedding(architecture)
 
@@ -68,6 +70,10 @@ class VideoViT(Transformer):
     def forward(self, clips: Tensor) -> Tensor:
         """uint8 [B, T, H, W, 3] to float32 [B, D]: the mean of all tokens after the final norm."""
         tokens = self.patch_embed(to_tubelets(clips, self.architecture)) + self.positions
+        if self.architecture.norm_after_mean:
+            return self.norm(
+                reduce(lambda x, block: block(x), self.blocks, tokens).float().mean(dim=1)
+            )
         return self.transform(tokens).float().mean(dim=1)
 
 

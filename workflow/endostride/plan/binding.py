@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from endostride.config.load import load_config
 from endostride.errors import StudyError, raise_all
 from endostride.formats.atomic import update_text
 from endostride.plan import paths
-from endostride.plan.build import Plan, build_plan
+from endostride.plan.build import Plan, build_plan, report_job
 from endostride.plan.jobs import Job
 
 
@@ -25,19 +26,27 @@ class Binding:
     """
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        self.plan: Plan | None = None
+        self._plans: dict[str, Plan] = {}
         self._jobs: dict[tuple[str, str], Job] = {}
-        if not workflow.is_main_process:
-            return
-        try:
-            self.plan = build_plan(load_config(config, workflow.overwrite_configfiles or ()))
-            raise_all(self.plan.problems)
-        except StudyError as error:
-            print(f"endostride cannot start:\n{error}", file=sys.stderr)
-            raise SystemExit(1) from None
-        self._jobs = {(job.rule, job.name): job for job in self.plan.jobs}
-        if not workflow.output_settings.dryrun:
-            self.plan.save()
+        self._leads, self._saves = workflow.is_main_process, not workflow.output_settings.dryrun
+        self.studies: tuple[str, ...] = ()
+        if self._leads:
+            with _stopping_on_mistakes():
+                self._config = load_config(config, workflow.overwrite_configfiles or ())
+            self.studies = self._config.studies
+        for study in self.studies:
+            self._plan(study)
+
+    def _plan(self, study: str) -> Plan:
+        """A study that is not in `studies` is planned only if one of its files is asked for."""
+        if study not in self._plans:
+            with _stopping_on_mistakes():
+                plan = self._plans[study] = build_plan(self._config, study)
+                raise_all(plan.problems)
+            self._jobs |= {(job.rule, job.name): job for job in plan.jobs}
+            if self._saves:
+                plan.save()
+        return self._plans[study]
 
     def _job(self, rule: str, name: str) -> Job:
         if (rule, name) not in self._jobs:
@@ -50,7 +59,7 @@ class Binding:
 
         def files(wildcards: Any) -> list[str]:
             job = self._job(rule, wildcards.name)
-            waiting = job.after if self.plan and not job.output.exists() else ()
+            waiting = job.after if self._leads and not job.output.exists() else ()
             return [ancient(str(path)) for path in (*job.needs, *waiting)]
 
         return files
@@ -64,34 +73,65 @@ class Binding:
     def gpus(self, rule: str) -> Callable[[Any], int]:
         return lambda wildcards: self._job(rule, wildcards.name).gpus
 
-    def outputs(self, *rules: str) -> list[str]:
-        return [str(job.output) for job in self._jobs.values() if job.rule in rules]
+    def outputs(self, *rules: str, study: str | None = None) -> Callable[[Any], list[str]]:
+        """Of one study, or else of those in `studies`."""
 
-    @property
-    def study_file(self) -> str:
-        """Its name changes with the study, which makes the final rules run again."""
-        return str(self.plan.study.file) if self.plan else ""
+        def files(wildcards: Any) -> list[str]:
+            plans = map(self._plan, [study] if study else self.studies)
+            return [str(job.output) for plan in plans for rule in rules for job in plan.of(rule)]
 
-    @property
-    def stamp(self) -> list[Path]:
+        return files
+
+    def finals(self, wildcards: Any) -> list[str]:
+        return [str(path) for study in self.studies for path in paths.FINAL[study]]
+
+    def study_file(self, study: str) -> Callable[[Any], str]:
+        """Its name changes with the settings, which makes the final rules run again."""
+        return lambda wildcards: str(self._plan(study).study.file)
+
+    def stamp(self, study: str) -> Callable[[Any], list[str]]:
         """Does the same by its date, for a results folder that came without .snakemake."""
-        return [paths.PLANNED] if paths.PLANNED.exists() else []
+
+        def files(wildcards: Any) -> list[str]:
+            self._plan(study)
+            return [str(paths.planned(study))] * paths.planned(study).exists()
+
+        return files
+
+    def report_file(self, page: Path, *studies: str) -> Callable[[Any], str]:
+        def file(wildcards: Any) -> str:
+            job = report_job(page, [self._plan(study).study for study in studies or self.studies])
+            if self._saves:
+                update_text(job.file, job.model_dump_json())
+            return str(job.file)
+
+        return file
 
     def started(self) -> None:
-        """Removes an earlier study's tables, which would outlive a run that fails half-way."""
-        if self.plan is None:
-            return
-        if paths.STARTED.exists() and paths.STARTED.read_text() != self.plan.study.name:
-            for path in paths.FINAL:
-                path.unlink(missing_ok=True)
-        update_text(paths.STARTED, self.plan.study.name)
-        for warning in self.plan.study.warnings:
-            print(f"Warning: {warning}", file=sys.stderr)
+        """Removes the tables of earlier settings, which would outlive a run that fails half-way."""
+        for study, plan in self._plans.items():
+            record = paths.started(study)
+            if record.exists() and record.read_text() != plan.study.name:
+                for path in (*paths.FINAL[study], *[paths.REPORT] * (study in self.studies)):
+                    path.unlink(missing_ok=True)
+            update_text(record, plan.study.name)
+            for warning in plan.study.warnings:
+                print(f"Warning: {warning}", file=sys.stderr)
 
     def finished(self) -> None:
-        table = paths.table("table1", ".md")
-        if self.plan and table.exists():
-            print(f"\n{table.read_text(encoding='utf-8')}\nResults: {Path.cwd() / paths.RESULTS}")
+        for table in (paths.HEADLINE[study] for study in self._plans):
+            if table.exists():
+                print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
+
+
+@contextmanager
+def _stopping_on_mistakes() -> Iterator[None]:
+    """Snakemake would bury the message under a traceback."""
+    try:
+        yield
+    except StudyError as error:
+        print(f"endostride cannot start:\n{error}", file=sys.stderr)
+        raise SystemExit(1) from None
 
 
 def allocation(wildcards: Any, resources: Any) -> list[str]:

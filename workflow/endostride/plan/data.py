@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from endostride.config.msn import Crops
 from endostride.config.schema import Config
 from endostride.config.sources import RealColonOptions
 from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
+from endostride.datasets.crops import chosen_boxes, geometry
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.splits import SavedSplit, assign_splits, leaks
-from endostride.errors import StudyError
+from endostride.errors import StudyError, listed
 from endostride.formats.dataset import Video
 from endostride.plan import paths
 from endostride.plan.identity import digest, slug
@@ -43,23 +45,38 @@ def content_of(store: Path) -> str:
     return store.stem.rpartition("-")[2]
 
 
-def plan_data(config: Config) -> DataPlan:
+@dataclass(frozen=True)
+class DataRequest:
+    """What a study wants of a data set."""
+
+    name: str
+    size: int
+    task: str | None = None
+    """A multi-class label to store beside the polyp labels."""
+    crops: Crops | None = None
+    all_train: bool = False
+
+
+def plan_data(config: Config, request: DataRequest) -> DataPlan:
     """Problems are collected rather than raised, where the rest can still be checked."""
-    dataset, fingerprints = open_dataset(config.source), Fingerprints(paths.SOURCES)
+    dataset, fingerprints = open_dataset(config.datasets[request.name]), Fingerprints(paths.SOURCES)
     videos, split = dataset.videos(fingerprints), None
     problems = list(dataset.problems)
+    if request.all_train:
+        videos = [video.model_copy(update={"split": "train"}) for video in videos]
     if any(video.split is None for video in videos):
         try:
-            path = split_file(config.dataset)
-            split = assign_splits(videos, dataset.has_polyp, config.split, path)
+            split = assign_splits(videos, dataset.has_polyp, config.split, split_file(request.name))
             videos = [v.model_copy(update={"split": split.videos[v.name].split}) for v in videos]
         except StudyError as error:
             problems = problems or [str(error)]  # Rows that failed may be all that it lacks.
     problems += leaks(videos)
+    if request.crops:
+        videos = _with_boxes(dataset, videos, request.crops)
     if not problems and not any(video.split == "train" for video in videos):
-        problems.append("No video is in the train split. Add one, or change the split.")
+        problems.append(f"No video of {request.name} is in the train split. Add one, or move one.")
 
-    stored = [_stored(config, video) for video in sorted(videos, key=lambda video: video.name)]
+    stored = [_stored(config, request, v) for v in sorted(videos, key=lambda video: video.name)]
     problems += [
         f"{each.video.source} is gone, and its frames are not stored with these settings. "
         "Put it back, or take the video out of the study."
@@ -67,28 +84,46 @@ def plan_data(config: Config) -> DataPlan:
         if not each.store.exists() and not dataset.can_read(each.video.source)
     ]
     label_downloads = _label_downloads(dataset, stored)
-    index = _index(config, dataset, stored, tuple(job.output for job in label_downloads))
+    index = _index(request, dataset, stored, tuple(job.output for job in label_downloads))
     if not index.output.exists():
         # A mistake in the labels should show now, not after hours of extraction.
         try:
-            problems += dataset.check_labels(videos)
+            problems += dataset.check_labels(videos, request.task)
         except StudyError as error:
             problems.append(str(error))
-    jobs = [*_extractions(config, dataset, stored), *label_downloads, index]
+    jobs = [*_extractions(config, request, dataset, stored), *label_downloads, index]
     return DataPlan(dataset, stored, jobs, index, problems, fingerprints, split)
 
 
-def _stored(config: Config, video: Video) -> StoredVideo:
+def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Video]:
+    boxed, without = [], []
+    for video in videos:
+        if boxes := chosen_boxes(dataset, video, crops):
+            pixels = (video.pixels or "") + geometry(boxes, crops)
+            boxed.append(video.model_copy(update={"pixels": pixels}))
+        else:
+            without.append(video.name)
+    if without:
+        dataset.warnings.append(f"These videos have no box to cut out: {listed(without)}.")
+    return boxed
+
+
+def _stored(config: Config, request: DataRequest, video: Video) -> StoredVideo:
     frames = digest(
         "frames",
         source=video.fingerprint,
         fps=video.fps,
-        size=config.stored_size,
+        pixels=video.pixels,
+        size=config.frames.size or request.size,
         quality=config.frames.quality,
     )
-    unlisted = getattr(config.source, "unlisted", None)
     labels = digest(
-        "labels", frames=frames, video=video.name, source=video.label_fingerprint, unlisted=unlisted
+        "labels",
+        frames=frames,
+        video=video.name,
+        source=video.label_fingerprint,
+        unlisted=getattr(config.datasets[request.name], "unlisted", None),
+        task=request.task,
     )
     return StoredVideo(
         video=video,
@@ -97,8 +132,10 @@ def _stored(config: Config, video: Video) -> StoredVideo:
     )
 
 
-def _extractions(config: Config, dataset: Dataset, stored: list[StoredVideo]) -> list[Job]:
-    source = config.source
+def _extractions(
+    config: Config, request: DataRequest, dataset: Dataset, stored: list[StoredVideo]
+) -> list[Job]:
+    source = dataset.options
     held = source.archives_on_disk if isinstance(source, RealColonOptions) else 0
     deleting = isinstance(source, RealColonOptions) and source.delete_archives
     jobs: list[Job] = []
@@ -124,7 +161,8 @@ def _extractions(config: Config, dataset: Dataset, stored: list[StoredVideo]) ->
                 threads=1 if dataset.synthetic else _THREADS_FOR_LONG_VIDEOS,
                 source=source,
                 video=each.video,
-                size=config.stored_size,
+                size=config.frames.size or request.size,
+                crops=request.crops,
                 quality=config.frames.quality,
                 delete_source=deleting and download is not None,
             )
@@ -144,21 +182,23 @@ def _label_downloads(dataset: Dataset, stored: list[StoredVideo]) -> list[Downlo
 
 
 def _index(
-    config: Config, dataset: Dataset, stored: list[StoredVideo], after: tuple[Path, ...]
+    request: DataRequest, dataset: Dataset, stored: list[StoredVideo], after: tuple[Path, ...]
 ) -> IndexJob:
     described = [
         (each.video.model_dump(include={"name", "patient", "site", "split"}), each.labels.name)
         for each in stored
     ]
     identity = digest(
-        "dataset", name=config.dataset, videos=described, lesions=dataset.lesion_fingerprint()
+        "dataset", name=request.name, videos=described, lesions=dataset.lesion_fingerprint()
     )
     return IndexJob(
         rule="index_dataset",
-        name=f"{slug(config.dataset)}-{identity}",
+        name=f"{slug(request.name)}-{identity}",
         needs=tuple(each.store for each in stored),
         after=after,
-        dataset=config.dataset,
-        source=config.source,
+        dataset=request.name,
+        source=dataset.options,
+        task=request.task,
+        crops=request.crops,
         videos=tuple(stored),
     )

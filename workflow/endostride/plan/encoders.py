@@ -1,20 +1,25 @@
-"""The jobs that make encoders: the pre-trained grid, and the baselines."""
+"""The jobs that make encoders: by pre-training, from public weights, or from nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from endostride.config.architectures import VideoArchitecture, video_architecture
+from endostride.config.architectures import (
+    VideoArchitecture,
+    image_architecture,
+    video_architecture,
+)
+from endostride.config.msn import MsnSettings
 from endostride.config.schema import Config
-from endostride.config.sources import EncoderOptions, SavedOptions
+from endostride.config.sources import CheckpointOptions, ImageModelOptions, SavedOptions
 from endostride.datasets.fingerprints import sampled_file
-from endostride.datasets.splits import encoder_leaks
 from endostride.errors import StudyError
 from endostride.formats.encoder import CARD, WEIGHTS, EncoderCard, SeenVideo, read_card
 from endostride.plan.data import DataPlan, content_of
 from endostride.plan.gpus import visible_gpus
 from endostride.plan.identity import digest, slug
-from endostride.plan.jobs import BaselineJob, Job, PretrainJob, Stride
+from endostride.plan.jobs import BaselineJob, Job, PretrainJob, StoredVideo, Stride
 
 _THREADS_FOR_REAL_WORK = 16
 
@@ -23,12 +28,16 @@ _THREADS_FOR_REAL_WORK = 16
 class PlannedEncoder:
     label: str
     """Its name in metrics.csv."""
-    kind: str
     name: str
     """Its identity, and the folder of all that is made from it."""
     folder: Path
-    job: Job | None
+    jobs: tuple[Job, ...]
+    known: EncoderCard | None
+    """What its card will say, unless that depends on weights that are still to be read."""
+    light: bool
+    """Small enough to run on one core."""
     stride: Stride | None = None
+    """Set for the stride study's own encoders."""
     seed: int | None = None
 
     @property
@@ -48,91 +57,161 @@ def _architecture(config: Config) -> VideoArchitecture:
     return video_architecture(pretrain.model, clip.frames, clip.size, pretrain.tubelet)
 
 
-def pretrained_encoders(config: Config, data: DataPlan) -> list[PlannedEncoder]:
+def _training_videos(data: DataPlan) -> list[StoredVideo]:
     # Ordered by content, so that renaming a video or reordering the sheet retrains nothing.
-    train = sorted(
-        (each for each in data.videos if each.video.split == "train"),
-        key=lambda each: content_of(each.store),
-    )
-    stores = tuple(each.store for each in train)
-    seen = [SeenVideo(**e.video.model_dump(include=set(SeenVideo.model_fields))) for e in train]
-    encoders = []
-    for stride in config.strides:
-        identity = digest(
-            "videomae",
-            videos=[content_of(store) for store in stores],
-            stride=stride,
-            clip=config.clip,
-            settings=config.pretrain,
+    train = (each for each in data.videos if each.video.split == "train")
+    return sorted(train, key=lambda each: content_of(each.store))
+
+
+def _pretrained(
+    config: Config,
+    label: str,
+    name: str,
+    card: EncoderCard,
+    corpora: Sequence[DataPlan],
+    start: PlannedEncoder | None,
+    **fields: Any,
+) -> PlannedEncoder:
+    train = [(data, each) for data in corpora for each in _training_videos(data)]
+    stores = tuple(each.store for _, each in train)
+    seen = [
+        SeenVideo(
+            dataset=data.index.dataset,
+            **each.video.model_dump(include={"name", "patient", "fingerprint"}),
         )
-        for seed in config.seeds:
-            job = PretrainJob(
-                rule="pretrain",
-                name=f"videomae-stride{stride}-{identity}/seed{seed}",
-                needs=stores,
-                after=(data.index.output,),  # No GPU time is spent on data that leak.
-                **device_settings(config, config.pretrain.model == "tiny"),
-                card=EncoderCard(
-                    kind="videomae",
-                    architecture=_architecture(config),
-                    stride=stride,
-                    seed=seed,
-                    dataset=config.dataset,
-                    synthetic=data.dataset.synthetic,
-                    seen=tuple(seen),
-                ),
-                stores=stores,
-                settings=config.pretrain,
-            )
-            folder = job.output.parent
-            encoders.append(
-                PlannedEncoder("videomae", "videomae", job.name, folder, job, stride, seed)
-            )
-    return encoders
+        for data, each in train
+    ]
+    card = card.model_copy(
+        update={
+            "dataset": ", ".join(data.index.dataset for data in corpora),
+            "synthetic": any(data.dataset.synthetic for data in corpora),
+            "seen": (*seen, *(start.known.seen if start and start.known else ())),
+            "start": start and start.label,
+        }
+    )
+    light = start.light if start else fields["settings"].model == "tiny"
+    job = PretrainJob(
+        rule="pretrain",
+        name=f"{name}/seed{card.seed}",
+        needs=(*stores, *([start.card] if start else ())),
+        after=tuple(data.index.output for data in corpora),  # No GPU time goes on data that leak.
+        **device_settings(config, light),
+        card=card,
+        stores=stores,
+        start=start and start.folder,
+        **fields,
+    )
+    jobs = (*(start.jobs if start else ()), job)
+    return PlannedEncoder(
+        label, job.name, job.output.parent, jobs, card, light, card.stride, card.seed
+    )
 
 
-def baseline_encoders(config: Config, data: DataPlan, problems: list[str]) -> list[PlannedEncoder]:
-    encoders = []
-    for label in config.baselines:
-        options = config.encoders[label]
-        if not isinstance(options, SavedOptions):
-            seeds = config.seeds if options.kind == "untrained" else (None,)
-            encoders += [_prepared(config, label, options, seed) for seed in seeds]
-            continue
-        try:
-            encoders.append(_saved(config, label, options.path, data, problems))
-        except StudyError as error:
-            problems.append(f"encoders.{label}: {error}")
-    return encoders
+def videomae_encoder(config: Config, data: DataPlan, stride: Stride, seed: int) -> PlannedEncoder:
+    start = _start(config, config.pretrain.start)
+    identity = digest(
+        "videomae",
+        videos=[content_of(each.store) for each in _training_videos(data)],
+        stride=stride,
+        clip=config.clip,
+        settings=config.pretrain.model_copy(update={"start": _content(start)}),
+    )
+    card = EncoderCard(
+        kind="videomae", architecture=_architecture(config), stride=stride, seed=seed
+    )
+    name = f"videomae-stride{stride}-{identity}"
+    return _pretrained(config, "videomae", name, card, [data], start, settings=config.pretrain)
+
+
+def msn_encoder(
+    config: Config,
+    label: str,
+    settings: MsnSettings,
+    corpora: Sequence[DataPlan],
+    every: Stride,
+    seed: int,
+) -> PlannedEncoder:
+    start = _start(config, settings.start)
+    identity = digest(
+        "msn",
+        videos=[content_of(each.store) for data in corpora for each in _training_videos(data)],
+        every=every,
+        size=config.msn.size,
+        settings=settings.model_copy(
+            update={"start": _content(start), "corpus": None, **({"model": None} if start else {})}
+        ),
+    )
+    card = EncoderCard(kind="msn", image_size=config.msn.size, seed=seed)
+    return _pretrained(
+        config, label, f"msn-{identity}", card, corpora, start, settings=settings, every=every
+    )
+
+
+def _content(encoder: PlannedEncoder | None) -> str | None:
+    return encoder.name.rpartition("-")[2] if encoder else None
+
+
+def _start(config: Config, label: str | None) -> PlannedEncoder | None:
+    if label and config.encoders[label].kind in ("untrained", "colour", "msn", "videomae"):
+        raise StudyError(f"start: '{label}' has no weights of its own. Name an encoder that has.")
+    return ready_made(config, label) if label else None
+
+
+def untrained(config: Config, label: str, seed: int, for_images: bool = False) -> PlannedEncoder:
+    """The network that pre-training under this seed starts from."""
+    card = EncoderCard(kind="untrained", architecture=_architecture(config))
+    model = config.msn.pretrain.model if for_images else config.pretrain.model
+    if for_images:
+        shape = image_architecture(model, config.msn.size)
+        card = EncoderCard(kind="untrained", image_architecture=shape, image_size=shape.size)
+    name = f"{slug(label)}-{digest('baseline', card=card)}/seed{seed}"
+    encoder = _prepared(
+        config, label, name, card.model_copy(update={"seed": seed}), model == "tiny"
+    )
+    return replace(encoder, seed=seed)
+
+
+def ready_made(config: Config, label: str) -> PlannedEncoder:
+    """An encoder that this study does not train, and that has no seed."""
+    options = config.encoders[label]
+    if isinstance(options, SavedOptions):
+        return _saved(label, options.path)
+    described: Any = options
+    if isinstance(options, CheckpointOptions) or (
+        isinstance(options, ImageModelOptions) and Path(options.name).is_dir()
+    ):
+        described = options.model_dump(exclude={"path", "name"}) | {
+            "content": _local_weights(label, options)
+        }
+    name = f"{slug(label)}-{digest('baseline', options=described)}"
+    card = EncoderCard(kind="colour") if options.kind == "colour" else None
+    return _prepared(config, label, name, card, light=card is not None)
+
+
+def _local_weights(label: str, options: CheckpointOptions | ImageModelOptions) -> list[str]:
+    path = options.path if isinstance(options, CheckpointOptions) else Path(options.name)
+    if not path.exists():
+        raise StudyError(f"encoders.{label}: {path} is missing. Place the weights there.")
+    files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
+    return list(map(sampled_file, files))
 
 
 def _prepared(
-    config: Config, label: str, options: EncoderOptions, seed: int | None
+    config: Config, label: str, name: str, card: EncoderCard | None, light: bool
 ) -> PlannedEncoder:
-    architecture = _architecture(config)
-    seeded = seed is not None
-    identity = digest("baseline", options=options, architecture=architecture if seeded else None)
-    job = BaselineJob(
-        rule="prepare_baseline",
-        name=f"{slug(label)}-{identity}" + f"/seed{seed}" * seeded,
-        options=options,
-        architecture=architecture,
-        seed=seed,
-    )
-    return PlannedEncoder(label, options.kind, job.name, job.output.parent, job, seed=seed)
+    job = BaselineJob(rule="prepare_baseline", name=name, options=config.encoders[label], card=card)
+    return PlannedEncoder(label, name, job.output.parent, (job,), card, light)
 
 
-def _saved(
-    config: Config, label: str, folder: Path, data: DataPlan, problems: list[str]
-) -> PlannedEncoder:
+def _saved(label: str, folder: Path) -> PlannedEncoder:
     if not (folder / CARD).exists():
-        raise StudyError(f"{folder} has no {CARD}. Give an encoder's folder, which ends in seed0.")
-    card = read_card(folder)
-    if card.architecture and card.architecture.frames != config.clip.frames:
         raise StudyError(
-            f"it takes clips of {card.architecture.frames} frames. Set clip.frames to that."
+            f"encoders.{label}: {folder} has no {CARD}. Give a folder such as .../seed0."
         )
-    problems += encoder_leaks(card, folder, config.dataset, [each.video for each in data.videos])
+    card = read_card(folder)
     weights = sampled_file(folder / WEIGHTS) if (folder / WEIGHTS).exists() else None
-    name = f"{slug(label)}-{digest('baseline', card=card, weights=weights)}"
-    return PlannedEncoder(label, card.kind, name, folder, None)
+    # Without a weights file, the card's own few facts are all that there is to it.
+    content = weights or card.model_dump(exclude_defaults=True)
+    return PlannedEncoder(
+        label, f"{slug(label)}-{digest('baseline', content=content)}", folder, (), card, False
+    )

@@ -54,21 +54,38 @@ def embed_job(config: Config, data: DataPlan, encoder: PlannedEncoder) -> EmbedJ
     """One job per encoder, as torch is slow to start. It skips the files that are there."""
     strides = config.strides if config.evaluate.matrix else _own_strides(config, encoder)
     sets = _sets(config, encoder, strides, controls=True)
+    return embedding(
+        config,
+        data,
+        encoder,
+        sets,
+        frames=config.clip.frames,
+        hop=config.evaluate.hop,
+        precision=config.pretrain.precision,
+    )
+
+
+def embedding(
+    config: Config,
+    data: DataPlan,
+    encoder: PlannedEncoder,
+    sets: tuple[EmbeddingSet, ...],
+    **fields: Any,
+) -> EmbedJob:
     stores = {each.video.name: each.store for each in data.videos}
-    light = config.pretrain.model == "tiny" and encoder.kind not in ("timm", "huggingface")
-    resources = device_settings(config, light)
-    colour = encoder.kind == "colour"
+    resources = device_settings(config, encoder.light)
+    colour = encoder.known is not None and encoder.known.kind == "colour"
+    if colour:
+        resources |= {"gpus": 0, "threads": min(resources["threads"], 4)}
     return EmbedJob(
         rule="embed_colour" if colour else "embed",
         name=f"{encoder.name}/{digest('embeddings', sets=sets, stores=list(stores.values()))}",
         needs=(encoder.card, *stores.values()),
-        **resources | ({"gpus": 0, "threads": min(resources["threads"], 4)} if colour else {}),
         encoder=encoder.folder,
         stores=stores,
-        frames=config.clip.frames,
-        hop=config.evaluate.hop,
-        precision=config.pretrain.precision,
         sets=sets,
+        **resources,
+        **fields,
     )
 
 

@@ -14,6 +14,7 @@ RECIPES = {
     "labels": 1,
     "dataset": 1,
     "videomae": 1,
+    "msn": 1,
     "baseline": 1,
     "embeddings": 1,
     "evaluation": 1,

@@ -1,17 +1,16 @@
 """What each job is told. It is saved before the job is queued, and the job reads no config."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
-from endostride.config.architectures import VideoArchitecture
-from endostride.config.base import Record
+from endostride.config.base import Precision, ProbeSettings, Record, Split
+from endostride.config.msn import Crops, FinetuneSettings, MsnSettings, TemporalSettings
 from endostride.config.schema import (
     ComputeSettings,
     Config,
     ControlSettings,
     Device,
     EvaluateSettings,
-    Precision,
     PretrainSettings,
 )
 from endostride.config.sources import DatasetOptions, EncoderOptions
@@ -55,6 +54,7 @@ class ExtractJob(Job):
     video: Video
     size: int
     quality: int
+    crops: Crops | None
     delete_source: bool
 
 
@@ -68,6 +68,8 @@ class IndexJob(Job):
     dataset: str
     source: DatasetOptions
     videos: tuple[StoredVideo, ...]
+    task: str | None
+    crops: Crops | None
 
 
 class DeviceJob(Job):
@@ -78,13 +80,16 @@ class DeviceJob(Job):
 class PretrainJob(DeviceJob):
     card: EncoderCard
     stores: tuple[Path, ...]
-    settings: PretrainSettings
+    settings: PretrainSettings | MsnSettings
+    start: Path | None
+    every: Stride = 1
+    """For MSN: the spacing of the frames that are used."""
 
 
 class BaselineJob(Job):
     options: EncoderOptions
-    architecture: VideoArchitecture
-    seed: int | None
+    card: EncoderCard | None
+    """Given where there are no weights to fetch."""
 
 
 class EmbeddingSet(Record):
@@ -100,6 +105,8 @@ class EmbedJob(DeviceJob):
     frames: int
     hop: Stride
     precision: Precision
+    trailing: bool = False
+    """A clip that ends at each chosen frame, rather than every whole clip."""
     sets: tuple[EmbeddingSet, ...]
 
 
@@ -130,11 +137,66 @@ class Cell(Record):
     """By the rule that makes them."""
 
 
-class StudyJob(Job):
-    """Shared by the rules that make the final tables and figures."""
+class Subset(NamedTuple):
+    """A share of the training videos."""
+
+    fraction: float = 1
+    draw: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.fraction:g}-{self.draw}"
+
+
+class ClassifyJob(DeviceJob):
+    """One protocol of a multi-class task, for one encoder."""
+
+    index: Path
+    task: str
+    every: Stride
+    encoder: Path
+    features: tuple[Path, ...]
+    """The folder of embeddings for each subset. Fine-tuning writes them; the others read them."""
+    subsets: tuple[Subset, ...]
+    split: Split
+    seed: int
+    settings: ProbeSettings | FinetuneSettings | TemporalSettings
+
+
+class Entry(Record):
+    """One encoder on one task of the EndoSSL study."""
+
+    family: Literal["supervised", "frozen", "msn"]
+    encoder: str
+    panel: str
+    """Empty for the rows of Table 1."""
+    task: str
+    seed: int
+    corpus: str = ""
+    folder: Path | None = None
+    scores: tuple[Path, ...] = ()
+    note: str = ""
+    """Why it is not run."""
+
+
+class Study(Job):
+    """Shared by the rules that make a study's final tables and figures."""
 
     config: Config
+    warnings: tuple[str, ...]
+
+
+class StudyJob(Study):
     index: Path
     cells: tuple[Cell, ...]
     projection: Path
-    warnings: tuple[str, ...]
+
+
+class MsnStudyJob(Study):
+    indices: dict[str, Path]
+    """By task."""
+    entries: tuple[Entry, ...]
+
+
+class ReportJob(Job):
+    studies: dict[str, Path]
+    page: Path

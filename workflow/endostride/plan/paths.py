@@ -22,6 +22,9 @@ OUTPUT = {
     "evaluate_anomaly": "results/evaluations/anomaly/{name}/scores.parquet",
     "evaluate_matrix": "results/evaluations/matrix/{name}/scores.parquet",
     "evaluate_controls": "results/evaluations/controls/{name}/scores.parquet",
+    "probe_classes": "results/evaluations/classes/{name}/scores.parquet",
+    "finetune": "results/evaluations/finetune/{name}/scores.parquet",
+    "train_temporal": "results/evaluations/temporal/{name}/scores.parquet",
     "project_umap": "results/projections/{name}.parquet",
 }
 ENCODER_WEIGHTS = "results/encoders/{name}/encoder.safetensors"
@@ -55,18 +58,45 @@ def figure(name: str, suffix: str = ".pdf") -> Path:
     return RESULTS / "figures" / f"{name}{suffix}"
 
 
-FINAL = (
-    *(METRICS, INTERVALS, DIFFERENCES, VIDEOS, BREAKDOWN, POLYPS, MACROS, REPORT),
-    *table_files(*TABLES, "clinical"),
-    *(figure(name, suffix) for name in FIGURES for suffix in (".pdf", ".png")),
+MSN = RESULTS / "msn"
+MSN_METRICS, MSN_INTERVALS, MSN_TRIALS = (
+    MSN / f"{n}.csv" for n in ("metrics", "intervals", "trials")
 )
-"""The files that keep their names from one study to the next, and so could go stale."""
+MSN_PREDICTIONS = MSN / "predictions"
+MSN_REPORT = MSN / "report.html"
+MSN_TABLES = [MSN / f"{n}{s}" for n in ("table1", "table2", "scores") for s in (".tex", ".md")]
+MSN_FIGURES = ("low_shot", "ribbons", "confusion", "prototypes")
+
+
+def msn_figure(name: str, suffix: str = ".pdf") -> Path:
+    return MSN / f"{name}{suffix}"
+
+
+FINAL = {
+    "stride": (
+        *(METRICS, INTERVALS, DIFFERENCES, VIDEOS, BREAKDOWN, POLYPS, MACROS),
+        *table_files(*TABLES, "clinical"),
+        *(figure(name, suffix) for name in FIGURES for suffix in (".pdf", ".png")),
+    ),
+    "msn": (
+        *(MSN_METRICS, MSN_INTERVALS, MSN_TRIALS, MSN_REPORT, *MSN_TABLES),
+        *(msn_figure(name, suffix) for name in MSN_FIGURES for suffix in (".pdf", ".png")),
+    ),
+}
+"""The files that keep their names when the settings change, and so could go stale."""
+HEADLINE = {"stride": table("table1", ".md"), "msn": MSN / "table1.md"}
 
 JOBS = RESULTS / "jobs"
-PLANNED = JOBS / "planned"
-"""Names the study that was planned last. The final files must be newer than it."""
-STARTED = JOBS / "started"
-"""Names the study that was started last."""
+
+
+def planned(study: str) -> Path:
+    """Names the settings that were planned last. The final files must be newer than it."""
+    return JOBS / f"{study}.planned"
+
+
+def started(study: str) -> Path:
+    """Names the settings that were started last."""
+    return JOBS / f"{study}.started"
 
 
 def job_file(rule: str, name: str) -> Path:

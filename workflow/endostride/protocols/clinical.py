@@ -68,7 +68,10 @@ def clinical_scores(
     scores["all", "all"]["threshold"] = Value(threshold, _NO_THRESHOLD * bool(np.isnan(threshold)))
     delays: dict[tuple[str, str], list[float]] = {}
     for polyp in polyps:
-        for by, group in (("size", size_class(polyp["size_mm"])), ("histology", polyp["histology"])):
+        for by, group in (
+            ("size", size_class(polyp["size_mm"])),
+            ("histology", polyp["histology"]),
+        ):
             if group:
                 delays.setdefault((by, group), []).append(polyp["seconds_to_detection"])
     scores |= {key: _detection_metrics(delays[key]) for key in sorted(delays)}

@@ -3,6 +3,8 @@
 import math
 
 from endostride.metrics.intervals import Interval
+from endostride.report.msn_results import MsnResults
+from endostride.report.msn_tables import PROTOCOLS, TASK_NAMES
 from endostride.report.results import METRIC_NAMES, Results, own
 from endostride.report.summary import OURS, Comparison, primary_comparison, stride_comparison
 from endostride.report.table import bounds, number
@@ -15,10 +17,31 @@ _TABLE_SCORES = {
 }
 
 
+_SYNTHETIC = "These data are synthetic. Nothing here is a finding about patients."
+
+
+def msn_findings(results: MsnResults) -> list[str]:
+    sentences = [_SYNTHETIC] * results.synthetic
+    for task in results.indices:
+        best: dict[str, tuple[float, str]] = {}
+        for entry in results.entries(task=task):
+            for protocol, label in PROTOCOLS.items():
+                interval = results.interval(entry, protocol, "f_f1")
+                if not math.isnan(interval.mean):
+                    ends = "no interval" if math.isnan(interval.low) else bounds(interval)
+                    told = f"{entry.encoder}, {label}: {number(interval.mean)}, {ends}"
+                    best[entry.family] = max(
+                        best.get(entry.family, (-1, "")), (interval.mean, told)
+                    )
+        told = "; ".join(f"{family}: {text}" for family, (_, text) in best.items())
+        sentences.append(f"{TASK_NAMES[task]}, the highest test F-F1 of each family. {told}.")
+    if len(results.settings.seeds) == 1:
+        sentences.append("There is one seed, so no claim is made that one method beats another.")
+    return sentences
+
+
 def findings(results: Results) -> list[str]:
-    sentences = []
-    if results.index.synthetic:
-        sentences.append("These data are synthetic. Nothing here is a finding about patients.")
+    sentences = [_SYNTHETIC] * results.index.synthetic
     if len(results.strides) > 1:
         sentences += [_primary(results), *_exploratory(results), *_prevalence(results)]
     else:

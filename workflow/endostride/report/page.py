@@ -16,8 +16,9 @@ from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_polyp_labels
 from endostride.formats.results import read_results
 from endostride.plan import paths
-from endostride.report import paper_tables, review_tables
-from endostride.report.findings import findings
+from endostride.report import msn_tables, paper_tables, review_tables
+from endostride.report.findings import findings, msn_findings
+from endostride.report.msn_results import MsnResults
 from endostride.report.provenance import provenance
 from endostride.report.results import Results
 from endostride.report.summary import OURS
@@ -26,7 +27,49 @@ from endostride.report.table import Table, mean_and_sd, number
 _CONTACT_FRAMES, _CONTACT_SIDE = 10, 96
 
 
-def render_page(results: Results) -> str:
+_TEMPLATES = Environment(
+    loader=PackageLoader("endostride.report"), autoescape=True, undefined=StrictUndefined
+)
+
+
+def render_page(stride: Results | None, msn: MsnResults | None) -> str:
+    first = stride or msn
+    assert first
+    unused = {"msn"} if msn is None and "msn" not in first.study.config.baselines else set()
+    settings = first.study.config.model_dump(mode="json", exclude=unused)
+    return _TEMPLATES.get_template("page.html").render(
+        title=stride.data_name if stride else msn and msn.data_name(),
+        sections=filter(None, [stride and _stride_section(stride), msn and _msn_section(msn)]),
+        provenance=provenance(),
+        config=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
+    )
+
+
+def _msn_section(results: MsnResults) -> str:
+    warnings = [*results.study.warnings, *(w for i in results.indices.values() for w in i.warnings)]
+    return _TEMPLATES.get_template("msn.html").render(
+        title=results.data_name(),
+        findings=msn_findings(results),
+        warnings=list(dict.fromkeys([*warnings, *msn_tables.collapses(results)])),
+        tables=[
+            msn_tables.table1(results),
+            msn_tables.scores_table(results),
+            msn_tables.table2(results),
+        ],
+        figures={
+            n: _data_url(paths.msn_figure(n, ".png").read_bytes(), "png") for n in paths.MSN_FIGURES
+        },
+        data=[
+            (
+                f"{msn_tables.TASK_NAMES[task]}: {index.name}. {index.credit}",
+                [(v, _contact_sheet(v)) for v in index.videos],
+            )
+            for task, index in results.indices.items()
+        ],
+    )
+
+
+def _stride_section(results: Results) -> str:
     breakdown = read_results(paths.BREAKDOWN)
     tables = [
         paper_tables.table1(results),
@@ -41,10 +84,7 @@ def render_page(results: Results) -> str:
     if results.index.kind == "real-colon":
         tables.append(paper_tables.published_table(results))
     warnings = [*results.study.warnings, *results.index.warnings, *review_tables.too_short(results)]
-    environment = Environment(
-        loader=PackageLoader("endostride.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    return environment.get_template("page.html").render(
+    return _TEMPLATES.get_template("stride.html").render(
         title=results.data_name,
         findings=findings(results),
         warnings=list(dict.fromkeys(warnings)),
@@ -52,10 +92,6 @@ def render_page(results: Results) -> str:
         breakdowns=list(_breakdown_tables(results, breakdown)),
         figures={n: _data_url(paths.figure(n, ".png").read_bytes(), "png") for n in paths.FIGURES},
         contact_sheets=[(video, _contact_sheet(video)) for video in results.index.videos],
-        provenance=provenance(),
-        config=yaml.safe_dump(
-            results.config.model_dump(mode="json"), sort_keys=False, allow_unicode=True
-        ),
     )
 
 

@@ -36,6 +36,11 @@ def line_style(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": _DASHES[number % len(_DASHES)]}
 
 
+def shades(count: int) -> np.ndarray:
+    """RGB [count, 3] that get steadily lighter, so that they differ in grey too."""
+    return mpl.colormaps["viridis"](np.linspace(0, 1, count))[:, :3]
+
+
 def panels(
     rows: int, columns: int, height: float, width: float = PAGE_WIDTH, **shared: Any
 ) -> tuple[Figure, np.ndarray]:

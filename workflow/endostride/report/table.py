@@ -4,11 +4,13 @@ import math
 import re
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from pylatexenc.latexencode import UnicodeToLatexEncoder
 from tabulate import tabulate
 
+from endostride.formats.atomic import write_text
 from endostride.metrics.intervals import Interval
 
 UNDEFINED = "undefined"
@@ -39,7 +41,8 @@ class Table:
     header: list[str]
     """A line break in a heading stacks it."""
     sections: list[list[list[str]]] = field(default_factory=list)
-    """Groups of rows, with a rule between them. A row of one cell is a subheading."""
+    """Groups of rows, with a rule between them. A row of one cell is a subheading, and in a
+    short row of two, the second cell spans the rest."""
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
@@ -83,6 +86,12 @@ def _latex_character(character: str) -> str:
     return rf"\texttt{{U+{ord(character):04X}}}"
 
 
+def save_table(table: Table, path: Path) -> None:
+    """As LaTeX at `path`, and as Markdown beside it."""
+    write_text(path, to_latex(table))
+    write_text(path.with_suffix(".md"), to_markdown(table))
+
+
 def to_latex(table: Table) -> str:
     """Needs only the package booktabs."""
     columns = len(table.header)
@@ -99,10 +108,13 @@ def to_latex(table: Table) -> str:
     def row(cells: list[str]) -> str:
         if len(cells) == 1:
             return rf"\multicolumn{{{columns}}}{{l}}{{\emph{{{latex_text(cells[0])}}}}} \\"
+        written = list(map(latex_text, cells))
+        if len(cells) < columns:
+            written[1] = rf"\multicolumn{{{columns - 1}}}{{c}}{{{written[1]}}}"
         # A leading [ or * would be read as an option of the line break before it.
-        return re.sub(r"^(?=[\[*(])", "{}", " & ".join(map(latex_text, cells))) + r" \\"
+        return re.sub(r"^(?=[\[*(])", "{}", " & ".join(written)) + r" \\"
 
-    rows = [cells for section in table.sections for cells in section if len(cells) > 1]
+    rows = [cells for section in table.sections for cells in section if len(cells) == columns]
     headings = [max(heading.split("\n"), key=len) for heading in table.header]
     width = sum(max(map(len, column)) + 1 for column in zip(headings, *rows, strict=True))
     size = "small" if width <= _WIDE_CHARACTERS else "footnotesize" if width < 84 else "scriptsize"
@@ -114,7 +126,7 @@ def to_latex(table: Table) -> str:
         r"\smallskip",
         rf"\{size}\setlength{{\tabcolsep}}{{{5 if size == 'small' else 3}pt}}",
     ]
-    if rows:
+    if any(table.sections):
         lines += [rf"\begin{{tabular}}{{l{'c' * (columns - 1)}}}", r"\toprule"]
         lines.append(" & ".join(map(stacked, table.header)) + r" \\")
         for section in filter(None, table.sections):
@@ -135,6 +147,7 @@ def to_markdown(table: Table) -> str:
         for section in table.sections
         for cells in section
     ]
+    rows = [cells + [""] * (len(table.header) - len(cells)) for cells in rows]
     grid = tabulate(rows, list(map(text, table.header)), "github", disable_numparse=True)
     notes = "\n".join(f"- {text(note)}" for note in table.notes)
     return "\n\n".join(filter(None, [text(table.caption), grid if rows else "", notes])) + "\n"

@@ -32,7 +32,7 @@ def main() -> int:
     _start_logging(arguments.log, leads=not arguments.member or os.environ["RANK"] == "0")
     allocation = Allocation(arguments.threads, arguments.gpus, arguments.nodes)
     limit_threads(allocation.threads_per_process)
-    if arguments.stage in ("pretrain", "embed"):
+    if arguments.stage in ("pretrain", "embed", "finetune"):
         reuse_freed_memory()
     try:
         if allocation.gpus and not arguments.member:

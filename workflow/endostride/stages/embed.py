@@ -3,12 +3,12 @@
 import logging
 from pathlib import Path
 
-from endostride.data.clips import ClipGrid
+from endostride.data.clips import ClipGrid, TrailingGrid
 from endostride.data.embedding import Embed, embed_clips
-from endostride.errors import listed
+from endostride.errors import StudyError, listed
 from endostride.formats.atomic import write_text
 from endostride.formats.embeddings import embedding_file, write_embeddings
-from endostride.formats.encoder import read_card
+from endostride.formats.encoder import EncoderCard, read_card
 from endostride.formats.frames import FrameStore
 from endostride.plan.jobs import EmbedJob
 from endostride.progress import Progress
@@ -20,11 +20,11 @@ log = logging.getLogger(__name__)
 def run(file: Path, allocation: Allocation) -> None:
     job = EmbedJob.read(file)
     stores = {name: FrameStore(path) for name, path in job.stores.items()}
-    pending = []
+    card, pending = read_card(job.encoder), []
     for each in job.sets:
         short = []
         for name, store in stores.items():
-            grid = ClipGrid.at(len(store), store.fps, job.frames, each.stride, job.hop)
+            grid = _grid(job, card, store, each.stride)
             files = {
                 order: embedding_file(path, store.path) for order, path in each.folders.items()
             }
@@ -51,9 +51,18 @@ def run(file: Path, allocation: Allocation) -> None:
             advance=progress.advance,
         )
         for path, vectors in zip(missing.values(), results, strict=True):
-            write_embeddings(path, name, positions[:, 0], store.times[positions[:, 0]], vectors)
+            write_embeddings(path, name, grid.keys, store.times[grid.keys], vectors)
     log.info("Embedded %d clips.", progress.done)
     write_text(job.output, "".join(f"{p}\n" for each in job.sets for p in each.folders.values()))
+
+
+def _grid(job: EmbedJob, card: EncoderCard, store: FrameStore, stride: int | str) -> ClipGrid:
+    frames = card.architecture.frames if card.architecture else job.frames
+    if job.trailing:
+        return TrailingGrid.at(len(store), store.fps, frames, card.stride or stride, job.hop)
+    if frames != job.frames:
+        raise StudyError(f"{job.encoder} takes clips of {frames} frames. Set clip.frames to that.")
+    return ClipGrid.at(len(store), store.fps, frames, stride, job.hop)
 
 
 def _encoder(job: EmbedJob, allocation: Allocation) -> tuple[Embed, int | None, int]:

@@ -29,4 +29,4 @@ def run(file: Path, allocation: Allocation) -> None:
         else:
             evaluations = getattr(suites, protocol)(clips, job.settings.probe)
         by_stride[str(each.stride)] = evaluations
-    write_evaluations(job.output, by_stride)
+    write_evaluations(job.output, by_stride, "eval_stride")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from endostride.data.images import Packer
 from endostride.datasets import open_dataset
+from endostride.datasets.crops import cut_out
 from endostride.formats.frames import StoredFrame, write_frames
 from endostride.plan import paths
 from endostride.plan.jobs import ExtractJob
@@ -21,8 +22,12 @@ def run(file: Path, allocation: Allocation) -> None:
     dataset.require_unchanged(video, video.source, video.fingerprint)
     scratch = paths.PHANTOM_VIDEOS if dataset.synthetic else job.output.parent
     scratch.mkdir(parents=True, exist_ok=True)
-    info, frames = dataset.frames(video, Packer(job.size, job.quality, allocation.threads), scratch)
-    progress = Progress("frames stored", dataset.length(video)[0])
+    packer = Packer(job.size, job.quality, allocation.threads)
+    if job.crops:
+        info, frames = cut_out(dataset, video, job.crops, packer, scratch)
+    else:
+        info, frames = dataset.frames(video, packer, scratch)
+    progress = Progress("frames stored", None if job.crops else dataset.length(video)[0])
 
     def counted() -> Iterator[StoredFrame]:
         for frame in frames:

@@ -2,20 +2,15 @@
 
 from pathlib import Path
 
-from endostride.config.sources import ImageModelOptions
-from endostride.formats.encoder import EncoderCard
 from endostride.plan.jobs import BaselineJob
 from endostride.stages.launch import Allocation
 
 
 def run(file: Path, allocation: Allocation) -> None:
     job = BaselineJob.read(file)
-    if isinstance(job.options, ImageModelOptions):
-        from endostride.models.public import fetch_public_model
+    if job.card:
+        job.card.write(job.output)
+        return
+    from endostride.models.importing import import_encoder
 
-        card = fetch_public_model(job.options, job.output.parent)
-    elif job.options.kind == "untrained":
-        card = EncoderCard(kind="untrained", architecture=job.architecture, seed=job.seed)
-    else:
-        card = EncoderCard(kind="colour")
-    card.write(job.output)
+    import_encoder(job.options, job.output.parent).write(job.output)

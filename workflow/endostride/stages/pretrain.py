@@ -4,16 +4,30 @@ import logging
 from contextlib import nullcontext
 from pathlib import Path
 
-from endostride.data.sampling import ClipSampler
+import numpy as np
+from torch import nn
+
+from endostride.config.architectures import image_architecture
+from endostride.config.base import in_frames
+from endostride.config.msn import MsnSettings
+from endostride.config.schema import PretrainSettings
+from endostride.data.sampling import ClipSampler, ImageSampler
 from endostride.errors import StudyError, listed
+from endostride.formats.encoder import EncoderCard
 from endostride.formats.frames import FrameStore
 from endostride.formats.locks import owning
+from endostride.methods.msn_recipe import MsnRecipe
 from endostride.methods.videomae_recipe import VideoMAERecipe
+from endostride.models.encoders import open_encoder
+from endostride.models.foreign import load_exactly
+from endostride.models.image_vit import seeded_image_vit
+from endostride.models.starts import image_start
 from endostride.plan.jobs import PretrainJob
 from endostride.stages.launch import Allocation
 from endostride.training.devices import choose_device, joined_team
 from endostride.training.export import save_encoder
-from endostride.training.loop import LoopOptions, train
+from endostride.training.loop import loop_options, train
+from endostride.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -21,24 +35,61 @@ log = logging.getLogger(__name__)
 def run(file: Path, allocation: Allocation) -> None:
     job = PretrainJob.read(file)
     folder, device = job.output.parent, choose_device(job.device, allocation.gpus)
-    workers = job.compute.workers
-    if workers is None:
-        # On a CPU the cores are better spent on the network.
-        workers = allocation.threads_per_process - 1 if device.type == "cuda" else 0
-    options = LoopOptions(
-        job.settings.precision, job.compute.compile, workers, job.compute.checkpoint_seconds
-    )
     with joined_team(device) as team, owning(folder) if team.leads else nullcontext():
         team.agree(True)  # The others wait until the folder is ours.
-        assert job.card.architecture
-        recipe = VideoMAERecipe(job.card.architecture, job.settings, _sampler(job))
+        settings = job.settings
+        recipe, encoder, card = (
+            _msn(job, settings) if isinstance(settings, MsnSettings) else _videomae(job, settings)
+        )
+        options = loop_options(
+            job.compute, settings.precision, device, allocation.threads_per_process
+        )
         outcome = train(recipe, folder, team, options)
         if team.leads:
-            card = job.card.model_copy(update={"training": job.settings.model_dump()})
-            save_encoder(folder, card, recipe.model.encoder, recipe, outcome)
+            save_encoder(
+                folder,
+                card.model_copy(update={"training": settings.model_dump()}),
+                encoder,
+                recipe,
+                outcome,
+            )
 
 
-def _sampler(job: PretrainJob) -> ClipSampler:
+def _videomae(
+    job: PretrainJob, settings: PretrainSettings
+) -> tuple[Recipe, nn.Module, EncoderCard]:
+    assert job.card.architecture
+    recipe = VideoMAERecipe(job.card.architecture, settings, _sampler(job, settings))
+    if job.start:
+        weights = open_encoder(job.start).network.state_dict()
+        load_exactly(
+            recipe.model.encoder,
+            weights,
+            f"pretrain.start ({job.card.start}), as model: {settings.model},",
+        )
+    return recipe, recipe.model.encoder, job.card
+
+
+def _msn(job: PretrainJob, settings: MsnSettings) -> tuple[Recipe, nn.Module, EncoderCard]:
+    card, size, seed = job.card, job.card.image_size, job.card.seed
+    assert size and seed is not None
+    if job.start:
+        trunk, origin = image_start(job.start, size)
+        card = card.model_copy(update={"mean": origin.mean, "std": origin.std})
+    else:
+        trunk = seeded_image_vit(image_architecture(settings.model, size), seed)
+    card = card.model_copy(
+        update={"image_architecture": trunk.architecture, "image_size": trunk.architecture.size}
+    )
+    stores = [FrameStore(path) for path in job.stores]
+    frames = [np.arange(0, len(store), in_frames(job.every, store.fps)) for store in stores]
+    recipe = MsnRecipe(
+        trunk, card, settings, ImageSampler(stores, frames, settings.batch_size, seed)
+    )
+    return recipe, recipe.model.target.trunk, card
+
+
+def _sampler(job: PretrainJob, settings: PretrainSettings) -> ClipSampler:
     card = job.card
     assert card.architecture and card.stride is not None and card.seed is not None
     sampler = ClipSampler(
@@ -47,16 +98,16 @@ def _sampler(job: PretrainJob) -> ClipSampler:
         size=card.architecture.size,
         stride=card.stride,
         seed=card.seed,
-        repeats=job.settings.repeats,
-        frame_budget=job.settings.frame_budget,
+        repeats=settings.repeats,
+        frame_budget=settings.frame_budget,
     )
-    short = [seen.name for seen, n in zip(card.seen, sampler.clip_counts, strict=True) if not n]
+    short = [seen.name for seen, n in zip(card.seen, sampler.clip_counts, strict=False) if not n]
     clip = f"{sampler.frames} frames at stride {card.stride}"
-    if len(short) == len(card.seen):
+    if len(short) == len(job.stores):
         raise StudyError(
             f"No training video is long enough for {clip}; the longest gives "
             f"{max(map(len, sampler.windows))} frames. Lower the stride or clip.frames"
-            + (", or raise pretrain.frame_budget." if job.settings.frame_budget else ".")
+            + (", or raise pretrain.frame_budget." if settings.frame_budget else ".")
         )
     if short:
         log.warning("Too short for %s, and so not trained on: %s.", clip, listed(short))

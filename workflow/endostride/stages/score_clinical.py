@@ -11,8 +11,8 @@ from endostride.plan.jobs import StudyJob
 from endostride.protocols.clinical import WatchedVideo, clinical_scores, distance_scores
 from endostride.report.results import Results
 from endostride.report.review_tables import clinical_table
+from endostride.report.table import save_table
 from endostride.stages.launch import Allocation
-from endostride.stages.write_tables import save_table
 
 _WHICH = ["encoder", "stride", "seed", "eval_stride", "protocol"]
 _BREAKDOWN = [*_WHICH, "by", "group", "metric", "value", "note"]
@@ -43,4 +43,4 @@ def run(file: Path, allocation: Allocation) -> None:
         (paths.POLYPS, polyps, _POLYPS),
     ):
         write_results(path, pd.DataFrame(rows, columns=[*columns, "synthetic"]))
-    save_table(clinical_table(results, read_results(paths.BREAKDOWN)))
+    save_table(clinical_table(results, read_results(paths.BREAKDOWN)), paths.table("clinical"))

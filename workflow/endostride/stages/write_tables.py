@@ -14,17 +14,13 @@ from endostride.report.review_tables import (
     data_table,
     matrix_table,
 )
-from endostride.report.table import Table, to_latex, to_markdown
+from endostride.report.table import save_table
 from endostride.stages.launch import Allocation
 
 
 def run(file: Path, allocation: Allocation) -> None:
     results = Results(StudyJob.read(file))
     for build in (table1, anomaly_table, baselines_table, matrix_table, controls_table, data_table):
-        save_table(build(results))
+        table = build(results)
+        save_table(table, paths.table(table.name))
     write_text(paths.MACROS, macros(results))
-
-
-def save_table(table: Table) -> None:
-    write_text(paths.table(table.name), to_latex(table))
-    write_text(paths.table(table.name, ".md"), to_markdown(table))

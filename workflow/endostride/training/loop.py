@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from endostride.config.schema import ComputeSettings
 from endostride.errors import StudyError
 from endostride.formats.atomic import write_text
 from endostride.training.checkpoints import Checkpoints
@@ -35,6 +36,15 @@ class LoopOptions:
     workers: int = 0
     checkpoint_seconds: float = 300
     report_seconds: float = 15
+
+
+def loop_options(
+    compute: ComputeSettings, precision: str, device: torch.device, threads: int
+) -> LoopOptions:
+    # On a CPU the cores are better spent on the network.
+    spare = threads - 1 if device.type == "cuda" else 0
+    workers = spare if compute.workers is None else compute.workers
+    return LoopOptions(precision, compute.compile, workers, compute.checkpoint_seconds)
 
 
 @dataclass(frozen=True)

@@ -42,13 +42,16 @@ class Monitor:
         progress.write(self.folder / PROGRESS)
         means["learning_rate"] = recipe.learning_rate(step - 1)
         log.info(
-            "step %d/%d, %s, %.1f clips/s, %s left",
+            "step %d/%d, %s, %.1f %s/s, %s left",
             step,
             recipe.steps,
             ", ".join(f"{name} {value:.4g}" for name, value in means.items()),
             progress.samples_per_second,
+            recipe.unit,
             clock(progress.seconds_left),
         )
+        if warning := recipe.warning(means):
+            log.warning(warning)
         for name, value in (means | {"clips_per_second": progress.samples_per_second}).items():
             self.board.add_scalar(name, value, step)
         self.board.flush()
@@ -61,7 +64,7 @@ class Monitor:
             temporary.write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())
 
     def performance(self, device: torch.device, waited: float) -> dict[str, float | str]:
-        """Of this attempt, start-up and compilation included. `waited` is seconds without a batch."""
+        """Of this attempt, with its start-up. `waited` is the seconds without a batch."""
         seconds = self.reported_at - self.started
         samples = (self.reported_step - self.first_step) * self.recipe.batch_size
         on_gpu = device.type == "cuda"

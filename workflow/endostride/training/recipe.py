@@ -12,12 +12,14 @@ Batches = Callable[[int, range], dict[str, np.ndarray]]
 
 class Recipe(ABC):
     model: nn.Module
-    """Takes a batch's entries by name, and returns a vector with one number for each of `logged`."""
+    """Takes a batch's entries by name, and returns one number for each of `logged`."""
     batches: Batches
     """A pure, picklable function of the step and of positions in the global batch."""
     steps: int
     batch_size: int
     logged: tuple[str, ...] = ("loss",)
+    unit = "clips"
+    """What a batch is made of."""
 
     @abstractmethod
     def optimiser(self) -> torch.optim.Optimizer:
@@ -25,6 +27,13 @@ class Recipe(ABC):
 
     @abstractmethod
     def learning_rate(self, step: int) -> float: ...
+
+    def prepare(self, step: int) -> None:  # noqa: B027
+        """Called before each step's forward pass."""
+
+    def warning(self, means: dict[str, float]) -> str | None:
+        """What looks wrong in the recent means of `logged`, if anything does."""
+        return None
 
     def update(self, optimiser: torch.optim.Optimizer, step: int) -> None:
         """Applies the gradients."""

@@ -27,6 +27,7 @@ class Stepper:
 
     def __call__(self, step: int, batch: dict[str, Tensor]) -> Tensor:
         """Returns the numbers named by `recipe.logged`, still on the device."""
+        self.recipe.prepare(step)
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate(step)
         try:

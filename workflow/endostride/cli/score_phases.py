@@ -1,0 +1,90 @@
+"""endostride score-phases: anyone's predictions, scored as the tables score ours."""
+
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from endostride.errors import StudyError, listed
+from endostride.formats.phase_files import CHOLEC80_PHASES, read_phases
+from endostride.metrics.intervals import Sample, jackknife, score_interval
+from endostride.metrics.phases import SCORES, confusions, phase_metrics
+
+_FEWEST_VIDEOS = 5
+
+
+def run(arguments: Namespace) -> int:
+    truths, predictions = _files(arguments.truth), _files(arguments.predicted)
+    if strays := [str(path) for name, path in predictions.items() if name not in truths]:
+        raise StudyError(f"{arguments.truth} has no truth for {listed(strays)}. Names must match.")
+    if unscored := sorted(truths.keys() - predictions.keys()):
+        print(f"Not scored, for lack of predictions: {listed(unscored)}.", file=sys.stderr)
+    pairs = [_paired(truths[name], path) for name, path in predictions.items()]
+    classes, numbers = np.unique(np.concatenate(pairs), return_inverse=True)
+    video = np.repeat(np.arange(len(pairs)), [len(pair) for pair in pairs])
+    matrices = confusions(numbers[:, 0], numbers[:, 1], video, len(classes))
+    values, names, intervals = phase_metrics(matrices), list(predictions), {}
+    for metric in SCORES:
+
+        def without(kept: np.ndarray, metric: str = metric) -> float:
+            return phase_metrics(matrices[kept])[metric]
+
+        replicates = np.array([jackknife(without, np.array(names), names)])
+        sample = Sample(np.array([values[metric]]), replicates, len(names), len(names), False)
+        interval = score_interval(sample, _FEWEST_VIDEOS)
+        intervals[metric] = None if interval.note else [interval.low, interval.high]
+    if arguments.json:
+        counts = {"videos": len(pairs), "frames": len(video), "unscored_videos": unscored}
+        print(json.dumps(values | counts | {"intervals": intervals}, indent=1))
+        return 0
+    print(f"{len(pairs)} videos, {len(video):,} frames; 95% intervals over videos")
+    for metric, value in values.items():
+        ends = intervals.get(metric)
+        print(f"{metric:20}{value:.4f}" + (f"  [{ends[0]:.4f}, {ends[1]:.4f}]" if ends else ""))
+    return 0
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    files = [
+        p for p in sorted(folder.glob("[!.]*")) if p.suffix.lower() in (".txt", ".csv", ".tsv")
+    ]
+    if not files:
+        raise StudyError(f"{folder} has no files such as video41-phase.txt. Check the path.")
+    return {path.stem.lower().removesuffix("-phase"): path for path in files}
+
+
+def _paired(truth_file: Path, predicted_file: Path) -> np.ndarray:
+    """[N, 2] true and predicted phases, joined by frame number.
+
+    Predictions may be sparser than the truth, if they are evenly so; either may end a step early.
+    """
+    truth, predicted = read_phases(truth_file), read_phases(predicted_file)
+    true_frames, frames = sorted(truth), sorted(predicted)
+    if frames[-1] > true_frames[-1] and len(frames) > 1:
+        frames.pop()
+    if strays := [frame for frame in frames if frame not in truth]:
+        raise StudyError(
+            f"{predicted_file} has frame {strays[0]}, which {truth_file} lacks. Number both alike."
+        )
+    rows = np.searchsorted(true_frames, frames)
+    step = int(np.diff(rows).min()) if len(rows) > 1 else 1
+    if rows[0] >= step or (np.diff(rows) != step).any() or rows[-1] + 2 * step < len(truth):
+        raise StudyError(
+            f"{predicted_file} (frames {frames[0]} to {frames[-1]}) does not cover {truth_file} "
+            f"(to {true_frames[-1]}) evenly. Predict every second, and number frames as the truth does."
+        )
+    columns = [[phases[frame] for frame in frames] for phases in (truth, predicted)]
+    numeric = [all(phase.isdigit() for phase in column) for column in columns]
+    if numeric[0] != numeric[1]:
+        names = {str(number): name for number, name in enumerate(CHOLEC80_PHASES)}
+        if not set(columns[numeric[0]]) <= set(CHOLEC80_PHASES) or not set(
+            columns[numeric[1]]
+        ) <= set(names):
+            raise StudyError(
+                f"One of {truth_file} and {predicted_file} names its phases, and the other numbers "
+                "them. Use names in both, or 0 to 6 for Cholec80's phases in surgical order."
+            )
+        columns = [[names.get(phase, phase) for phase in column] for column in columns]
+    return np.char.lower(np.array(columns).T)

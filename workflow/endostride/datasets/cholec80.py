@@ -1,0 +1,107 @@
+"""Cholec80 (Twinanda et al., 2016) at 1 frame a second, from its videos or from frames."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from endostride.config.base import Split
+from endostride.config.sources import Cholec80Options
+from endostride.datasets.base import Dataset
+from endostride.datasets.fingerprints import Fingerprints, whole_file
+from endostride.errors import StudyError, suggest
+from endostride.formats.dataset import Video
+from endostride.formats.phase_files import CHOLEC80_PHASES, read_phases
+
+if TYPE_CHECKING:
+    from endostride.data.decoding import Decoded
+    from endostride.data.images import Packer
+    from endostride.formats.frames import FrameStore
+
+VIDEOS, FPS = 80, 25
+
+
+def official_split(number: int) -> Split:
+    return "train" if number <= 40 else "val" if number <= 48 else "test"
+
+
+class Cholec80(Dataset[Cholec80Options]):
+    credit = "Cholec80: Twinanda et al., IEEE TMI 36(1) (2016), CAMMA, CC BY-NC-SA 4.0."
+
+    def videos(self, fingerprints: Fingerprints) -> list[Video]:
+        root, videos = self.options.root, []
+        for number in range(1, VIDEOS + 1):
+            name = f"video{number:02d}"
+            forms = [root / "videos" / f"{name}.mp4", root / "frames" / name]
+            forms.sort(key=lambda path: not fingerprints.knows(path))
+            found = next(((p, mark) for p in forms if (mark := fingerprints.of(p))), None)
+            if found is None:
+                continue
+            labels = root / "phase_annotations" / f"{name}-phase.txt"
+            if (label_fingerprint := fingerprints.of(labels, whole_file)) is None:
+                self.problems.append(f"{labels} is missing. Place it there.")
+            videos.append(
+                Video(
+                    name=name,
+                    patient=name,
+                    split=official_split(number),
+                    source=found[0],
+                    fingerprint=found[1],
+                    label_source=labels,
+                    label_fingerprint=label_fingerprint,
+                )
+            )
+        if not videos:
+            self.problems.append(
+                f"{root} holds neither videos/video01.mp4 nor frames/video01. Set root to the "
+                "folder of Cholec80, which CAMMA gives out on registration."
+            )
+        elif len(videos) < VIDEOS:
+            self.warnings.append(f"This study has {len(videos)} of Cholec80's {VIDEOS} videos.")
+        return videos
+
+    def measure(self, path: Path, expected_frames: int | None) -> str:
+        return whole_file(path) if path.suffix == ".txt" else super().measure(path, expected_frames)
+
+    def length(self, video: Video) -> tuple[int, float]:
+        from endostride.data.decoding import estimate_length
+
+        frames, _ = estimate_length(video.source, None)
+        return frames if video.source.is_dir() else -(-frames // FPS), 1.0
+
+    def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
+        from endostride.data.decoding import decode_source
+        from endostride.data.folders import image_names, in_frame_order
+
+        if not video.source.is_dir():
+            return decode_source(video.source, FPS, packer, every=FPS)
+        for expected, name in enumerate(in_frame_order(image_names(video.source)), 1):
+            if not re.fullmatch(rf"{video.name}_0*{expected}\.\w+", name, re.IGNORECASE):
+                raise StudyError(
+                    f"{video.source} has {name} where {video.name}_{expected:06d}.png should be. "
+                    "Frames count from 1 with no gaps, one a second."
+                )
+        info, frames = decode_source(video.source, 1, packer)
+        return info, (frame._replace(frame=frame.frame * FPS) for frame in frames)
+
+    def class_order(self, task: str) -> tuple[str, ...]:
+        return CHOLEC80_PHASES
+
+    def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
+        if task != "phase":
+            return super().classes(video, store, task)
+        assert video.label_source
+        phases = read_phases(video.label_source)
+        for name in set(phases.values()) - set(CHOLEC80_PHASES):
+            raise StudyError(
+                f"{video.label_source}: '{name}' is not a phase. {suggest(name, CHOLEC80_PHASES)}"
+            )
+        # Either may end one frame early: the published frames do.
+        seconds = max(phases) // FPS + 1
+        if abs(seconds - len(store)) > 1 or any(n not in phases for n in store.numbers[:-1]):
+            raise StudyError(
+                f"{video.label_source} labels {seconds} s, but {video.source} has {len(store)} s. "
+                "It needs a line for every frame at 25 fps; get both files again."
+            )
+        return [phases.get(number) for number in store.numbers.tolist()]

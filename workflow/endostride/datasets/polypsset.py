@@ -1,0 +1,158 @@
+"""PolypsSet (Li et al., 2021), which is read as box crops only."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from natsort import natsorted
+
+from endostride.config.base import NOMINAL_FPS, Split
+from endostride.config.sources import PolypsSetOptions
+from endostride.data.folders import IMAGE_SUFFIXES
+from endostride.datasets import voc
+from endostride.datasets.base import Dataset
+from endostride.datasets.fingerprints import Fingerprints, sampled_folder, whole_file
+from endostride.errors import StudyError, listed, suggest
+from endostride.formats.dataset import Box, Video
+
+if TYPE_CHECKING:
+    from endostride.data.decoding import Decoded, SourceImage
+    from endostride.data.images import Packer
+
+CLASSES = ("adenomatous", "hyperplastic")
+_FOLDERS: dict[Split, str] = {"train": "train2019", "val": "val2019", "test": "test2019"}
+# The training folder is flat and shuffled. Only the end of an annotation's <path> tells its video.
+_ORIGINS = [
+    re.compile(pattern + "/?$", re.IGNORECASE)
+    for pattern in (
+        r"(80_Videos_Frames)/(pretest|posttest)/([^/]+)/[^/]+",
+        r"(MICCAI2017)/train/([^/]+)/Original/[^/]+",
+        r"(MICCAI2017_Test)/test/([^/]+)/[^/]+",
+        r"(Set1_Frames)/hyperplastic/(hyperplastic_[^/]+_NBI)/[^/]+",
+        r"(CVC-300)/([^/]+)/[^/]+",
+        r"(NBI-Frames)/(adenoma_[^/]+)(?:/[^/]+)?",
+    )
+]
+
+
+class PolypsSet(Dataset[PolypsSetOptions]):
+    credit = "PolypsSet: Harvard Dataverse, doi:10.7910/DVN/FCBUOR."
+
+    def __init__(self, options: PolypsSetOptions) -> None:
+        super().__init__(options)
+        self._annotations: dict[Path, voc.Annotation] = {}
+
+    def _annotation(self, images: Path, file: str) -> voc.Annotation:
+        """Paired by place: the names inside an annotation do not match the shipped files."""
+        path = (images.with_name("Annotation") / file).with_suffix(".xml")
+        if path not in self._annotations:
+            if not path.exists():
+                raise StudyError(
+                    f"{path} is missing, and {images / file} needs it. Unpack it again."
+                )
+            self._annotations[path] = voc.parse(path.read_bytes(), str(path))
+        return self._annotations[path]
+
+    def videos(self, fingerprints: Fingerprints) -> list[Video]:
+        # Some copies unpack to PolypsSet/PolypsSet.
+        roots = (self.options.root / ("PolypsSet/" * depth) for depth in range(3))
+        root = next((root for root in roots if (root / "train2019").is_dir()), None)
+        if root is None:
+            raise StudyError(
+                f"{self.options.root} has no folder train2019. Set root to PolypsSet's."
+            )
+        videos = []
+        for split, folder in _FOLDERS.items():
+            images, groups = root / folder / "Image", defaultdict(list)
+            for file in _image_files(images):
+                try:
+                    groups[self._video_of(split, images, file)].append(file)
+                except StudyError as error:
+                    self.problems.append(str(error))
+            for name, files in groups.items():
+                annotations = [self._annotation(images, file).objects for file in files]
+                videos.append(
+                    Video(
+                        name=name,
+                        patient=name,
+                        split=split,
+                        fps=NOMINAL_FPS,
+                        expected_frames=len(files),
+                        source=images,
+                        files=tuple(files),
+                        fingerprint=sampled_folder(images, files),
+                        label_fingerprint=hashlib.sha256(repr(annotations).encode()).hexdigest(),
+                    )
+                )
+        return videos
+
+    def _video_of(self, split: Split, images: Path, file: str) -> str:
+        origin = self._annotation(images, file).path.replace("\\", "/")
+        if split != "train":
+            return f"{split}-{file.partition('/')[0]}"
+        for pattern in _ORIGINS:
+            if match := pattern.search(origin):
+                return "-".join(match.groups())
+        raise StudyError(
+            f"The annotation of {images / file} has the path '{origin}', which names no known "
+            "video. Get the data set again."
+        )
+
+    def require_unchanged(self, video: Video, path: Path, fingerprint: str) -> None:
+        if sampled_folder(path, video.files) != fingerprint:
+            raise StudyError(f"{path} has changed since this run began. Start the workflow again.")
+
+    def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
+        raise StudyError("PolypsSet's frames are not in order. Use it for msn.polyps only.")
+
+    def class_order(self, task: str) -> tuple[str, ...]:
+        return CLASSES
+
+    def boxes(self, video: Video, task: str | None) -> list[Box]:
+        boxes = []
+        for frame, file in enumerate(video.files):
+            place = f"The annotation of {video.source / file}"
+            for fields in self._annotation(video.source, file).objects:
+                name = fields.get("name", "").lower()
+                if name not in CLASSES:
+                    raise StudyError(f"{place} has the class '{name}'. {suggest(name, CLASSES)}")
+                boxes.append(Box(frame, *voc.corners(fields, place), name))
+        return boxes
+
+    def images(self, video: Video, wanted: Collection[int], scratch: Path) -> Iterator[SourceImage]:
+        from endostride.data.images import decode_image
+
+        for frame in sorted(wanted):
+            path = video.source / video.files[frame]
+            yield frame, frame / NOMINAL_FPS, decode_image(path.read_bytes(), str(path))
+
+    def audit(self, videos: Sequence[Video]) -> list[str]:
+        trained = {
+            whole_file(v.source / file) for v in videos if v.split == "train" for file in v.files
+        }
+        copies = [
+            f"{video.source.parent.name}/{file}"
+            for video in videos
+            for file in video.files
+            if video.split != "train" and whole_file(video.source / file) in trained
+        ]
+        warning = (
+            f"{len(copies)} held-out image(s) are byte-identical to training images, and are "
+            f"scored as published: {listed(copies)}."
+        )
+        return [warning] if copies else []
+
+
+def _image_files(folder: Path) -> list[str]:
+    return natsorted(
+        Path(parent, name).relative_to(folder).as_posix()
+        for parent, _, names in os.walk(folder)
+        for name in names
+        if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+    )

@@ -1,0 +1,125 @@
+"""Brings anyone's weights into an encoder's folder. No file's code is ever run."""
+
+import argparse
+import json
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from endostride.config.sources import CheckpointOptions, EncoderOptions, ImageModelOptions
+from endostride.errors import StudyError
+from endostride.formats.atomic import replacing
+from endostride.formats.encoder import WEIGHTS, EncoderCard
+from endostride.models.foreign import Weights, image_vit_from, official_names, video_vit_from
+from endostride.models.image_vit import ImageViT
+from endostride.models.public import fetch_public_model
+from endostride.models.video_vit import VideoViT
+
+# Where official checkpoints keep the weights that are meant for use.
+_CONTAINERS = ("target_encoder", "teacher", "model", "module", "state_dict")
+EXPORTED_CARD = "endostride.json"
+"""Beside an exported model: what the other library has no place for."""
+
+
+def import_encoder(options: EncoderOptions, folder: Path) -> EncoderCard:
+    """Writes the weights into `folder`, and returns the card that goes with them."""
+    if isinstance(options, CheckpointOptions):
+        return _store(_from_checkpoint(options), str(options.path), folder)
+    assert isinstance(options, ImageModelOptions)
+    if options.kind == "huggingface" or Path(options.name).is_dir():
+        config = json.loads(_hub_file(options.name, "config.json").read_bytes())
+        if config.get("model_type") == "videomae":
+            return _store(_videomae_from_transformers(options.name, config), options.name, folder)
+        if (Path(options.name) / EXPORTED_CARD).exists():
+            weights = official_names(read_weights(Path(options.name) / "model.safetensors"))
+            shape = EncoderCard.read(Path(options.name) / EXPORTED_CARD).image_architecture
+            assert shape
+            return _store(
+                image_vit_from(weights, options.name, shape.encoder.heads, shape.norm_eps),
+                options.name,
+                folder,
+            )
+    return fetch_public_model(options, folder)
+
+
+def read_weights(path: Path) -> Weights:
+    content: Any
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        # Official files also hold their command line, as a plain bag of attributes.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise StudyError(
+            f"{path} is no checkpoint, or holds objects that could run code, so it is not opened. "
+            "If you trust it, save its state_dict alone, best as safetensors."
+        ) from error
+    except (OSError, RuntimeError, EOFError, KeyError, SafetensorError) as error:
+        raise StudyError(
+            f"{path} cannot be read as a checkpoint: {error}. Get it again."
+        ) from error
+    while isinstance(content, Mapping) and (
+        key := next((k for k in _CONTAINERS if k in content), None)
+    ):
+        content = content[key]
+    if not isinstance(content, Mapping) or not all(isinstance(v, Tensor) for v in content.values()):
+        raise StudyError(f"{path} has no weights under any of: {', '.join(_CONTAINERS)}.")
+    return dict(content)
+
+
+def _from_checkpoint(options: CheckpointOptions) -> VideoViT | ImageViT:
+    weights, source = official_names(read_weights(options.path)), str(options.path)
+    if weights.get("patch_embed.proj.weight", torch.empty(0)).ndim == 5:
+        return video_vit_from(weights, source, options.heads)
+    return image_vit_from(weights, source, options.heads)
+
+
+def _hub_file(name: str, *choices: str) -> Path:
+    """The first of `choices` that the folder or the hub's model `name` has."""
+    from huggingface_hub import hf_hub_download
+
+    reason = "it is not there"
+    for file in choices:
+        try:
+            path = Path(name, file) if Path(name).is_dir() else Path(hf_hub_download(name, file))
+        except (OSError, ValueError) as error:
+            reason = str(error).strip().splitlines()[0]
+            continue
+        if path.exists():
+            return path
+    raise StudyError(
+        f"{choices[0]} of the model '{name}' could not be fetched: {reason}\n"
+        "Check its name, and run the target 'weights' on a machine that has network access."
+    )
+
+
+def _videomae_from_transformers(name: str, config: dict[str, Any]) -> VideoViT:
+    weights = official_names(
+        read_weights(_hub_file(name, "model.safetensors", "pytorch_model.bin"))
+    )
+    if config.get("hidden_act", "gelu") != "gelu":
+        raise StudyError(f"{name} uses {config['hidden_act']}, and only GELU is supported.")
+    heads, frames, size = (
+        config[key] for key in ("num_attention_heads", "num_frames", "image_size")
+    )
+    return video_vit_from(weights, name, heads, frames, size, config.get("layer_norm_eps", 1e-12))
+
+
+def _store(network: VideoViT | ImageViT, source: str, folder: Path) -> EncoderCard:
+    with replacing(folder / WEIGHTS) as temporary:
+        save_file(network.state_dict(), temporary)
+    if (Path(source) / EXPORTED_CARD).exists():
+        return EncoderCard.read(Path(source) / EXPORTED_CARD)  # With the patients that it saw.
+    if isinstance(network, VideoViT):
+        return EncoderCard(kind="videomae", architecture=network.architecture, public_name=source)
+    shape = network.architecture
+    return EncoderCard(
+        kind="vit", image_architecture=shape, image_size=shape.size, public_name=source
+    )

@@ -1,0 +1,16 @@
+"""Draws the EndoSSL study's figures."""
+
+from pathlib import Path
+
+from endostride.plan import paths
+from endostride.plan.jobs import MsnStudyJob
+from endostride.report.msn_figures import confusion, low_shot, prototypes, ribbons
+from endostride.report.msn_results import MsnResults
+from endostride.report.style import save_figure
+from endostride.stages.launch import Allocation
+
+
+def run(file: Path, allocation: Allocation) -> None:
+    results = MsnResults(MsnStudyJob.read(file))
+    for draw in (low_shot, ribbons, confusion, prototypes):
+        save_figure(draw(results), paths.msn_figure(draw.__name__), results.synthetic)
