@@ -1,4 +1,4 @@
-"""From endoscopy video to tables and figures. The settings are in config.yaml."""
+# From endoscopy video to tables and figures. The settings are in config.yaml.
 
 import sys
 
@@ -13,10 +13,10 @@ jobs = Binding(workflow, config)
 
 
 rule all:
+    default_target: True
     input:
         jobs.finals,
         paths.REPORT,
-    default_target: True
     localrule: True
 
 

@@ -5,9 +5,6 @@ __definitions__:
   - other_profile = "SNAKEMAKE_PROFILE" in os.environ or any(a.startswith("--profile") for a in sys.argv)
 
 rerun-incomplete: true
-# Outputs are named after what they are made from, so neither an edited rule nor a changed list
-# of inputs is a reason to train again.
-rerun-triggers: [mtime, params]
 # The default scheduler starts a solver for every decision, which costs more than short jobs do.
 scheduler: greedy
 # Beside a cluster profile, this would cap every job at the submit host's cores.

@@ -1,5 +1,55 @@
-"""Benchmarks for self-supervised learning on endoscopy video."""
+"""Benchmarks for self-supervised learning on endoscopy video.
+
+The names here are the public ones. Each imports what it needs only when it is called.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from endostride.errors import StudyError
 
-__all__ = ["StudyError"]
+if TYPE_CHECKING:
+    from pims import FramesSequence
+    from torch.nn import Module
+
+__all__ = ["StudyError", "load_encoder", "open_frames", "snakefile"]
+
+
+def load_encoder(
+    source: str | Path,
+    *,
+    heads: int | None = None,
+    frames: int | None = None,
+    size: int | None = None,
+) -> Module:
+    """A module from uint8 RGB clips [B, T, 3, H, W] to float32 [B, D], on the CPU and in eval mode.
+
+    `source` is the folder of one of our encoders, an official VideoMAE or MSN checkpoint, a
+    transformers folder or hub name, or a timm name. A bare checkpoint does not state its `heads`
+    (by default 64 wide), nor a VideoMAE its `frames` (16) and `size` (224).
+    """
+    from tempfile import TemporaryDirectory
+
+    from endostride.models.encoders import open_encoder
+    from endostride.models.importing import encoder_folder
+
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        return open_encoder(
+            encoder_folder(source, Path(scratch), heads=heads, frames=frames, size=size)
+        )
+
+
+def open_frames(path: str | Path) -> FramesSequence:
+    """A file of results/frames as a lazy PIMS sequence of uint8 RGB frames [size, size, 3]."""
+    from endostride.data.sequence import StoredFrames
+
+    return StoredFrames(path)
+
+
+def snakefile() -> str:
+    """The path of the workflow, for Snakemake's `module`."""
+    from endostride.config.load import workflow_root
+
+    return str(workflow_root() / "Snakefile")

@@ -59,8 +59,30 @@ rule index_dataset:
         STAGE + "index_dataset" + JOB
 
 
+rule write_contact_sheets:
+    """A look at the stored frames, to check crops and masks."""
+    input:
+        index=jobs.outputs("index_dataset", study="stride"),
+        planned=jobs.stamp("stride"),
+    output:
+        paths.CONTACT_SHEETS,
+    log:
+        paths.log("write_contact_sheets"),
+    benchmark:
+        paths.benchmark("write_contact_sheets")
+    localrule: True
+    resources:
+        mem_mb=2000,
+        runtime=30,
+    params:
+        job=jobs.study_file("stride"),
+    shell:
+        STAGE + "write_contact_sheets" + JOB
+
+
 rule frames:
     """Target: prepare the data and stop."""
     input:
         jobs.outputs("index_dataset"),
+        [paths.CONTACT_SHEETS] if "stride" in jobs.studies else [],
     localrule: True

@@ -1,6 +1,7 @@
 """The endostride command."""
 
 import argparse
+import logging
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -25,6 +26,27 @@ def _parser() -> argparse.ArgumentParser:
 
     command("check", "List every problem of a study, and estimate its jobs and disk.", True)
     command("status", "Show how far each cell of the grid has come.", True)
+    sub = command("init", "Start a study: its settings, a sheet of its videos and a Slurm profile.")
+    sub.add_argument("folder", type=Path, metavar="DIR")
+    sub.add_argument("--videos", type=Path, metavar="FOLDER", help="searched with its subfolders")
+    command("run", "Run the workflow here. Targets and flags are Snakemake's.")
+    command("schema", "Print the JSON Schema of the settings.")
+
+    sub = command("export", "Write an encoder as a folder for transformers or timm.")
+    sub.add_argument("encoder", metavar="ENCODER")
+    where = sub.add_mutually_exclusive_group(required=True)
+    where.add_argument("folder", type=Path, nargs="?", metavar="FOLDER")
+    where.add_argument("--out", type=Path, metavar="FOLDER")
+
+    sub = command("embed", "Write a row for each clip of one video.")
+    sub.add_argument("encoder", metavar="ENCODER", help="a folder, a checkpoint or a model's name")
+    _about_one_video(sub, "FILE.parquet", "default: the encoder's own, or 1")
+    sub.add_argument("--frames", type=int, help="in a clip, for an image encoder; default: 1")
+
+    sub = command("score", "A new video's polyp and anomaly timeline. For research only.", True)
+    _about_one_video(sub, "FILE.csv", "of the study's encoders; default: the first")
+    sub.add_argument("--seed", type=int, help="default: the first")
+
     sub = command("score-phases", "Score phase predictions that are in Cholec80's text format.")
     sub.add_argument("truth", type=Path, metavar="TRUTH_DIR")
     sub.add_argument("predicted", type=Path, metavar="PREDICTED_DIR")
@@ -32,10 +54,27 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _about_one_video(parser: argparse.ArgumentParser, out: str, stride: str) -> None:
+    parser.add_argument("video", type=Path, metavar="VIDEO", help="a file, or a folder of frames")
+    parser.add_argument("--out", type=Path, required=True, metavar=out)
+    parser.add_argument("--stride", help=f"frames, or seconds such as 0.5s; {stride}")
+    parser.add_argument("--hop", help="between clips, in frames or seconds")
+    parser.add_argument("--fps", type=float, help="replaces the video's own times")
+    parser.add_argument("--crop", help='"x1 y1 x2 y2", or auto')
+    parser.add_argument("--mask", help='"x1 y1 x2 y2; ..."')
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+
+
 def main(argv: list[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    if argv[:1] == ["run"]:  # All that follows is for Snakemake, --help too.
+        arguments = argparse.Namespace(command="run", rest=argv[1:])
+    else:
+        arguments = _parser().parse_args(argv)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("endostride").setLevel(logging.INFO)
     try:
         return import_module(f"endostride.cli.{arguments.command.replace('-', '_')}").run(arguments)
-    except StudyError as error:
+    except (StudyError, OSError) as error:
         print(error, file=sys.stderr)
         return 1

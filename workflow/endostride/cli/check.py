@@ -5,6 +5,7 @@ import tempfile
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from tabulate import tabulate
 
@@ -20,8 +21,14 @@ from endostride.plan.build import Plan, build_plan
 from endostride.plan.data import DataPlan
 from endostride.plan.jobs import BaselineJob, DownloadJob, EmbedJob, ExtractJob, PretrainJob
 
-Lengths = dict[str, tuple[int, float]]
-"""Frames and frames a second, by video."""
+
+class _Length(NamedTuple):
+    frames: int
+    fps: float
+    gaps: tuple[tuple[int, int], ...] = ()
+
+
+Lengths = dict[str, _Length]
 _JPEG_BYTES_PER_PIXEL = 0.25
 _COPIES_OF_THE_WEIGHTS = 8
 """While training: the encoder, and two checkpoints with the optimiser's state."""
@@ -42,7 +49,7 @@ def _check(plan: Plan) -> int:
 
     jobs = Counter(job.rule for job in plan.jobs)
     pending = Counter(job.rule for job in plan.jobs if not job.output.exists())
-    print(f"{len(lengths)} videos, about {sum(n for n, _ in lengths.values()):,} frames.\n")
+    print(f"{len(lengths)} videos, about {sum(n.frames for n in lengths.values()):,} frames.\n")
     print(tabulate([(r, n, pending[r]) for r, n in jobs.items()], ("Rule", "Jobs", "To run")), "\n")
     needed, free = _disk_bytes(plan, lengths), shutil.disk_usage(".").free
     parts = ", ".join(f"{name} {size / 1e9:.2f}" for name, size in needed.items() if size)
@@ -64,11 +71,11 @@ def _lengths(data: DataPlan, problems: list[str]) -> Lengths:
         try:
             if each.store.exists():
                 store = FrameStore(each.store)
-                lengths[each.video.name] = len(store), store.fps
+                lengths[each.video.name] = _Length(len(store), store.fps, store.gaps)
             elif dataset.can_read(each.video.source):
                 if isinstance(dataset.options, SheetOptions):
                     next(dataset.frames(each.video, Packer(32, 50), Path(tempfile.gettempdir()))[1])
-                lengths[each.video.name] = dataset.length(each.video)
+                lengths[each.video.name] = _Length(*dataset.length(each.video))
         except StudyError as error:
             problems.append(str(error))
     return lengths
@@ -77,7 +84,7 @@ def _lengths(data: DataPlan, problems: list[str]) -> Lengths:
 def _clip_counts(plan: Plan, lengths: Lengths, stride: int | str) -> dict[str, int]:
     config = plan.study.config
     return {
-        name: len(ClipGrid.at(*length, config.clip.frames, stride, config.evaluate.hop).centres)
+        name: len(ClipGrid.of(length, config.clip.frames, stride, config.evaluate.hop).centres)
         for name, length in lengths.items()
     }
 

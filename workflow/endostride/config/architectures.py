@@ -1,5 +1,7 @@
 """The named model sizes."""
 
+from typing import Literal
+
 from endostride.config.base import Record
 
 PATCH = 16
@@ -20,8 +22,8 @@ class VideoArchitecture(Record):
     patch: int
     encoder: Stack
     decoder: Stack | None = None
-    norm_after_mean: bool = False
-    """As in models that were fine-tuned; in pre-training the final norm comes first."""
+    final_norm: Literal["before", "after", "none"] = "before"
+    """Or after the mean of the tokens, as in models that were fine-tuned."""
     norm_eps: float = 1e-6
 
     @property
@@ -76,6 +78,11 @@ def video_architecture(model: str, frames: int, size: int, tubelet: int = 2) -> 
 def image_architecture(model: str, size: int) -> ImageArchitecture:
     encoder = video_architecture(model, 2, size).encoder
     return ImageArchitecture(size=whole_patches(size, PATCH), patch=PATCH, encoder=encoder)
+
+
+def usual_heads(width: int) -> int:
+    named = {encoder[0]: encoder[2] for encoder, _ in _SIZES.values()}
+    return named.get(width, max(1, width // 64))
 
 
 def size_name(stack: Stack) -> str:

@@ -37,7 +37,7 @@ def _auto_as_none(value: Any) -> Any:
     return None if lower_case(value) == "auto" else value
 
 
-def _parse_spacing(value: Any) -> int | str:
+def parse_spacing(value: Any) -> int | str:
     text = str(value).strip().lower()
     try:
         number = float(text.removesuffix("s"))
@@ -66,7 +66,7 @@ Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
 Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_boolean)]
-Spacing = Annotated[int | str, BeforeValidator(_parse_spacing)]
+Spacing = Annotated[int | str, BeforeValidator(parse_spacing)]
 """A distance in a video: a number of frames, or seconds as text such as "0.5s"."""
 
 

@@ -8,10 +8,10 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from endostride.config.base import Record, lower_case
+from endostride.config.base import Record
 from endostride.config.msn import TASKS, MsnStudy
 from endostride.config.schema import Config
-from endostride.config.sources import DATASET_KINDS, ENCODER_KINDS
+from endostride.config.sources import DATASET_KINDS, ENCODER_KINDS, PluginOptions
 from endostride.errors import StudyError, raise_all, suggest
 
 
@@ -24,11 +24,26 @@ def workflow_root() -> Path:
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         content = yaml.safe_load(path.read_bytes())
+        _refuse_repeated_keys(yaml.compose(path.read_bytes(), yaml.SafeLoader), set())
     except (OSError, yaml.YAMLError) as error:
         raise StudyError(f"{path} cannot be read as YAML: {error}") from error
     if not isinstance(content, dict | None):
         raise StudyError(f"{path} must hold 'key: value' lines, as config.yaml does.")
     return content or {}
+
+
+def _refuse_repeated_keys(node: yaml.Node | None, seen: set[int]) -> None:
+    """YAML readers keep the last of two, so a second pretrain: would silently undo the first."""
+    if not isinstance(node, yaml.MappingNode) or id(node) in seen:
+        return
+    seen.add(id(node))
+    names = [key.value for key, _ in node.value]
+    for position, (key, value) in enumerate(node.value):
+        if key.value in names[:position]:
+            raise yaml.YAMLError(
+                f"line {key.start_mark.line + 1} repeats '{key.value}'. Join the two."
+            )
+        _refuse_repeated_keys(value, seen)
 
 
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,13 +108,16 @@ def _chosen(
             )
             continue
         entry = entries[name] if isinstance(entries[name], Mapping) else {}
-        kind = str(lower_case(entry.get("kind", "")))
-        if kind not in kinds:
+        kind = str(entry.get("kind", "")).strip()
+        kind, model = (
+            (kind, PluginOptions) if ":" in kind else (kind.lower(), kinds.get(kind.lower()))
+        )
+        if model is None:
             problems.append(
                 f"{section}.{name}.kind is {repr(kind) if kind else 'missing'}. "
                 + suggest(kind, list(kinds))
             )
-        elif options := _validated(kinds[kind], {**entry, "kind": kind}, (section, name), problems):
+        elif options := _validated(model, {**entry, "kind": kind}, (section, name), problems):
             chosen[name] = options
     return chosen
 

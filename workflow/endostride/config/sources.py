@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from endostride.config.base import AnyCase, Count, Positive, Record, Spacing, Whole
+from endostride.config.picture import Crop, Masks
 
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -22,6 +23,16 @@ class SheetOptions(Record):
     videos: UserPath
     labels: UserPath | None = None
     unlisted: Annotated[Literal["unknown", "negative"], AnyCase] = "unknown"
+    crop: Crop = None
+    mask: Masks = ()
+
+
+class PluginOptions(Record):
+    """`kind` is module:name, and every other key is passed to it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
 
 
 class RealColonOptions(Record):
@@ -66,8 +77,10 @@ class SavedOptions(Record):
 class CheckpointOptions(Record):
     kind: Literal["checkpoint"]
     path: UserPath
+    # A checkpoint does not say these.
     heads: Count | None = None
-    """A checkpoint does not say; None assumes heads of width 64."""
+    frames: Count = 16
+    size: Count = 224
 
 
 class MsnOptions(Record):
@@ -81,7 +94,12 @@ class VideoMaeOptions(Record):
 
 
 DatasetOptions = (
-    PhantomOptions | SheetOptions | RealColonOptions | Cholec80Options | PolypsSetOptions
+    PhantomOptions
+    | SheetOptions
+    | RealColonOptions
+    | Cholec80Options
+    | PolypsSetOptions
+    | PluginOptions
 )
 EncoderOptions = (
     UntrainedOptions
@@ -91,6 +109,7 @@ EncoderOptions = (
     | CheckpointOptions
     | MsnOptions
     | VideoMaeOptions
+    | PluginOptions
 )
 
 DATASET_KINDS: dict[str, type[Record]] = {

@@ -1,11 +1,26 @@
 """Which frames make up the evaluation clips of a video. A clip is never padded."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from endostride.config.base import in_frames
+
+
+class Timeline(Protocol):
+    """A frame store, or a video of the index."""
+
+    @property
+    def frames(self) -> int: ...
+    @property
+    def fps(self) -> float: ...
+    @property
+    def gaps(self) -> tuple[tuple[int, int], ...]: ...
+
+
+def single_frames(video: Timeline, every: int | str) -> np.ndarray:
+    return ClipGrid.of(video, 1, 1, every).centres
 
 
 def span(frames: int, stride: int) -> int:
@@ -24,10 +39,20 @@ class ClipGrid:
     frames: int
     stride: int
     hop: int
+    gaps: tuple[tuple[int, int], ...] = ()
+    """Excluded stretches, which no clip enters or jumps."""
 
     @classmethod
-    def at(cls, length: int, fps: float, frames: int, stride: int | str, hop: int | str) -> Self:
-        return cls(length, frames, in_frames(stride, fps), in_frames(hop, fps))
+    def of(cls, video: Timeline, frames: int, stride: int | str, hop: int | str) -> Self:
+        spacings = in_frames(stride, video.fps), in_frames(hop, video.fps)
+        return cls(video.frames, frames, *spacings, video.gaps)
+
+    def fitting(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """bool [N]: whether all frames from each `first` to its `last` are there."""
+        fits = (first >= 0) & (last < self.length)
+        for start, stop in self.gaps:
+            fits &= (last < start) | (first >= stop)
+        return fits
 
     @property
     def offsets(self) -> np.ndarray:
@@ -38,7 +63,7 @@ class ClipGrid:
     def centres(self) -> np.ndarray:
         """[N]: every centre at which a whole clip fits."""
         grid = np.arange(0, self.length, self.hop)
-        return grid[(grid + self.offsets[0] >= 0) & (grid + self.offsets[-1] < self.length)]
+        return grid[self.fitting(grid + self.offsets[0], grid + self.offsets[-1])]
 
     def positions(self, centres: np.ndarray) -> np.ndarray:
         """[N, T]: the frames of the clips at `centres`."""
@@ -59,10 +84,13 @@ class TrailingGrid(ClipGrid):
 
     @property
     def centres(self) -> np.ndarray:
-        return np.arange(0, self.length, self.hop)
+        grid = np.arange(0, self.length, self.hop)
+        return grid[self.fitting(grid, grid)]
 
     def positions(self, centres: np.ndarray) -> np.ndarray:
-        return np.maximum(centres[:, None] + self.offsets - self.offsets[-1], 0)
+        beginnings = np.array([0, *(stop for _, stop in self.gaps)])
+        earliest = beginnings[np.searchsorted(beginnings, centres, "right") - 1]
+        return np.maximum(centres[:, None] + self.offsets - self.offsets[-1], earliest[:, None])
 
     @property
     def keys(self) -> np.ndarray:

@@ -33,7 +33,7 @@ def shared_footage(
 def _trace(store: FrameStore, period: float) -> np.ndarray:
     """Mean brightness in each `period` seconds, centred."""
     edges = np.arange(0, store.times[-1] + period, period)
-    integral = np.cumsum(store.brightness * np.diff(store.times, prepend=0.0))
+    integral = np.cumsum(np.nan_to_num(store.brightness) * np.diff(store.times, prepend=0.0))
     trace = np.diff(np.interp(edges, store.times, integral)) / period
     return trace[:-1] - trace[:-1].mean() if len(trace) > 1 else trace[:0]
 

@@ -1,5 +1,6 @@
 """From an image to a stored frame."""
 
+import io
 from dataclasses import dataclass
 
 import cv2
@@ -9,6 +10,16 @@ import simplejpeg
 from endostride.errors import StudyError
 
 cv2.setNumThreads(0)  # Work is shared out by frame; OpenCV's own pool would fight with that.
+
+
+MAX_SIDE = 8192
+
+
+def require_size(width: int, height: int, place: str) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise StudyError(
+            f"{place} has {width} x {height} pixels, and the limit is {MAX_SIDE} a side. Scale it down."
+        )
 
 
 def resize(image: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
@@ -40,11 +51,17 @@ def decode_image(content: bytes, place: str, at_least: int = 0) -> np.ndarray:
     which skips most of its decoding."""
     try:
         if content.startswith(b"\xff\xd8"):
+            height, width, *_ = simplejpeg.decode_jpeg_header(content)
+            require_size(width, height, place)
             return simplejpeg.decode_jpeg(content, min_height=at_least, min_width=at_least)
+        from PIL import Image
+
+        Image.MAX_IMAGE_PIXELS = None  # Only the header is read here, for a limit of our own.
+        require_size(*Image.open(io.BytesIO(content)).size, place)
         image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
         if image is None:
             raise ValueError("not an image")
-    except (ValueError, cv2.error) as error:
+    except (OSError, ValueError, cv2.error) as error:
         raise StudyError(
             f"{place} cannot be decoded ({error}). Replace it with a good copy."
         ) from error

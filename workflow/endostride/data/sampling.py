@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from endostride.config.base import in_frames
-from endostride.data.clips import span
+from endostride.data.clips import ClipGrid, span
 from endostride.data.crop import crop_into, multi_scale_box
 from endostride.formats.frames import FrameStore
 
@@ -89,10 +89,14 @@ class ClipSampler:
         self.seed, self.repeats = seed, repeats
         self.strides = [in_frames(stride, store.fps) for store in stores]
         self.windows = budget_windows([len(store) for store in stores], frame_budget)
-        self.clip_counts = [
-            max(0, len(window) - span(frames, step) + 1)
-            for window, step in zip(self.windows, self.strides, strict=True)
-        ]
+        self._starts = []
+        for store, window, step in zip(stores, self.windows, self.strides, strict=True):
+            reach = span(frames, step) - 1
+            starts = np.arange(window.start, window.stop - reach)
+            self._starts.append(
+                starts[ClipGrid.of(store, frames, step, 1).fitting(starts, starts + reach)]
+            )
+        self.clip_counts = [len(starts) for starts in self._starts]
         self._first_clips = np.cumsum([0, *self.clip_counts])
 
     def locate(self, step: int, position: int) -> tuple[int, range]:
@@ -100,7 +104,7 @@ class ClipSampler:
         rng = keyed_rng(self.seed, Purpose.START, step, position // self.repeats)
         clip = int(rng.random() * self._first_clips[-1])
         video = int(np.searchsorted(self._first_clips, clip, side="right")) - 1
-        start = self.windows[video].start + clip - int(self._first_clips[video])
+        start = int(self._starts[video][clip - self._first_clips[video]])
         stride = self.strides[video]
         return video, range(start, start + span(self.frames, stride), stride)
 

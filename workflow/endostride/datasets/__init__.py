@@ -8,6 +8,7 @@ from endostride.config.sources import DatasetOptions
 from endostride.datasets.base import Dataset
 from endostride.datasets.cholec80 import Cholec80
 from endostride.datasets.phantom import Phantom
+from endostride.datasets.plugin import PluginDataset
 from endostride.datasets.polypsset import PolypsSet
 from endostride.datasets.real_colon import RealColon
 from endostride.datasets.sheet import SheetDataset
@@ -22,4 +23,4 @@ _KINDS: dict[str, type[Dataset]] = {
 
 
 def open_dataset(options: DatasetOptions) -> Dataset:
-    return _KINDS[options.kind](options)
+    return _KINDS.get(options.kind, PluginDataset)(options)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from endostride.config.picture import Picture
 from endostride.datasets.fingerprints import Fingerprints, measure, still_matches
 from endostride.errors import StudyError
 from endostride.formats.dataset import Box, Download, Lesion, Video
@@ -63,7 +64,7 @@ class Dataset(ABC, Generic[Options]):
         """The `wanted` frames at full size, for cutting boxes out."""
         from endostride.data.decoding import source_images
 
-        return source_images(video.source, video.fps, wanted)
+        return source_images(video.source, video.fps, wanted, video.picture or Picture())
 
     def has_healthy_frames(self, video: Video) -> bool:
         return True

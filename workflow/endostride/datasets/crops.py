@@ -38,7 +38,7 @@ def cut_out(dataset: Dataset, video: Video, crops: Crops, packer: Packer, scratc
     from endostride.formats.frames import StoredFrame, StoreInfo
 
     boxes = chosen_boxes(dataset, video, crops)
-    if not (video.pixels or "").endswith(geometry(boxes, crops)):
+    if video.pixels != geometry(boxes, crops):
         raise StudyError(
             f"The boxes of {video.name} have changed since this run began. Start again."
         )

@@ -41,9 +41,10 @@ def data_warnings(
             names_by_warning.setdefault(warning, []).append(video.name)
     warnings = [f"{listed(names)}: {warning}" for warning, names in names_by_warning.items()]
     labelled = sum(video.labelled_frames for video in videos)
-    partly = [video.name for video in videos if video.labelled_frames < video.frames]
+    kept = [video.frames - sum(stop - start for start, stop in video.gaps) for video in videos]
+    partly = [v.name for v, frames in zip(videos, kept, strict=True) if v.labelled_frames < frames]
     if polyps and labelled and partly:
-        unknown = sum(video.frames for video in videos) - labelled
+        unknown = sum(kept) - labelled
         warnings.append(
             f"{unknown:,} frames have no polyp label, in {listed(partly)}. Clips whose label "
             "they leave open are not scored. If a sheet lists only the polyps, give the data "

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from endostride.config.base import SPLITS, Split
+from endostride.config.picture import Picture, parse_crop, parse_ranges, parse_rectangles
 from endostride.config.sources import SheetOptions
 from endostride.datasets.base import Dataset
 from endostride.datasets.fingerprints import Fingerprints, whole_file
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import Box, Lesion, Video
-from endostride.formats.sheets import Row, Sheet, column_name
+from endostride.formats.sheets import Records, Row, Sheet, column_name
 
 if TYPE_CHECKING:
     from endostride.data.decoding import Decoded
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from endostride.formats.frames import FrameStore
     from endostride.formats.labels import FrameLabels
 
-_OPTIONAL = ("patient", "site", "split", "fps")
+_OPTIONAL = ("patient", "site", "split", "fps", "crop", "mask", "exclude")
 _SPLIT_NAMES: dict[str, Split] = {
     **{split: split for split in SPLITS},
     "training": "train",
@@ -34,10 +35,18 @@ _SPLIT_NAMES: dict[str, Split] = {
 
 
 class SheetDataset(Dataset[SheetOptions]):
+    def _video_rows(self) -> Sheet | Records:
+        return Sheet(self.options.videos, ("video", "path"))
+
+    def _label_rows(self) -> Sheet | Records | None:
+        path = self.options.labels
+        return Sheet(path, ("video",)) if path and path.is_file() else None
+
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
-        sheet = Sheet(self.options.videos, ("video", "path"))
+        sheet = self._video_rows()
         self._refuse_near_misses(sheet.columns)
         self._spellings: dict[tuple[str, str], str] = {}
+        self._without_patient: list[str] = []
         label_fingerprint = self._label_fingerprint()
         videos: dict[str, Video] = {}
         for row in sheet:
@@ -47,6 +56,11 @@ class SheetDataset(Dataset[SheetOptions]):
                     raise row.error(f"video '{video.name}' is listed twice. Rename or remove one.")
             except StudyError as error:
                 self.problems.append(str(error))
+        if self._without_patient:
+            self.warnings.append(
+                f"{sheet.path} gives no patient for {listed(self._without_patient)}, so each counts "
+                "as a patient of its own. If a patient has several videos, the splits can leak."
+            )
         if not videos and not self.problems:
             self.problems.append(f"{sheet.path} lists no videos. Add a row for each.")
         return list(videos.values())
@@ -58,11 +72,6 @@ class SheetDataset(Dataset[SheetOptions]):
                 self.problems.append(
                     f"{self.options.videos} has a column '{name}'. Rename it to '{wanted}'."
                 )
-        if "patient" not in columns:
-            self.warnings.append(
-                f"{self.options.videos} has no patient column, so each video counts as a "
-                "patient of its own. If a patient has several videos, the splits can leak."
-            )
 
     def _label_fingerprint(self) -> str | None:
         labels = self.options.labels
@@ -90,19 +99,36 @@ class SheetDataset(Dataset[SheetOptions]):
         if fps is not None and not 0 < fps <= 1000:
             raise row.error(f"'fps' is {fps:g}. Write the frames per second, or leave it empty.")
         patient = self._one_spelling(row, "patient")
-        if patient is None and "patient" in row.cells:
-            self.warnings.append(f"Video {name} has no patient, so it counts as one of its own.")
+        if patient is None:
+            self._without_patient.append(name)
         return Video(
             name=name,
             patient=patient or name,
             site=self._one_spelling(row, "site"),
             split=_SPLIT_NAMES[split] if split else None,
             fps=fps,
+            picture=self._picture(row),
             source=source,
             fingerprint=fingerprint,
             label_source=self.options.labels if label_fingerprint else None,
             label_fingerprint=label_fingerprint,
         )
+
+    def _picture(self, row: Row) -> Picture | None:
+        """A row's crop replaces the data set's, and its masks are added to the data set's."""
+        given = {}
+        for column, parse in (
+            ("crop", parse_crop),
+            ("mask", parse_rectangles),
+            ("exclude", parse_ranges),
+        ):
+            try:
+                given[column] = parse(text) if (text := row.text(column)) else ()
+            except ValueError as error:
+                raise row.error(f"'{column}' is '{text}': {error}.") from error
+        crop, mask = given["crop"] or self.options.crop, (*self.options.mask, *given["mask"])
+        picture = Picture(crop=crop, mask=mask, exclude=given["exclude"])
+        return None if picture == Picture() else picture
 
     def _locate(self, written: str) -> Path:
         # Windows writes backslashes, and macOS stores accents apart from their letters.
@@ -120,8 +146,8 @@ class SheetDataset(Dataset[SheetOptions]):
     def _labels(self) -> LabelSheet | None:
         from endostride.datasets.sheet_labels import LabelSheet
 
-        path = self.options.labels
-        return LabelSheet(path) if path and path.is_file() else None
+        rows = self._label_rows()
+        return LabelSheet(rows) if rows else None
 
     def measure(self, path: Path, expected_frames: int | None) -> str:
         is_labels = path == self.options.labels
@@ -135,7 +161,7 @@ class SheetDataset(Dataset[SheetOptions]):
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         from endostride.data.decoding import decode_source
 
-        return decode_source(video.source, video.fps, packer)
+        return decode_source(video.source, video.fps, packer, video.picture or Picture())
 
     def has_polyp(self, video: Video) -> bool | None:
         labels = self._labels
@@ -176,7 +202,7 @@ class SheetDataset(Dataset[SheetOptions]):
                 f"{listed(self._labels.columns)}), so the polyp scores are undefined."
             )
         # Not `videos`: a row with a wrong path is missing there, and has been reported already.
-        names = [row.cells.get("video", "") for row in Sheet(self.options.videos, ("video",))]
+        names = [row.cells.get("video", "") for row in self._video_rows()]
         return self._labels.problems + self._labels.unknown_videos(names)
 
     def labels(self, video: Video, store: FrameStore) -> FrameLabels:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from endostride.errors import StudyError, suggest
 from endostride.formats.dataset import Box, Lesion
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import FrameLabels
-from endostride.formats.sheets import Row, Sheet, column_name
+from endostride.formats.sheets import Records, Row, Sheet, column_name
 
 _ROUNDING_SECONDS = 1.0
 """An interval may overshoot the end by this much, since people round the last time up."""
@@ -30,12 +29,11 @@ class _Entry(NamedTuple):
 
 
 class LabelSheet:
-    def __init__(self, path: Path) -> None:
-        sheet = Sheet(path, ("video",))
-        self.path, self.columns = path, sheet.columns
+    def __init__(self, sheet: Sheet | Records) -> None:
+        self.path, self.columns = sheet.path, sheet.columns
         if "frame" not in self.columns and not {"start", "end"} <= set(self.columns):
             raise StudyError(
-                f"{path} needs a column 'frame' (from 0), or columns 'start' and 'end' (seconds)."
+                f"{self.path} needs a column 'frame' (from 0), or 'start' and 'end' (seconds)."
             )
         self.problems: list[str] = []
         self.lesions: dict[str, dict[str, Lesion]] = defaultdict(dict)

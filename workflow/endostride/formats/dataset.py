@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from endostride.config.base import Record, Split
+from endostride.config.picture import Picture
 from endostride.formats.versions import Document
 
 
@@ -32,8 +33,9 @@ class Video(Record):
     label_fingerprint: str | None = None
     files: tuple[str, ...] = ()
     """The video's images within `source`, where several videos share that folder."""
+    picture: Picture | None = None
     pixels: str | None = None
-    """Stands for all else that decides the stored pixels, such as the boxes that are cut out."""
+    """Stands for the boxes that are cut out, if any are."""
 
 
 class Box(NamedTuple):
@@ -67,6 +69,8 @@ class IndexedVideo(Record):
     labelled_frames: int
     polyp_frames: int
     lesions: dict[str, Lesion]
+    gaps: tuple[tuple[int, int], ...] = ()
+    """Excluded stretches of frames."""
 
 
 class DatasetIndex(Document):

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from endostride.config.architectures import ImageArchitecture, VideoArchitecture
 from endostride.config.base import Record
+from endostride.config.sources import PluginOptions
 from endostride.formats.versions import Document
 
 CARD = "encoder.json"
@@ -29,7 +30,8 @@ class SeenVideo(Record):
 class EncoderCard(Document):
     KIND = "encoder"
 
-    kind: Literal["videomae", "msn", "vit", "untrained", "colour", "timm", "huggingface"]
+    kind: Literal["videomae", "msn", "vit", "untrained", "colour", "timm", "huggingface", "plugin"]
+    plugin: PluginOptions | None = None
     architecture: VideoArchitecture | None = None
     image_architecture: ImageArchitecture | None = None
     start: str | None = None

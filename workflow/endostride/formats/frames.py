@@ -25,6 +25,10 @@ _COLUMNS = {
 }
 
 
+EXCLUDED = (float("nan"), b"")
+"""The brightness and the JPEG of a frame that keeps its row, and so every number, but no pixels."""
+
+
 class StoredFrame(NamedTuple):
     frame: int
     """Its number in the source, from 0."""
@@ -105,6 +109,16 @@ class FrameStore:
     def brightness(self) -> np.ndarray:
         return self._column("brightness")
 
+    @property
+    def frames(self) -> int:
+        return len(self)
+
+    @cached_property
+    def gaps(self) -> tuple[tuple[int, int], ...]:
+        """The first row of each excluded stretch, and the row after its last."""
+        edges = np.flatnonzero(np.diff(np.isnan(self.brightness), prepend=False, append=False))
+        return tuple((start, stop) for start, stop in edges.reshape(-1, 2).tolist())
+
     @cached_property
     def fps(self) -> float:
         """The mean rate of the frames that were decoded; container headers can be wrong."""
@@ -112,12 +126,15 @@ class FrameStore:
         return float((len(self) - 1) / duration) if duration > 0 else self.info.nominal_fps
 
     def decode(self, positions: Iterable[int]) -> np.ndarray:
-        """uint8 RGB [N, size, size, 3]."""
+        """uint8 RGB [N, size, size, 3]. An excluded frame is black."""
         wanted = list(positions)
         pixels = np.empty((len(wanted), self.info.size, self.info.size, 3), np.uint8)
         for image, position in zip(pixels, wanted, strict=True):
             try:
-                simplejpeg.decode_jpeg(self._jpegs[int(position)].as_py(), buffer=image)
+                if jpeg := self._jpegs[int(position)].as_py():
+                    simplejpeg.decode_jpeg(jpeg, buffer=image)
+                else:
+                    image[:] = 0
             except ValueError as error:
                 raise StudyError(
                     f"{self.path}: frame {position} is damaged ({error}). "

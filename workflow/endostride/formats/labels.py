@@ -1,5 +1,6 @@
 """A video's labels, one row per stored frame, kept apart from its pixels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -22,6 +23,14 @@ class FrameLabels:
     @classmethod
     def unknown(cls, frames: int) -> Self:
         return cls(np.full(frames, np.nan), [()] * frames)
+
+    def without(self, gaps: Iterable[tuple[int, int]]) -> Self:
+        """Makes the labels of excluded frames unknown."""
+        for start, stop in gaps:
+            self.polyp[start:stop], self.polyp_ids[start:stop] = np.nan, [()] * (stop - start)
+            if self.classes:
+                self.classes[start:stop] = [None] * (stop - start)
+        return self
 
     def write(self, path: Path) -> None:
         table = pa.table(

@@ -6,11 +6,12 @@ import math
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from endostride.config.picture import parse_seconds
 from endostride.errors import StudyError
 
 _SEPARATORS = ",;\t|"
@@ -69,10 +70,7 @@ class Row:
     def seconds(self, column: str) -> float:
         """From a number of seconds, mm:ss or hh:mm:ss."""
         value = self.required(column)
-        if match := re.fullmatch(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)", value):
-            hours, minutes, seconds = match.groups("0")
-            return int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
-        number = None if ":" in value else self.number(column)
+        number = parse_seconds(value) if ":" in value else self.number(column)
         if number is None:
             raise self.error(f"'{column}' is '{value}'. Write seconds, mm:ss or hh:mm:ss.")
         return number
@@ -157,6 +155,20 @@ class Sheet:
                 first_line = reader.line_num + 1
         except csv.Error as error:
             raise StudyError(f"{self.path}, row {first_line}: {error}. Fix its quotes.") from error
+
+
+class Records:
+    """Rows that a program gives as mappings, checked as a sheet's are."""
+
+    def __init__(self, origin: str, records: Iterable[Mapping[str, object]]) -> None:
+        self.path = Path(origin)
+        self.cells = [
+            {column_name(k): "" if v is None else str(v) for k, v in r.items()} for r in records
+        ]
+        self.columns = list(dict.fromkeys(name for cells in self.cells for name in cells))
+
+    def __iter__(self) -> Iterator[Row]:
+        return (Row(self.path, line, cells, False) for line, cells in enumerate(self.cells, 1))
 
 
 def column_name(heading: str) -> str:

@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
+from endostride.config.plugins import create_plugin
+from endostride.config.sources import PluginOptions
 from endostride.errors import StudyError
 from endostride.formats.encoder import WEIGHTS, EncoderCard, read_card
+from endostride.models.foreign import load_exactly
 from endostride.models.image_vit import ImageViT, seeded_image_vit
 from endostride.models.public import load_public_model
 from endostride.models.video_vit import VideoViT, seeded_video_vit
@@ -16,8 +21,29 @@ from endostride.models.video_vit import VideoViT, seeded_video_vit
 
 class ClipEncoder(nn.Module):
     network: nn.Module
-    size: int
-    """The side of the frames that it takes, in pixels."""
+    size: int | None = None
+    """The side of the frames that it takes, in pixels; None if it takes any."""
+    frames: int | None = None
+    """How many frames a clip must have; None if any number will do."""
+
+    def forward(self, clips: Tensor) -> Tensor:
+        """uint8 RGB [B, T, 3, H, W] to float32 [B, D]. Frames are squashed to `size`."""
+        if clips.dtype != torch.uint8 or clips.ndim != 5 or clips.shape[2] != 3:
+            raise ValueError(
+                f"Give uint8 clips [B, T, 3, H, W], not {clips.dtype} {list(clips.shape)}."
+            )
+        if self.frames not in (None, clips.shape[1]):
+            raise ValueError(
+                f"This encoder takes clips of {self.frames} frames, not {clips.shape[1]}."
+            )
+        frames = clips.flatten(0, 1)
+        if self.size and frames.shape[2:] != (self.size, self.size):
+            resized = functional.interpolate(
+                frames.float(), self.size, mode="bilinear", antialias=True
+            )
+            frames = resized.round().byte()
+        index = torch.arange(len(frames), device=clips.device).view(clips.shape[:2])
+        return self.embed(frames.permute(0, 2, 3, 1), [index])[0]
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
         """`frames` is uint8 [U, size, size, 3] and each of `clips` holds indices [B, T] into it,
@@ -29,6 +55,7 @@ class VideoClipEncoder(ClipEncoder):
     def __init__(self, network: VideoViT) -> None:
         super().__init__()
         self.network, self.size = network, network.architecture.size
+        self.frames = network.architecture.frames
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
         return [self.network(frames[index]) for index in clips]
@@ -37,6 +64,7 @@ class VideoClipEncoder(ClipEncoder):
 class ImageClipEncoder(ClipEncoder):
     """A clip is the mean of its frames' features."""
 
+    size: int
     mean: Tensor
     std: Tensor
 
@@ -56,6 +84,24 @@ class ImageClipEncoder(ClipEncoder):
         return [features[index].mean(dim=1) for index in clips]
 
 
+class PluginEncoder(ClipEncoder):
+    """A user's module with the signature of `ClipEncoder.forward`."""
+
+    def __init__(self, options: PluginOptions) -> None:
+        super().__init__()
+        self.network, self.name = create_plugin(options), options.kind
+        if not isinstance(self.network, nn.Module):
+            raise StudyError(f"{self.name} is no torch.nn.Module. Derive it from one.")
+
+    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
+        results = [self.network(frames[index].permute(0, 1, 4, 2, 3)).float() for index in clips]
+        if results[0].ndim != 2 or len(results[0]) != len(clips[0]):
+            raise StudyError(
+                f"{self.name} gave the shape {list(results[0].shape)}. Return [clips, width]."
+            )
+        return results
+
+
 def build_network(card: EncoderCard) -> VideoViT | ImageViT:
     """With the weights that training under the card's seed starts from."""
     with torch.random.fork_rng(devices=[]):
@@ -69,11 +115,16 @@ def open_encoder(folder: Path) -> ClipEncoder:
     card = read_card(folder)
     if card.kind in ("timm", "huggingface"):
         return ImageClipEncoder(load_public_model(card, folder), card).eval()
+    if card.plugin:
+        return PluginEncoder(card.plugin).eval()
     if card.kind == "colour":
         raise StudyError(f"{folder} holds colour statistics, which are no network. Name another.")
     network = build_network(card)
     if card.kind != "untrained":
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        try:
+            load_exactly(network, load_file(folder / WEIGHTS), str(folder / WEIGHTS))
+        except (OSError, SafetensorError) as error:
+            raise StudyError(f"{folder / WEIGHTS} cannot be read: {error}. Restore it.") from error
     if isinstance(network, VideoViT):
         return VideoClipEncoder(network).eval()
     return ImageClipEncoder(network, card).eval()

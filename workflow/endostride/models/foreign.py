@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from endostride.config.architectures import ImageArchitecture, Stack, VideoArchitecture
+from endostride.config.architectures import ImageArchitecture, Stack, VideoArchitecture, usual_heads
 from endostride.errors import StudyError, listed
 from endostride.models.image_vit import ImageViT
 from endostride.models.video_vit import VideoViT
@@ -72,7 +72,7 @@ def _join_attention(weights: Weights, block: str) -> None:
 def _stack(weights: Weights, heads: int | None) -> Stack:
     width = len(weights["patch_embed.proj.weight"])
     depth = len({name.split(".")[1] for name in weights if name.startswith("blocks.")})
-    return Stack(width=width, depth=depth, heads=heads or max(1, width // 64))
+    return Stack(width=width, depth=depth, heads=heads or usual_heads(width))
 
 
 def _require(weights: Weights, source: str, *names: str) -> None:
@@ -110,6 +110,7 @@ def video_vit_from(
     frames: int = 16,
     size: int = 224,
     eps: float = 1e-6,
+    normed: bool = True,
 ) -> VideoViT:
     """The weights do not say how long or large a clip is, so `frames` and `size` do."""
     _require(weights, source, "patch_embed.proj.weight")
@@ -120,7 +121,7 @@ def video_vit_from(
         tubelet=tubelet,
         patch=patch,
         encoder=_stack(weights, heads),
-        norm_after_mean="fc_norm.weight" in weights,
+        final_norm="after" if "fc_norm.weight" in weights else "before" if normed else "none",
         norm_eps=eps,
     )
     weights = {name.replace("fc_norm.", "norm."): tensor for name, tensor in weights.items()}

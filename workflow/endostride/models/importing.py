@@ -3,6 +3,7 @@
 import argparse
 import json
 import pickle
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from endostride.config.sources import CheckpointOptions, EncoderOptions, ImageModelOptions
+from endostride.config.sources import (
+    CheckpointOptions,
+    EncoderOptions,
+    ImageModelOptions,
+    PluginOptions,
+)
 from endostride.errors import StudyError
 from endostride.formats.atomic import replacing
-from endostride.formats.encoder import WEIGHTS, EncoderCard
+from endostride.formats.encoder import CARD, WEIGHTS, EncoderCard
 from endostride.models.foreign import Weights, image_vit_from, official_names, video_vit_from
 from endostride.models.image_vit import ImageViT
 from endostride.models.public import fetch_public_model
@@ -23,6 +29,7 @@ from endostride.models.video_vit import VideoViT
 
 # Where official checkpoints keep the weights that are meant for use.
 _CONTAINERS = ("target_encoder", "teacher", "model", "module", "state_dict")
+_FILE_SUFFIXES = (".pth", ".pt", ".tar", ".bin", ".ckpt", ".safetensors")
 EXPORTED_CARD = "endostride.json"
 """Beside an exported model: what the other library has no place for."""
 
@@ -46,6 +53,36 @@ def import_encoder(options: EncoderOptions, folder: Path) -> EncoderCard:
                 folder,
             )
     return fetch_public_model(options, folder)
+
+
+def encoder_folder(source: str | Path, scratch: Path, **shape: int | None) -> Path:
+    """`source` if it is one of our encoders, else `scratch` with `source` imported into it.
+
+    `shape` holds the heads, frames and size that a bare checkpoint does not state.
+    """
+    path, name = Path(source).expanduser(), str(source)
+    given = {key: value for key, value in shape.items() if value}
+    folder = path.parent if path.name in (CARD, WEIGHTS) else path
+    if (folder / CARD).exists():
+        return folder
+    if path.is_file():
+        card = import_encoder(CheckpointOptions(kind="checkpoint", path=path, **given), scratch)
+    elif re.fullmatch(r"[\w.]+:\w+", name):
+        card = EncoderCard(kind="plugin", plugin=PluginOptions(kind=name))
+    elif path.is_dir() or (
+        re.fullmatch(r"[\w-][\w.-]*(/[\w.-]+)?", name) and path.suffix not in _FILE_SUFFIXES
+    ):
+        on_timm = not path.is_dir() and ("/" not in name or name.startswith("timm/"))
+        options = ImageModelOptions(
+            kind="timm" if on_timm else "huggingface", name=name, size=given.get("size", 224)
+        )
+        card = import_encoder(options, scratch)
+    else:
+        raise StudyError(
+            f"{source} does not exist. Give an encoder's folder, a checkpoint or a model's name."
+        )
+    card.write(scratch / CARD)
+    return scratch
 
 
 def read_weights(path: Path) -> Weights:
@@ -77,7 +114,7 @@ def read_weights(path: Path) -> Weights:
 def _from_checkpoint(options: CheckpointOptions) -> VideoViT | ImageViT:
     weights, source = official_names(read_weights(options.path)), str(options.path)
     if weights.get("patch_embed.proj.weight", torch.empty(0)).ndim == 5:
-        return video_vit_from(weights, source, options.heads)
+        return video_vit_from(weights, source, options.heads, options.frames, options.size)
     return image_vit_from(weights, source, options.heads)
 
 
@@ -109,7 +146,15 @@ def _videomae_from_transformers(name: str, config: dict[str, Any]) -> VideoViT:
     heads, frames, size = (
         config[key] for key in ("num_attention_heads", "num_frames", "image_size")
     )
-    return video_vit_from(weights, name, heads, frames, size, config.get("layer_norm_eps", 1e-12))
+    return video_vit_from(
+        weights,
+        name,
+        heads,
+        frames,
+        size,
+        config.get("layer_norm_eps", 1e-12),
+        normed=not config.get("use_mean_pooling", True),
+    )
 
 
 def _store(network: VideoViT | ImageViT, source: str, folder: Path) -> EncoderCard:

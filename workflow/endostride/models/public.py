@@ -1,5 +1,8 @@
 """Image models from timm and Hugging Face, copied into the study so that jobs need no network."""
 
+import inspect
+import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +12,16 @@ from torch import Tensor, nn
 from endostride.config.sources import ImageModelOptions
 from endostride.errors import StudyError
 from endostride.formats.atomic import replacing
-from endostride.formats.encoder import PUBLIC_MODEL, WEIGHTS, EncoderCard
+from endostride.formats.encoder import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    PUBLIC_MODEL,
+    WEIGHTS,
+    EncoderCard,
+)
+
+log = logging.getLogger(__name__)
+_TASK_HEAD = re.compile(r"(\w*classifier|decoder|head|pooler)\.")
 
 
 def fetch_public_model(options: ImageModelOptions, folder: Path) -> EncoderCard:
@@ -64,12 +76,22 @@ def _transformers() -> Any:
 
 def _fetch_huggingface(options: ImageModelOptions, folder: Path) -> tuple[Any, Any]:
     library = _transformers()
-    model, loading = library.AutoModel.from_pretrained(options.name, output_loading_info=True)
+    model, loading = library.AutoModel.from_pretrained(
+        options.name, output_loading_info=True, trust_remote_code=False, dtype="float32"
+    )
     # The pooler is the one part that is not used, and many checkpoints lack it.
     if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
         raise ValueError(f"it lacks the weights {', '.join(missing[:5])}")
-    processor = library.AutoImageProcessor.from_pretrained(options.name)
+    if extra := sorted(key for key in loading["unexpected_keys"] if not _TASK_HEAD.match(key)):
+        raise ValueError(f"it has the unexpected weights {', '.join(extra[:5])}")
     model.save_pretrained(folder / PUBLIC_MODEL)
+    local = Path(options.name)
+    if local.is_dir() and not (local / "preprocessor_config.json").exists():
+        log.warning(
+            "%s has no preprocessor_config.json, so ImageNet's mean and SD are used.", local
+        )
+        return IMAGENET_MEAN, IMAGENET_STD
+    processor = library.AutoImageProcessor.from_pretrained(options.name, trust_remote_code=False)
     return processor.image_mean, processor.image_std
 
 
@@ -79,11 +101,15 @@ class _Pooled(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = getattr(model, "vision_model", model)
+        resizable = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+        self.options = {"interpolate_pos_encoding": True} if resizable else {}
+        if hasattr(self.model.config, "mask_ratio"):
+            self.model.config.mask_ratio = 0  # An MAE would otherwise drop patches at random.
         names = [name for name, _ in self.model.named_parameters()]
         self.has_class_token = any(n.endswith(("cls_token", "class_embedding")) for n in names)
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.model(pixel_values=images).last_hidden_state
+        features = self.model(pixel_values=images, **self.options).last_hidden_state
         if features.ndim == 4:
             return features.mean(dim=(2, 3))
         return features[:, 0] if self.has_class_token else features.mean(dim=1)

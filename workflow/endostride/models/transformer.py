@@ -81,7 +81,7 @@ class Transformer(nn.Module):
         super().__init__()
         blocks = (Block(stack.width, stack.heads, eps, scaled) for _ in range(stack.depth))
         self.blocks = nn.ModuleList(blocks)
-        self.norm = nn.LayerNorm(stack.width, eps=eps)
+        self.norm: nn.Module = nn.LayerNorm(stack.width, eps=eps)
 
     def transform(self, tokens: Tensor, keep: int | None = None) -> Tensor:
         """[B, N, D] to [B, keep or N, D]. The last block computes only what is kept."""

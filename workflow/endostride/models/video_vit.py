@@ -1,7 +1,5 @@
 """The video transformer of VideoMAE (Tong et al., 2022; Wang et al., 2023)."""
 
-from functools import reduce
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -61,6 +59,8 @@ class VideoViT(VideoTransformer):
     def __init__(self, architecture: VideoArchitecture) -> None:
         super().__init__(architecture.encoder, architecture.tokens, architecture.norm_eps)
         self.architecture = architecture
+        if architecture.final_norm == "none":
+            self.norm = nn.Identity()
         self.patch_embed = TubeletEmbedding(architecture)
 
     def encode_visible(self, tubelets: Tensor, visible: Tensor) -> Tensor:
@@ -70,11 +70,11 @@ class VideoViT(VideoTransformer):
     def forward(self, clips: Tensor) -> Tensor:
         """uint8 [B, T, H, W, 3] to float32 [B, D]: the mean of all tokens after the final norm."""
         tokens = self.patch_embed(to_tubelets(clips, self.architecture)) + self.positions
-        if self.architecture.norm_after_mean:
-            return self.norm(
-                reduce(lambda x, block: block(x), self.blocks, tokens).float().mean(dim=1)
-            )
-        return self.transform(tokens).float().mean(dim=1)
+        if self.architecture.final_norm == "before":
+            return self.transform(tokens).float().mean(dim=1)
+        for block in self.blocks:
+            tokens = block(tokens)
+        return self.norm(tokens.float().mean(dim=1))
 
 
 def seeded_video_vit(architecture: VideoArchitecture, seed: int) -> VideoViT:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
+from snakemake.settings.enums import RerunTrigger
 
-from endostride.config.load import load_config
+from endostride.config.load import load_config, read_yaml
 from endostride.errors import StudyError, raise_all
 from endostride.formats.atomic import update_text
 from endostride.plan import paths
@@ -29,10 +30,14 @@ class Binding:
         self._plans: dict[str, Plan] = {}
         self._jobs: dict[tuple[str, str], Job] = {}
         self._leads, self._saves = workflow.is_main_process, not workflow.output_settings.dryrun
+        self._workflow = workflow
         self.studies: tuple[str, ...] = ()
         if self._leads:
             with _stopping_on_mistakes():
-                self._config = load_config(config, workflow.overwrite_configfiles or ())
+                files = workflow.overwrite_configfiles or ()
+                for file in files:
+                    read_yaml(Path(file))  # Snakemake has read it, but less strictly.
+                self._config = load_config(config, files)
             self.studies = self._config.studies
         for study in self.studies:
             self._plan(study)
@@ -58,11 +63,24 @@ class Binding:
         """Names stand for content, so the age of an input says nothing: all are ancient."""
 
         def files(wildcards: Any) -> list[str]:
+            self._ignore_edited_rules_and_inputs()
             job = self._job(rule, wildcards.name)
             waiting = job.after if self._leads and not job.output.exists() else ()
             return [ancient(str(path)) for path in (*job.needs, *waiting)]
 
         return files
+
+    def _ignore_edited_rules_and_inputs(self) -> None:
+        """Neither is a reason to delete an output that is named after its content.
+
+        A profile cannot promise this, since a module has none; and the settings exist only once
+        the Snakefile has been parsed, so it is done when Snakemake first asks for an input.
+        """
+        settings = self._workflow.dag_settings
+        settings.rerun_triggers = frozenset(settings.rerun_triggers) - {
+            RerunTrigger.INPUT,
+            RerunTrigger.CODE,
+        }
 
     def file(self, rule: str) -> Callable[[Any], str]:
         return lambda wildcards: str(paths.job_file(rule, wildcards.name))

@@ -84,7 +84,7 @@ def plan_data(config: Config, request: DataRequest) -> DataPlan:
         if not each.store.exists() and not dataset.can_read(each.video.source)
     ]
     label_downloads = _label_downloads(dataset, stored)
-    index = _index(request, dataset, stored, tuple(job.output for job in label_downloads))
+    index = _index(config, request, dataset, stored, tuple(job.output for job in label_downloads))
     if not index.output.exists():
         # A mistake in the labels should show now, not after hours of extraction.
         try:
@@ -99,8 +99,7 @@ def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Vid
     boxed, without = [], []
     for video in videos:
         if boxes := chosen_boxes(dataset, video, crops):
-            pixels = (video.pixels or "") + geometry(boxes, crops)
-            boxed.append(video.model_copy(update={"pixels": pixels}))
+            boxed.append(video.model_copy(update={"pixels": geometry(boxes, crops)}))
         else:
             without.append(video.name)
     if without:
@@ -113,6 +112,7 @@ def _stored(config: Config, request: DataRequest, video: Video) -> StoredVideo:
         "frames",
         source=video.fingerprint,
         fps=video.fps,
+        picture=video.picture,
         pixels=video.pixels,
         size=config.frames.size or request.size,
         quality=config.frames.quality,
@@ -135,7 +135,7 @@ def _stored(config: Config, request: DataRequest, video: Video) -> StoredVideo:
 def _extractions(
     config: Config, request: DataRequest, dataset: Dataset, stored: list[StoredVideo]
 ) -> list[Job]:
-    source = dataset.options
+    source = config.datasets[request.name]
     held = source.archives_on_disk if isinstance(source, RealColonOptions) else 0
     deleting = isinstance(source, RealColonOptions) and source.delete_archives
     jobs: list[Job] = []
@@ -182,7 +182,11 @@ def _label_downloads(dataset: Dataset, stored: list[StoredVideo]) -> list[Downlo
 
 
 def _index(
-    request: DataRequest, dataset: Dataset, stored: list[StoredVideo], after: tuple[Path, ...]
+    config: Config,
+    request: DataRequest,
+    dataset: Dataset,
+    stored: list[StoredVideo],
+    after: tuple[Path, ...],
 ) -> IndexJob:
     described = [
         (each.video.model_dump(include={"name", "patient", "site", "split"}), each.labels.name)
@@ -197,7 +201,7 @@ def _index(
         needs=tuple(each.store for each in stored),
         after=after,
         dataset=request.name,
-        source=dataset.options,
+        source=config.datasets[request.name],
         task=request.task,
         crops=request.crops,
         videos=tuple(stored),

@@ -11,8 +11,14 @@ from endostride.config.architectures import (
     video_architecture,
 )
 from endostride.config.msn import MsnSettings
+from endostride.config.plugins import plugin_fingerprint
 from endostride.config.schema import Config
-from endostride.config.sources import CheckpointOptions, ImageModelOptions, SavedOptions
+from endostride.config.sources import (
+    CheckpointOptions,
+    ImageModelOptions,
+    PluginOptions,
+    SavedOptions,
+)
 from endostride.datasets.fingerprints import sampled_file
 from endostride.errors import StudyError
 from endostride.formats.encoder import CARD, WEIGHTS, EncoderCard, SeenVideo, read_card
@@ -177,6 +183,11 @@ def ready_made(config: Config, label: str) -> PlannedEncoder:
     if isinstance(options, SavedOptions):
         return _saved(label, options.path)
     described: Any = options
+    if isinstance(options, PluginOptions):
+        name = (
+            f"{slug(label)}-{digest('baseline', options=options, code=plugin_fingerprint(options))}"
+        )
+        return _prepared(config, label, name, EncoderCard(kind="plugin", plugin=options), False)
     if isinstance(options, CheckpointOptions) or (
         isinstance(options, ImageModelOptions) and Path(options.name).is_dir()
     ):

@@ -170,7 +170,7 @@ class _TaskPlanner:
         if (
             card
             and entry["family"] == "supervised"
-            and (card.architecture or card.kind == "colour")
+            and (card.architecture or card.kind in ("colour", "plugin"))
         ):
             raise StudyError(
                 f"msn.supervised: '{entry['encoder']}' is no image network. Move it to msn.frozen."

@@ -29,6 +29,7 @@ OUTPUT = {
 }
 ENCODER_WEIGHTS = "results/encoders/{name}/encoder.safetensors"
 EMBEDDINGS = RESULTS / "embeddings"
+EVALUATIONS = RESULTS / "evaluations"
 
 METRICS = RESULTS / "metrics.csv"
 INTERVALS = RESULTS / "intervals.csv"
@@ -38,6 +39,7 @@ BREAKDOWN = RESULTS / "breakdown.csv"
 POLYPS = RESULTS / "polyps.csv"
 MACROS = RESULTS / "macros.tex"
 REPORT = RESULTS / "report.html"
+CONTACT_SHEETS = RESULTS / "frames.html"
 
 TABLES = ("table1", "anomaly", "baselines", "matrix", "controls", "data")
 FIGURES = (
@@ -74,7 +76,7 @@ def msn_figure(name: str, suffix: str = ".pdf") -> Path:
 
 FINAL = {
     "stride": (
-        *(METRICS, INTERVALS, DIFFERENCES, VIDEOS, BREAKDOWN, POLYPS, MACROS),
+        *(METRICS, INTERVALS, DIFFERENCES, VIDEOS, BREAKDOWN, POLYPS, MACROS, CONTACT_SHEETS),
         *table_files(*TABLES, "clinical"),
         *(figure(name, suffix) for name in FIGURES for suffix in (".pdf", ".png")),
     ),

@@ -51,8 +51,7 @@ def clip_table(
     parts = []
     for video in videos:
         grids = [
-            ClipGrid.at(video.frames, video.fps, frames, spacing, settings.hop)
-            for spacing in (stride, *shared_with)
+            ClipGrid.of(video, frames, spacing, settings.hop) for spacing in (stride, *shared_with)
         ]
         centres = reduce(np.intersect1d, [grid.centres for grid in grids])
         positions, store = grids[0].positions(centres), FrameStore(video.store)

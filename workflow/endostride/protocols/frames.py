@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from endostride.config.base import in_frames
+from endostride.data.clips import single_frames
 from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.embeddings import embedding_file, read_embeddings
@@ -33,7 +33,7 @@ class Frames:
         parts = []
         for video in index.videos:
             store, names = FrameStore(video.store), FrameLabels.read(video.labels).classes or []
-            rows = np.arange(0, video.frames, in_frames(every, video.fps))
+            rows = single_frames(video, every)
             columns = {"start": rows, "frame": store.numbers[rows], "time": store.times[rows]}
             target = [number.get(names[row] or "", -1) for row in rows]
             who = {"video": video.name, "patient": video.patient, "split": video.split}
@@ -98,6 +98,13 @@ class Frames:
         )
         return rows.drop_duplicates("video")["patient"].to_numpy(), matrices
 
+    def _phase_by_clock(self, rows: pd.DataFrame) -> np.ndarray:
+        """The commonest training class at each second. A temporal model can learn this much
+        without looking, since phases keep their order."""
+        train = self.of("train").query("target >= 0")
+        usual = pd.crosstab(train["time"].round(), train["target"]).idxmax(axis=1)
+        return usual.reindex(rows["time"].round(), method="nearest").to_numpy()
+
     def evaluation(
         self, task: str, protocol: str, split: str, logits: np.ndarray, trials: Sequence[Score]
     ) -> Evaluation:
@@ -115,6 +122,9 @@ class Frames:
             counts = int(matrices.sum()), len(patients), len(patients)
             scores.append(Score(name, value, "", split, *counts, replicates))
         scores.append(Score("training_videos", self.of("train")["video"].nunique(), split="train"))
+        if task == "phases":
+            by_clock = phase_metrics(self._confusions(rows, self._phase_by_clock(rows))[1])
+            scores += [Score(f"{m}_time_only", by_clock[m], split=split) for m in ("f_f1", "v_f1")]
         classes = np.array([*self.index.classes, None], object)
         predictions = rows.assign(
             target=classes[rows["target"]], predicted=classes[predicted], score=logits.max(axis=1)

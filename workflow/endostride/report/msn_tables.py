@@ -27,13 +27,15 @@ def _per_cent(
     values = results.values(entry, protocol, metric)
     if not len(values):
         return "–"
-    text, trivial = (
-        mean_and_sd(100 * values, 1),
-        results.values(entry, protocol, f"{metric}_majority"),
-    )
-    if len(trivial) and values.mean() <= trivial[0] + 1e-12:
-        table.note("† No better than always answering the commonest class.")
-        return text + "†"
+    text = mean_and_sd(100 * values, 1)
+    for suffix, mark, meaning in (
+        ("majority", "†", "always answering the commonest class"),
+        ("time_only", "*", "the usual phase at that elapsed time"),
+    ):
+        trivial = results.values(entry, protocol, f"{metric}_{suffix}")
+        if len(trivial) and values.mean() <= trivial[0] + 1e-12:
+            table.note(f"{mark} No better than {meaning}.")
+            return text + mark
     return text
 
 
@@ -93,15 +95,15 @@ def table1(results: MsnResults) -> Table:
                     entry.note and f"{name}, {TASK_NAMES[entry.task].lower()}: {entry.note}."
                 )
         table.sections.append(rows if len(rows) > 1 else [])
-    majority = (
-        results.metrics.query("split == 'test' and metric == 'f_f1_majority'")
-        .groupby("task")["value"]
-        .first()
-    )
-    constant = [
-        number(100 * majority[t], 1) if m == "f_f1" else "–" for t, _, m in columns.values()
-    ]
-    table.sections.append([["Commonest class", "", "", *constant]])
+    on_test = results.metrics.query("split == 'test' and fraction == 1")
+    references = on_test.groupby(["task", "metric"])["value"].first()
+    table.sections.append([])
+    for label, suffix in (("Commonest class", "majority"), ("Elapsed time alone", "time_only")):
+        values = [references.get((task, f"{m}_{suffix}")) for task, _, m in columns.values()]
+        if any(value is not None for value in values):
+            table.sections[-1].append(
+                [label, "", "", *("–" if v is None else number(100 * v, 1) for v in values)]
+            )
     if "phases" in results.indices:
         table.note(
             f"MS-TCN ({kind}: it sees {'only the past' if temporal.causal else 'the future too'}) takes fine-tuned features for "
@@ -167,7 +169,7 @@ def table2(results: MsnResults) -> Table:
             rows.append(
                 [
                     name,
-                    _per_cent(results, table, entry, "linear"),
+                    mean_and_sd(100 * results.values(entry, "linear", "f_f1"), 1),
                     _bounds(results, table, entry, "linear", "f_f1") or "–",
                     shown,
                 ]

@@ -10,7 +10,7 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from endostride.data.images import resize
-from endostride.formats.dataset import IndexedVideo
+from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_polyp_labels
@@ -42,6 +42,14 @@ def render_page(stride: Results | None, msn: MsnResults | None) -> str:
         sections=filter(None, [stride and _stride_section(stride), msn and _msn_section(msn)]),
         provenance=provenance(),
         config=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
+    )
+
+
+def render_contact_sheets(index: DatasetIndex) -> str:
+    sheets = [(video, _contact_sheet(video)) for video in index.videos]
+    section = _TEMPLATES.get_template("frames.html").render(index=index, sheets=sheets)
+    return _TEMPLATES.get_template("page.html").render(
+        title=index.name, sections=[section], provenance=provenance(), config=None
     )
 
 
@@ -105,7 +113,9 @@ def _contact_sheet(video: IndexedVideo) -> list[tuple[str, str]]:
     return [
         (
             _data_url(simplejpeg.encode_jpeg(resize(frame, _CONTACT_SIDE), 75), "jpeg"),
-            f"{store.times[position]:.1f} s" + ", polyp" * int(polyp[position] == 1),
+            f"{store.times[position]:.1f} s"
+            + ", polyp" * int(polyp[position] == 1)
+            + ", excluded" * int(np.isnan(store.brightness[position])),
         )
         for position, frame in zip(positions, store.decode(positions), strict=True)
     ]

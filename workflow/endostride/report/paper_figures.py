@@ -155,7 +155,7 @@ def frames(results: Results) -> Figure:
     config = results.config
 
     def grid_of(video: IndexedVideo, stride: int | str) -> ClipGrid:
-        return ClipGrid.at(video.frames, video.fps, config.clip.frames, stride, 1)
+        return ClipGrid.of(video, config.clip.frames, stride, 1)
 
     def fitting(video: IndexedVideo) -> np.ndarray:
         return min((grid_of(video, stride).centres for stride in config.strides), key=len)

@@ -130,7 +130,7 @@ def controls_table(results: Results) -> Table:
 
 def clip_grids(results: Results, stride: int | str) -> list[ClipGrid]:
     frames, hop = results.config.clip.frames, results.config.evaluate.hop
-    return [ClipGrid.at(v.frames, v.fps, frames, stride, hop) for v in results.index.videos]
+    return [ClipGrid.of(v, frames, stride, hop) for v in results.index.videos]
 
 
 def too_short(results: Results) -> list[str]:

@@ -59,10 +59,10 @@ def run(file: Path, allocation: Allocation) -> None:
 def _grid(job: EmbedJob, card: EncoderCard, store: FrameStore, stride: int | str) -> ClipGrid:
     frames = card.architecture.frames if card.architecture else job.frames
     if job.trailing:
-        return TrailingGrid.at(len(store), store.fps, frames, card.stride or stride, job.hop)
+        return TrailingGrid.of(store, frames, card.stride or stride, job.hop)
     if frames != job.frames:
         raise StudyError(f"{job.encoder} takes clips of {frames} frames. Set clip.frames to that.")
-    return ClipGrid.at(len(store), store.fps, frames, stride, job.hop)
+    return ClipGrid.of(store, frames, stride, job.hop)
 
 
 def _encoder(job: EmbedJob, allocation: Allocation) -> tuple[Embed, int | None, int]:

@@ -67,7 +67,7 @@ def _labels(job: IndexJob, dataset: Dataset, video: Video, store: FrameStore) ->
 
 def _indexed(job: IndexJob, dataset: Dataset, each: StoredVideo, store: FrameStore) -> IndexedVideo:
     if not each.labels.exists():
-        _labels(job, dataset, each.video, store).write(each.labels)
+        _labels(job, dataset, each.video, store).without(store.gaps).write(each.labels)
     polyp = read_polyp_labels(each.labels)
     return IndexedVideo(
         **each.video.model_dump(include={"name", "patient", "site", "split", "fingerprint"}),
@@ -75,6 +75,7 @@ def _indexed(job: IndexJob, dataset: Dataset, each: StoredVideo, store: FrameSto
         labels=each.labels,
         frames=len(store),
         fps=store.fps,
+        gaps=store.gaps,
         labelled_frames=int((~np.isnan(polyp)).sum()),
         polyp_frames=int((polyp == 1).sum()),
         lesions=dataset.lesions(each.video),

@@ -4,13 +4,12 @@ import logging
 from contextlib import nullcontext
 from pathlib import Path
 
-import numpy as np
 from torch import nn
 
 from endostride.config.architectures import image_architecture
-from endostride.config.base import in_frames
 from endostride.config.msn import MsnSettings
 from endostride.config.schema import PretrainSettings
+from endostride.data.clips import single_frames
 from endostride.data.sampling import ClipSampler, ImageSampler
 from endostride.errors import StudyError, listed
 from endostride.formats.encoder import EncoderCard
@@ -82,7 +81,7 @@ def _msn(job: PretrainJob, settings: MsnSettings) -> tuple[Recipe, nn.Module, En
         update={"image_architecture": trunk.architecture, "image_size": trunk.architecture.size}
     )
     stores = [FrameStore(path) for path in job.stores]
-    frames = [np.arange(0, len(store), in_frames(job.every, store.fps)) for store in stores]
+    frames = [single_frames(store, job.every) for store in stores]
     recipe = MsnRecipe(
         trunk, card, settings, ImageSampler(stores, frames, settings.batch_size, seed)
     )

@@ -1,0 +1,38 @@
+"""endostride embed"""
+
+from argparse import Namespace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from endostride.cli.one_video import embed_video, flag
+from endostride.config.load import load_config
+from endostride.data.images import Packer
+from endostride.errors import StudyError
+from endostride.formats.embeddings import write_embeddings
+from endostride.formats.encoder import read_card
+from endostride.models.encoders import open_encoder
+from endostride.models.importing import encoder_folder
+
+
+def run(arguments: Namespace) -> int:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        folder = encoder_folder(arguments.encoder, Path(scratch))
+        card, encoder = read_card(folder), open_encoder(folder)
+    if encoder.frames and arguments.frames not in (None, encoder.frames):
+        raise StudyError(
+            f"This encoder takes clips of {encoder.frames} frames. Leave out --frames."
+        )
+    defaults, frames = load_config({}), encoder.frames or arguments.frames
+    clips = embed_video(
+        arguments,
+        encoder,
+        Packer(encoder.size or 224, defaults.frames.quality),
+        1 if frames is None else frames,
+        flag(arguments, "stride", card.stride or 1),
+        flag(arguments, "hop", defaults.evaluate.hop),
+    )
+    write_embeddings(
+        arguments.out, arguments.video.name, clips.positions[:, 0], clips.times[:, 0], clips.vectors
+    )
+    print(f"{arguments.out}: {len(clips.vectors)} clips, {clips.vectors.shape[1]} dimensions.")
+    return 0

@@ -1,0 +1,16 @@
+"""endostride export"""
+
+from argparse import Namespace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from endostride.models.exporting import export_encoder
+from endostride.models.importing import encoder_folder
+
+
+def run(arguments: Namespace) -> int:
+    out = arguments.out or arguments.folder
+    with TemporaryDirectory() as scratch:
+        library = export_encoder(encoder_folder(arguments.encoder, Path(scratch)), out)
+    print(f"{library} loads {out}; its README.md shows how.")
+    return 0

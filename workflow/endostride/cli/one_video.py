@@ -1,0 +1,89 @@
+"""What embed and score share: from a video that is in no study to its embeddings."""
+
+import logging
+import os
+from argparse import Namespace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+from endostride.config.base import in_frames, parse_spacing
+from endostride.config.picture import Picture, parse_crop, parse_rectangles
+from endostride.data.clips import span
+from endostride.data.decoding import decode_source
+from endostride.data.embedding import embed_clips
+from endostride.data.images import Packer
+from endostride.errors import StudyError
+from endostride.formats.frames import FrameStore, write_frames
+from endostride.models.encoders import ClipEncoder
+from endostride.plan.gpus import visible_gpus
+from endostride.progress import Progress
+from endostride.training.devices import choose_device
+from endostride.training.inference import DeviceEncoder
+
+log = logging.getLogger(__name__)
+
+
+class Embedded(NamedTuple):
+    positions: np.ndarray
+    """[N, T] frame numbers."""
+    times: np.ndarray
+    """[N, T] seconds."""
+    vectors: np.ndarray
+
+
+def flag(arguments: Namespace, name: str, default: int | str) -> int | str:
+    """--stride or --hop."""
+    given = getattr(arguments, name)
+    try:
+        return default if given is None else parse_spacing(given)
+    except ValueError as error:
+        raise StudyError(f"--{name} is {given}: {error}.") from error
+
+
+def embed_video(
+    arguments: Namespace,
+    encoder: ClipEncoder,
+    packer: Packer,
+    frames: int,
+    stride: int | str,
+    hop: int | str,
+) -> Embedded:
+    """Clips start at frame 0 and then every `hop`. Frames take the same way as in a study."""
+    try:
+        picture = Picture(crop=parse_crop(arguments.crop), mask=parse_rectangles(arguments.mask))
+    except ValueError as error:
+        raise StudyError(f"--crop or --mask: {error}.") from error
+    if frames < 1 or (arguments.fps is not None and not arguments.fps > 0):
+        raise StudyError("--frames and --fps must be above 0.")
+    device = choose_device(arguments.device, min(1, len(visible_gpus())))
+    threads = min(os.cpu_count() or 1, 8)
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    # Beside the output, so that a patient's frames do not pass through a shared /tmp.
+    with TemporaryDirectory(dir=arguments.out.parent, ignore_cleanup_errors=True) as scratch:
+        path, packer = Path(scratch, "frames.arrow"), Packer(packer.size, packer.quality, threads)
+        write_frames(path, *decode_source(arguments.video, arguments.fps, packer, picture))
+        store = FrameStore(path)
+        for warning in store.info.warnings:
+            log.warning("Warning: %s", warning.replace("fps in the sheet", "--fps"))
+        step = in_frames(stride, store.fps)
+        starts = np.arange(0, len(store) - span(frames, step) + 1, in_frames(hop, store.fps))
+        if not len(starts):
+            raise StudyError(
+                f"{arguments.video} has {len(store)} frames, and {frames} at stride {stride} need "
+                f"{span(frames, step)}. Lower --stride."
+            )
+        positions = starts[:, None] + step * np.arange(frames)
+        (vectors,) = embed_clips(
+            DeviceEncoder(encoder, device),
+            store,
+            positions,
+            ["natural"],
+            size=encoder.size,
+            batch_size=32 if device.type == "cuda" else 8,
+            threads=threads if device.type == "cuda" else 1,
+            advance=Progress("clips", len(starts)).advance,
+        )
+        return Embedded(positions, store.times[positions], vectors)

@@ -1,0 +1,37 @@
+"""A data set whose video sheet and labels come from the user's own code."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+from endostride.config.plugins import create_plugin
+from endostride.config.sources import PluginOptions, SheetOptions
+from endostride.datasets.sheet import SheetDataset
+from endostride.errors import StudyError
+from endostride.formats.sheets import Records
+
+
+class PluginDataset(SheetDataset):
+    def __init__(self, options: PluginOptions) -> None:
+        # The name stands where the sheet's would: in messages, and as the base of relative paths.
+        super().__init__(SheetOptions(kind="sheet", videos=Path(options.kind)))
+        self._plugin = create_plugin(options)
+        if not hasattr(self._plugin, "videos"):
+            raise StudyError(
+                f"{options.kind} has no method videos(). Add one that yields a dict for each."
+            )
+
+    def _video_rows(self) -> Records:
+        return Records(f"{self.options.videos}.videos()", self._plugin.videos())
+
+    @cached_property
+    def _given_labels(self) -> Records | None:
+        labels = getattr(self._plugin, "labels", None)
+        return Records(f"{self.options.videos}.labels()", labels()) if labels else None
+
+    def _label_rows(self) -> Records | None:
+        return self._given_labels
+
+    def _label_fingerprint(self) -> str | None:
+        labels = self._given_labels
+        return hashlib.sha256(repr(labels.cells).encode()).hexdigest() if labels else None
