@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # These run no cluster. Without this, a Slurm client that has no config slows every start.
 LOCAL := SLURM_CONF=$(or $(SLURM_CONF),/dev/null)
 
-.PHONY: study install test test-slow lint
+.PHONY: study install test test-slow lint bench gpu
 
 study: $(INSTALLED)
 	$(LOCAL) $(BIN)/snakemake --quiet rules
@@ -30,3 +30,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow/rules
+
+bench: $(INSTALLED)
+	$(BIN)/python tests/benchmarks/run.py $(if $(JSON),--json '$(JSON)') $(if $(VIDEO),--video '$(VIDEO)')
+
+# Checks and times everything on a GPU. Neither step needs Snakemake.
+gpu: $(INSTALLED)
+	$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "No GPU found.")'
+	$(BIN)/pytest -m cuda
+	$(MAKE) bench

@@ -101,7 +101,7 @@ def evaluation():
         made = planned(real_colon(Path(f"scores{frames}"), NAMES, frames))
         training, embedding, videos = made.of("pretrain")[0], made.of("embed")[0], []
         training.card.write(training.output)
-        for each in made.data.videos:
+        for each in made.data[0].videos:
             rows = (StoredFrame(n, n / 29.97, b, b"") for n, b in enumerate(rng.random(frames)))
             write_frames(each.store, StoreInfo(224, 29.97), rows)
             polyp = np.repeat(rng.random(frames // 500) < 0.13, 500).astype(float)

@@ -13,7 +13,9 @@ import yaml
 from endostride.config.load import load_config, merged
 from endostride.config.schema import ControlSettings
 from endostride.errors import raise_all
-from endostride.plan.build import build_plan
+from endostride.formats.atomic import write_text
+from endostride.plan import paths
+from endostride.plan.build import build_plan, report_job
 from endostride.stages.launch import Allocation
 from support.videos import footage, write_video
 
@@ -57,8 +59,8 @@ def write_sheet_study(folder, splits=("train", "train", "val", "test", "test"), 
     (folder / "labels.csv").write_text("\n".join(labels) + "\n")
 
 
-def planned(config):
-    plan = build_plan(load_config(config))
+def planned(config, study="stride"):
+    plan = build_plan(load_config(config), study)
     raise_all(plan.problems)
     plan.save()
     return plan
@@ -69,16 +71,34 @@ def run_jobs(plan, *rules):
     for rule in rules:
         stage = re.sub(r"^(evaluate|embed)_.*", r"\1", rule)
         module = import_module(f"endostride.stages.{stage}")
-        for job in plan.of(rule) or [plan.study] * (rule in FINAL_RULES):
-            if job is plan.study or not job.output.exists():
+        for job in plan.of(rule):
+            if not job.output.exists():
                 module.run(job.file, Allocation())
+        if rule == "write_report":
+            job = report_job(paths.REPORT, [plan.study])
+            write_text(job.file, job.model_dump_json())
+            module.run(job.file, Allocation())
+        elif rule not in paths.OUTPUT:
+            module.run(plan.study.file, Allocation())
 
 
 DATA_RULES = ("download", "extract_frames", "index_dataset")
-ENCODER_RULES = ("pretrain", "prepare_baseline", "embed", "embed_colour")
+ENCODER_RULES = ("prepare_baseline", "pretrain", "embed", "embed_colour")
 EVALUATION_RULES = ("evaluate_linear", "evaluate_anomaly", "evaluate_matrix", "evaluate_controls")
 FINAL_RULES = ("aggregate", "write_tables", "score_clinical", "draw_figures", "write_report")
 ALL_RULES = (*DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "project_umap", *FINAL_RULES)
+MSN_RULES = (
+    *DATA_RULES, "prepare_baseline", "pretrain", "embed", "embed_colour",
+    "probe_classes", "finetune", "train_temporal", "write_msn_tables", "draw_msn_figures", "write_report",
+)  # fmt: skip
+SHORT_MSN = {
+    "size": 32,
+    "pretrain": {"epochs": 1, "batch_size": 8, "focal_size": 16, "focal_views": 2},
+    "finetune": {"epochs": 2, "batch_size": 8, "learning_rate": [1e-3]},
+    "temporal": {"epochs": 2, "layers": 3, "channels": 8},
+    "low_shot": {"fractions": [0.5, 1], "draws": 1},
+    "ablations": [],
+}
 
 
 def snakemake_command(folder, config, *arguments):

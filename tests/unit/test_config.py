@@ -1,8 +1,11 @@
+import json
 import re
 
 import pytest
 import yaml
+from jsonschema import Draft202012Validator
 
+from endostride.cli.schema import schema_text
 from endostride.config.load import load_config, read_yaml
 from endostride.errors import StudyError
 from support.studies import ROOT
@@ -27,6 +30,13 @@ from support.studies import ROOT
         ("{dataset: a, datasets: {a: {kind: sheet}}}", "datasets.a.videos is missing"),
         ("{dataset: a, datasets: {a: {kind: realcolon}}}", "Did you mean 'real-colon'?"),
         ("baselines: [color]", "Did you mean 'colour'?"),
+        (
+            "msn: {rows: [{name: a, epoch: 1}]}",
+            "msn.rows[0].epoch is not a setting. Did you mean 'epochs'?",
+        ),
+        ("msn: {phases: {lable: x}}", "Did you mean 'label'?"),
+        ("msn: {ablations: [colapse]}", "Did you mean 'collapse'"),
+        ("msn: {frozen: [dino-smal]}", "Did you mean 'dino-small'?"),
         ("statistics: {primary: {eval_stride: 7}}", "names stride 7"),
     ],
 )
@@ -68,3 +78,21 @@ def test_the_papers_studies_have_its_settings_and_share_their_encoders():
     )
     assert (paper.strides, sweep.strides) == ((1, 30), (1, 4, 8, 15, 30))
     assert sweep.model_copy(update={"strides": paper.strides}) == paper
+
+
+def test_a_repeated_key_is_refused(tmp_path):
+    (tmp_path / "s.yaml").write_text("pretrain: {steps: 5}\nseeds: [0]\npretrain: {model: small}\n")
+    with pytest.raises(StudyError, match="line 3 repeats 'pretrain'"):
+        read_yaml(tmp_path / "s.yaml")
+
+
+def test_the_json_schema_accepts_every_study_and_no_typo():
+    validator = Draft202012Validator(json.loads(schema_text()))
+    for file in (ROOT / "config.yaml", *ROOT.glob("workflow/studies/*.yaml")):
+        validator.validate(read_yaml(file))
+    for wrong in (
+        {"pretrain": {"step": 1}},
+        {"pretrain": {"model": "huge"}},
+        {"msn": {"size": "big"}},
+    ):
+        assert not validator.is_valid(wrong)

@@ -41,10 +41,10 @@ def planted_study(embed, *changes):
         small(study, {"evaluate": {"hop": 15}, "controls": NO_EXTRAS["controls"]}, *changes)
     )
     rng, videos, polyps = np.random.default_rng(0), [], {}
-    for each in plan.data.videos:
+    for each in plan.data[0].videos:
         frames = (StoredFrame(n, n / 30, rng.random(), b"") for n in range(LENGTH))
         write_frames(each.store, StoreInfo(32, 30), frames)
-        labels = plan.data.dataset.labels(each.video, range(LENGTH))
+        labels = plan.data[0].dataset.labels(each.video, range(LENGTH))
         labels.write(each.labels)
         polyps[each.store] = labels.polyp
         known = each.video.model_dump(include={"name", "patient", "site", "split", "fingerprint"})

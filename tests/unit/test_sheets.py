@@ -13,6 +13,7 @@ from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.sheet import SheetDataset
 from endostride.datasets.sheet_labels import LabelSheet
 from endostride.errors import StudyError, raise_all
+from endostride.formats.sheets import Sheet
 from support.videos import footage, store_of
 
 VIDEOS = "video,path,patient,split,fps\n007,a.mp4,p1,train,29.97\nb,sub/b.mp4,p2,val,\n"
@@ -66,7 +67,7 @@ def labelled(here):
     def read(text, name="labels.csv", negative=False):
         if text is not None:
             (here / name).write_bytes(text.encode())
-        sheet = LabelSheet(here / name)
+        sheet = LabelSheet(Sheet(here / name, ("video",)))
         raise_all(sheet.problems + sheet.unknown_videos(["v"]))
         polyp = sheet.for_video("v", store, negative).polyp
         return "".join("?" if np.isnan(label) else str(int(label)) for label in polyp)
@@ -115,6 +116,8 @@ def test_excel_is_read_as_it_is_shown(here, listing, labelled):
         ("video,path\na,a.mp4\nA,sub/b.mp4\n", "row 3: video 'A' is listed twice"),
         ("video,path,split\na,a.mp4,tset\n", "row 2: 'split' is 'tset'. Did you mean 'test'"),
         ("video,path,split\na,a.mp4,\n", "row 2: 'split' is empty"),
+        ("video,path,crop\na,a.mp4,1 2 3\n", "row 2: 'crop' is '1 2 3': write whole pixels"),
+        ("video,path,exclude\na,a.mp4,9-3\n", "row 2: 'exclude' is '9-3': write ranges"),
         ("video,path,fps\na,a.mp4,29,97\n", "row 2: it has more cells"),
         ("video,path,Patient ID\na,a.mp4,1\n", "Rename it to 'patient'"),
         ('video,path,site\na,a.mp4,"x\nb,sub/b.mp4,y\n', "row 2: a quote is never closed"),

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -23,9 +22,11 @@ from endostride.data.sampling import ClipSampler
 from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
 from endostride.methods.videomae_recipe import VideoMAERecipe
+from endostride.plan import paths
 from endostride.training import checkpoints
 from endostride.training.devices import Team, choose_device
 from endostride.training.loop import LoopOptions, train
+from support.processes import running, saved_step
 from support.studies import DATA_RULES, planned, run_jobs, small, wait_for, write_sheet_study
 
 CPU = Team(torch.device("cpu"))
@@ -58,33 +59,6 @@ def trained(job, folder, **options):
 
 def assert_identical(first, second):
     torch.testing.assert_close(first, second, rtol=0, atol=0)
-
-
-@contextmanager
-def running(job, *flags):
-    log = f"logs/pretrain/{job.name}.log"
-    command = [
-        sys.executable,
-        "-m",
-        "endostride.stages",
-        "pretrain",
-        job.file,
-        "--log",
-        log,
-        *flags,
-    ]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, start_new_session=True
-    ) as process:
-        try:
-            yield process
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-
-
-def saved_step(job):
-    return max((int(p.stem[4:]) for p in job.output.parent.glob("checkpoints/step*")), default=0)
 
 
 def test_training_lowers_the_loss_on_real_frames_that_it_never_saw(reference, here):
@@ -147,7 +121,7 @@ def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsy
 
 def test_a_live_run_is_shown_keeps_others_out_and_saves_on_sigterm(job_for, capsys, here):
     job = job_for(steps=10**6)
-    (here / "results/jobs/started").write_text((here / "results/jobs/planned").read_text())
+    paths.started("stride").write_text(paths.planned("stride").read_text())
 
     def status():
         assert main(["status"]) == 0

@@ -58,7 +58,7 @@ def test_clips_and_class_balance_are_the_known_ones(polypgen, stride, clips, pre
 def test_everything_is_there_and_compiles(polypgen, need):
     need("pdflatex")
     folder, study = polypgen
-    assert all((folder / path).stat().st_size for path in paths.FINAL)
+    assert all((folder / path).stat().st_size for path in paths.FINAL["stride"])
     assert not pd.read_csv(folder / paths.METRICS)["synthetic"].any()
     compile_latex(
         folder / "results", [folder / paths.table(name) for name in (*paths.TABLES, "clinical")]

@@ -1,6 +1,8 @@
 """Progress lines for long steps, written to logs rather than to a terminal bar."""
 
 import logging
+import resource
+import sys
 import time
 from datetime import timedelta
 
@@ -11,19 +13,33 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+def peak_megabytes() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 class Progress:
     """Logs the count, the rate and the time left, at most every `interval` seconds."""
 
     def __init__(self, what: str, total: int | None, interval: float = 15) -> None:
         self.what, self.total, self.interval = what, total, interval
-        self.done = 0
+        self.done, self.waited = 0, 0.0
         self.started = self.reported = time.monotonic()
 
     @property
     def rate(self) -> float:
         return self.done / max(time.monotonic() - self.started, 1e-9)
 
-    def advance(self, count: int = 1) -> None:
+    def summary(self) -> str:
+        waiting = self.waited / max(time.monotonic() - self.started, 1e-9)
+        return (
+            f"{self.done:,} {self.what}, {self.rate:,.1f}/s, {waiting:.0%} of the time waiting "
+            f"for data, peak memory {peak_megabytes():,.0f} MB"
+        )
+
+    def advance(self, count: int = 1, waited: float = 0) -> None:
+        """`waited` is the seconds of this step that were spent without input."""
+        self.waited += waited
         self.done += count
         if time.monotonic() - self.reported < self.interval:
             return

@@ -84,6 +84,6 @@ def embed_video(
             size=encoder.size,
             batch_size=32 if device.type == "cuda" else 8,
             threads=threads if device.type == "cuda" else 1,
-            advance=Progress("clips", len(starts)).advance,
+            progress=Progress("clips", len(starts)),
         )
         return Embedded(positions, store.times[positions], vectors)

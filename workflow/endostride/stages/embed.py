@@ -35,9 +35,9 @@ def run(file: Path, allocation: Allocation) -> None:
                 pending.append((name, grid, missing))
         if short:
             log.warning("Too short for a clip at stride %s: %s.", each.stride, listed(short))
-    progress = Progress("clips", sum(len(grid.centres) for _, grid, _ in pending))
     if pending:
         embed, size, threads = _encoder(job, allocation)
+    progress = Progress("clips", sum(len(grid.centres) for _, grid, _ in pending))
     for name, grid, missing in pending:
         store, positions = stores[name], grid.positions(grid.centres)
         results = embed_clips(
@@ -48,11 +48,11 @@ def run(file: Path, allocation: Allocation) -> None:
             size=size,
             batch_size=job.compute.embed_batch_size,
             threads=threads,
-            advance=progress.advance,
+            progress=progress,
         )
         for path, vectors in zip(missing.values(), results, strict=True):
             write_embeddings(path, name, grid.keys, store.times[grid.keys], vectors)
-    log.info("Embedded %d clips.", progress.done)
+    log.info("Embedded %s.", progress.summary())
     write_text(job.output, "".join(f"{p}\n" for each in job.sets for p in each.folders.values()))
 
 

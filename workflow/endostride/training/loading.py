@@ -1,7 +1,7 @@
 """Feeds batches to the device."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -35,5 +35,19 @@ def batches_on(
         pin_memory=device.type == "cuda",
         worker_init_fn=_outlive_sigterm,
     )
-    for batch in loader:
-        yield {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+    yield from _copied_ahead(loader, device) if device.type == "cuda" else loader
+
+
+def _copied_ahead(
+    batches: Iterable[dict[str, Tensor]], device: torch.device
+) -> Iterator[dict[str, Tensor]]:
+    """Copies on a stream of their own, so that each overlaps the step that is still running."""
+    copying = torch.cuda.Stream(device)
+    for batch in batches:
+        with torch.cuda.stream(copying):
+            moved = {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+        computing = torch.cuda.current_stream(device)
+        computing.wait_stream(copying)
+        for tensor in moved.values():
+            tensor.record_stream(computing)
+        yield moved

@@ -129,7 +129,11 @@ def _run(
             saved_at = time.monotonic() if save else saved_at
         if monitor:
             performance = monitor.performance(team.device, waited)
-            performance |= {"bf16": stepper.bf16, "processes": team.size}
+            performance |= {
+                "bf16": stepper.bf16,
+                "compiled": stepper.compiled,
+                "processes": team.size,
+            }
             write_text(folder / _PERFORMANCE, json.dumps(performance, indent=1))
 
 

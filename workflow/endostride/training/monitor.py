@@ -1,7 +1,6 @@
 """What a training run shows while it goes: a log line, a status file and TensorBoard."""
 
 import logging
-import resource
 import time
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from endostride.formats.atomic import replacing
 from endostride.formats.progress import PROGRESS, TrainingProgress
-from endostride.progress import clock
+from endostride.progress import clock, peak_megabytes
 from endostride.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -72,6 +71,6 @@ class Monitor:
             "device": torch.cuda.get_device_name(device) if on_gpu else "CPU",
             "clips_per_second": samples / seconds,
             "data_wait_share": waited / seconds,
-            "peak_host_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+            "peak_host_mb": peak_megabytes(),
             "peak_gpu_mb": torch.cuda.max_memory_reserved(device) / 2**20 if on_gpu else 0.0,
         }

@@ -23,16 +23,29 @@ class Stepper:
                 model, broadcast_buffers=False, gradient_as_bucket_view=True
             )
         self._eager: Callable[..., Tensor] = model
-        self._forward = torch.compile(model, dynamic=False) if compiled else self._eager
+        self._forward = self._eager
+        if compiled:
+            # At a batch of 16 the GPU would wait on kernel launches, which CUDA graphs replay as
+            # one. DDP has to cut the graph to overlap its exchanges, so it goes without.
+            graphs = team.device.type == "cuda" and team.size == 1
+            self._forward = torch.compile(
+                model, dynamic=False, mode="reduce-overhead" if graphs else None
+            )
+
+    @property
+    def compiled(self) -> bool:
+        return self._forward is not self._eager
 
     def __call__(self, step: int, batch: dict[str, Tensor]) -> Tensor:
-        """Returns the numbers named by `recipe.logged`, still on the device."""
+        """Returns the numbers named by `recipe.logged`, on the device and valid until the next step."""
         self.recipe.prepare(step)
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate(step)
         try:
             logged = self._gradients(batch)
-        except torch._dynamo.exc.TorchDynamoException as error:
+        except RuntimeError as error:
+            if self._forward is self._eager:
+                raise
             # A node without a C compiler should cost speed, not the run.
             log.warning("torch.compile failed, so training goes on without it: %s", error)
             self._forward = self._eager
@@ -42,6 +55,7 @@ class Stepper:
 
     def _gradients(self, batch: dict[str, Tensor]) -> Tensor:
         self.optimiser.zero_grad()
+        torch.compiler.cudagraph_mark_step_begin()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             logged = self._forward(**batch)
         logged[0].backward()

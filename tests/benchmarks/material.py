@@ -1,0 +1,53 @@
+"""The same frames in every form that a benchmark reads."""
+
+from itertools import islice
+
+import av
+import cv2
+import numpy as np
+from PIL import Image
+
+from endostride.config.sources import PhantomOptions
+from endostride.data.decoding import decode_source
+from endostride.data.images import Packer
+from endostride.datasets.phantom import Phantom
+from endostride.datasets.phantom_render import render
+from endostride.formats.frames import FrameStore, write_frames
+from support.videos import write_video
+
+FRAMES, FULL_SIZE_FRAMES, QUALITY = 240, 48, 90
+
+
+class Material:
+    def __init__(self, folder, video=None):
+        self.folder, self.video = folder, folder / "video.mp4"
+        write_video(self.video, frames := _frames(video), options={"crf": "23"})
+        self.full_size, self.small = folder / "full", folder / "small"
+        for place, size, count in (
+            (self.full_size, (1352, 1080), FULL_SIZE_FRAMES),
+            (self.small, (224, 224), FRAMES),
+        ):
+            place.mkdir()
+            for number, frame in enumerate(frames[:count]):
+                Image.fromarray(frame).resize(size, Image.BICUBIC).save(
+                    place / f"{number}.jpg", quality=QUALITY
+                )
+        write_frames(folder / "store.arrow", *decode_source(self.video, None, Packer(224, QUALITY)))
+        self.store = FrameStore(folder / "store.arrow")
+
+
+def _frames(video):
+    if video:
+        with av.open(video) as container:
+            return [
+                frame.to_ndarray(format="rgb24")
+                for frame in islice(container.decode(video=0), FRAMES)
+            ]
+    scene = Phantom(PhantomOptions(kind="phantom", patients=3, seconds=FRAMES / 30)).scene(0)
+    grain = cv2.resize(
+        np.random.default_rng(0).integers(0, 12, (240, 427, 3), np.uint8), (854, 480)
+    )
+    return [
+        cv2.add(cv2.resize(frame, (854, 480), interpolation=cv2.INTER_CUBIC), grain)
+        for frame in render(scene)
+    ]

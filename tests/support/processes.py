@@ -1,0 +1,34 @@
+"""Training jobs as processes of their own."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+
+@contextmanager
+def running(job, *flags):
+    log = f"logs/pretrain/{job.name}.log"
+    command = [
+        sys.executable,
+        "-m",
+        "endostride.stages",
+        "pretrain",
+        job.file,
+        "--log",
+        log,
+        *flags,
+    ]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def saved_step(job):
+    return max((int(p.stem[4:]) for p in job.output.parent.glob("checkpoints/step*")), default=0)
