@@ -6,7 +6,7 @@ import time
 import torch
 
 
-def interleaved(works, rounds, clock=time.perf_counter, warm_ups=1):
+def interleaved(works, rounds, clock=time.perf_counter, warm_ups=2):
     """The seconds that each of `works` takes in each round. They take turns going first."""
     seconds = {name: [] for name in works}
     for turn in range(-warm_ups, rounds):

@@ -62,14 +62,18 @@ def write_polypsset(root):
             list(COLOURS)[video % 2],
         )
         image[30:70, 20:50] = COLOURS[name]
-        box = f"<object><name>{name}</name><bndbox><xmin> 20</xmin><ymin> 30</ymin><xmax> 50</xmax><ymax>70</ymax></bndbox></object>"
+        box = (
+            f"<object><name>{name}</name><bndbox><xmin> 20</xmin><ymin> 30</ymin><xmax> 50</xmax>"
+            "<ymax>70</ymax></bndbox></object>"
+        )
         files = inner / folder / f"Image/{stem}.jpg", inner / folder / f"Annotation/{stem}.xml"
         for file in files:
             file.parent.mkdir(parents=True, exist_ok=True)
             (file.parent / ".DS_Store").write_text("")
         cv2.imwrite(str(files[0]), image[..., ::-1])
         files[1].write_text(
-            f"<annotation><folder>no</folder><filename>no.jpg</filename><path>{origin}</path>{box * boxed}</annotation>"
+            f"<annotation><folder>no</folder><filename>no.jpg</filename><path>{origin}</path>"
+            f"{box * boxed}</annotation>"
         )
         return files
 

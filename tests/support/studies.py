@@ -88,9 +88,18 @@ EVALUATION_RULES = ("evaluate_linear", "evaluate_anomaly", "evaluate_matrix", "e
 FINAL_RULES = ("aggregate", "write_tables", "score_clinical", "draw_figures", "write_report")
 ALL_RULES = (*DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "project_umap", *FINAL_RULES)
 MSN_RULES = (
-    *DATA_RULES, "prepare_baseline", "pretrain", "embed", "embed_colour",
-    "probe_classes", "finetune", "train_temporal", "write_msn_tables", "draw_msn_figures", "write_report",
-)  # fmt: skip
+    *DATA_RULES,
+    "prepare_baseline",
+    "pretrain",
+    "embed",
+    "embed_colour",
+    "probe_classes",
+    "finetune",
+    "train_temporal",
+    "write_msn_tables",
+    "draw_msn_figures",
+    "write_report",
+)
 SHORT_MSN = {
     "size": 32,
     "pretrain": {"epochs": 1, "batch_size": 8, "focal_size": 16, "focal_views": 2},
@@ -138,7 +147,10 @@ def wait_for(condition, seconds=240):
 
 def compile_latex(results, tables, preamble="", body=""):
     inputs = "".join(rf"\input{{{table.relative_to(results)}}}\clearpage" for table in tables)
-    text = rf"\documentclass{{article}}\usepackage{{booktabs}}{preamble}\begin{{document}}{body}{inputs}\end{{document}}"
+    text = (
+        rf"\documentclass{{article}}\usepackage{{booktabs}}{preamble}"
+        rf"\begin{{document}}{body}{inputs}\end{{document}}"
+    )
     (results / "paper.tex").write_text(text)
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=results, capture_output=True, text=True, errors="replace")

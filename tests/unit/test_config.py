@@ -52,7 +52,10 @@ def test_all_mistakes_come_at_once():
 
 
 def test_values_as_people_type_them_equal_the_clean_ones():
-    typed = "pretrain: {learning_rate: 1e-4, model: Small, steps: '20'}\nstrides: ['3', 1.0, 2.0 S]\nclip:"
+    typed = (
+        "pretrain: {learning_rate: 1e-4, model: Small, steps: '20'}\nstrides: ['3', 1.0, 2.0 "
+        "S]\nclip:"
+    )
     clean = {
         "pretrain": {"learning_rate": 0.0001, "model": "small", "steps": 20},
         "strides": [1, 3, "2s"],

@@ -97,10 +97,11 @@ def test_names_are_pinned(here):
     """If this fails, users' finished runs are about to be orphaned."""
     plan = planned({})
     names = [plan.of(rule)[0].name for rule in ("extract_frames", "pretrain", "embed")]
-    assert names == [
+    assert [*names, planned({}, "msn").of("pretrain")[0].name] == [
         "phantom00-c8ef5bff88",
         "videomae-stride1-8281ac3e27/seed0",
         "videomae-stride1-8281ac3e27/seed0/8fc657c96b",
+        "msn-dd50755733/seed0",
     ]
 
 

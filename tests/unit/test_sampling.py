@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from endostride.config.architectures import video_architecture
 from endostride.config.base import in_frames
 from endostride.config.load import load_config
 from endostride.data.clips import ClipGrid, clip_labels
-from endostride.data.crop import multi_scale_box
+from endostride.data.crop import crop_into, multi_scale_box
 from endostride.data.embedding import embed_clips
 from endostride.data.sampling import ClipSampler, budget_windows
 from endostride.methods.videomae_recipe import VideoMAERecipe
@@ -108,3 +109,14 @@ def test_the_encoder_gets_the_frames_of_each_order(tmp_path):
     np.testing.assert_array_equal(np.sort(shuffled), positions)
     assert (shuffled != positions).any(axis=1).all()
     assert (repeated == grid.centres[:, None]).all()
+
+
+@given(st.integers(0, 999))
+def test_a_crop_is_resized_as_pillow_would(seed):
+    frames, box = footage(0, 2), multi_scale_box(np.random.default_rng(seed), 64, 64)
+    crop_into(ours := np.empty_like(frames), frames, box)
+    window = (box.left, box.top, box.left + box.width, box.top + box.height)
+    expected = np.array(
+        [Image.fromarray(f).crop(window).resize((64, 64), Image.BILINEAR) for f in frames]
+    )
+    assert np.abs(ours - expected.astype(int)).max() <= 1

@@ -176,7 +176,7 @@ def test_a_finished_run_whose_outputs_were_deleted_is_not_trained_again(job_for,
 
 
 def test_two_processes_give_the_gradients_of_one(job_for, here):
-    # Adam's first moment is then the last gradient, and weights that hardly move keep it comparable.
+    # Adam's first moment is then the last gradient, and the weights hardly move.
     job = job_for(steps=10**6, betas=[0, 0.95], learning_rate=1e-12, min_learning_rate=0)
     with running(job, "--gpus", "2") as process:
         wait_for(job.output.with_name("progress.json").exists)

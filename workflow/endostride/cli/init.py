@@ -85,7 +85,8 @@ def run(arguments: Namespace) -> int:
         write_text(folder / name, text)
     found = f"{len(sources)} video(s)" if sources else "the built-in phantom"
     print(
-        f"{folder} holds a study of {found}. Edit study.yaml and videos.csv, and there: endostride run"
+        f"{folder} holds a study of {found}. Edit study.yaml and videos.csv, and there: "
+        "endostride run"
     )
     return 0
 

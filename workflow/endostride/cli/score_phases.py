@@ -73,7 +73,8 @@ def _paired(truth_file: Path, predicted_file: Path) -> np.ndarray:
     if rows[0] >= step or (np.diff(rows) != step).any() or rows[-1] + 2 * step < len(truth):
         raise StudyError(
             f"{predicted_file} (frames {frames[0]} to {frames[-1]}) does not cover {truth_file} "
-            f"(to {true_frames[-1]}) evenly. Predict every second, and number frames as the truth does."
+            f"(to {true_frames[-1]}) evenly. Predict every second, and number frames as the "
+            "truth does."
         )
     columns = [[phases[frame] for frame in frames] for phases in (truth, predicted)]
     numeric = [all(phase.isdigit() for phase in column) for column in columns]

@@ -22,7 +22,8 @@ def _module_file(options: PluginOptions) -> Path:
         found = None
     if found is None or not found.origin:
         raise StudyError(
-            f"{options.kind}: there is no module {module}. Put it in the study's folder, or install it."
+            f"{options.kind}: there is no module {module}. Put it in the study's folder, or "
+            "install it."
         )
     return Path(found.origin)
 

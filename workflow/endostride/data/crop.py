@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from endostride.data.images import resize
 
+_BILINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 _SCALES = (1, 0.875, 0.75, 0.66)
 _SCALE_PAIRS = [(w, h) for w in range(4) for h in range(4) if abs(w - h) <= 1]
 _QUARTER_OFFSETS = [(a, b) for steps in ((0, 2, 4), (1, 3)) for a in steps for b in steps]
@@ -30,5 +32,13 @@ def multi_scale_box(rng: np.random.Generator, side: int, size: int) -> Box:
 def crop_into(out: np.ndarray, frames: np.ndarray, box: Box) -> None:
     """Fills uint8 `out` [T, size, size, 3] with the same box of each of `frames` [T, H, W, 3]."""
     window = frames[:, box.top : box.top + box.height, box.left : box.left + box.width]
+    size = out.shape[1]
+    if min(box.width, box.height) > size or box.width == box.height == size:
+        for source, target in zip(window, out, strict=True):
+            resize(source, size, target)
+        return
+    # The same bilinear enlargement as cv2.resize, which takes half as long again.
+    across, down = box.width / size, box.height / size
+    to_source = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2]])
     for source, target in zip(window, out, strict=True):
-        resize(source, out.shape[1], target)
+        cv2.warpAffine(source, to_source, (size, size), target, _BILINEAR, cv2.BORDER_REPLICATE)

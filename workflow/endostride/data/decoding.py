@@ -110,7 +110,8 @@ def _with_every_range_met(
         yield frame
     if late := [start for start, _ in picture.exclude if start > last]:
         raise StudyError(
-            f"{path} ends at {last:.2f} s, so nothing from {late[0]:g} s on can be excluded. Correct the range."
+            f"{path} ends at {last:.2f} s, so nothing from {late[0]:g} s on can be excluded. "
+            "Correct the range."
         )
     if not kept:
         raise StudyError(f"All of {path} is excluded. Take it out of the sheet instead.")

@@ -18,7 +18,8 @@ MAX_SIDE = 8192
 def require_size(width: int, height: int, place: str) -> None:
     if max(width, height) > MAX_SIDE:
         raise StudyError(
-            f"{place} has {width} x {height} pixels, and the limit is {MAX_SIDE} a side. Scale it down."
+            f"{place} has {width} x {height} pixels, and the limit is {MAX_SIDE} a side. "
+            "Scale it down."
         )
 
 

@@ -11,7 +11,7 @@ from endostride.errors import StudyError
 
 _MOVING_GREY_LEVELS = 4
 _FINEST_DETAIL = 0.04
-"""Of the frame's short side. What moves but is thinner, such as a clock's digits, is not picture."""
+"""Of the frame's short side. What moves but is thinner, such as a clock, is not picture."""
 
 
 def visible_part(image: np.ndarray, picture: Picture, source: Path, cut: bool = True) -> np.ndarray:

@@ -58,7 +58,8 @@ def cut_out(dataset: Dataset, video: Video, crops: Crops, packer: Packer, scratc
                 yield StoredFrame(frame, time, *packer.pack(resize(piece, packer.size)))
         if by_frame:
             raise StudyError(
-                f"A box is in frame {min(by_frame)}, past the end of {video.name}. Frames count from 0."
+                f"A box is in frame {min(by_frame)}, past the end of {video.name}. Frames "
+                "count from 0."
             )
 
     return StoreInfo(packer.size, video.fps or 1.0), rows()

@@ -14,8 +14,11 @@ from endostride.formats.sheets import Records
 class PluginDataset(SheetDataset):
     def __init__(self, options: PluginOptions) -> None:
         # The name stands where the sheet's would: in messages, and as the base of relative paths.
-        super().__init__(SheetOptions(kind="sheet", videos=Path(options.kind)))
-        self._plugin = create_plugin(options)
+        unlisted = getattr(options, "unlisted", "unknown")
+        if unlisted not in ("unknown", "negative"):
+            raise StudyError(f"{options.kind}: unlisted is '{unlisted}'. Write unknown or negative.")
+        super().__init__(SheetOptions(kind="sheet", videos=Path(options.kind), unlisted=unlisted))
+        self._plugin = create_plugin(PluginOptions(**options.model_dump(exclude={"unlisted"})))
         if not hasattr(self._plugin, "videos"):
             raise StudyError(
                 f"{options.kind} has no method videos(). Add one that yields a dict for each."

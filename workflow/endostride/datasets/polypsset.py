@@ -1,4 +1,4 @@
-"""PolypsSet (Li et al., 2021), which is read as box crops only."""
+"""PolypsSet (doi:10.7910/DVN/FCBUOR), which is read as box crops only."""
 
 from __future__ import annotations
 

@@ -58,7 +58,8 @@ class SheetDataset(Dataset[SheetOptions]):
                 self.problems.append(str(error))
         if self._without_patient:
             self.warnings.append(
-                f"{sheet.path} gives no patient for {listed(self._without_patient)}, so each counts "
+                f"{sheet.path} gives no patient for {listed(self._without_patient)}, so each "
+                "counts "
                 "as a patient of its own. If a patient has several videos, the splits can leak."
             )
         if not videos and not self.problems:

@@ -155,8 +155,13 @@ def _model_card(card: EncoderCard, library: str) -> str:
     assert shape
     facts = {
         "Method": {"videomae": "VideoMAE", "msn": "MSN"}.get(card.kind, card.kind),
-        "Architecture": f"ViT, width {shape.encoder.width}, depth {shape.encoder.depth}, patch {shape.patch}",
-        "Input": f"RGB, the whole frame squashed to {shape.size} x {shape.size}, mean {card.mean}, SD {card.std}",
+        "Architecture": (
+            f"ViT, width {shape.encoder.width}, depth {shape.encoder.depth}, patch {shape.patch}"
+        ),
+        "Input": (
+            f"RGB, the whole frame squashed to {shape.size} x {shape.size}, mean {card.mean}, SD "
+            f"{card.std}"
+        ),
         "Clip": card.architecture
         and f"{card.architecture.frames} frames at stride {card.stride or 'unknown'}",
         "Data": card.dataset
@@ -170,9 +175,14 @@ def _model_card(card: EncoderCard, library: str) -> str:
         and f"timm uses a LayerNorm eps of 1e-6; set each to {shape.norm_eps:g} for equal outputs",
     }
     return (
-        f"---\nlibrary_name: {library}\ntags: [endoscopy, self-supervised]\n---\n\n# An endoscopy encoder\n\n"
-        "Exported by endostride. For research only: it is not a medical device. The licences of its "
+        f"---\nlibrary_name: {library}\ntags: [endoscopy, self-supervised]\n---\n\n# An "
+        "endoscopy encoder\n\n"
+        "Exported by endostride. For research only: it is not a medical device. The "
+        "licences of its "
         "training data and of its starting weights may bind it.\n\n"
         + "".join(f"- {name}: {fact}\n" for name, fact in facts.items() if fact)
-        + f"\n```python\n{_USAGE[library]}\n```\n\n## Training settings\n\n```json\n{json.dumps(card.training, indent=1)}\n```\n"
+        + (
+            f"\n```python\n{_USAGE[library]}\n```\n\n## Training settings\n\n```json\n"
+            f"{json.dumps(card.training, indent=1)}\n```\n"
+        )
     )

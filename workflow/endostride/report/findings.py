@@ -75,7 +75,8 @@ def _primary(results: Results) -> str:
         return f"{opening} {number(interval.mean, signed=True)}. No claim is made: {interval.note}."
     verdict = "includes zero, so these data show no effect of stride, nor that there is none"
     if _excludes_zero(interval):
-        verdict = f"excludes zero, in favour of stride {(key if interval.low > 0 else pair.against).stride}"
+        better = key if interval.low > 0 else pair.against
+        verdict = f"excludes zero, in favour of stride {better.stride}"
     return f"{opening} {_stated(interval)}. The 95% interval {verdict}."
 
 

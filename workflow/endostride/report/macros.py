@@ -6,7 +6,7 @@ from endostride.report.results import Results
 from endostride.report.summary import Key, primary_comparison
 from endostride.report.table import bounds, latex_text, mean_and_sd, number
 
-_PREAMBLE = r"""% \input this file in the preamble. Keys are encoder/eval stride/task/protocol/metric:
+_PREAMBLE = r"""% \input this in the preamble. Keys are encoder/eval stride/task/protocol/metric:
 %   \result{videomae-30/30/polyp/linear/f1}   the mean; add /sd or /interval for more
 \newcommand{\result}[1]{\ifcsname endostride/#1\endcsname\csname endostride/#1\endcsname
   \else\errmessage{No result is named #1}\fi}

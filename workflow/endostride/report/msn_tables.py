@@ -106,8 +106,11 @@ def table1(results: MsnResults) -> Table:
             )
     if "phases" in results.indices:
         table.note(
-            f"MS-TCN ({kind}: it sees {'only the past' if temporal.causal else 'the future too'}) takes fine-tuned features for "
-            f"supervised rows and {temporal.features} ones for MSN. V-F1 is the mean over videos of the macro F1 of "
+            f"MS-TCN ({kind}: it sees "
+            f"{'only the past' if temporal.causal else 'the future too'}) takes fine-tuned "
+            "features for "
+            f"supervised rows and {temporal.features} ones for MSN. V-F1 is the mean over "
+            "videos of the macro F1 of "
             "the classes in a video's labels or predictions."
         )
     if "polyps" in results.indices:
@@ -141,7 +144,8 @@ def _final_use(entry: Entry) -> tuple[float, str | None]:
 
 def collapses(results: MsnResults) -> list[str]:
     return [
-        f"{entry.encoder} ({entry.panel.replace('_', ' ') or entry.task}, seed {entry.seed}). {warning}"
+        f"{entry.encoder} ({entry.panel.replace('_', ' ') or entry.task}, seed "
+        f"{entry.seed}). {warning}"
         for entry in results.study.entries
         if (warning := _final_use(entry)[1])
     ]
@@ -151,7 +155,8 @@ def table2(results: MsnResults) -> Table:
     task = next(iter(results.indices))
     table = Table(
         "msn-table2",
-        f"Ablations: {TASK_NAMES[task].lower()} by linear probe (F-F1, %) on the validation videos of {results.data_name(task)}; {_seeds(results)}.",
+        f"Ablations: {TASK_NAMES[task].lower()} by linear probe (F-F1, %) on the validation "
+        f"videos of {results.data_name(task)}; {_seeds(results)}.",
         ["Setting", "F-F1", "95% interval", "Prototypes used"],
     )
     default = results.settings.pretrain
@@ -184,7 +189,8 @@ def table2(results: MsnResults) -> Table:
         "The same videos choose each probe's strength, so these scores are a little optimistic."
     )
     table.note(
-        f"Prototypes used: how many are nearest to the images of a batch (of {default.batch_size} by default), at the end of training."
+        "Prototypes used: how many are nearest to the images of a batch (of "
+        f"{default.batch_size} by default), at the end of training."
     )
     return table
 
@@ -216,9 +222,13 @@ def scores_table(results: MsnResults) -> Table:
         for entry in results.entries(task=task):
             for protocol, label in PROTOCOLS.items():
                 if len(trivial := results.values(entry, protocol, "accuracy_majority")):
-                    heading = f"{TASK_NAMES[task]}: the commonest class holds {100 * trivial[0]:.1f}% of the frames"
+                    heading = (
+                        f"{TASK_NAMES[task]}: the commonest class holds {100 * trivial[0]:.1f}% "
+                        "of the frames"
+                    )
                     cells = [
-                        f"{100 * results.values(entry, protocol, m).mean():.1f} {_bounds(results, table, entry, protocol, m)}"
+                        f"{100 * results.values(entry, protocol, m).mean():.1f} "
+                        f"{_bounds(results, table, entry, protocol, m)}"
                         for m in headings
                     ]
                     rows.append([f"{entry.encoder}, {label}", *cells])

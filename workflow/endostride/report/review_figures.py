@@ -137,7 +137,10 @@ def worst_clips(results: Results) -> Figure:
                 video.labels, clip["start"], clip["centre"], clip["end"], target
             )
             minutes, seconds = divmod(round(FrameStore(video.store).times[position], 1), 60)
-            title = f"{video.name[:20]}\n{minutes:.0f}:{seconds:04.1f}, logit {number(clip['score'], 1, True)}"
+            title = (
+                f"{video.name[:20]}\n{minutes:.0f}:{seconds:04.1f}, logit "
+                f"{number(clip['score'], 1, True)}"
+            )
             show_frame(axes, StoredFrames(video.store), position, title)
             apart = (wrong["start"] > clip["end"]) | (wrong["end"] < clip["start"])
             wrong = wrong[(wrong["video"] != video.name) | apart]

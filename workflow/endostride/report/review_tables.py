@@ -17,19 +17,39 @@ _CONTROLS = [
     ("", "Polyp probe, AUROC", ("polyp", "linear", "auroc")),
     ("shuffled_labels", "… with shuffled labels", ("polyp", "linear_shuffled_labels", "auroc")),
     ("shuffled_frames", "… with shuffled frames", ("polyp", "linear_shuffled_frames", "auroc")),
-    ("repeated_frames", "… with the centre frame repeated", ("polyp", "linear_repeated_frames", "auroc")),
+    (
+        "repeated_frames",
+        "… with the centre frame repeated",
+        ("polyp", "linear_repeated_frames", "auroc"),
+    ),
     ("", "Mahalanobis, AUROC, held out", ("polyp", "mahalanobis", "auroc")),
-    ("shuffled_labels", "… with shuffled labels", ("polyp", "mahalanobis_shuffled_labels", "auroc")),
+    (
+        "shuffled_labels",
+        "… with shuffled labels",
+        ("polyp", "mahalanobis_shuffled_labels", "auroc"),
+    ),
     ("in_sample", "… fitted in sample", ("polyp", "mahalanobis_in_sample", "auroc")),
-    ("in_sample shuffled_labels", "… in sample, shuffled labels", ("polyp", "mahalanobis_in_sample_shuffled_labels", "auroc")),
-    ("shuffled_frames", "Cosine to the clip shuffled", ("polyp", "linear_shuffled_frames", "cosine_to_natural_order")),
-    ("repeated_frames", "Cosine to its centre repeated", ("polyp", "linear_repeated_frames", "cosine_to_natural_order")),
+    (
+        "in_sample shuffled_labels",
+        "… in sample, shuffled labels",
+        ("polyp", "mahalanobis_in_sample_shuffled_labels", "auroc"),
+    ),
+    (
+        "shuffled_frames",
+        "Cosine to the clip shuffled",
+        ("polyp", "linear_shuffled_frames", "cosine_to_natural_order"),
+    ),
+    (
+        "repeated_frames",
+        "Cosine to its centre repeated",
+        ("polyp", "linear_repeated_frames", "cosine_to_natural_order"),
+    ),
     ("identity", "Video identity, balanced accuracy", ("video", "identity", "balanced_accuracy")),
     ("identity", "… by chance", ("video", "identity", "chance")),
     ("identity", "Site identity, balanced accuracy", ("site", "identity", "balanced_accuracy")),
     ("identity", "… by chance", ("site", "identity", "chance")),
     ("effective_rank", "Effective rank", ("embedding", "spectrum", "effective_rank")),
-]  # fmt: skip
+]
 
 
 def matrix_table(results: Results) -> Table:

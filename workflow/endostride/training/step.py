@@ -37,7 +37,7 @@ class Stepper:
         return self._forward is not self._eager
 
     def __call__(self, step: int, batch: dict[str, Tensor]) -> Tensor:
-        """Returns the numbers named by `recipe.logged`, on the device and valid until the next step."""
+        """Returns the numbers of `recipe.logged`, on the device and valid until the next step."""
         self.recipe.prepare(step)
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate(step)
