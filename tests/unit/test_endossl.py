@@ -1,6 +1,7 @@
 """The EndoSSL study: its two data sets, its protocols and its outputs."""
 
 import json
+import shutil
 from contextlib import chdir
 
 import numpy as np
@@ -67,8 +68,8 @@ def test_cholec80_pairs_each_second_with_its_label(here, layout, seconds):
     [([3], "video01_000003.png should be"), ([7, 8], "labels 9 s, but .* has 6 s")],
 )
 def test_missing_cholec80_frames_are_refused(here, lost, message):
+    write_cholec80(here / "data/cholec80", "frames")
     for number in lost:
-        (here / "data").exists() or write_cholec80(here / "data/cholec80", "frames")
         (here / f"data/cholec80/frames/video01/video01_{number:06d}.png").unlink()
     with pytest.raises(StudyError, match=message):
         indexed("phases")
@@ -134,8 +135,9 @@ def shortened(tmp_path_factory):
     return folder, plan
 
 
-def test_the_papers_study_dry_runs(shortened):
-    jobs = would_run(shortened[0], PAPER)
+def test_the_papers_study_dry_runs(shortened, tmp_path):
+    (tmp_path / "data").symlink_to(shortened[0] / "data")
+    jobs = would_run(tmp_path, PAPER)
     # Three rows on two tasks, and the 28 cells less the 6 that are the default.
     assert jobs["pretrain"] == 3 * 2 + (4 + 4 + 4 + 4 + 8 + 3) - 6
     assert "evaluate_linear" not in jobs
@@ -189,8 +191,6 @@ def test_every_trial_is_kept_and_the_tables_compile(shortened, need):
 
 
 def test_an_interrupted_trial_resumes_to_the_same_scores(shortened, monkeypatch, tmp_path):
-    import shutil
-
     monkeypatch.chdir(shutil.copytree(shortened[0], tmp_path / "copy"))
     plan, update = shortened[1], SupervisedRecipe.update
 

@@ -108,7 +108,7 @@ def test_a_step_never_makes_the_host_wait(make):
 
 def gradient_of(recipe, device, bf16):
     logged = Stepper(recipe, Team(device), bf16, False)(0, batch(recipe, 0, device))
-    return logged[0].cpu(), torch.cat(
+    return logged[0].item(), torch.cat(
         [p.grad.flatten() for p in recipe.model.parameters() if p.requires_grad]
     ).cpu()
 

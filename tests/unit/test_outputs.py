@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
@@ -161,8 +162,6 @@ def test_a_stride_that_no_video_fits_is_an_error(here):
 
 
 def test_check_lists_every_problem_at_once(here, capsys):
-    import yaml
-
     write_sheet_study(here)
     (here / "study.yaml").write_text(yaml.safe_dump(small(baselines=["resnet50"])))
     assert main(["check"]) == 0

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -124,8 +125,6 @@ def test_a_truncated_archive_is_named(archives, lost):
 
 
 def test_the_split_has_the_authors_frame_counts(reference):
-    import pandas as pd
-
     info = pd.read_csv(reference / "data/real-colon/video_info.csv")
     frames = info.groupby(info["unique_video_name"].map(official_split))["num_frames"].sum()
     assert frames.to_dict() == {"train": 1_794_907, "val": 371_169, "test": 591_647}

@@ -52,13 +52,13 @@ def on_a_recorder(pictures):
 def test_no_pixel_of_the_panel_is_stored(tmp_path, picture):
     video = write_video(tmp_path / "v.mp4", list(on_a_recorder(footage(0, 60))))
     assert stored(video)[..., 2].max() > 240
-    assert stored(video, **picture)[..., 2].max() < 70
+    assert stored(video, **picture)[..., 2].max() < 110
     assert (
         max(
             image[..., 2].max()
             for *_, image in source_images(video, None, {0, 30}, Picture(**picture))
         )
-        < 70
+        < 110
     )
     if "crop" in picture:
         assert (

@@ -51,8 +51,8 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
     result = dict(base)
     for key, value in overrides.items():
         old = result.get(key)
-        if isinstance(old, Mapping) and value is None:
-            continue  # A section whose lines are all commented out.
+        if isinstance(old, Mapping) and value is None and key not in TASKS:
+            continue  # A section whose lines are all commented out. For a task, null means "none".
         if isinstance(old, Mapping) and isinstance(value, Mapping):
             same_kind = value.get("kind", old.get("kind")) == old.get("kind")
             value = merged(old, value) if same_kind else value
@@ -65,9 +65,6 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
     defaults = read_yaml(workflow_root() / "config.yaml")
     raw = merged(defaults, overrides)
     raw["baselines"] = raw["baselines"] or []
-    if isinstance(overrides.get("msn"), Mapping):
-        # Here null means "leave this task out", not a section with nothing in it.
-        raw["msn"] |= {task: None for task in TASKS if overrides["msn"].get(task, ...) is None}
     problems: list[str] = []
     datasets = {str(raw["dataset"]): "dataset"}
     encoders = dict.fromkeys(
