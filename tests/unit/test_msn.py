@@ -125,7 +125,9 @@ def test_dropped_patches_and_small_views_are_as_in_timm_and_msn():
     )
     kept = torch.tensor([[0, 5, 9], [2, 3, 15]])
     tokens = theirs._pos_embed(theirs.patch_embed(images))
-    tokens = torch.stack([row[torch.tensor([0, *(index + 1)])] for row, index in zip(tokens, kept, strict=True)])
+    tokens = torch.stack(
+        [row[torch.tensor([0, *(index + 1)])] for row, index in zip(tokens, kept, strict=True)]
+    )
     torch.testing.assert_close(ours(images, kept), theirs.norm(theirs.blocks(tokens))[:, 0])
     grid = torch.randn(1, 8, 14, 14)
     expected = torch.nn.functional.interpolate(grid, 6, mode="bicubic")

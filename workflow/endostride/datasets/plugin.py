@@ -16,7 +16,9 @@ class PluginDataset(SheetDataset):
         # The name stands where the sheet's would: in messages, and as the base of relative paths.
         unlisted = getattr(options, "unlisted", "unknown")
         if unlisted not in ("unknown", "negative"):
-            raise StudyError(f"{options.kind}: unlisted is '{unlisted}'. Write unknown or negative.")
+            raise StudyError(
+                f"{options.kind}: unlisted is '{unlisted}'. Write unknown or negative."
+            )
         super().__init__(SheetOptions(kind="sheet", videos=Path(options.kind), unlisted=unlisted))
         self._plugin = create_plugin(PluginOptions(**options.model_dump(exclude={"unlisted"})))
         if not hasattr(self._plugin, "videos"):

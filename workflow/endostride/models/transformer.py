@@ -29,6 +29,8 @@ class Attention(nn.Module):
 
     def forward(self, tokens: Tensor, keep: int | None = None) -> Tensor:
         """[B, N, D] to [B, keep, D]: all tokens are attended to, but only the first ones ask."""
+        if keep == 1:
+            return self._first_token_alone(tokens)
         width = tokens.shape[-1]
         bias = torch.cat([self.q_bias, torch.zeros_like(self.q_bias), self.v_bias])
         if keep is None:
@@ -40,6 +42,19 @@ class Attention(nn.Module):
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
         mixed = functional.scaled_dot_product_attention(query, key, value)
         return self.proj(mixed.transpose(1, 2).flatten(2))
+
+    def _first_token_alone(self, tokens: Tensor) -> Tensor:
+        """With one query, it is cheaper to apply the key and value matrices to that query and to
+        its result than to every token."""
+        to_query, to_key, to_value = self.qkv.weight.chunk(3)
+        to_key, to_value = (matrix.unflatten(0, (self.heads, -1)) for matrix in (to_key, to_value))
+        query = functional.linear(tokens[:, 0], to_query, self.q_bias).unflatten(
+            1, (self.heads, -1)
+        )
+        sought = torch.einsum("bhd,hdw->bhw", query * query.shape[-1] ** -0.5, to_key)
+        gathered = (sought @ tokens.mT).softmax(dim=-1) @ tokens
+        mixed = torch.einsum("bhw,hdw->bhd", gathered, to_value).flatten(1) + self.v_bias
+        return self.proj(mixed[:, None])
 
 
 class Mlp(nn.Module):
