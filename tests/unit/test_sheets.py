@@ -39,6 +39,9 @@ WAYS_OF_SAVING = {
     "other words": lambda text: (
         text.replace(",val", ",Validation").replace(",1\n", ",Yes\n").replace("v,0,", "V,00:00,")
     ),
+    "invisible characters": lambda text: text.replace("p1", "\u00a0p\u200b1\0").replace(
+        "v,", "v\0,"
+    ),
     "backslashes": lambda text: text.replace("/", "\\"),
 }
 
@@ -151,3 +154,7 @@ def test_unlisted_frames_are_negative_only_if_the_user_says_so(labelled):
     text = "video,frame,polyp\nv,0,1\nv,0,1\nv,1,\n"
     assert labelled(text) == "1" + "?" * 39
     assert labelled(text, negative=True) == "1?" + "0" * 38
+
+
+def test_a_frame_number_may_have_an_exponent(labelled):
+    assert labelled("video,frame,polyp\nv,1e+01,1\n") == "?" * 10 + "1" + "?" * 29

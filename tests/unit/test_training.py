@@ -95,8 +95,8 @@ def test_loader_workers_change_nothing(job_for, here):
 
 
 def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsys):
-    job, rng = job_for(seconds=0.02, workers=1, steps=260), random.Random(0)
-    for how in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+    job, rng = job_for(seconds=0.02, workers=1, steps=300), random.Random(0)
+    for how in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT):
         target = saved_step(job) + rng.randint(2, 25)
         with running(job) as process:
             wait_for(lambda target=target: saved_step(job) >= target)
@@ -114,7 +114,7 @@ def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsy
     )
     np.testing.assert_array_equal(recorded[:, 2], history[:, 0])
     assert [path.name for path in job.output.parent.glob("checkpoints/*")] == [
-        "step000000260.safetensors"
+        "step000000300.safetensors"
     ]
     assert job.output.with_name("sample.png").exists()
 

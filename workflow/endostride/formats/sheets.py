@@ -62,6 +62,9 @@ class Row:
 
     def whole_number(self, column: str) -> int:
         value = self.required(column)
+        # R writes 100000 as 1e+05.
+        if re.fullmatch(r"\d(?:\.\d+)?[eE]\+?0?\d", value) and float(value).is_integer():
+            return int(float(value))
         # Three digits after the mark, as in 1.000, may well be thousands.
         if not re.fullmatch(r"\d+(?:[.,]0{1,2})?", value):
             raise self.error(f"'{column}' is '{value}'. Write a whole number in digits only.")
@@ -176,7 +179,11 @@ def column_name(heading: str) -> str:
 
 
 def _tidy(cell: str) -> str:
-    return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).strip()
+    """Without what cannot be seen, which would make two equal-looking names differ."""
+    if cell.isascii() and cell.isprintable():
+        return cell.strip()
+    spaced = re.sub(r"\s", " ", unicodedata.normalize("NFC", cell))
+    return "".join(c for c in spaced if unicodedata.category(c) not in ("Cc", "Cf")).strip()
 
 
 def _worksheets(path: Path) -> Iterator[Iterable[list[str]]]:

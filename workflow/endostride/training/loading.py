@@ -10,6 +10,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from endostride.training.recipe import Batches
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
 
 class _ByStep(Dataset):
     def __init__(self, batches: Batches, positions: range) -> None:
@@ -19,9 +21,10 @@ class _ByStep(Dataset):
         return self.batches(step, self.positions)
 
 
-def _outlive_sigterm(worker: int) -> None:
+def _outlive_signals(worker: int) -> None:
     # Slurm signals every process. The trainer needs its workers until it has saved.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
 
 
 def batches_on(
@@ -33,7 +36,7 @@ def batches_on(
         sampler=steps,
         num_workers=workers,
         pin_memory=device.type == "cuda",
-        worker_init_fn=_outlive_sigterm,
+        worker_init_fn=_outlive_signals,
     )
     yield from _copied_ahead(loader, device) if device.type == "cuda" else loader
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from endostride.errors import StudyError
 from endostride.formats.atomic import write_text
 from endostride.training.checkpoints import Checkpoints
 from endostride.training.devices import Team, uses_bf16
-from endostride.training.loading import batches_on
+from endostride.training.loading import STOP_SIGNALS, batches_on
 from endostride.training.monitor import Monitor
 from endostride.training.recipe import Recipe
 from endostride.training.step import Stepper
@@ -87,7 +86,7 @@ def _run(
 ) -> None:
     recipe, steps = stepper.recipe, range(first, stepper.recipe.steps)
     with ExitStack() as stack:
-        told_to_stop = stack.enter_context(_catching_sigterm())
+        signals = stack.enter_context(_catching_signals())
         batches = batches_on(team.device, recipe.batches, steps, positions, options.workers)
         stack.enter_context(closing(batches))  # type: ignore[type-var]
         monitor = Monitor(folder, recipe, first) if team.leads else None
@@ -103,7 +102,7 @@ def _run(
             done, now = step + 1, time.monotonic()
             finished = done == recipe.steps
             stop, save, report = team.agree(
-                told_to_stop.is_set(),
+                bool(signals),
                 now - saved_at > options.checkpoint_seconds,
                 now - reported_at > options.report_seconds or step == first,
             )
@@ -122,7 +121,8 @@ def _run(
             if stop and not finished:
                 team.agree(True)  # No process may leave before the checkpoint is written.
                 raise StudyError(
-                    f"Stopped by SIGTERM. Step {done} is saved; a rerun resumes there."
+                    f"Stopped by {signals[0] if signals else 'a signal'}. "
+                    f"Step {done} is saved; a rerun resumes there."
                 )
             if monitor and save:
                 monitor.show(done, recipe.picture(batch))
@@ -152,10 +152,18 @@ def _require_finite(losses: np.ndarray, first_step: int, model: torch.nn.Module 
 
 
 @contextmanager
-def _catching_sigterm() -> Iterator[Event]:
-    received = Event()
-    previous = signal.signal(signal.SIGTERM, lambda *_: received.set())
+def _catching_signals() -> Iterator[list[str]]:
+    """The names of the signals so far. A second Ctrl-C stops at once."""
+    received: list[str] = []
+
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGINT and received:
+            raise KeyboardInterrupt
+        received.append(signal.Signals(number).name)
+
+    previous = {number: signal.signal(number, note) for number in STOP_SIGNALS}
     try:
         yield received
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
