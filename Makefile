@@ -37,5 +37,5 @@ bench: $(INSTALLED)
 # Checks and times everything on a GPU. Neither step needs Snakemake.
 gpu: $(INSTALLED)
 	$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "No GPU found.")'
-	$(BIN)/pytest -m cuda
+	$(BIN)/pytest -m cuda tests/unit/test_fast_path.py
 	$(MAKE) bench

@@ -31,7 +31,7 @@ class Trial:
     epochs: int
     seed: int
     merit: Callable[[np.ndarray], float]
-    """Of the logits [N, classes] of the validation frames."""
+    """Of the classes [N] that are predicted for the validation frames."""
 
     @property
     def name(self) -> str:
@@ -76,7 +76,7 @@ class SupervisedRecipe(Recipe):
         epochs_done, rest = divmod(step + 1, self.steps_per_epoch)
         if rest:
             return
-        merit = self.trial.merit(self.logits(self.model.live.eval(), "val"))
+        merit = self.trial.merit(self.logits(self.model.live.eval(), "val").argmax(axis=1))
         self.model.live.train()
         if merit > self.model.merits.max():
             self.model.best.load_state_dict(self.model.live.state_dict())

@@ -52,7 +52,7 @@ def run(file: Path, allocation: Allocation) -> None:
             make,
             settings,
             job.seed,
-            lambda logits: frames.merit(logits.argmax(axis=1)),
+            frames.merit,
             folder,
             team,
             options,

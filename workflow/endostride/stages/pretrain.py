@@ -12,7 +12,7 @@ from endostride.config.schema import PretrainSettings
 from endostride.data.clips import single_frames
 from endostride.data.sampling import ClipSampler, ImageSampler
 from endostride.errors import StudyError, listed
-from endostride.formats.encoder import EncoderCard
+from endostride.formats.encoder import EncoderCard, read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.locks import owning
 from endostride.methods.msn_recipe import MsnRecipe
@@ -44,6 +44,9 @@ def run(file: Path, allocation: Allocation) -> None:
             job.compute, settings.precision, device, allocation.threads_per_process
         )
         outcome = train(recipe, folder, team, options)
+        if job.start:  # What the start had seen, this encoder has seen.
+            seen = dict.fromkeys((*card.seen, *read_card(job.start).seen))
+            card = card.model_copy(update={"seen": tuple(seen)})
         if team.leads:
             save_encoder(
                 folder,

@@ -38,7 +38,7 @@ def run(file: Path, allocation: Allocation) -> None:
             ),
             settings,
             job.seed,
-            lambda logits: frames.merit(logits.argmax(axis=1)),
+            frames.merit,
             folder,
             team,
             options,
