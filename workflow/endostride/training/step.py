@@ -55,7 +55,8 @@ class Stepper:
 
     def _gradients(self, batch: dict[str, Tensor]) -> Tensor:
         self.optimiser.zero_grad()
-        torch.compiler.cudagraph_mark_step_begin()
+        if self.compiled:
+            torch.compiler.cudagraph_mark_step_begin()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             logged = self._forward(**batch)
         logged[0].backward()
