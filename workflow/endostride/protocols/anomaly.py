@@ -46,10 +46,7 @@ def anomaly_scores(
         except LinAlgError:
             return failed("the healthy clips' embeddings do not vary")
         if count < _CLIPS_PER_DIMENSION * width and not in_sample:
-            note = (
-                f"the covariance rests on {count} healthy clips for {width} dimensions, "
-                f"under the {_CLIPS_PER_DIMENSION * width} that are advised"
-            )
+            note = f"a covariance rests on under {_CLIPS_PER_DIMENSION} healthy clips per dimension"
     predictions = predictions_of(
         clips.where(scored), target=target[scored], score=np.linalg.norm(offsets, axis=1)
     )

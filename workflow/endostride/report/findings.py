@@ -133,7 +133,7 @@ def _baselines(results: Results) -> list[str]:
             )
             if math.isnan(gap.low):
                 verdict, stated = (
-                    "differs, with no interval and so no claim, from",
+                    "has no interval, and so no claim, against",
                     number(gap.mean, signed=True),
                 )
             else:
