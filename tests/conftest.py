@@ -6,7 +6,8 @@ import pytest
 from hypothesis import settings
 
 # Two test processes share the machine, and sums must not depend on the number of threads.
-os.environ["OMP_NUM_THREADS"] = "1"
+# UMAP would otherwise raise it for the whole process.
+os.environ["OMP_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = "1"
 os.environ["SLURM_CONF"] = os.devnull
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
