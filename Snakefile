@@ -1,12 +1,13 @@
 # From endoscopy video to tables and figures. The settings are in config.yaml.
 
+import shlex
 import sys
 
 from endostride.plan import paths
 from endostride.plan.binding import Binding, allocation
 
-PYTHON = sys.executable
-STAGE = "{PYTHON:q} -m endostride.stages "
+# Not a parameter, since a new virtual environment would then rerun every job.
+STAGE = shlex.quote(sys.executable) + " -m endostride.stages "
 JOB = " {params.job:q} --log {log:q} --threads {threads}"
 
 jobs = Binding(workflow, config)
