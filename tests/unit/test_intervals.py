@@ -70,6 +70,7 @@ def rates(metric, seeds, seed_sd, effect=0.0, runs=1000):
     [
         ("f1", 3, SEED_SD),
         ("f1", 2, SEED_SD),
+        ("f1", 2, 1.0),
         ("f1", 3, 0),
         pytest.param("auroc", 3, SEED_SD, marks=pytest.mark.slow),
     ],

@@ -18,7 +18,12 @@ def test_it_is_planned_only_if_it_is_asked_for(tmp_path):
 
 @pytest.mark.slow
 def test_its_targets_run_and_then_rest(tmp_path):
-    short = SHORT_MSN | {"supervised": ["resnet50"], "ablations": ["initial_weights"]}
+    short = SHORT_MSN | {
+        "polyps": None,
+        "low_shot": {"fractions": []},
+        "supervised": ["resnet50"],
+        "ablations": ["initial_weights"],
+    }
     study = {"datasets": {"phantom": {"patients": 5, "seconds": 10}}, "msn": short, "device": "cpu"}
     assert "not run: needs weights" in snakemake(
         tmp_path, study, *TARGETS, "results/msn/report.html"
