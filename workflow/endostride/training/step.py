@@ -23,7 +23,7 @@ class Stepper:
                 model, broadcast_buffers=False, gradient_as_bucket_view=True
             )
         self._eager: Callable[..., Tensor] = model
-        self._forward = self._eager
+        self._forward: Callable[..., Tensor] = model
         if compiled:
             # At a batch of 16 the GPU would wait on kernel launches, which CUDA graphs replay as
             # one. DDP has to cut the graph to overlap its exchanges, so it goes without.
