@@ -14,8 +14,8 @@ from endostride.formats.atomic import write_text
 from endostride.metrics.intervals import Interval
 
 UNDEFINED = "undefined"
-_WIDE_CHARACTERS = 64
-"""Beyond this a table needs a smaller font to fit one column of an article."""
+_WIDE_CHARACTERS, _WIDER_CHARACTERS, _TALL_ROWS = 64, 70, 36
+"""Beyond these a table needs a smaller font to fit a page of an article."""
 _ENCODER = UnicodeToLatexEncoder(unknown_char_policy="unihex", unknown_char_warning=False)
 # These have no glyph in LaTeX's default font encoding, or would join with their neighbours.
 _SPELLED_OUT = {
@@ -117,7 +117,8 @@ def to_latex(table: Table) -> str:
     rows = [cells for section in table.sections for cells in section if len(cells) == columns]
     headings = [max(heading.split("\n"), key=len) for heading in table.header]
     width = sum(max(map(len, column)) + 1 for column in zip(headings, *rows, strict=True))
-    size = "small" if width <= _WIDE_CHARACTERS else "footnotesize" if width < 84 else "scriptsize"
+    roomy = width <= _WIDE_CHARACTERS and sum(map(len, table.sections)) <= _TALL_ROWS
+    size = "small" if roomy else "footnotesize" if width <= _WIDER_CHARACTERS else "scriptsize"
     lines = [
         r"\begin{table}[tbp]",
         r"\centering",
