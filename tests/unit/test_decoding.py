@@ -102,3 +102,10 @@ def test_a_newer_format_is_refused(tmp_path, monkeypatch):
         store_of(tmp_path / "v.arrow", footage(0, 2))
     with pytest.raises(StudyError, match=r"format version 99.*Upgrade"):
         FrameStore(tmp_path / "v.arrow")
+
+
+def test_a_title_that_is_not_utf8_does_not_matter(tmp_path):
+    path = write_video(tmp_path / "v.mkv", [numbered(number) for number in range(3)])
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Sévé".encode("latin-1")))
+    assert len(list(decode_source(path, None, Packer(32, 90))[1])) == 3

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -17,6 +18,10 @@ from endostride.errors import StudyError
 
 _HEADER_SLACK_SECONDS = 1.0
 _LONGEST_GROUP_OF_PICTURES = 300
+# Before 19, PyAV fails on a title that is not UTF-8 unless told this. From 19 it has no such option.
+_ANY_TITLE: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 
 
 def upright(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
@@ -55,7 +60,7 @@ def sample_frames(path: Path, count: int) -> list[np.ndarray]:
 def _open(path: Path) -> av.container.InputContainer:
     try:
         # An absolute path, since FFmpeg takes a name such as "10:30.mp4" for a protocol.
-        container = av.open(str(path.absolute()), metadata_errors="replace")
+        container = av.open(str(path.absolute()), "r", **_ANY_TITLE)
     except av.FFmpegError as error:
         raise StudyError(
             f"{path} cannot be opened as a video ({error.strerror}). "
