@@ -107,3 +107,15 @@ def test_no_claim_comes_from_one_seed_or_few_patients(count, seeds, reason):
     interval = difference_interval(first, second, 5)
     assert np.isnan(interval.low)
     assert reason in interval.note
+
+
+@pytest.mark.parametrize("metric", ["average_precision", "auroc", "f1"])
+def test_a_perfect_score_gets_a_note_in_place_of_an_interval(metric):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        target, _ = patients(rng, 12)
+        perfect = sample(metric, target, [target + 0.5 * rng.random(len(target))])
+        interval = score_interval(perfect, 5)
+        assert interval.mean == pytest.approx(1)
+        assert np.isnan(interval.low)
+        assert interval.note

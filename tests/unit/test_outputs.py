@@ -121,7 +121,8 @@ def test_the_planted_polyps_are_detected_and_listed_apart_from_metrics_csv(awkwa
         == [[0.6, 10, 1]] * 2
     )
     assert "'=1+1" in (awkward / paths.BREAKDOWN).read_text()
-    assert "=1+1" not in (awkward / paths.METRICS).read_text()
+    assert "sensitivity" in set(read_results(awkward / paths.BREAKDOWN)["metric"])
+    assert "sensitivity" not in set(read_results(awkward / paths.METRICS)["metric"])
 
 
 @given(st.lists(st.text("='+-@a0.NA,\" ", min_size=1), min_size=1))

@@ -22,6 +22,7 @@ from endostride.protocols.linear import brightness_regression, polyp_probe
 from endostride.report.findings import findings
 from endostride.report.results import Results, own
 from endostride.report.summary import primary_comparison, stride_comparison
+from endostride.report.table import number
 from support.studies import EVALUATION_RULES, NO_EXTRAS, planned, run_jobs, small
 
 PROBE = load_config({}).evaluate.probe
@@ -91,7 +92,9 @@ def test_on_noise_only_the_in_sample_gaussian_scores_and_it_is_flagged(here):
         assert in_sample["diagnostic"]
         assert in_sample["note"].startswith("inflated")
     assert "would inflate the Mahalanobis AUROC" in findings(results)[-1]
-    assert "sample" not in (here / "results/table1.tex").read_text()
+    shown = (here / "results/tables/anomaly.tex").read_text()
+    assert number(results.mean(own(stride, "polyp", "mahalanobis", "auroc"))) in shown
+    assert number(in_sample["value"]) not in shown
 
 
 def test_a_pure_prevalence_effect_shows_in_table_1_and_vanishes_in_the_matrix(here):
@@ -202,3 +205,20 @@ def test_a_guard_band_leaves_out_healthy_clips_near_a_polyp(here):
         polyp = np.flatnonzero(FrameLabels.read(video.labels).polyp)
         healthy = scored.query("video == @video.name and target == 0")["centre"].to_numpy()
         assert (np.abs(healthy[:, None] - polyp) > 60).all()
+
+
+def test_a_collapsed_seed_is_kept_as_undefined_and_costs_no_table(here):
+    generators = iter(range(10**6))
+
+    def embed(rng, stride, polyp):
+        collapsed = next(generators) < 60  # The first encoder, at both strides.
+        return np.zeros((len(polyp), 4)) if collapsed else rng.normal(size=(len(polyp), 4))
+
+    results = planted_study(embed)
+    key = own("1", "polyp", "mahalanobis", "auroc")
+    assert np.isnan(results.values(key)).tolist() == [True, False, False]
+    assert results.interval(key).note == "the score is undefined for 1 of 3 seeds"
+    other = own("30", "polyp", "mahalanobis", "auroc")
+    assert results.interval(other).low > 0
+    assert np.isnan(results.difference(stride_comparison(other, results.config)).mean)
+    assert "do not vary" in (here / "results/tables/anomaly.md").read_text()

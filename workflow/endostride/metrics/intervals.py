@@ -16,6 +16,8 @@ from scipy.special import expit, logit, stdtrit
 MAX_BLOCKS = 40
 """More patients than this are left out in blocks, which bounds the cost."""
 MIN_PATIENTS_PER_CLASS = 3
+_ROUNDING = 1e-12
+"""Scores that differ by less are equal: a perfect average precision can be 0.9999999999999998."""
 
 
 def jackknife(
@@ -46,6 +48,12 @@ class Sample:
     """False for an encoder that has no randomness, and so needs no second seed."""
 
 
+def by_seed(replicates: Sequence[Sequence[float]]) -> np.ndarray:
+    """[S, G]. A seed whose score is undefined has none, and keeps its place as a row of NaN."""
+    blocks = max(map(len, replicates))
+    return np.array([each if len(each) else [math.nan] * blocks for each in replicates], float)
+
+
 class Interval(NamedTuple):
     mean: float
     sd: float
@@ -59,6 +67,8 @@ def score_interval(sample: Sample, min_patients: int) -> Interval:
     mean, sd = _mean_and_sd(sample)
     if reason := _obstacle(sample, min_patients):
         return Interval(mean, sd, note=reason)
+    if min(mean, 1 - mean) < _ROUNDING:
+        return Interval(mean, sd, note="the score is at the end of its range")
     reach = _half_width(sample) / (mean * (1 - mean))
     low, high = expit(logit(mean) + np.array([-reach, reach]))
     one_seed = sample.seeded and len(sample.values) == 1
@@ -90,8 +100,9 @@ def _mean_and_sd(sample: Sample) -> tuple[float, float]:
 
 
 def _obstacle(sample: Sample, min_patients: int) -> str:
-    if np.isnan(sample.values).any():
-        return "the score is undefined"
+    if undefined := int(np.isnan(sample.values).sum()):
+        some = f" for {undefined} of {len(sample.values)} seeds"
+        return "the score is undefined" + (some if undefined < len(sample.values) else "")
     if sample.patients < min_patients:
         return f"{sample.patients} test patient(s) are too few; at least {min_patients} are needed"
     if sample.informative < MIN_PATIENTS_PER_CLASS or np.isnan(sample.replicates).any():
@@ -99,7 +110,7 @@ def _obstacle(sample: Sample, min_patients: int) -> str:
             f"only {sample.informative} test patient(s) have clips of the rarer class; "
             f"at least {MIN_PATIENTS_PER_CLASS} are needed"
         )
-    if np.ptp(sample.replicates) == 0:
+    if np.ptp(sample.replicates) < _ROUNDING:
         return "all test patients score alike, so their spread cannot be estimated"
     return ""
 
@@ -113,5 +124,7 @@ def _half_width(sample: Sample) -> float:
     if seeds > 1:
         sources.append((sample.values.var(ddof=1) / seeds, seeds - 1))
     total = sum(variance for variance, _ in sources)
+    if total < _ROUNDING**2:
+        return 0.0
     freedom = total**2 / sum(variance**2 / degrees for variance, degrees in sources)
     return float(stdtrit(freedom, 0.975) * math.sqrt(total))

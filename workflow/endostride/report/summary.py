@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from endostride.config.schema import Config
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.scores import read_scores
-from endostride.metrics.intervals import Sample, difference_interval, score_interval
+from endostride.metrics.intervals import Sample, by_seed, difference_interval, score_interval
 from endostride.plan.jobs import StudyJob
 
 OURS = "videomae"
@@ -58,13 +57,14 @@ def metrics_table(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def samples_of(scores: pd.DataFrame) -> dict[Key, Sample]:
-    """The numbers that have replicates, with their seeds in the study's order."""
+    """The numbers that have replicates, with all their seeds in the study's order."""
     samples = {}
-    with_replicates = scores[scores["replicates"].map(len) > 0]
-    for key, rows in with_replicates.groupby(list(Key._fields), sort=False):
+    for key, rows in scores.groupby(list(Key._fields), sort=False):
+        if not rows["replicates"].map(len).any():
+            continue
         samples[Key(*key)] = Sample(
             rows["value"].to_numpy(),
-            np.array(rows["replicates"].tolist(), float),
+            by_seed(rows["replicates"].tolist()),
             int(rows["patients"].min()),
             int(rows["informative"].min()),
             seeded=bool(rows["seed"].iloc[0]),
