@@ -16,7 +16,7 @@ from endostride.data.images import Packer
 from endostride.datasets.splits import assign_splits
 from endostride.errors import StudyError
 from endostride.formats.dataset import Video
-from endostride.formats.frames import FrameStore, write_frames
+from endostride.formats.frames import FrameStore, StoredFrame, write_frames
 from support.studies import DATA_RULES, planned, run_jobs, small, write_sheet_study
 from support.videos import footage, write_video
 
@@ -117,3 +117,24 @@ def test_an_encoder_that_saw_a_test_patient_is_refused(study):
         StudyError, match="pre-trained on patient someone, who is in the test split"
     ):
         planned(reusing)
+
+
+def test_short_copies_are_found_beside_an_hour_long_video_and_inside_it(reference, tmp_path):
+    def stored(name, info, frames):
+        write_frames(tmp_path / name, info, frames)
+        return FrameStore(tmp_path / name)
+
+    packer, stores = Packer(64, 90), []
+    for number, source in enumerate(sorted((reference / "data/polypgen/videos").glob("*.mp4"))):
+        stores.append(whole := stored(f"{number}", *decode_source(source, None, packer)))
+        rest = whole.decode(range(len(whole) // 5, len(whole)))
+        copy = write_video(tmp_path / "copy.mp4", rest, fps=round(whole.fps))
+        stores.append(stored(f"{number}-copy", *decode_source(copy, None, packer)))
+    inside, filler = stores[6], [packer.pack(frame) for frame in footage(0, 97)]
+    rows = [filler[number % 97] for number in range(round(3600 * inside.fps))]
+    rows[9000 : 9000 + len(inside)] = map(packer.pack, inside.decode(range(len(inside))))
+    frames = (StoredFrame(n, n / inside.fps, *row) for n, row in enumerate(rows))
+    stores.append(stored("hour", inside.info, frames))
+    copies = [(n, n + 1) for n in range(0, 30, 2)]
+    found = shared_footage(stores, [*copies, *((n, 30) for n in range(0, 30, 2))])
+    assert list(found) == [*copies, (6, 30)]

@@ -3,14 +3,17 @@
 Brightness over time proposes an alignment for each pair, and the pixels confirm it.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
 from endostride.data.images import resize
 from endostride.formats.frames import FrameStore
 
-_LONGEST_TRACE = 8192
+_FINEST_PERIOD = 1 / 30
+_LONGEST_TRACE = 16384
 _FRAMES_COMPARED = 8
 _THUMBNAIL = 32
 _SAME = 0.9
@@ -21,13 +24,19 @@ def shared_footage(
     stores: Sequence[FrameStore], pairs: Iterable[tuple[int, int]]
 ) -> Iterator[tuple[int, int]]:
     """The `pairs` of indices in which at least half of the shorter video is in the other."""
-    longest = max(store.times[-1] for store in stores)
-    period = max(1 / 30, longest / (_LONGEST_TRACE - 1))
-    traces = [_trace(store, period) for store in stores]
+    trace = cache(lambda video, period: _trace(stores[video], period))
     for first, second in pairs:
-        lag = _best_lag(traces[first], traces[second])
+        period = _period(min(stores[first].times[-1], stores[second].times[-1]))
+        lag = _best_lag(trace(first, period), trace(second, period))
         if lag is not None and _same_pixels(stores[first], stores[second], lag * period, period):
             yield first, second
+
+
+def _period(seconds: float) -> float:
+    """Seconds between samples, for a pair whose shorter video is this long. It goes in doublings,
+    so that each video needs only a few traces."""
+    steps = max(1.0, seconds / _FINEST_PERIOD / _LONGEST_TRACE)
+    return _FINEST_PERIOD * 2 ** math.ceil(math.log2(steps))
 
 
 def _trace(store: FrameStore, period: float) -> np.ndarray:
