@@ -37,6 +37,14 @@ from support.studies import ROOT
         ("msn: {phases: {lable: x}}", "Did you mean 'label'?"),
         ("msn: {ablations: [colapse]}", "Did you mean 'collapse'"),
         ("msn: {frozen: [dino-smal]}", "Did you mean 'dino-small'?"),
+        (
+            "{baselines: [videomae 30], encoders: {videomae 30: {kind: colour}}}",
+            "'videomae 30' and the encoder of stride 30 would both be 'videomae-30'",
+        ),
+        (
+            "{baselines: [色, 形], encoders: {色: {kind: colour}, 形: {kind: untrained}}}",
+            "'形' and '色' would both be '-'",
+        ),
         ("statistics: {primary: {eval_stride: 7}}", "names stride 7"),
     ],
 )

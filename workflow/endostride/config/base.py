@@ -1,6 +1,7 @@
 """Building blocks of the settings: a strict record, and values that users type."""
 
 import math
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -49,6 +50,11 @@ def parse_spacing(value: Any) -> int | str:
         if number.is_integer():
             return int(number)
     raise ValueError('write a whole number of frames (30) or a time in seconds ("0.5s")')
+
+
+def macro_key(text: str) -> str:
+    """What stands for a name in macros.tex."""
+    return re.sub(r"[^A-Za-z0-9.]+", "-", text)
 
 
 def _distinct(values: tuple) -> tuple:

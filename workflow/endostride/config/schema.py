@@ -24,6 +24,7 @@ from endostride.config.base import (
     Whole,
     in_frames,
     lower_case,
+    macro_key,
 )
 from endostride.config.msn import MsnStudy
 from endostride.config.sources import DatasetOptions, EncoderOptions
@@ -178,6 +179,14 @@ class Config(Record):
             raise ValueError("pretrain.mask_ratio hides nothing at this clip.size; raise either")
         if "videomae" in self.baselines:
             raise ValueError("baselines: 'videomae' names the study's own encoders; rename it")
+        owners = {macro_key(f"videomae-{s}"): f"the encoder of stride {s}" for s in self.strides}
+        for name in self.baselines:
+            if (key := macro_key(name)) in owners:
+                raise ValueError(
+                    f"baselines: '{name}' and {owners[key]} would both be '{key}' in macros.tex, "
+                    "which keeps only letters a to z, digits and full stops; rename it"
+                )
+            owners[key] = f"'{name}'"
         for stride in (*self.compared_strides, self.primary_eval_stride):
             if stride not in self.strides:
                 raise ValueError(f"statistics.primary names stride {stride}; add it to strides")

@@ -1,7 +1,6 @@
 """Every number as a LaTeX macro, so that a paper's text cannot drift from its tables."""
 
-import re
-
+from endostride.config.base import macro_key
 from endostride.report.results import Results
 from endostride.report.summary import Key, primary_comparison
 from endostride.report.table import bounds, latex_text, mean_and_sd, number
@@ -15,7 +14,7 @@ _PREAMBLE = r"""% \input this in the preamble. Keys are encoder/eval stride/task
 
 def _name(key: Key) -> str:
     parts = ["-".join(filter(None, key[:2])), *key[2:]]
-    return "/".join(re.sub(r"[^A-Za-z0-9.]+", "-", part) for part in parts)
+    return "/".join(map(macro_key, parts))
 
 
 def macros(results: Results) -> str:
