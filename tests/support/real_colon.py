@@ -72,6 +72,8 @@ class Figshare(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.folder, self.faults, self.requests = folder, [], []
         self.on_request = lambda name: None
+        self.most_listed, self.closed = 1000, {}
+        """`closed` gives the status with which a kind of address always answers."""
         self.url = f"http://127.0.0.1:{self.server_port}"
 
 
@@ -87,26 +89,31 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def do_GET(self):
-        server, (_, kind, name) = self.server, self.path.split("/")
+        server, (_, kind, *_, name) = self.server, self.path.split("/")
+        if kind in server.closed:
+            return self.reply(server.closed[kind])
         if kind == "articles":
             files = [
                 {
+                    "id": path.name,
                     "name": path.name,
                     "size": path.stat().st_size,
                     "computed_md5": hashlib.md5(path.read_bytes()).hexdigest(),
                     "download_url": f"{server.url}/files/{path.name}",
                 }
-                for path in sorted(server.folder.iterdir(), reverse=True)
+                for path in sorted(server.folder.iterdir(), reverse=True)[: server.most_listed]
             ]
-            return self.reply(200, json.dumps({"files": files}).encode())
-        if kind == "files":
+            # As the API's specification has it: the article itself lists ten files at most.
+            answer = files if name == "files?page_size=1000" else {"files": files[:10]}
+            return self.reply(200, json.dumps(answer).encode())
+        if kind in ("files", "file"):
             return self.reply(302, Location=f"{server.url}/signed/{name}")
         server.on_request(name)
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         server.requests.append((name, start))
         fault = server.faults.pop(0) if server.faults else None
         if isinstance(fault, int):
-            return self.reply(fault)
+            return self.reply(fault, **{"Retry-After": 170} if fault == 429 else {})
         start = 0 if fault == "no ranges" else start
         body = (server.folder / name).read_bytes()[start:]
         sent = {"cut": body[: len(body) // 2], "nothing": b"", "garbled": body[::-1]}.get(

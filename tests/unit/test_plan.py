@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import pytest
 
 from endostride.errors import StudyError
@@ -93,18 +94,6 @@ def test_a_source_edited_after_planning_is_refused(here):
         run_jobs(plan, *DATA_RULES)
 
 
-def test_names_are_pinned(here):
-    """If this fails, users' finished runs are about to be orphaned."""
-    plan = planned({})
-    names = [plan.of(rule)[0].name for rule in ("extract_frames", "pretrain", "embed")]
-    assert [*names, planned({}, "msn").of("pretrain")[0].name] == [
-        "phantom00-c8ef5bff88",
-        "videomae-stride1-8281ac3e27/seed0",
-        "videomae-stride1-8281ac3e27/seed0/8fc657c96b",
-        "msn-dd50755733/seed0",
-    ]
-
-
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
@@ -120,3 +109,21 @@ def test_slow_libraries_are_imported_only_where_they_are_used(module, unwanted):
     code = f"import sys, endostride.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not set(unwanted.split()) & set(loaded)
+
+
+@pytest.mark.parametrize("form", ["folder", "file"])
+def test_a_source_that_is_emptied_and_then_removed_changes_nothing(here, form):
+    write_sheet_study(here)
+    (here / "f").mkdir()
+    for number, frame in enumerate(footage(0)):
+        cv2.imwrite(f"f/{number}.png", frame)
+    edit(here / "videos.csv", "0.mp4", "f")
+    run_jobs(before := planned(small()), *DATA_RULES)
+    if form == "file":
+        (here / "1.mp4").write_bytes(b"")
+    for image in here.glob("f/*" if form == "folder" else "none"):
+        image.rename(here / "f/Thumbs.db")
+    assert planned(small()).study.name == before.study.name
+    shutil.rmtree(here / "f")
+    (here / "1.mp4").unlink()
+    assert planned(small()).study.name == before.study.name

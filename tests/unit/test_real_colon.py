@@ -133,7 +133,7 @@ def test_the_split_has_the_authors_frame_counts(reference):
 @pytest.fixture
 def fetch(server, here):
     (server.folder / "big").write_bytes(np.random.default_rng(0).bytes(9_000_000))
-    download = figshare.published_files(f"{server.url}/articles/1", here / "listing.json")["big"]
+    download = figshare.Listing(f"{server.url}/articles/1", here / "listing.json").get("big")
 
     def with_faults(*faults):
         server.faults = list(faults)
@@ -157,10 +157,10 @@ def test_a_server_without_ranges_and_a_garbled_copy_are_survived(fetch):
 @pytest.mark.parametrize(
     ("fault", "requests", "message"),
     [
-        (202, 5, "empty HTTP 202"),
-        (403, 1, "HTTP 403"),
-        ("nothing", 5, "truncated at 0"),
-        ("garbled", 5, "has MD5"),
+        (202, 20, "empty HTTP 202"),
+        (403, 2, "HTTP 403"),
+        ("nothing", 20, "truncated at 0"),
+        ("garbled", 4, "has MD5"),
     ],
 )
 def test_a_failing_download_is_a_named_error(fetch, server, here, fault, requests, message):
@@ -168,3 +168,41 @@ def test_a_failing_download_is_a_named_error(fetch, server, here, fault, request
         fetch(*[fault] * 20)
     assert len(server.requests) == requests
     assert not (here / "big").exists()
+
+
+@pytest.mark.parametrize("status", [202, 403])
+def test_the_apis_own_address_serves_when_the_usual_one_does_not(fetch, server, status):
+    server.closed["files"] = status
+    fetch()
+
+
+def test_waits_are_long_and_as_the_server_asks(fetch, monkeypatch):
+    waits = []
+    monkeypatch.setattr(figshare, "FIRST_WAIT_SECONDS", 1)
+    monkeypatch.setattr(figshare.time, "sleep", waits.append)
+    fetch(429, *[503] * 18)
+    assert waits[:3] == [170, 2, 4]
+    assert sum(waits) > 3000
+
+
+def test_more_than_ten_files_are_listed_and_a_short_list_is_not_kept(server, here):
+    for number in range(5):
+        (server.folder / f"z{number}.txt").write_text("")
+    study = config(here / "new", download=True, url=f"{server.url}/articles/1")
+    server.most_listed = 3
+    with pytest.raises(StudyError, match="does not list it now") as refusal:
+        planned(study)
+    assert "download: true" not in str(refusal.value)
+    server.most_listed = 1000
+    assert len(planned(study).of("extract_frames")) == len(VIDEOS)
+
+
+@pytest.mark.parametrize("archive_kept", [False, True])
+def test_a_label_that_is_corrected_after_unpacking_counts(folders, archives, archive_kept):
+    assert indexed(archives).videos[0].polyp_frames == 6
+    labels = shutil.copytree(folders / "001-001_annotations", archives / "001-001_annotations")
+    if not archive_kept:
+        (archives / "001-001_annotations.tar.gz").unlink()
+    (labels / "001-001_4.xml").write_text("<annotation/>")
+    labels.touch()
+    assert indexed(archives).videos[0].polyp_frames == 5

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from endostride.config.picture import Picture
-from endostride.datasets.fingerprints import Fingerprints, measure, still_matches
+from endostride.datasets.fingerprints import Fingerprints, holds_content, measure, still_matches
 from endostride.errors import StudyError
 from endostride.formats.dataset import Box, Download, Lesion, Video
 
@@ -94,7 +94,7 @@ class Dataset(ABC, Generic[Options]):
         return None
 
     def can_read(self, path: Path) -> bool:
-        return path.exists() or self.download_of(path) is not None
+        return holds_content(path) or self.download_of(path) is not None
 
     def measure(self, path: Path, expected_frames: int | None) -> str:
         return measure(path)

@@ -4,11 +4,13 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import requests
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from endostride.errors import StudyError
 from endostride.formats.atomic import write_text
@@ -18,8 +20,13 @@ from endostride.progress import Progress
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-ATTEMPTS = 5
+ATTEMPTS = 20
+"""In a job. Their waits add up to about an hour."""
+ATTEMPTS_WHILE_PLANNING = 5
+"""Someone is waiting at the terminal."""
 FIRST_WAIT_SECONDS = 1.0
+_LONGEST_WAIT_SECONDS = 300
+_LONGEST_ASKED_WAIT_SECONDS = 3600
 _TIMEOUT_SECONDS = 60
 _MEGABYTE = 1_000_000
 
@@ -29,27 +36,61 @@ class _Refused(Exception):
 
 
 class _Failed(Exception):
-    """Asking again may help."""
+    """Asking again may help, after `wait` seconds if the server said so."""
+
+    def __init__(self, reason: str, wait: float = 0) -> None:
+        super().__init__(reason)
+        self.wait = wait
 
 
-def published_files(url: str, cache: Path) -> dict[str, Download]:
-    """The article's files by name. The answer is kept in `cache`, and asked for only once."""
-    if not cache.exists():
+class Listing:
+    """An article's files. The list is kept in `cache`, and asked for again if it lacks a name."""
 
-        def ask() -> str:
+    def __init__(self, url: str, cache: Path) -> None:
+        self._url, self._cache, self._asked = url.rstrip("/"), cache, False
+        self._files = self._by_name(json.loads(cache.read_bytes())) if cache.exists() else {}
+
+    def get(self, name: str) -> Download | None:
+        if name not in self._files and not self._asked:
+            self._asked = True
+            try:
+                self._refresh()
+            except StudyError as error:
+                if not self._files:
+                    raise
+                log.warning("%s The list in %s is used.", error, self._cache)
+        return self._files.get(name)
+
+    def _refresh(self) -> None:
+        def ask(url: str) -> dict[str, Any]:
             with _get(url, {}) as response:
-                return json.dumps({"files": response.json()["files"]}, indent=1)
+                answer = response.json()
+            return {"files": answer if isinstance(answer, list) else answer["files"]}
 
-        write_text(cache, _with_retries(ask, "The list of files", url, cache.parent))
-    return {
-        file["name"]: Download(
-            name=file["name"], size=file["size"], md5=file["computed_md5"], url=file["download_url"]
+        # The article itself comes second, since it need not list more than ten files.
+        urls = (f"{self._url}/files?page_size=1000", self._url)
+        answer = _with_retries(
+            ask, "The list of files", urls, self._cache.parent, ATTEMPTS_WHILE_PLANNING
         )
-        for file in json.loads(cache.read_bytes())["files"]
-    }
+        if len(files := self._by_name(answer)) >= len(self._files):
+            self._files = files
+            write_text(self._cache, json.dumps(answer, indent=1))
+
+    def _by_name(self, answer: dict[str, Any]) -> dict[str, Download]:
+        api = self._url.rpartition("/articles/")[0]
+        return {
+            file["name"]: Download(
+                name=file["name"],
+                size=file["size"],
+                md5=file["computed_md5"],
+                url=file["download_url"],
+                other_url=f"{api}/file/download/{file['id']}" if api and "id" in file else None,
+            )
+            for file in answer["files"]
+        }
 
 
-def fetch(download: Download, path: Path) -> None:
+def fetch(download: Download, path: Path, attempts: int = ATTEMPTS) -> None:
     """Leaves a verified copy at `path`. Until then the bytes are in `path`.part."""
     if path.exists():
         if fault := _fault(path, download):
@@ -58,28 +99,32 @@ def fetch(download: Download, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     part = path.with_name(path.name + ".part")
     part.touch()
+    wrong_copies = 0
 
-    def attempt() -> None:
+    def attempt(url: str) -> None:
+        nonlocal wrong_copies
         # A connection that broke after bringing new bytes does not use up an attempt.
         while (before := part.stat().st_size) < download.size:
             try:
-                _append(download, part)
+                _append(url, download, part)
             except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError) as error:
                 log.warning("%s: the connection broke (%s)", download.name, error)
             if part.stat().st_size <= before:
                 raise _Failed(f"it is truncated at {before:,} of {download.size:,} bytes")
         if fault := _fault(part, download):
             part.write_bytes(b"")
-            raise _Failed(f"what arrived {fault}")
+            wrong_copies += 1  # Each costs the whole file, so patience is shorter here.
+            raise (_Failed if wrong_copies < 3 else _Refused)(f"what arrived {fault}")
 
-    _with_retries(attempt, download.name, download.url, path.parent)
+    urls = list(filter(None, (download.url, download.other_url)))
+    _with_retries(attempt, download.name, urls, path.parent, attempts)
     part.replace(path)
 
 
-def _append(download: Download, part: Path) -> None:
+def _append(url: str, download: Download, part: Path) -> None:
     have = part.stat().st_size
-    # Always from the published address: the signed one that it redirects to expires.
-    with _get(download.url, {"Range": f"bytes={have}-"} if have else {}) as response:
+    # Always from a published address: the signed one that it redirects to expires.
+    with _get(url, {"Range": f"bytes={have}-"} if have else {}) as response:
         resumed = response.status_code == 206
         progress = Progress(f"MB of {download.name}", (download.size - have) // _MEGABYTE)
         with part.open("ab" if resumed else "wb") as file:
@@ -97,10 +142,15 @@ def _get(url: str, headers: dict[str, str]) -> requests.Response:
     if status in (200, 206):
         return response
     response.close()
+    try:
+        wait = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
+    except InvalidHeader:
+        wait = 0
     if status == 202:
-        raise _Failed("the server sent an empty HTTP 202 in place of the file")
-    temporary = status >= 500 or status in (408, 429)
-    raise (_Failed if temporary else _Refused)(f"the server answered HTTP {status}")
+        raise _Failed("the server sent an empty HTTP 202 in place of the file", wait)
+    if status >= 500 or status in (408, 429):
+        raise _Failed(f"the server answered HTTP {status}", wait)
+    raise _Refused(f"the server answered HTTP {status}")
 
 
 def _fault(path: Path, download: Download) -> str | None:
@@ -112,17 +162,28 @@ def _fault(path: Path, download: Download) -> str | None:
     return None if md5 == download.md5 else f"has MD5 {md5}, where {download.md5} is published"
 
 
-def _with_retries(action: Callable[[], Result], what: str, url: str, folder: Path) -> Result:
-    for attempt in range(1, ATTEMPTS + 1):
+def _with_retries(
+    action: Callable[[str], Result], what: str, urls: Sequence[str], folder: Path, attempts: int
+) -> Result:
+    """Takes the `urls` in turn, and drops one that refuses."""
+    remaining = list(urls)
+    for attempt in range(1, attempts + 1):
+        url = remaining.pop(0)
         try:
-            return action()
-        except (_Refused, _Failed, requests.RequestException) as error:
-            reason = str(error)
-            if isinstance(error, _Refused) or attempt == ATTEMPTS:
-                break
-            log.warning("%s: %s; trying again", what, reason)
-            time.sleep(FIRST_WAIT_SECONDS * 2 ** (attempt - 1))
+            return action(url)
+        except _Refused as error:
+            reason, wait = str(error), 0.0
+        except (_Failed, requests.RequestException) as error:
+            remaining.append(url)
+            usual = min(FIRST_WAIT_SECONDS * 2 ** (attempt - 1), _LONGEST_WAIT_SECONDS)
+            asked = min(getattr(error, "wait", 0), _LONGEST_ASKED_WAIT_SECONDS)
+            reason, wait = str(error), max(usual, asked)
+        if not remaining or attempt == attempts:
+            break
+        log.warning("%s: %s; trying again in %.0f s", what, reason, wait)
+        time.sleep(wait)
     raise StudyError(
-        f"{what} could not be downloaded from {url} in {attempt} attempt(s): {reason}. "
-        f"Try later, or place the files in {folder} by hand and set download: false."
+        f"{what} could not be downloaded from {urls[0]} in {attempt} attempt(s): {reason}. "
+        f"Start again later: what has arrived is kept. If you have the files from elsewhere, "
+        f"place them in {folder} by hand and set download: false."
     )

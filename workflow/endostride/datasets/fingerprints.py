@@ -54,6 +54,17 @@ def measure(path: Path) -> str:
     return sampled_folder(path, sorted(image_names(path)))
 
 
+def holds_content(path: Path) -> bool:
+    """False also for a file or a folder that has been emptied to free the space."""
+    if not path.is_dir():
+        return path.exists() and path.stat().st_size > 0
+    from endostride.data.folders import IMAGE_SUFFIXES
+
+    with os.scandir(path) as entries:
+        names = (entry.name.lower() for entry in entries if not entry.name.startswith("."))
+        return any(name.endswith((*IMAGE_SUFFIXES, ".xml")) for name in names)
+
+
 def _published(download: Download) -> str:
     return f"published-{download.size}-{download.md5}-{download.name}"
 
@@ -93,7 +104,8 @@ class Fingerprints:
     ) -> str | None:
         """None if `path` is not there, never was, and is not to be downloaded."""
         known = self._known.get(str(path)) or (download and _published(download))
-        if path.exists() and not (known and _is_published_copy(path, known)):
+        there = holds_content(path) if known else path.exists()
+        if there and not (known and _is_published_copy(path, known)):
             # A download that is there in part is still going to be the published file.
             incomplete = download and path.stat().st_size != download.size
             known = _published(download) if download and incomplete else measure(path)

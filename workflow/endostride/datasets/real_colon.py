@@ -18,6 +18,7 @@ from endostride.datasets.fingerprints import (
     FILES_SIZED,
     Fingerprints,
     evenly_spaced,
+    holds_content,
     sampled_file,
     sampled_folder,
 )
@@ -28,6 +29,7 @@ from endostride.formats.sheets import Row, Sheet
 if TYPE_CHECKING:
     from endostride.data.decoding import Decoded
     from endostride.data.images import Packer
+    from endostride.datasets.figshare import Listing
     from endostride.formats.frames import FrameStore
     from endostride.formats.labels import FrameLabels
 
@@ -53,30 +55,37 @@ class RealColon(Dataset[RealColonOptions]):
     credit = "REAL-Colon: Biffi et al., Scientific Data 11:539 (2024), CC BY 4.0."
 
     @cached_property
-    def _published(self) -> dict[str, Download]:
-        if not self.options.download:
-            return {}
-        from endostride.datasets.figshare import published_files
+    def _listing(self) -> Listing:
+        from endostride.datasets.figshare import Listing
 
-        return published_files(self.options.url, self.options.root / LISTING)
+        return Listing(self.options.url, self.options.root / LISTING)
 
     def download_of(self, path: Path | None) -> Download | None:
-        return self._published.get(path.name) if path else None
+        if not (self.options.download and path and path.name.endswith((".tar.gz", ".csv"))):
+            return None
+        return self._listing.get(path.name)
 
     def _info(self, name: str) -> Path:
         path = self.options.root / name
         if not path.exists() and (download := self.download_of(path)):
-            from endostride.datasets.figshare import fetch
+            from endostride.datasets.figshare import ATTEMPTS_WHILE_PLANNING, fetch
 
-            fetch(download, path)
+            fetch(download, path, ATTEMPTS_WHILE_PLANNING)
         return path
+
+    @property
+    def _or_download(self) -> str:
+        """Ends a sentence that tells where to put a missing file."""
+        if self.options.download:
+            return f", or start again later: {self.options.url} does not list it now."
+        return ", or set download: true."
 
     @cached_property
     def _rows(self) -> dict[str, Row]:
         path = self._info(VIDEO_INFO)
         if not path.exists():
             raise StudyError(
-                f"{path} is missing. Set root to the folder of REAL-Colon, or set download: true."
+                f"{path} is missing. Set root to the folder of REAL-Colon{self._or_download}"
             )
         rows = {}
         for row in Sheet(path, ("unique_video_name", "fps", "num_frames")):
@@ -97,7 +106,7 @@ class RealColon(Dataset[RealColonOptions]):
         if not videos and not self.problems:
             self.problems.append(
                 f"{self.options.root} holds no SSS-VVV_frames folder or archive. "
-                "Place them there, or set download: true."
+                f"Place one there{self._or_download}"
             )
         if len(videos) < len(self._rows):
             self.warnings.append(
@@ -121,7 +130,9 @@ class RealColon(Dataset[RealColonOptions]):
             return []
         if not frames or not labels:
             missing = self.options.root / (name + ("_annotations" if frames else "_frames"))
-            raise StudyError(f"{missing} is missing. Place that folder or its .tar.gz there.")
+            raise StudyError(
+                f"{missing} is missing. Place that folder or its .tar.gz there{self._or_download}"
+            )
         video = Video(
             name=name,
             patient=name,
@@ -139,13 +150,18 @@ class RealColon(Dataset[RealColonOptions]):
     def _find(
         self, name: str, forms: tuple[str, ...], count: int, fingerprints: Fingerprints
     ) -> tuple[Path, str] | None:
-        """Where to read, and the identity. The form seen first keeps giving the identity, so
-        that unpacking or deleting an archive reruns nothing."""
+        """Where to read, and the identity.
+
+        Of frames, the form seen first keeps giving the identity, so that unpacking or deleting an
+        archive reruns nothing. Labels get corrected, so theirs follows the form that is there.
+        """
         paths = [self.options.root / (name + form) for form in forms]
-        for path in sorted(paths, key=lambda path: not fingerprints.knows(path)):
+        paths.sort(key=lambda path: not (forms is _LABEL_FORMS and holds_content(path)))
+        ranked = sorted(paths, key=lambda path: not fingerprints.knows(path))
+        for path in paths if forms is _LABEL_FORMS and holds_content(paths[0]) else ranked:
             measure = partial(self.measure, expected_frames=count)
             if fingerprint := fingerprints.of(path, measure, self.download_of(path)):
-                return next((p for p in (path, *paths) if p.exists()), path), fingerprint
+                return next(filter(holds_content, (path, *paths)), path), fingerprint
         return None
 
     def measure(self, path: Path, expected_frames: int | None) -> str:

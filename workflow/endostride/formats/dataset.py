@@ -15,6 +15,8 @@ class Download(Record):
     size: int
     md5: str
     url: str
+    other_url: str | None = None
+    """Tried in turn with `url`."""
 
 
 class Video(Record):
