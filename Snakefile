@@ -1,4 +1,8 @@
 # From endoscopy video to tables and figures. The settings are in config.yaml.
+#
+# In the rules, {hash} stands for the settings and data that a file is made from, and {encoder} for
+# an encoder's folder, such as videomae-stride30-3fa9c1d2e4/seed0. The plan lists each job's inputs,
+# and decides which jobs are due (docs/extending.md).
 
 import shlex
 import sys
@@ -6,9 +10,11 @@ import sys
 from endostride.plan import paths
 from endostride.plan.binding import Binding, allocation
 
-# Not a parameter, since a new virtual environment would then rerun every job.
-STAGE = shlex.quote(sys.executable) + " -m endostride.stages "
-JOB = " {params.job:q} --log {log:q} --threads {threads}"
+RUN = (
+    shlex.quote(sys.executable)
+    + " -m endostride.stages {params.job:q} --log {log:q} --threads {threads}"
+)
+RUN_ON_GPUS = RUN + " {params.allocation:q}"
 
 jobs = Binding(workflow, config)
 
@@ -16,8 +22,9 @@ jobs = Binding(workflow, config)
 rule all:
     default_target: True
     input:
-        jobs.finals,
-        paths.REPORT,
+        tables_and_figures=jobs.finals,
+        report="results/report.html",
+        lost=jobs.lost,
     localrule: True
 
 

@@ -136,7 +136,12 @@ msn:                          # the EndoSSL study; workflow/studies/endossl.yaml
 
   # Each list is a grid. Every trial is kept, and the validation split chooses one.
   linear: {c: [0.001, 0.01, 0.1, 1], balanced: false}
-  finetune: {epochs: 3, batch_size: 32, learning_rate: [1.0e-3, 3.0e-4], weight_decay: [1.0e-5]}
+  finetune:
+    epochs: 3
+    batch_size: 32
+    learning_rate: [1.0e-3, 3.0e-4]
+    weight_decay: [1.0e-5]
+    precision: auto
   temporal:
     epochs: 10
     learning_rate: [3.0e-3, 5.0e-4]

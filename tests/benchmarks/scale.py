@@ -19,9 +19,10 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from endostride.config.load import merged, read_yaml
 from endostride.data.clips import ClipGrid
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
-from endostride.formats.embeddings import embedding_file, write_embeddings
+from endostride.formats.embeddings import write_embeddings
 from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
 from endostride.formats.labels import FrameLabels
+from endostride.formats.origins import embedding_file
 from support.studies import ROOT, planned, snakemake_command
 from support.videos import footage, write_video
 
@@ -40,8 +41,8 @@ def measure(label, command):
     print(f"{label}: {time.perf_counter() - started:.1f} s, {peak / 1024:.0f} MB", flush=True)
 
 
-def measure_job(label, stage, job):
-    measure(label, [sys.executable, "-m", "endostride.stages", stage, job.file, "--log", "job.log"])
+def measure_job(label, job):
+    measure(label, [sys.executable, "-m", "endostride.stages", job.file, "--log", "job.log"])
 
 
 def real_colon(root, names, frames):
@@ -89,7 +90,7 @@ def extraction():
         }
         for form, config in (("an archive", study), ("an MP4", merged(study, sheet))):
             (job,) = planned(config).of("extract_frames")
-            measure_job(f"{count:,} frames from {form}", "extract_frames", job)
+            measure_job(f"{count:,} frames from {form}", job)
             print(f"  the store has {job.output.stat().st_size / 1e6:.0f} MB")
 
 
@@ -126,10 +127,10 @@ def evaluation():
             name="scale", kind="sheet", synthetic=True, credit="", videos=videos, warnings=()
         ).write(made.study.index)
         for rule in ("linear", "anomaly", "matrix", "controls"):
-            measure_job(f"{rule}, {frames * 2:,} x 384", "evaluate", made.of(f"evaluate_{rule}")[0])
+            measure_job(f"{rule}, {frames * 2:,} x 384", made.of(f"evaluate_{rule}")[0])
         job = made.of("project_umap")[0]
-        job.file.write_text(job.model_copy(update={"sets": job.sets[:1] * 5}).model_dump_json())
-        measure_job(f"UMAP of five strides, {frames * 2:,} x 384", "project_umap", job)
+        job.model_copy(update={"sets": job.sets[:1] * 5}).save()
+        measure_job(f"UMAP of five strides, {frames * 2:,} x 384", job)
 
 
 if __name__ == "__main__":

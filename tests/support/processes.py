@@ -14,7 +14,6 @@ def running(job, *flags):
         sys.executable,
         "-m",
         "endostride.stages",
-        "pretrain",
         job.file,
         "--log",
         log,

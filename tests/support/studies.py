@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 import time
-from importlib import import_module
 from pathlib import Path
 
 import yaml
@@ -13,10 +12,12 @@ import yaml
 from endostride.config.load import load_config, merged
 from endostride.config.schema import ControlSettings
 from endostride.errors import raise_all
-from endostride.formats.atomic import write_text
-from endostride.plan import paths
-from endostride.plan.build import build_plan, report_job
+from endostride.plan.build import build_plan
+from endostride.plan.schedule import Schedule
+from endostride.plan.starting import begin
+from endostride.plan.study import report_of
 from endostride.stages.launch import Allocation
+from endostride.stages.running import run_job
 from support.videos import footage, write_video
 
 ROOT = Path(__file__).parents[2]
@@ -60,33 +61,52 @@ def write_sheet_study(folder, splits=("train", "train", "val", "test", "test"), 
 
 
 def planned(config, study="stride"):
+    """A plan that has been started, though no job has run."""
     plan = build_plan(load_config(config), study)
     raise_all(plan.problems)
-    plan.save()
+    begin([plan], Schedule(plan.jobs), [])
     return plan
 
 
+def every_job(plan):
+    return [*plan.jobs, *plan.finals, report_of([plan])]
+
+
+def due(plan):
+    jobs = every_job(plan)
+    return list(filter(Schedule(jobs).is_due, jobs))
+
+
 def run_jobs(plan, *rules):
-    """Runs stages in this process, which spares their start-up."""
-    for rule in rules:
-        stage = re.sub(r"^(evaluate|embed)_.*", r"\1", rule)
-        module = import_module(f"endostride.stages.{stage}")
-        for job in plan.of(rule):
-            if not job.output.exists():
-                module.run(job.file, Allocation())
-        if rule == "write_report":
-            job = report_job(paths.REPORT, [plan.study])
-            write_text(job.file, job.model_dump_json())
-            module.run(job.file, Allocation())
-        elif rule not in paths.OUTPUT:
-            module.run(plan.study.file, Allocation())
+    """Runs the due jobs of these rules in this process, which spares their start-up.
+
+    Their order comes from their inputs alone, and is otherwise as late as possible, so that a
+    missing edge shows.
+    """
+    jobs = every_job(plan)
+    schedule = Schedule(jobs)
+    chosen = {job.output: job for job in jobs if job.rule in rules and schedule.is_due(job)}
+    begin([plan], schedule, ran := list(chosen.values()))
+
+    def run(job):
+        if job and chosen.pop(job.output, None):
+            for path in (*job.all_inputs, *schedule.missing_frames(job)):
+                run(schedule.producer(path))
+            for path in job.outputs:
+                path.unlink(missing_ok=True)
+            run_job(job.file, Allocation())
+
+    for job in reversed(ran):
+        run(job)
+    return ran
 
 
 DATA_RULES = ("download", "extract_frames", "index_dataset")
 ENCODER_RULES = ("prepare_baseline", "pretrain", "embed", "embed_colour")
 EVALUATION_RULES = ("evaluate_linear", "evaluate_anomaly", "evaluate_matrix", "evaluate_controls")
-FINAL_RULES = ("aggregate", "write_tables", "score_clinical", "draw_figures", "write_report")
+FINAL_RULES = ("aggregate", "write_tables", "score_clinical", "draw_figures")
 ALL_RULES = (*DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "project_umap", *FINAL_RULES)
+ALL_RULES += ("write_contact_sheets", "write_report")
 MSN_RULES = (
     *DATA_RULES,
     "prepare_baseline",
@@ -98,6 +118,7 @@ MSN_RULES = (
     "train_temporal",
     "write_msn_tables",
     "draw_msn_figures",
+    "write_msn_report",
     "write_report",
 )
 SHORT_MSN = {
@@ -116,6 +137,10 @@ def snakemake_command(folder, config, *arguments):
     return [*command, "--configfile", folder / "study.yaml"]
 
 
+class Output(str):
+    succeeded: bool
+
+
 def snakemake(folder, config, *arguments, succeeds=True, env=None):
     done = subprocess.run(
         snakemake_command(folder, config, *arguments),
@@ -126,14 +151,21 @@ def snakemake(folder, config, *arguments, succeeds=True, env=None):
         env=os.environ | (env or {}),
         timeout=1200,
     )
-    assert (done.returncode == 0) == succeeds, done.stdout[-6000:]
-    return done.stdout
+    output = Output(done.stdout)
+    output.succeeded = done.returncode == 0
+    assert succeeds in (None, output.succeeded), output[-6000:]
+    return output
 
 
 def would_run(folder, config, *arguments):
     """The jobs of a dry run, counted by rule."""
-    table = snakemake(folder, config, *arguments, "--dry-run").partition("Job stats:")[2]
+    return jobs_in(snakemake(folder, config, *arguments, "--dry-run"))
+
+
+def jobs_in(output):
+    table = output.partition("Job stats:")[2]
     rows = re.findall(r"^(\w+) +(\d+)$", table.partition("\n\n")[0], re.MULTILINE)
+    assert bool(rows) != ("Nothing to be done" in output), output[-3000:]
     return {rule: int(count) for rule, count in rows if rule not in ("total", "all")}
 
 
@@ -156,3 +188,27 @@ def compile_latex(results, tables, preamble="", body=""):
     done = subprocess.run(command, cwd=results, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-3000:]
     return done.stdout
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def rules(jobs):
+    return {job.rule for job in jobs}
+
+
+def spoil(path, at=0.5, length=512):
+    """Overwrites bytes in place, as a bad disk does: the size and the date stay."""
+    content, before = bytearray(path.read_bytes()), path.stat()
+    start = int(at * len(content))
+    piece = content[start : start + length]
+    content[start : start + len(piece)] = bytes(len(piece)) if any(piece) else b"\1" * len(piece)
+    path.write_bytes(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def snapshot(folder):
+    """Tells if any file under `folder` is written, added or removed."""
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}

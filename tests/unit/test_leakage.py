@@ -87,7 +87,7 @@ def test_a_trimmed_resized_and_reencoded_copy_is_refused_before_training(study):
     plan = planned(small())
     with pytest.raises(StudyError, match=r"v0 \(train\) and v4 \(test\) show the same footage"):
         run_jobs(plan, *DATA_RULES)
-    assert all(plan.data[0].index.output in job.after for job in plan.of("pretrain"))
+    assert all(plan.data[0].index.output in job.inputs["index"] for job in plan.of("pretrain"))
 
 
 def test_real_videos_match_their_own_copies_and_no_other(reference, tmp_path):

@@ -9,7 +9,7 @@ import cv2
 import pytest
 
 from endostride.errors import StudyError
-from support.studies import DATA_RULES, planned, run_jobs, small, write_sheet_study
+from support.studies import DATA_RULES, edit, planned, rules, run_jobs, small, write_sheet_study
 from support.videos import footage, write_video
 
 EVALUATIONS = {"evaluate_linear", "evaluate_anomaly", "evaluate_matrix", "evaluate_controls"}
@@ -20,15 +20,6 @@ def new_jobs(here):
     write_sheet_study(here)
     before = {job.output for job in planned(small()).jobs}
     return lambda **change: [j for j in planned(small(change)).jobs if j.output not in before]
-
-
-def rules(jobs):
-    return {job.rule for job in jobs}
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
 
 
 def test_a_new_stride_or_seed_trains_only_its_cells(new_jobs):

@@ -12,9 +12,10 @@ from sklearn.preprocessing import StandardScaler
 from endostride.config.load import load_config
 from endostride.data.clips import ClipGrid
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
-from endostride.formats.embeddings import embedding_file, write_embeddings
+from endostride.formats.embeddings import write_embeddings
 from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
 from endostride.formats.labels import FrameLabels
+from endostride.formats.origins import embedding_file
 from endostride.protocols import controls
 from endostride.protocols.anomaly import anomaly_scores
 from endostride.protocols.clips import Clips

@@ -22,7 +22,6 @@ from endostride.data.sampling import ClipSampler
 from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
 from endostride.methods.videomae_recipe import VideoMAERecipe
-from endostride.plan import paths
 from endostride.training import checkpoints
 from endostride.training.devices import Team, choose_device
 from endostride.training.loop import LoopOptions, train
@@ -121,7 +120,6 @@ def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsy
 
 def test_a_live_run_is_shown_keeps_others_out_and_saves_on_sigterm(job_for, capsys, here):
     job = job_for(steps=10**6)
-    paths.started("stride").write_text(paths.planned("stride").read_text())
 
     def status():
         assert main(["status"]) == 0

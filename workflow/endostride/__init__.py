@@ -23,12 +23,14 @@ def load_encoder(
     heads: int | None = None,
     frames: int | None = None,
     size: int | None = None,
+    plugin: str | None = None,
 ) -> Module:
     """A module from uint8 RGB clips [B, T, 3, H, W] to float32 [B, D], on the CPU and in eval mode.
 
     `source` is the folder of one of our encoders, an official VideoMAE or MSN checkpoint, a
     transformers folder or hub name, or a timm name. A bare checkpoint does not state its `heads`
-    (by default 64 wide), nor a VideoMAE its `frames` (16) and `size` (224).
+    (by default 64 wide), nor a VideoMAE its `frames` (16) and `size` (224). The folder of a
+    plug-in opens only if `plugin` repeats its "my_module:Thing", since that runs its code.
     """
     from tempfile import TemporaryDirectory
 
@@ -36,9 +38,8 @@ def load_encoder(
     from endostride.models.importing import encoder_folder
 
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        return open_encoder(
-            encoder_folder(source, Path(scratch), heads=heads, frames=frames, size=size)
-        )
+        folder = encoder_folder(source, Path(scratch), heads=heads, frames=frames, size=size)
+        return open_encoder(folder, plugin or str(source))
 
 
 def open_frames(path: str | Path) -> FramesSequence:

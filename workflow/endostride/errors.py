@@ -2,10 +2,25 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class StudyError(Exception):
     """Names what is wrong, where, and the fix. Shown without a traceback."""
+
+
+class DamagedFile(StudyError):
+    """A stored file whose content is not what was written."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return (
+            f"{self.path} cannot be read: {self.reason}. Restore it from a copy; or, if a study "
+            "made it, delete it and run that study to have it made anew."
+        )
 
 
 def raise_all(problems: Sequence[str], limit: int = 30) -> None:

@@ -1,40 +1,48 @@
+job = jobs.of("embed", "{encoder}/{hash}")
+
+
 rule embed:
-    """The output lists the folders that were filled, a file per video."""
+    """The output lists the folders beside it that were filled, a file per video."""
     input:
-        jobs.inputs("embed"),
+        encoder=job.input("encoder"),
+        frames=job.input("frames"),
     output:
-        paths.OUTPUT["embed"],
+        "results/embeddings/{encoder}/{hash}.embedded",
     log:
-        paths.log("embed"),
+        job.log,
     benchmark:
-        paths.benchmark("embed")
-    threads: jobs.threads("embed")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=16000,
         runtime=240,
-        gpu=jobs.gpus("embed"),
+        gpu=job.gpus,
     params:
-        job=jobs.file("embed"),
+        job=job.file,
         allocation=allocation,
     shell:
-        STAGE + "embed" + JOB + " {params.allocation:q}"
+        RUN_ON_GPUS
+
+
+job = jobs.of("embed_colour", "{encoder}/{hash}")
 
 
 rule embed_colour:
     """As embed, for the baseline that needs no GPU."""
     input:
-        jobs.inputs("embed_colour"),
+        encoder=job.input("encoder"),
+        frames=job.input("frames"),
     output:
-        paths.OUTPUT["embed_colour"],
+        "results/embeddings/{encoder}/{hash}.measured",
     log:
-        paths.log("embed_colour"),
+        job.log,
     benchmark:
-        paths.benchmark("embed_colour")
-    threads: jobs.threads("embed_colour")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=4000,
         runtime=240,
     params:
-        job=jobs.file("embed_colour"),
+        job=job.file,
     shell:
-        STAGE + "embed" + JOB
+        RUN

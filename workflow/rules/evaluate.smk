@@ -1,98 +1,128 @@
+job = jobs.of("evaluate_linear", "{encoder}/{hash}", study="stride")
+
+
 rule evaluate_linear:
     """The polyp and brightness probes of Table 1."""
     input:
-        jobs.inputs("evaluate_linear"),
+        embeddings=job.input("embeddings"),
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.OUTPUT["evaluate_linear"],
+        "results/evaluations/linear/{encoder}/{hash}/scores.parquet",
     log:
-        paths.log("evaluate_linear"),
+        job.log,
     benchmark:
-        paths.benchmark("evaluate_linear")
-    threads: jobs.threads("evaluate_linear")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=4000,
         runtime=30,
     params:
-        job=jobs.file("evaluate_linear"),
+        job=job.file,
     shell:
-        STAGE + "evaluate" + JOB
+        RUN
+
+
+job = jobs.of("evaluate_anomaly", "{encoder}/{hash}", study="stride")
 
 
 rule evaluate_anomaly:
     """Euclidean and Mahalanobis distance from the healthy training clips."""
     input:
-        jobs.inputs("evaluate_anomaly"),
+        embeddings=job.input("embeddings"),
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.OUTPUT["evaluate_anomaly"],
+        "results/evaluations/anomaly/{encoder}/{hash}/scores.parquet",
     log:
-        paths.log("evaluate_anomaly"),
+        job.log,
     benchmark:
-        paths.benchmark("evaluate_anomaly")
-    threads: jobs.threads("evaluate_anomaly")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=4000,
         runtime=30,
     params:
-        job=jobs.file("evaluate_anomaly"),
+        job=job.file,
     shell:
-        STAGE + "evaluate" + JOB
+        RUN
+
+
+job = jobs.of("evaluate_matrix", "{encoder}/{hash}", study="stride")
 
 
 rule evaluate_matrix:
     """One encoder at every stride, on shared clip centres and labels."""
     input:
-        jobs.inputs("evaluate_matrix"),
+        embeddings=job.input("embeddings"),
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.OUTPUT["evaluate_matrix"],
+        "results/evaluations/matrix/{encoder}/{hash}/scores.parquet",
     log:
-        paths.log("evaluate_matrix"),
+        job.log,
     benchmark:
-        paths.benchmark("evaluate_matrix")
-    threads: jobs.threads("evaluate_matrix")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=4000,
         runtime=30,
     params:
-        job=jobs.file("evaluate_matrix"),
+        job=job.file,
     shell:
-        STAGE + "evaluate" + JOB
+        RUN
+
+
+job = jobs.of("evaluate_controls", "{encoder}/{hash}", study="stride")
 
 
 rule evaluate_controls:
     """Diagnostics for leakage, chance and shortcuts."""
     input:
-        jobs.inputs("evaluate_controls"),
+        embeddings=job.input("embeddings"),
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.OUTPUT["evaluate_controls"],
+        "results/evaluations/controls/{encoder}/{hash}/scores.parquet",
     log:
-        paths.log("evaluate_controls"),
+        job.log,
     benchmark:
-        paths.benchmark("evaluate_controls")
-    threads: jobs.threads("evaluate_controls")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=4000,
         runtime=30,
     params:
-        job=jobs.file("evaluate_controls"),
+        job=job.file,
     shell:
-        STAGE + "evaluate" + JOB
+        RUN
+
+
+job = jobs.of("project_umap", "umap-{hash}", study="stride")
 
 
 rule project_umap:
     """Slow to start, so it is one job, and no table waits for it."""
     input:
-        jobs.inputs("project_umap"),
+        embeddings=job.input("embeddings"),
+        encoders=job.input("encoders"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.OUTPUT["project_umap"],
+        "results/projections/umap-{hash}.parquet",
     log:
-        paths.log("project_umap"),
+        job.log,
     benchmark:
-        paths.benchmark("project_umap")
-    threads: jobs.threads("project_umap")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=4000,
         runtime=30,
     params:
-        job=jobs.file("project_umap"),
+        job=job.file,
     shell:
-        STAGE + "project_umap" + JOB
+        RUN

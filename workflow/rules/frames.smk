@@ -1,88 +1,102 @@
+job = jobs.of("download", "{video}-{hash}")
+
+
 rule download:
     """Runs on the submit host, since compute nodes may be offline."""
     input:
-        jobs.inputs("download"),
+        turn=job.input("turn"),
     output:
-        temp(paths.OUTPUT["download"]),
+        temp("results/downloads/{video}-{hash}.done"),
     log:
-        paths.log("download"),
+        job.log,
     benchmark:
-        paths.benchmark("download")
+        job.benchmark
     localrule: True
-    threads: jobs.threads("download")
+    threads: job.threads
     resources:
         mem_mb=500,
         runtime=1440,
     params:
-        job=jobs.file("download"),
+        job=job.file,
     shell:
-        STAGE + "download" + JOB
+        RUN
+
+
+job = jobs.of("extract_frames", "{video}-{hash}")
 
 
 rule extract_frames:
     """One video into the frame store, once for all strides and seeds."""
     input:
-        jobs.inputs("extract_frames"),
+        archive=job.input("archive"),
     output:
-        paths.OUTPUT["extract_frames"],
+        "results/frames/{video}-{hash}.arrow",
     log:
-        paths.log("extract_frames"),
+        job.log,
     benchmark:
-        paths.benchmark("extract_frames")
-    threads: jobs.threads("extract_frames")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=2000,
         runtime=240,
     params:
-        job=jobs.file("extract_frames"),
+        job=job.file,
     shell:
-        STAGE + "extract_frames" + JOB
+        RUN
+
+
+job = jobs.of("index_dataset", "{dataset}-{hash}")
 
 
 rule index_dataset:
-    """Stores the labels, and checks the splits for shared footage."""
+    """Stores the labels in results/labels, and checks the splits for shared footage."""
     input:
-        jobs.inputs("index_dataset"),
+        frames=job.input("frames"),
+        annotations=job.input("annotations"),
     output:
-        paths.OUTPUT["index_dataset"],
+        "results/datasets/{dataset}-{hash}.json",
     log:
-        paths.log("index_dataset"),
+        job.log,
     benchmark:
-        paths.benchmark("index_dataset")
-    threads: jobs.threads("index_dataset")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=4000,
         runtime=240,
     params:
-        job=jobs.file("index_dataset"),
+        job=job.file,
     shell:
-        STAGE + "index_dataset" + JOB
+        RUN
+
+
+job = jobs.of("write_contact_sheets", study="stride")
 
 
 rule write_contact_sheets:
     """A look at the stored frames, to check crops and masks."""
     input:
-        index=jobs.outputs("index_dataset", study="stride"),
-        planned=jobs.stamp("stride"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.CONTACT_SHEETS,
+        "results/frames.html",
     log:
-        paths.log("write_contact_sheets"),
+        job.log,
     benchmark:
-        paths.benchmark("write_contact_sheets")
+        job.benchmark
     localrule: True
     resources:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file("stride"),
+        job=job.file,
     shell:
-        STAGE + "write_contact_sheets" + JOB
+        RUN
 
 
 rule frames:
     """Target: prepare the data and stop."""
     input:
-        jobs.outputs("index_dataset"),
-        [paths.CONTACT_SHEETS] if "stride" in jobs.studies else [],
+        frames=jobs.outputs("extract_frames"),
+        index=jobs.outputs("index_dataset"),
+        sheets=jobs.outputs("write_contact_sheets"),
     localrule: True

@@ -1,129 +1,155 @@
-MSN_SUMMARIES = [paths.MSN_METRICS, paths.MSN_INTERVALS, paths.MSN_TRIALS]
+job = jobs.of("probe_classes", "{encoder}/{hash}", study="msn")
 
 
 rule probe_classes:
     """A linear probe for phases or polyp types."""
     input:
-        jobs.inputs("probe_classes"),
+        features=job.input("features"),
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.OUTPUT["probe_classes"],
+        "results/evaluations/classes/{encoder}/{hash}/scores.parquet",
     log:
-        paths.log("probe_classes"),
+        job.log,
     benchmark:
-        paths.benchmark("probe_classes")
-    threads: jobs.threads("probe_classes")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=8000,
         runtime=60,
     params:
-        job=jobs.file("probe_classes"),
+        job=job.file,
     shell:
-        STAGE + "probe_classes" + JOB
+        RUN
+
+
+job = jobs.of("finetune", "{encoder}/{hash}", study="msn")
 
 
 rule finetune:
     """A grid of end-to-end trials. Each resumes from its own checkpoints."""
     input:
-        jobs.inputs("finetune"),
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.OUTPUT["finetune"],
+        "results/evaluations/finetune/{encoder}/{hash}/scores.parquet",
     log:
-        paths.log("finetune"),
+        job.log,
     benchmark:
-        paths.benchmark("finetune")
-    threads: jobs.threads("finetune")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=32000,
         runtime=240,
-        gpu=jobs.gpus("finetune"),
+        gpu=job.gpus,
     params:
-        job=jobs.file("finetune"),
+        job=job.file,
         allocation=allocation,
     shell:
-        STAGE + "finetune" + JOB + " {params.allocation:q}"
+        RUN_ON_GPUS
+
+
+job = jobs.of("train_temporal", "{encoder}/{hash}", study="msn")
 
 
 rule train_temporal:
     """A grid of MS-TCN trials."""
     input:
-        jobs.inputs("train_temporal"),
+        features=job.input("features"),
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.OUTPUT["train_temporal"],
+        "results/evaluations/temporal/{encoder}/{hash}/scores.parquet",
     log:
-        paths.log("train_temporal"),
+        job.log,
     benchmark:
-        paths.benchmark("train_temporal")
-    threads: jobs.threads("train_temporal")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=16000,
         runtime=240,
-        gpu=jobs.gpus("train_temporal"),
+        gpu=job.gpus,
     params:
-        job=jobs.file("train_temporal"),
+        job=job.file,
         allocation=allocation,
     shell:
-        STAGE + "train_temporal" + JOB + " {params.allocation:q}"
+        RUN_ON_GPUS
+
+
+job = jobs.of("write_msn_tables", study="msn")
 
 
 rule write_msn_tables:
     """Every score in one file, the tables, and the predictions as text."""
     input:
-        scores=jobs.outputs("probe_classes", "finetune", "train_temporal", study="msn"),
-        index=jobs.outputs("index_dataset", study="msn"),
-        planned=jobs.stamp("msn"),
+        scores=job.input("scores"),
+        encoders=job.input("encoders"),
+        index=job.input("index"),
     output:
-        [report(path, category="EndoSSL") for path in MSN_SUMMARIES + paths.MSN_TABLES],
+        shown("EndoSSL", "results/msn/{n}.csv", n=["metrics", "intervals", "trials"]),
+        shown("EndoSSL", "results/msn/{n}.{s}", n=["table1", "table2", "scores"], s=["tex", "md"]),
     log:
-        paths.log("write_msn_tables"),
+        job.log,
     benchmark:
-        paths.benchmark("write_msn_tables")
+        job.benchmark
     localrule: True
     resources:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file("msn"),
+        job=job.file,
     shell:
-        STAGE + "write_msn_tables" + JOB
+        RUN
+
+
+job = jobs.of("draw_msn_figures", study="msn")
 
 
 rule draw_msn_figures:
     """A PDF for the paper and a PNG for the report."""
     input:
-        MSN_SUMMARIES,
+        summaries=job.input("summaries"),
+        index=job.input("index"),
     output:
-        [paths.msn_figure(name) for name in paths.MSN_FIGURES],
-        [report(paths.msn_figure(n, ".png"), category="EndoSSL") for n in paths.MSN_FIGURES],
+        expand("results/msn/{n}.pdf", n=paths.MSN_FIGURES),
+        shown("EndoSSL", "results/msn/{n}.png", n=paths.MSN_FIGURES),
     log:
-        paths.log("draw_msn_figures"),
+        job.log,
     benchmark:
-        paths.benchmark("draw_msn_figures")
+        job.benchmark
     localrule: True
     resources:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file("msn"),
+        job=job.file,
     shell:
-        STAGE + "draw_msn_figures" + JOB
+        RUN
+
+
+job = jobs.of("write_msn_report", study="msn")
 
 
 rule write_msn_report:
     """The EndoSSL study alone, as one page."""
     input:
-        MSN_SUMMARIES,
-        [paths.msn_figure(name, ".png") for name in paths.MSN_FIGURES],
+        parts=job.input("parts"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.MSN_REPORT,
+        "results/msn/report.html",
     log:
-        paths.log("write_msn_report"),
+        job.log,
     benchmark:
-        paths.benchmark("write_msn_report")
+        job.benchmark
     localrule: True
     resources:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.report_file(paths.MSN_REPORT, "msn"),
+        job=job.file,
     shell:
-        STAGE + "write_report" + JOB
+        RUN

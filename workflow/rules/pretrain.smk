@@ -1,45 +1,56 @@
+job = jobs.of("pretrain", "{encoder}-{hash}/seed{seed}")
+
+
 rule pretrain:
-    """One encoder. Its checkpoints are not outputs, so that they survive a retry."""
+    """One cell of the grid. Its checkpoints are not outputs, so that they survive a retry.
+
+    {encoder} is the method with its stride, such as videomae-stride30, or msn.
+    """
     input:
-        jobs.inputs("pretrain"),
+        frames=job.input("frames"),
+        index=job.input("index"),
+        start=job.input("start"),
     output:
-        card=paths.OUTPUT["pretrain"],
-        weights=paths.ENCODER_WEIGHTS,
+        card="results/encoders/{encoder}-{hash}/seed{seed}/encoder.json",
+        weights="results/encoders/{encoder}-{hash}/seed{seed}/encoder.safetensors",
     log:
-        paths.log("pretrain"),
+        job.log,
     benchmark:
-        paths.benchmark("pretrain")
-    threads: jobs.threads("pretrain")
+        job.benchmark
+    threads: job.threads
     resources:
         mem_mb=32000,
         runtime=240,
-        gpu=jobs.gpus("pretrain"),
+        gpu=job.gpus,
     params:
-        job=jobs.file("pretrain"),
+        job=job.file,
         allocation=allocation,
     shell:
-        STAGE + "pretrain" + JOB + " {params.allocation:q}"
+        RUN_ON_GPUS
+
+
+job = jobs.of("prepare_baseline", "{encoder}")
 
 
 rule prepare_baseline:
     """Runs on the submit host, since it may fetch public weights."""
     input:
-        jobs.inputs("prepare_baseline"),
+        weights=job.input("weights"),
     output:
-        paths.OUTPUT["prepare_baseline"],
+        "results/baselines/{encoder}/encoder.json",
     log:
-        paths.log("prepare_baseline"),
+        job.log,
     benchmark:
-        paths.benchmark("prepare_baseline")
+        job.benchmark
     localrule: True
-    threads: jobs.threads("prepare_baseline")
+    threads: job.threads
     resources:
         mem_mb=4000,
         runtime=60,
     params:
-        job=jobs.file("prepare_baseline"),
+        job=job.file,
     shell:
-        STAGE + "prepare_baseline" + JOB
+        RUN
 
 
 rule weights:

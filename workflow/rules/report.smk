@@ -1,111 +1,132 @@
-SUMMARIES = [paths.METRICS, paths.INTERVALS, paths.DIFFERENCES, paths.VIDEOS]
-EVALUATIONS = ["evaluate_linear", "evaluate_anomaly", "evaluate_matrix", "evaluate_controls"]
+def shown(category, pattern, **names):
+    """Outputs that also go into snakemake --report."""
+    return [report(path, category=category) for path in expand(pattern, **names)]
+
+
+job = jobs.of("aggregate", study="stride")
 
 
 rule aggregate:
     """Every score in one file, with the intervals over patients and seeds."""
     input:
-        scores=jobs.outputs(*EVALUATIONS, study="stride"),
-        index=jobs.outputs("index_dataset", study="stride"),
-        planned=jobs.stamp("stride"),
+        scores=job.input("scores"),
+        index=job.input("index"),
     output:
-        [report(path, category="Numbers") for path in SUMMARIES],
+        shown("Numbers", "results/{n}.csv", n=["metrics", "intervals", "differences", "videos"]),
     log:
-        paths.log("aggregate"),
+        job.log,
     benchmark:
-        paths.benchmark("aggregate")
+        job.benchmark
     localrule: True
     resources:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file("stride"),
+        job=job.file,
     shell:
-        STAGE + "aggregate" + JOB
+        RUN
+
+
+job = jobs.of("score_clinical", study="stride")
 
 
 rule score_clinical:
     """Detections, false alarms, and scores by video, site and polyp."""
     input:
-        SUMMARIES,
+        summaries=job.input("summaries"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        report(paths.BREAKDOWN, category="Numbers"),
-        report(paths.POLYPS, category="Numbers"),
-        [report(path, category="Tables") for path in paths.table_files("clinical")],
+        shown("Numbers", "results/{n}.csv", n=["breakdown", "polyps"]),
+        shown("Tables", "results/tables/clinical.{s}", s=["tex", "md"]),
     log:
-        paths.log("score_clinical"),
+        job.log,
     benchmark:
-        paths.benchmark("score_clinical")
+        job.benchmark
     localrule: True
     resources:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file("stride"),
+        job=job.file,
     shell:
-        STAGE + "score_clinical" + JOB
+        RUN
+
+
+job = jobs.of("write_tables", study="stride")
 
 
 rule write_tables:
     """LaTeX and Markdown, from metrics.csv."""
     input:
-        SUMMARIES,
+        summaries=job.input("summaries"),
+        index=job.input("index"),
     output:
-        [report(path, category="Tables") for path in paths.table_files(*paths.TABLES)],
-        paths.MACROS,
+        shown("Tables", "results/table1.{s}", s=["tex", "md"]),
+        shown("Tables", "results/tables/{n}.{s}", n=paths.TABLES[1:], s=["tex", "md"]),
+        "results/macros.tex",
     log:
-        paths.log("write_tables"),
+        job.log,
     benchmark:
-        paths.benchmark("write_tables")
+        job.benchmark
     localrule: True
     resources:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file("stride"),
+        job=job.file,
     shell:
-        STAGE + "write_tables" + JOB
+        RUN
+
+
+job = jobs.of("draw_figures", study="stride")
 
 
 rule draw_figures:
     """A PDF for the paper and a PNG for the report."""
     input:
-        SUMMARIES,
-        projection=jobs.outputs("project_umap", study="stride"),
-        encoders=jobs.outputs("pretrain", study="stride"),
-        frames=jobs.outputs("extract_frames", study="stride"),
+        summaries=job.input("summaries"),
+        projection=job.input("projection"),
+        encoders=job.input("encoders"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        [paths.figure(name) for name in paths.FIGURES],
-        [report(paths.figure(name, ".png"), category="Figures") for name in paths.FIGURES],
+        expand("results/figures/{n}.pdf", n=paths.FIGURES),
+        shown("Figures", "results/figures/{n}.png", n=paths.FIGURES),
     log:
-        paths.log("draw_figures"),
+        job.log,
     benchmark:
-        paths.benchmark("draw_figures")
+        job.benchmark
     localrule: True
     resources:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.study_file("stride"),
+        job=job.file,
     shell:
-        STAGE + "draw_figures" + JOB
+        RUN
+
+
+job = jobs.of("write_report")
 
 
 rule write_report:
     """One self-contained page."""
     input:
-        jobs.finals,
+        parts=job.input("parts"),
+        index=job.input("index"),
+        frames=job.missing_frames,
     output:
-        paths.REPORT,
+        "results/report.html",
     log:
-        paths.log("write_report"),
+        job.log,
     benchmark:
-        paths.benchmark("write_report")
+        job.benchmark
     localrule: True
     resources:
         mem_mb=2000,
         runtime=30,
     params:
-        job=jobs.report_file(paths.REPORT),
+        job=job.file,
     shell:
-        STAGE + "write_report" + JOB
+        RUN

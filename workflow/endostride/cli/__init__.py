@@ -26,6 +26,9 @@ def _parser() -> argparse.ArgumentParser:
 
     command("check", "List every problem of a study, and estimate its jobs and disk.", True)
     command("status", "Show how far each cell of the grid has come.", True)
+    sub = command("clean", "List, then remove, what the current study does not use.", True)
+    sub.add_argument("-n", "--dry-run", action="store_true", help="only list")
+    sub.add_argument("-y", "--yes", action="store_true", help="remove without asking")
     sub = command("init", "Start a study: its settings, a sheet of its videos and a Slurm profile.")
     sub.add_argument("folder", type=Path, metavar="DIR")
     sub.add_argument("--videos", type=Path, metavar="FOLDER", help="searched with its subfolders")
@@ -42,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("encoder", metavar="ENCODER", help="a folder, a checkpoint or a model's name")
     _about_one_video(sub, "FILE.parquet", "default: the encoder's own, or 1")
     sub.add_argument("--frames", type=int, help="in a clip, for an image encoder; default: 1")
+    sub.add_argument("--plugin", metavar="MODULE:NAME", help="lets ENCODER's folder run this code")
 
     sub = command("score", "A new video's polyp and anomaly timeline. For research only.", True)
     _about_one_video(sub, "FILE.csv", "of the study's encoders; default: the first")
@@ -60,8 +64,8 @@ def _about_one_video(parser: argparse.ArgumentParser, out: str, stride: str) -> 
     parser.add_argument("--stride", help=f"frames, or seconds such as 0.5s; {stride}")
     parser.add_argument("--hop", help="between clips, in frames or seconds")
     parser.add_argument("--fps", type=float, help="replaces the video's own times")
-    parser.add_argument("--crop", help='"x1 y1 x2 y2", or auto')
-    parser.add_argument("--mask", help='"x1 y1 x2 y2; ..."')
+    parser.add_argument("--crop", help='"x1 y1 x2 y2", auto or none')
+    parser.add_argument("--mask", help='"x1 y1 x2 y2; ...", or none')
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
 
 

@@ -20,6 +20,10 @@ from endostride.formats.frames import FrameStore
 from endostride.plan.build import Plan, build_plan
 from endostride.plan.data import DataPlan
 from endostride.plan.jobs import BaselineJob, DownloadJob, EmbedJob, ExtractJob, PretrainJob
+from endostride.plan.leftovers import unmasked_warning
+from endostride.plan.names import Names
+from endostride.plan.schedule import Schedule
+from endostride.plan.starting import phantom_objections
 
 
 class _Length(NamedTuple):
@@ -36,11 +40,17 @@ _COPIES_OF_THE_WEIGHTS = 8
 
 def run(arguments: Namespace) -> int:
     config = config_of(enter_study(arguments))
-    return max(_check(build_plan(config, study)) for study in config.studies)
+    names = Names()
+    return max(_check(build_plan(config, study, names)) for study in config.studies)
 
 
 def _check(plan: Plan) -> int:
-    problems, warnings = list(plan.problems), list(plan.study.warnings)
+    problems, warnings = [*plan.problems, *phantom_objections(plan.study.config)], []
+    warnings += [
+        *plan.names.notices,
+        *plan.study.warnings,
+        *filter(None, [unmasked_warning([plan])]),
+    ]
     lengths = {name: n for data in plan.data for name, n in _lengths(data, problems).items()}
     if plan.study.rule == "stride":
         _check_lengths(plan, lengths, problems, warnings)
@@ -48,7 +58,7 @@ def _check(plan: Plan) -> int:
     warnings += _weights_to_fetch(plan)
 
     jobs = Counter(job.rule for job in plan.jobs)
-    pending = Counter(job.rule for job in plan.jobs if not job.output.exists())
+    pending = Counter(job.rule for job in filter(Schedule(plan.jobs).is_due, plan.jobs))
     print(f"{len(lengths)} videos, about {sum(n.frames for n in lengths.values()):,} frames.\n")
     print(tabulate([(r, n, pending[r]) for r, n in jobs.items()], ("Rule", "Jobs", "To run")), "\n")
     needed, free = _disk_bytes(plan, lengths), shutil.disk_usage(".").free
@@ -72,7 +82,7 @@ def _lengths(data: DataPlan, problems: list[str]) -> Lengths:
             if each.store.exists():
                 store = FrameStore(each.store)
                 lengths[each.video.name] = _Length(len(store), store.fps, store.gaps)
-            elif dataset.can_read(each.video.source):
+            elif dataset.can_read(each.video.own_source):
                 if isinstance(dataset.options, SheetOptions):
                     next(dataset.frames(each.video, Packer(32, 50), Path(tempfile.gettempdir()))[1])
                 lengths[each.video.name] = _Length(*dataset.length(each.video))

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 from endostride.cli.one_video import embed_video, flag
 from endostride.config.load import load_config
+from endostride.config.picture import Picture
 from endostride.data.images import Packer
 from endostride.errors import StudyError
 from endostride.formats.embeddings import write_embeddings
@@ -17,7 +18,10 @@ from endostride.models.importing import encoder_folder
 def run(arguments: Namespace) -> int:
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder = encoder_folder(arguments.encoder, Path(scratch))
-        card, encoder = read_card(folder), open_encoder(folder)
+        card, encoder = (
+            read_card(folder),
+            open_encoder(folder, arguments.plugin or arguments.encoder),
+        )
     if encoder.frames and arguments.frames not in (None, encoder.frames):
         raise StudyError(
             f"This encoder takes clips of {encoder.frames} frames. Leave out --frames."
@@ -30,6 +34,7 @@ def run(arguments: Namespace) -> int:
         1 if frames is None else frames,
         flag(arguments, "stride", card.stride or 1),
         flag(arguments, "hop", defaults.evaluate.hop),
+        Picture(),
     )
     write_embeddings(
         arguments.out, arguments.video.name, clips.positions[:, 0], clips.times[:, 0], clips.vectors

@@ -50,10 +50,17 @@ def embed_video(
     frames: int,
     stride: int | str,
     hop: int | str,
+    picture: Picture,
 ) -> Embedded:
-    """Clips start at frame 0 and then every `hop`. Frames take the same way as in a study."""
+    """Clips start at frame 0 and then every `hop`. Frames take the same way as in a study.
+
+    `picture` is applied, except where the arguments give a crop or a mask.
+    """
     try:
-        picture = Picture(crop=parse_crop(arguments.crop), mask=parse_rectangles(arguments.mask))
+        for name, parse in (("crop", parse_crop), ("mask", parse_rectangles)):
+            if (given := getattr(arguments, name)) is not None:
+                value = parse(None if given.strip().lower() in ("", "none") else given)
+                picture = picture.model_copy(update={name: value})
     except ValueError as error:
         raise StudyError(f"--crop or --mask: {error}.") from error
     if frames < 1 or (arguments.fps is not None and not arguments.fps > 0):
@@ -70,6 +77,8 @@ def embed_video(
             log.warning("Warning: %s", warning.replace("fps in the sheet", "--fps"))
         step = in_frames(stride, store.fps)
         starts = np.arange(0, len(store) - span(frames, step) + 1, in_frames(hop, store.fps))
+        excluded = np.cumsum([0, *np.isnan(store.brightness)])
+        starts = starts[excluded[starts + span(frames, step)] == excluded[starts]]
         if not len(starts):
             raise StudyError(
                 f"{arguments.video} has {len(store)} frames, and {frames} at stride {stride} need "

@@ -1,6 +1,9 @@
 """endostride score: a finished study's probes, applied to a new video."""
 
+import logging
 from argparse import Namespace
+from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -8,7 +11,10 @@ from scipy.special import expit
 
 from endostride.cli.one_video import Embedded, embed_video, flag
 from endostride.cli.study import config_of, enter_study
+from endostride.config.picture import Picture
+from endostride.config.schema import Config
 from endostride.data.images import Packer
+from endostride.datasets.fingerprints import measure
 from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.results import write_results
@@ -16,34 +22,40 @@ from endostride.metrics.alarms import best_f1_threshold
 from endostride.models.encoders import open_encoder
 from endostride.plan import paths
 from endostride.plan.build import build_plan
-from endostride.plan.jobs import Cell, EvaluateJob, StudyJob
+from endostride.plan.evaluations import clips_folder
+from endostride.plan.inspection import is_current
+from endostride.plan.jobs import Cell, IndexJob, StudyJob, started_studies
 from endostride.protocols.anomaly import anomaly_scores
 from endostride.protocols.clips import Clips, clip_table, with_embeddings
 from endostride.protocols.linear import polyp_probe
 from endostride.report.style import save_figure
 from endostride.report.timeline import RESEARCH_ONLY, timeline
 
+log = logging.getLogger(__name__)
+
 
 def run(arguments: Namespace) -> int:
     arguments.video, arguments.out = arguments.video.resolve(), arguments.out.resolve()
     if arguments.out.suffix.lower() != ".csv":
         raise StudyError("--out must end in .csv; the plot goes beside it.")
-    files, started = enter_study(arguments), paths.started("stride")
-    if started.exists() and not arguments.configfile:
-        study = StudyJob.read(paths.job_file("stride", started.read_text()))
-    else:
-        planned = build_plan(config_of(files)).study
-        assert isinstance(planned, StudyJob)
-        study = planned
-    cell = _cell(study, arguments)
-    name = cell.scores["evaluate_linear"].parent.relative_to(paths.EVALUATIONS / "linear")
-    job, config = EvaluateJob.read(paths.job_file("evaluate_linear", str(name))), study.config
+    files = enter_study(arguments)
+    started = [] if arguments.configfile else started_studies()
+    study = next((each for each in started if isinstance(each, StudyJob)), None)
+    study = study or cast(StudyJob, build_plan(config_of(files)).study)
+    cell, config = _cell(study, arguments), study.config
     assert cell.stride
+    folder = clips_folder(config, "/".join(cell.folder.parts[-2:]), cell.stride)
+    if not is_current(folder, cell.folder):
+        raise StudyError(
+            f"The embeddings in {folder} are not those of the present weights. Run the study first."
+        )
     packer = Packer(config.frames.size or config.clip.size, config.frames.quality)
-    hop = flag(arguments, "hop", config.evaluate.hop)
-    clips = embed_video(arguments, open_encoder(cell.folder), packer, job.frames, cell.stride, hop)
-    index = DatasetIndex.read(job.index)
-    scores, threshold = _scores(job, index, clips)
+    hop, picture = flag(arguments, "hop", config.evaluate.hop), _picture(study, arguments)
+    clips = embed_video(
+        arguments, open_encoder(cell.folder), packer, config.clip.frames, cell.stride, hop, picture
+    )
+    index = DatasetIndex.read(study.index)
+    scores, threshold = _scores(config, cell.stride, folder, index, clips)
     write_results(arguments.out, scores.assign(synthetic=index.synthetic, note=RESEARCH_ONLY))
     title = f"{arguments.video.name}, by the encoder of stride {cell.stride}, seed {cell.seed}"
     save_figure(
@@ -65,11 +77,30 @@ def _cell(study: StudyJob, arguments: Namespace) -> Cell:
     )
 
 
-def _scores(job: EvaluateJob, index: DatasetIndex, new: Embedded) -> tuple[pd.DataFrame, float]:
+def _picture(study: StudyJob, arguments: Namespace) -> Picture:
+    """What the study did to this video; or else to all of its videos, or to the data set."""
+    file = paths.job_file("index_dataset", study.index.stem)
+    job = IndexJob.read(file) if file.exists() else build_plan(study.config).data[0].index
+    pictures = {each.video.fingerprint: each.video.picture or Picture() for each in job.videos}
+    if arguments.video.exists() and (own := pictures.get(measure(arguments.video))):
+        return own
+    used = {Picture(crop=each.crop, mask=each.mask) for each in pictures.values()}
+    if len(used) == 1:
+        return used.pop()
+    if arguments.crop is None and arguments.mask is None:
+        log.warning(
+            "Warning: the study's videos have crops or masks of their own, so only the data set's "
+            "are applied. Give this video's with --crop and --mask."
+        )
+    return Picture(crop=getattr(job.source, "crop", None), mask=getattr(job.source, "mask", ()))
+
+
+def _scores(
+    config: Config, stride: int | str, folder: Path, index: DatasetIndex, new: Embedded
+) -> tuple[pd.DataFrame, float]:
     """The study's own protocols, with the video as one more split that is fitted on by none."""
-    (stored,) = job.sets
-    table = clip_table(index.videos, job.frames, stored.stride, job.settings)
-    known = with_embeddings(table[table["split"] != "test"], index, stored.folders["natural"])
+    table = clip_table(index.videos, config.clip.frames, stride, config.evaluate)
+    known = with_embeddings(table[table["split"] != "test"], index, folder)
     added = pd.DataFrame({"split": "new", "polyp": 0.0, "start": new.positions[:, 0]})
     clips = Clips(
         pd.concat([known.table, added], ignore_index=True),
@@ -77,7 +108,7 @@ def _scores(job: EvaluateJob, index: DatasetIndex, new: Embedded) -> tuple[pd.Da
         (),
     )
     evaluations = [
-        polyp_probe(clips, job.settings.probe),
+        polyp_probe(clips, config.evaluate.probe),
         *(anomaly_scores(clips, d) for d in ("euclidean", "mahalanobis")),
     ]
     scores = {}

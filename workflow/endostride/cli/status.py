@@ -12,17 +12,13 @@ from endostride.formats.locks import is_live
 from endostride.formats.progress import PROGRESS, TrainingProgress
 from endostride.plan import paths
 from endostride.plan.build import build_plan
-from endostride.plan.jobs import MsnStudyJob, Study, StudyJob
+from endostride.plan.jobs import MsnStudyJob, StudyJob, started_studies
 from endostride.progress import clock
 
 
 def run(arguments: Namespace) -> int:
     files = enter_study(arguments)
-    studies: list[Study] = [
-        kind.read(paths.job_file(study, paths.started(study).read_text()))
-        for study, kind in (("stride", StudyJob), ("msn", MsnStudyJob))
-        if paths.started(study).exists() and not arguments.configfile
-    ]
+    studies = [] if arguments.configfile else started_studies()
     if not studies:
         config = config_of(files)
         studies = [build_plan(config, study).study for study in config.studies]

@@ -91,6 +91,7 @@ class TrialGrid(Record):
 
 class FinetuneSettings(TrialGrid):
     batch_size: Count
+    precision: Precision
 
 
 class TemporalSettings(TrialGrid):

@@ -1,6 +1,5 @@
 """A user's own data set or encoder, named as my_module:Thing."""
 
-import hashlib
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -28,9 +27,11 @@ def _module_file(options: PluginOptions) -> Path:
     return Path(found.origin)
 
 
-def plugin_fingerprint(options: PluginOptions) -> str:
-    """Of the module's own file, which is not imported for this."""
-    return hashlib.sha256(_module_file(options).read_bytes()).hexdigest()[:20]
+def plugin_files(options: PluginOptions) -> tuple[Path, list[Path]]:
+    """The module's own file, and all the Python files of the package that it belongs to."""
+    file, module = _module_file(options), options.kind.partition(":")[0]
+    depth = module.count(".") + (file.name == "__init__.py")
+    return file, sorted(file.parents[depth - 1].rglob("*.py")) if depth else [file]
 
 
 def create_plugin(options: PluginOptions) -> Any:

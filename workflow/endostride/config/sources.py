@@ -8,6 +8,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from endostride.config.base import AnyCase, Count, Positive, Record, Spacing, Whole
 from endostride.config.picture import Crop, Masks
 
+PLUGIN_NAME = r"^[\w.]+:\w+$"
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
@@ -32,7 +33,7 @@ class PluginOptions(Record):
 
     model_config = ConfigDict(extra="allow")
 
-    kind: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
+    kind: Annotated[str, Field(pattern=PLUGIN_NAME)]
 
 
 class RealColonOptions(Record):

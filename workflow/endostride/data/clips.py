@@ -6,6 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from endostride.config.base import in_frames
+from endostride.formats.encoder import EncoderCard
 
 
 class Timeline(Protocol):
@@ -95,6 +96,21 @@ class TrailingGrid(ClipGrid):
     @property
     def keys(self) -> np.ndarray:
         return self.centres
+
+
+def encoder_grid(
+    card: EncoderCard,
+    video: Timeline,
+    frames: int,
+    stride: int | str,
+    hop: int | str,
+    trailing: bool,
+) -> ClipGrid:
+    """The clips to embed. Where a frame is scored, a video encoder takes its own kind of clip."""
+    if not trailing:
+        return ClipGrid.of(video, frames, stride, hop)
+    frames = card.architecture.frames if card.architecture else frames
+    return TrailingGrid.of(video, frames, card.stride or stride, hop)
 
 
 def clip_labels(polyp: np.ndarray, rule: str, fraction: float) -> np.ndarray:

@@ -18,7 +18,7 @@ from endostride.errors import StudyError
 
 _HEADER_SLACK_SECONDS = 1.0
 _LONGEST_GROUP_OF_PICTURES = 300
-# Before 19, PyAV fails on a title that is not UTF-8 unless told this. From 19 it has no such option.
+# Before 19, PyAV fails on a title that is not UTF-8 unless told this; 19 has no such option.
 _ANY_TITLE: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 )

@@ -24,6 +24,12 @@ Options = TypeVar("Options")
 class Dataset(ABC, Generic[Options]):
     synthetic = False
     credit = ""
+    reader: str
+    """Kinds that would store one source differently must differ in this. It enters stored names."""
+    frame_step = 1
+    """One source frame in this many is stored."""
+    frame_labels: tuple[str, ...] = ()
+    """The multi-class labels that its frames have."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -50,8 +56,8 @@ class Dataset(ABC, Generic[Options]):
         return None
 
     def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
-        """Each stored frame's class in a multi-class task; None where it is unknown."""
-        raise StudyError(f"This kind of data set has no label '{task}' for whole frames.")
+        """Each stored frame's class in one of `frame_labels`; None where it is unknown."""
+        raise NotImplementedError
 
     def class_order(self, task: str) -> tuple[str, ...]:
         """Where classes have an order of their own, such as that of an operation."""
@@ -80,9 +86,16 @@ class Dataset(ABC, Generic[Options]):
         """Warnings that are too slow to work out at every start."""
         return []
 
-    def check_labels(self, videos: Sequence[Video], task: str | None = None) -> list[str]:
+    def check_labels(
+        self, videos: Sequence[Video], task: str | None = None, of_boxes: bool = False
+    ) -> list[str]:
         """Problems in the labels that show without decoding."""
-        return []
+        # A box has one class, whatever the settings call it.
+        if task is None or of_boxes or task in self.frame_labels:
+            return []
+        known = " or ".join(self.frame_labels)
+        fix = f"Set msn.phases.label to {known}." if known else "Set msn.phases to null."
+        return [f"This data set's frames have no label '{task}'. {fix}"]
 
     def length(self, video: Video) -> tuple[int, float]:
         """Frames and frames a second, as far as they are known without decoding."""

@@ -28,6 +28,7 @@ def official_split(number: int) -> Split:
 
 class Cholec80(Dataset[Cholec80Options]):
     credit = "Cholec80: Twinanda et al., IEEE TMI 36(1) (2016), CAMMA, CC BY-NC-SA 4.0."
+    reader, frame_step, frame_labels = "cholec80", FPS, ("phase",)
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
         root, videos = self.options.root, []
@@ -89,8 +90,6 @@ class Cholec80(Dataset[Cholec80Options]):
         return CHOLEC80_PHASES
 
     def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
-        if task != "phase":
-            return super().classes(video, store, task)
         assert video.label_source
         phases = read_phases(video.label_source)
         for name in set(phases.values()) - set(CHOLEC80_PHASES):

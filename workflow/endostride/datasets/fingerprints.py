@@ -5,11 +5,13 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from endostride.errors import DamagedFile
 from endostride.formats.dataset import Download
 from endostride.formats.versions import Document
 
 _BLOCK = 1 << 16
 _BLOCKS_READ = 16
+SAMPLED_BYTES = _BLOCK * _BLOCKS_READ
 FILES_SIZED = 512
 _FILES_READ = 8
 
@@ -85,12 +87,19 @@ class _Record(Document):
     fingerprints: dict[str, str]
 
 
+def _remembered(record: Path) -> dict[str, str]:
+    try:
+        return dict(_Record.read(record).fingerprints) if record.exists() else {}
+    except DamagedFile:
+        return {}  # Sources that are there are measured again, and the others are asked for.
+
+
 class Fingerprints:
     """Remembers each source's fingerprint, so that a finished study outlives its sources."""
 
     def __init__(self, record: Path) -> None:
         self._record = record
-        self._known = dict(_Record.read(record).fingerprints) if record.exists() else {}
+        self._known = _remembered(record)
         self._used: dict[str, str] = {}
 
     def knows(self, path: Path) -> bool:
@@ -116,5 +125,4 @@ class Fingerprints:
     def save(self) -> None:
         if self._used:
             # Another data set of this study may have saved since.
-            others = _Record.read(self._record).fingerprints if self._record.exists() else {}
-            _Record(fingerprints=others | self._used).write(self._record)
+            _Record(fingerprints=_remembered(self._record) | self._used).write(self._record)

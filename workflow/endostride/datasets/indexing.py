@@ -19,7 +19,7 @@ def footage_leaks(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) 
     )
     return [
         f"Leakage: {videos[a].name} ({videos[a].split}) and {videos[b].name} ({videos[b].split}) "
-        "show the same footage. Remove one, or put both in one split."
+        "show the same footage. Take one of them out of the study."
         for a, b in shared_footage(stores, across_splits)
     ]
 

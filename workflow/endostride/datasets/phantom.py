@@ -54,7 +54,8 @@ class Scene(NamedTuple):
 
 
 class Phantom(Dataset[PhantomOptions]):
-    synthetic = True
+    synthetic, reader = True, "phantom"
+    frame_labels = ("phase",)
     credit = "Rendered by endostride. It shows that the workflow runs, and nothing about patients."
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
@@ -120,8 +121,6 @@ class Phantom(Dataset[PhantomOptions]):
         return path
 
     def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
-        if task != "phase":
-            return super().classes(video, store, task)
         scene = self._scene_of(video)
         return [PHASES[scene.phase(frame)] for frame in range(len(store))]
 

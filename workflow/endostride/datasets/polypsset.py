@@ -43,6 +43,7 @@ _ORIGINS = [
 
 class PolypsSet(Dataset[PolypsSetOptions]):
     credit = "PolypsSet: Harvard Dataverse, doi:10.7910/DVN/FCBUOR."
+    reader = "polypsset"
 
     def __init__(self, options: PolypsSetOptions) -> None:
         super().__init__(options)

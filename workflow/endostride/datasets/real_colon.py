@@ -53,6 +53,7 @@ def _frame_number(video: str, suffix: str) -> Callable[[str], int | None]:
 
 class RealColon(Dataset[RealColonOptions]):
     credit = "REAL-Colon: Biffi et al., Scientific Data 11:539 (2024), CC BY 4.0."
+    reader = "real-colon"
 
     @cached_property
     def _listing(self) -> Listing:

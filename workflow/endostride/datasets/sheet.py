@@ -35,6 +35,8 @@ _SPLIT_NAMES: dict[str, Split] = {
 
 
 class SheetDataset(Dataset[SheetOptions]):
+    reader = "sheet"
+
     def _video_rows(self) -> Sheet | Records:
         return Sheet(self.options.videos, ("video", "path"))
 
@@ -189,7 +191,9 @@ class SheetDataset(Dataset[SheetOptions]):
             )
         return self._labels.boxes(video.name, task)
 
-    def check_labels(self, videos: Sequence[Video], task: str | None = None) -> list[str]:
+    def check_labels(
+        self, videos: Sequence[Video], task: str | None = None, of_boxes: bool = False
+    ) -> list[str]:
         if task and not (self._labels and column_name(task) in self._labels.columns):
             return [
                 f"{self.options.labels or self.options.videos} gives no label '{task}'. Add that "

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from endostride.config.base import SPLITS, Record, Split
 from endostride.config.schema import SplitSettings
-from endostride.errors import StudyError, listed
+from endostride.errors import DamagedFile, StudyError, listed
 from endostride.formats.dataset import IndexedVideo, Video
 from endostride.formats.encoder import EncoderCard
 from endostride.formats.versions import Document
@@ -18,6 +18,7 @@ _FILL_ORDER: tuple[Split, ...] = ("train", "test", "val")
 class Placement(Record):
     patient: str
     split: Split
+    fingerprint: str | None = None
 
 
 class SavedSplit(Document):
@@ -26,6 +27,10 @@ class SavedSplit(Document):
     KIND = "splits"
 
     videos: dict[str, Placement]
+    settings: SplitSettings | None = None
+    """None in the first release's files."""
+    follows_settings: bool = True
+    """False if it was first seen with settings that do not give it."""
 
 
 def assign_splits(
@@ -35,24 +40,65 @@ def assign_splits(
     path: Path,
 ) -> SavedSplit:
     """The split saved at `path`, with any new `videos` added. Nothing is written."""
-    saved = dict(SavedSplit.read(path).videos) if path.exists() else {}
-    split_of = {placed.patient: placed.split for placed in saved.values()}
-    split_of |= {video.patient: saved[video.name].split for video in videos if video.name in saved}
-    patients = {video.patient for video in videos}
-    if patients - split_of.keys():
-        positive = {video.patient for video in videos if has_polyp(video)}
-        _place_new_patients(split_of, patients, positive, settings)
-    for video in videos:
-        saved.setdefault(
-            video.name, Placement(patient=video.patient, split=split_of[video.patient])
+    before = _read(path) if path.exists() else SavedSplit(videos={}, settings=settings)
+    if before.settings not in (None, settings):
+        was = ", ".join(f"{key}: {value}" for key, value in before.settings or ())
+        raise StudyError(
+            f"The patients were split with split: {{{was}}}, and other values cannot apply to "
+            f"that split. Set them back, or delete {path} to split afresh; the encoders are then "
+            "trained again."
         )
+    saved, follows = _extended(before.videos, videos, has_polyp, settings), before.follows_settings
+    if before.settings is None:
+        fresh = _extended({}, videos, has_polyp, settings)
+        follows = all(fresh[video.name].split == saved[video.name].split for video in videos)
+    patients = {video.patient for video in videos}
     if empty := set(SPLITS) - {saved[video.name].split for video in videos}:
         fix = f"Delete {path} to split afresh." if len(patients) >= 3 else "Add patients."
         raise StudyError(
             f"The {len(patients)} patient(s) leave {' and '.join(sorted(empty))} empty. "
             f"{fix} Or give the sheet a split column."
         )
-    return SavedSplit(videos=saved)
+    return SavedSplit(videos=saved, settings=settings, follows_settings=follows)
+
+
+def _read(path: Path) -> SavedSplit:
+    try:
+        return SavedSplit.read(path)
+    except DamagedFile as error:
+        raise StudyError(
+            f"{path} cannot be read: {error.reason}. Restore it from a copy, or delete it to split "
+            "afresh; the encoders are trained again if that gives other training patients."
+        ) from error
+
+
+def _extended(
+    saved: dict[str, Placement],
+    videos: Sequence[Video],
+    has_polyp: Callable[[Video], bool | None],
+    settings: SplitSettings,
+) -> dict[str, Placement]:
+    """A video is known by its content, so that renaming it moves nothing; or else by its name."""
+    by_content = {placed.fingerprint: placed for placed in saved.values()}
+    known = {
+        video.name: placed
+        for video in videos
+        if (placed := by_content.get(video.fingerprint) or saved.get(video.name))
+    }
+    split_of = {placed.patient: placed.split for placed in saved.values()}
+    split_of |= {video.patient: known[video.name].split for video in videos if video.name in known}
+    patients = {video.patient for video in videos}
+    if patients - split_of.keys():
+        positive = {video.patient for video in videos if has_polyp(video)}
+        _place_new_patients(split_of, patients, positive, settings)
+    return saved | {
+        video.name: Placement(
+            patient=video.patient,
+            split=known[video.name].split if video.name in known else split_of[video.patient],
+            fingerprint=video.fingerprint,
+        )
+        for video in videos
+    }
 
 
 def _place_new_patients(
@@ -75,8 +121,17 @@ def _place_new_patients(
             split_of[patient] = _FILL_ORDER[need.index(min(need))]
 
 
-def leaks(videos: Sequence[Video]) -> list[str]:
-    """Patients, and identical sources, that are in more than one split."""
+def leaks(videos: Sequence[Video], saved: Path | None = None) -> list[str]:
+    """Patients, and identical sources, that are in more than one split.
+
+    `saved` is the file of the split, if the data set does not bring one.
+    """
+    fix = "Put these videos in one split."
+    if saved:
+        fix = (
+            f"Give these videos one patient, and delete {saved} to split afresh; the encoders are "
+            "then trained again."
+        )
     by_patient, by_content = defaultdict(list), defaultdict(list)
     for video in videos:
         by_patient[video.patient].append(video)
@@ -85,8 +140,7 @@ def leaks(videos: Sequence[Video]) -> list[str]:
     groups += [("the same video is", group) for group in by_content.values()]
     return [
         f"Leakage: {what} in more than one split: "
-        f"{listed([f'{video.name} ({video.split})' for video in group])}. "
-        "Put these videos in one split."
+        f"{listed([f'{video.name} ({video.split})' for video in group])}. {fix}"
         for what, group in groups
         if len({video.split for video in group}) > 1
     ]

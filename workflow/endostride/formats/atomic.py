@@ -34,5 +34,5 @@ def write_text(path: Path, text: str, durable: bool = True) -> None:
 
 def update_text(path: Path, text: str, durable: bool = True) -> None:
     """Leaves the file and its modification time alone if it already holds `text`."""
-    if not path.exists() or path.read_text(encoding="utf-8") != text:
+    if not path.exists() or path.read_bytes() != text.encode():
         write_text(path, text, durable)

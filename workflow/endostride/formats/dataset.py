@@ -39,6 +39,11 @@ class Video(Record):
     pixels: str | None = None
     """Stands for the boxes that are cut out, if any are."""
 
+    @property
+    def own_source(self) -> Path:
+        """A path that is gone if the video is."""
+        return self.source / self.files[0] if self.files else self.source
+
 
 class Box(NamedTuple):
     """In the source's pixels."""

@@ -5,13 +5,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from endostride.errors import DamagedFile
+from endostride.formats.origins import origin_of
 from endostride.formats.parquet import read_parquet, write_parquet
 
 
 def write_embeddings(
     path: Path, video: str, starts: np.ndarray, times: np.ndarray, vectors: np.ndarray
 ) -> None:
-    """`starts` [N] in frames, `times` [N] in seconds, `vectors` float32 [N, D]."""
+    """`starts` [N] in frames, `times` [N] in seconds, `vectors` float32 [N, D].
+
+    The file repeats its folder's origin, so that it still tells when it is copied elsewhere.
+    """
     flat = pa.array(np.ascontiguousarray(vectors, np.float32).ravel())
     table = pa.table(
         {
@@ -21,17 +26,17 @@ def write_embeddings(
             "embedding": pa.FixedSizeListArray.from_arrays(flat, vectors.shape[1]),
         }
     )
-    write_parquet(path, "embeddings", table)
+    origin = origin_of(path.parent)
+    facts = {"weights": origin.made_from, "precision": origin.precision} if origin else {}
+    write_parquet(path, "embeddings", table, **facts)
 
 
 def read_embeddings(path: Path, starts: np.ndarray) -> np.ndarray:
     """float32 [N, D], for the clips that begin at `starts`."""
-    table = read_parquet(path, "embeddings")
+    table, origin = read_parquet(path, "embeddings"), origin_of(path.parent)
+    weights = table.schema.metadata.get(b"weights", b"").decode()
+    if weights and origin and weights != origin.made_from:
+        raise DamagedFile(path, "it comes from other weights than the files beside it")
     row_of = {start: row for row, start in enumerate(table["start"].to_pylist())}
     vectors = table["embedding"].combine_chunks().flatten().to_numpy()
     return vectors.reshape(table.num_rows, -1)[[row_of[start] for start in starts.tolist()]]
-
-
-def embedding_file(folder: Path, store: Path) -> Path:
-    """Named after the video's frame store, whose name changes with its content."""
-    return folder / f"{store.stem}.parquet"

@@ -13,8 +13,15 @@ from endostride.formats.versions import Document
 CARD = "encoder.json"
 WEIGHTS = "encoder.safetensors"
 HISTORY = "history.csv"
+CHECKPOINTS = "checkpoints"
+SAMPLE = "sample.png"
+KEPT_WEIGHTS = "kept.safetensors"
+"""Where sound weights wait while the job runs again to restore another file of the folder."""
 PUBLIC_MODEL = "model"
 """The subfolder that holds a downloaded model's own files."""
+
+WEIGHTLESS = ("untrained", "colour", "plugin")
+"""The kinds that are rebuilt from their card alone."""
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

@@ -1,6 +1,11 @@
-"""The frame store: one memory-mapped Arrow file of JPEGs per video."""
+"""The frame store: one memory-mapped Arrow file of JPEGs per video.
+
+Each JPEG has a checksum that is verified when it is decoded, and each batch of rows has one for
+all else, verified on opening. Stores of the first release have neither.
+"""
 
 import json
+import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -12,8 +17,9 @@ import numpy as np
 import pyarrow as pa
 import simplejpeg
 
-from endostride.errors import StudyError
+from endostride.errors import DamagedFile
 from endostride.formats.atomic import replacing
+from endostride.formats.damage import reading
 from endostride.formats.versions import check_stamp, stamp
 
 _ROWS_PER_BATCH = 1024
@@ -22,6 +28,7 @@ _COLUMNS = {
     "time": pa.float64(),
     "brightness": pa.float32(),
     "jpeg": pa.large_binary(),
+    "jpeg_crc32": pa.uint32(),
 }
 
 
@@ -53,7 +60,17 @@ def write_frames(path: Path, info: StoreInfo, frames: Iterable[StoredFrame]) -> 
     remaining = iter(frames)
     with replacing(path) as temporary, pa.ipc.new_file(str(temporary), schema) as writer:
         while rows := list(islice(remaining, _ROWS_PER_BATCH)):
-            writer.write_batch(pa.record_batch(_columns(rows), schema=schema))
+            batch = pa.record_batch(_columns(rows), schema=schema)
+            writer.write_batch(batch, custom_metadata={"crc32": _checksum(batch)})
+
+
+def _checksum(batch: pa.RecordBatch) -> bytes:
+    """Of the numbers, the JPEGs' places and the store's description."""
+    value = zlib.crc32(batch.schema.metadata[b"info"])
+    for name, kind in _COLUMNS.items():
+        size = 8 * (len(batch) + 1) if name == "jpeg" else kind.byte_width * len(batch)
+        value = zlib.crc32(batch[name].buffers()[1][:size], value)
+    return b"%08x" % value
 
 
 def _columns(rows: list[StoredFrame]) -> list[pa.Array]:
@@ -64,6 +81,7 @@ def _columns(rows: list[StoredFrame]) -> list[pa.Array]:
         [np.array(times, np.float64)],
         [np.array(brightness, np.float32)],
         [np.cumsum([0, *map(len, jpegs)], dtype=np.int64), b"".join(jpegs)],
+        [np.array(list(map(zlib.crc32, jpegs)), np.uint32)],
     ]
     return [
         pa.Array.from_buffers(kind, len(rows), [None, *map(pa.py_buffer, parts)])
@@ -76,16 +94,20 @@ class FrameStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            self._table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-        except (OSError, pa.ArrowInvalid) as error:
-            raise StudyError(
-                f"{path} cannot be read: {error}. Delete it to have the video extracted again."
-            ) from error
-        metadata = self._table.schema.metadata or {}
-        check_stamp(metadata.get(b"format", b"").decode(), "frames", path)
-        self.info = StoreInfo(**json.loads(metadata[b"info"]))
-        self._jpegs = self._table["jpeg"]
+        with reading(path, pa.ArrowException, KeyError, TypeError):
+            file = pa.ipc.open_file(pa.memory_map(str(path)))
+            metadata, batches = file.schema.metadata or {}, []
+            check_stamp(metadata.get(b"format", b"").decode(), "frames", path)
+            self.info = StoreInfo(**json.loads(metadata[b"info"]))
+            self._checked = len(file.schema) == len(_COLUMNS)
+            for number in range(file.num_record_batches):
+                batch, extras = file.get_batch_with_custom_metadata(number)
+                batch.validate()
+                if self._checked and extras[b"crc32"] != _checksum(batch):
+                    raise ValueError("its times or numbers differ from their checksum")
+                batches.append(batch)
+            self._table = pa.Table.from_batches(batches)
+            self._jpegs = self._table["jpeg"]
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         # A loader process maps the file again, instead of receiving a copy of it.
@@ -109,6 +131,10 @@ class FrameStore:
     def brightness(self) -> np.ndarray:
         return self._column("brightness")
 
+    @cached_property
+    def _checksums(self) -> np.ndarray:
+        return self._column("jpeg_crc32")
+
     @property
     def frames(self) -> int:
         return len(self)
@@ -130,14 +156,14 @@ class FrameStore:
         wanted = list(positions)
         pixels = np.empty((len(wanted), self.info.size, self.info.size, 3), np.uint8)
         for image, position in zip(pixels, wanted, strict=True):
+            jpeg = self._jpegs[int(position)].as_py()
             try:
-                if jpeg := self._jpegs[int(position)].as_py():
+                if self._checked and zlib.crc32(jpeg) != self._checksums[position]:
+                    raise ValueError("it differs from its checksum")
+                if jpeg:
                     simplejpeg.decode_jpeg(jpeg, buffer=image)
                 else:
                     image[:] = 0
             except ValueError as error:
-                raise StudyError(
-                    f"{self.path}: frame {position} is damaged ({error}). "
-                    "Delete the file to have the video extracted again."
-                ) from error
+                raise DamagedFile(self.path, f"frame {position} is damaged ({error})") from error
         return pixels

@@ -19,11 +19,11 @@ log = logging.getLogger(__name__)
 RUN_LOCK = "lock"
 
 
-def try_lock(path: Path) -> int | None:
+def try_lock(path: Path, shared: bool = False) -> int | None:
     """A descriptor that holds the lock until it is closed, or None if another process has it."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.lockf(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except OSError as error:
         if error.errno in (errno.EACCES, errno.EAGAIN):
             os.close(descriptor)

@@ -6,7 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from endostride.formats.atomic import replacing
+from endostride.formats.encoder import HISTORY
 from endostride.formats.versions import check_stamp, stamp
+from endostride.formats.weights import unsound_files
 
 # A spreadsheet runs a cell that starts like a formula. An apostrophe in front keeps it text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -41,3 +43,11 @@ def read_results(path: Path) -> pd.DataFrame:
     for found in set(table.pop("format")):
         check_stamp(found, "results", path)
     return table
+
+
+def read_history(encoder: Path, column: str) -> pd.Series | None:
+    """By step. None if the file is lost, since only training again might restore it."""
+    path = encoder / HISTORY
+    if not path.exists() or path in unsound_files(encoder):
+        return None
+    return pd.read_csv(path, index_col="step")[column]

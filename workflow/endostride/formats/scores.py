@@ -40,7 +40,9 @@ class Evaluation:
     """One row for each held-out clip."""
 
 
-def write_evaluations(path: Path, groups: dict[str, list[Evaluation]], column: str) -> None:
+def write_evaluations(
+    path: Path, groups: dict[str, list[Evaluation]], column: str, weights: str
+) -> None:
     """`column` says what tells the `groups` apart. Predictions go beside `path`, which is last."""
     rows = []
     for group, evaluations in groups.items():
@@ -48,7 +50,7 @@ def write_evaluations(path: Path, groups: dict[str, list[Evaluation]], column: s
             where = path.with_name(f"{evaluation.task}-{evaluation.protocol}-{group}.parquet")
             if evaluation.predictions is not None:
                 table = pa.Table.from_pandas(evaluation.predictions, preserve_index=False)
-                write_parquet(where, "predictions", table)
+                write_parquet(where, "predictions", table, weights=weights)
             shared = {
                 column: group,
                 "task": evaluation.task,
@@ -56,7 +58,7 @@ def write_evaluations(path: Path, groups: dict[str, list[Evaluation]], column: s
                 "predictions": "" if evaluation.predictions is None else str(where),
             }
             rows += [shared | asdict(score) for score in evaluation.scores]
-    write_parquet(path, "scores", pa.Table.from_pylist(rows))
+    write_parquet(path, "scores", pa.Table.from_pylist(rows), weights=weights)
 
 
 def read_scores(path: Path) -> pd.DataFrame:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from endostride.config.base import Record
-from endostride.errors import StudyError
+from endostride.errors import DamagedFile, StudyError
 from endostride.formats.atomic import update_text
+from endostride.formats.damage import reading
 
 VERSIONS = {
     "checkpoint": 1,
@@ -14,10 +15,14 @@ VERSIONS = {
     "embeddings": 1,
     "encoder": 1,
     "frames": 1,
+    "job": 1,
     "labels": 1,
+    "names": 1,
+    "origin": 1,
     "predictions": 1,
     "progress": 1,
     "projection": 1,
+    "receipt": 1,
     "results": 1,
     "scores": 1,
     "sources": 1,
@@ -32,7 +37,7 @@ def stamp(kind: str) -> str:
 def check_stamp(found: str | None, kind: str, path: Path) -> None:
     name, _, version = (found or "").partition("/")
     if name != f"endostride.{kind}" or not version.isdigit():
-        raise StudyError(f"{path} is not an endostride {kind} file. Check the path.")
+        raise DamagedFile(path, f"it is not an endostride {kind} file")
     if int(version) > VERSIONS[kind]:
         raise StudyError(
             f"{path} has format version {version}, and this release reads up to "
@@ -51,11 +56,7 @@ class Document(Record):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
+        with reading(path, AttributeError, TypeError):
             content = json.loads(path.read_bytes())
             check_stamp(content.pop("format", None), cls.KIND, path)
             return cls.model_validate(content)
-        except (OSError, ValueError) as error:
-            raise StudyError(
-                f"{path} cannot be read: {error}. Restore it, or delete it to have it made anew."
-            ) from error

@@ -101,6 +101,7 @@ class TemporalRecipe(SupervisedRecipe):
     """MS-TCN, a video at a time."""
 
     batch_size, unit = 1, "videos"
+    if_diverging = "Lower msn.temporal.learning_rate."
 
     def __init__(
         self,
@@ -172,6 +173,7 @@ class FinetuneRecipe(SupervisedRecipe):
     """An image encoder and a linear layer, trained end to end."""
 
     unit = "images"
+    if_diverging = "Lower msn.finetune.learning_rate, or set msn.finetune.precision: float32."
 
     def __init__(
         self,

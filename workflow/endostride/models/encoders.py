@@ -12,7 +12,9 @@ from torch.nn import functional
 from endostride.config.plugins import create_plugin
 from endostride.config.sources import PluginOptions
 from endostride.errors import StudyError
+from endostride.formats.damage import reading
 from endostride.formats.encoder import WEIGHTS, EncoderCard, read_card
+from endostride.formats.weights import verify_weights
 from endostride.models.foreign import load_exactly
 from endostride.models.image_vit import ImageViT, seeded_image_vit
 from endostride.models.public import load_public_model
@@ -111,8 +113,16 @@ def build_network(card: EncoderCard) -> VideoViT | ImageViT:
         return seeded_image_vit(card.image_architecture, card.seed or 0)
 
 
-def open_encoder(folder: Path) -> ClipEncoder:
+def open_encoder(folder: Path, plugin: str | None = None) -> ClipEncoder:
+    """Folders get shared, so one that names a plug-in opens only if `plugin` names it too."""
     card = read_card(folder)
+    if card.plugin and card.plugin.kind != plugin:
+        raise StudyError(
+            f"{folder} would run the code {card.plugin.kind}, so it is not opened. If you trust "
+            f'that code, name it yourself: kind: "{card.plugin.kind}" under encoders, plugin= in '
+            "load_encoder, or --plugin on the command line."
+        )
+    verify_weights(folder)
     if card.kind in ("timm", "huggingface"):
         return ImageClipEncoder(load_public_model(card, folder), card).eval()
     if card.plugin:
@@ -121,10 +131,9 @@ def open_encoder(folder: Path) -> ClipEncoder:
         raise StudyError(f"{folder} holds colour statistics, which are no network. Name another.")
     network = build_network(card)
     if card.kind != "untrained":
-        try:
-            load_exactly(network, load_file(folder / WEIGHTS), str(folder / WEIGHTS))
-        except (OSError, SafetensorError) as error:
-            raise StudyError(f"{folder / WEIGHTS} cannot be read: {error}. Restore it.") from error
+        with reading(folder / WEIGHTS, SafetensorError):
+            weights = load_file(folder / WEIGHTS)
+        load_exactly(network, weights, str(folder / WEIGHTS))
     if isinstance(network, VideoViT):
         return VideoClipEncoder(network).eval()
     return ImageClipEncoder(network, card).eval()

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from endostride.config.sources import (
+    PLUGIN_NAME,
     CheckpointOptions,
     EncoderOptions,
     ImageModelOptions,
@@ -67,7 +68,7 @@ def encoder_folder(source: str | Path, scratch: Path, **shape: int | None) -> Pa
         return folder
     if path.is_file():
         card = import_encoder(CheckpointOptions(kind="checkpoint", path=path, **given), scratch)
-    elif re.fullmatch(r"[\w.]+:\w+", name):
+    elif re.fullmatch(PLUGIN_NAME, name):
         card = EncoderCard(kind="plugin", plugin=PluginOptions(kind=name))
     elif path.is_dir() or (
         re.fullmatch(r"[\w-][\w.-]*(/[\w.-]+)?", name) and path.suffix not in _FILE_SUFFIXES
@@ -161,7 +162,13 @@ def _store(network: VideoViT | ImageViT, source: str, folder: Path) -> EncoderCa
     with replacing(folder / WEIGHTS) as temporary:
         save_file(network.state_dict(), temporary)
     if (Path(source) / EXPORTED_CARD).exists():
-        return EncoderCard.read(Path(source) / EXPORTED_CARD)  # With the patients that it saw.
+        card = EncoderCard.read(Path(source) / EXPORTED_CARD)  # With the patients that it saw.
+        if card.plugin or card.kind not in ("videomae", "msn", "vit", "untrained"):
+            raise StudyError(
+                f"{Path(source) / EXPORTED_CARD} describes something other than the weights beside "
+                "it. Export the encoder again, or delete that file."
+            )
+        return card
     if isinstance(network, VideoViT):
         return EncoderCard(kind="videomae", architecture=network.architecture, public_name=source)
     shape = network.architecture

@@ -6,12 +6,14 @@ import re
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
 from endostride.config.sources import ImageModelOptions
 from endostride.errors import StudyError
 from endostride.formats.atomic import replacing
+from endostride.formats.damage import reading
 from endostride.formats.encoder import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -42,9 +44,10 @@ def load_public_model(card: EncoderCard, folder: Path) -> nn.Module:
     """Maps standardised images [B, 3, H, W] to features [B, D]."""
     assert card.public_name and card.image_size
     if card.kind == "huggingface":
-        return _Pooled(_transformers().AutoModel.from_pretrained(folder / PUBLIC_MODEL))
+        return _Pooled(_from_transformers(str(folder / PUBLIC_MODEL)))
     model = _timm_model(card.public_name, card.image_size, pretrained=False)
-    load_model(model, folder / WEIGHTS)
+    with reading(folder / WEIGHTS, SafetensorError):
+        load_model(model, folder / WEIGHTS)
     return model
 
 
@@ -74,11 +77,16 @@ def _transformers() -> Any:
     return transformers
 
 
+def _from_transformers(name: str, **options: Any) -> Any:
+    """A model's config can name code in two ways: its own classes, and a kernel for attention."""
+    return _transformers().AutoModel.from_pretrained(
+        name, trust_remote_code=False, attn_implementation=None, **options
+    )
+
+
 def _fetch_huggingface(options: ImageModelOptions, folder: Path) -> tuple[Any, Any]:
     library = _transformers()
-    model, loading = library.AutoModel.from_pretrained(
-        options.name, output_loading_info=True, trust_remote_code=False, dtype="float32"
-    )
+    model, loading = _from_transformers(options.name, output_loading_info=True, dtype="float32")
     # The pooler is the one part that is not used, and many checkpoints lack it.
     if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
         raise ValueError(f"it lacks the weights {', '.join(missing[:5])}")

@@ -1,22 +1,30 @@
 """What the Snakemake rules ask of the plan."""
 
-import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
-from snakemake.settings.enums import RerunTrigger
 
 from endostride.config.load import load_config, read_yaml
 from endostride.errors import StudyError, raise_all
-from endostride.formats.atomic import update_text
+from endostride.formats.locks import try_lock
 from endostride.plan import paths
-from endostride.plan.build import Plan, build_plan, report_job
-from endostride.plan.jobs import Job
+from endostride.plan.build import STUDIES, Plan, build_plan
+from endostride.plan.inspection import Inspector
+from endostride.plan.jobs import FinalJob, Job
+from endostride.plan.leftovers import unmasked_warning
+from endostride.plan.names import Names
+from endostride.plan.schedule import Schedule
+from endostride.plan.snakemake_adapter import Engine, Step, unsupported
+from endostride.plan.starting import begin, forcing_objections, phantom_objections
+from endostride.plan.study import report_of
+
+InputFunction = Callable[[Any], list[str]]
 
 
 class Binding:
@@ -27,119 +35,186 @@ class Binding:
     """
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self.engine = Engine(workflow, self._review)
+        self.schedule = Schedule(is_forced=lambda job: self.engine.is_forced(job.outputs))
         self._plans: dict[str, Plan] = {}
         self._jobs: dict[tuple[str, str], Job] = {}
-        self._leads, self._saves = workflow.is_main_process, not workflow.output_settings.dryrun
-        self._workflow = workflow
+        self._running: list[Job] = []
         self.studies: tuple[str, ...] = ()
-        if self._leads:
+        if self.engine.leads:
             with _stopping_on_mistakes():
-                files = workflow.overwrite_configfiles or ()
-                for file in files:
-                    read_yaml(Path(file))  # Snakemake has read it, but less strictly.
-                self._config = load_config(config, files)
+                for file in self.engine.config_files:
+                    read_yaml(file)  # Snakemake has read it, but less strictly.
+                self._config = load_config(config, self.engine.config_files)
             self.studies = self._config.studies
-        for study in self.studies:
-            self._plan(study)
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names()
 
     def _plan(self, study: str) -> Plan:
-        """A study that is not in `studies` is planned only if one of its files is asked for."""
+        """A study is planned only once one of its files is asked for."""
         if study not in self._plans:
-            with _stopping_on_mistakes():
-                plan = self._plans[study] = build_plan(self._config, study)
-                raise_all(plan.problems)
-            self._jobs |= {(job.rule, job.name): job for job in plan.jobs}
-            if self._saves:
-                plan.save()
+            plan = build_plan(self._config, study, self._names)
+            raise_all(plan.problems)
+            self._take(plan)
         return self._plans[study]
 
-    def _job(self, rule: str, name: str) -> Job:
-        if (rule, name) not in self._jobs:
-            saved = json.loads(paths.job_file(rule, name).read_bytes())
-            self._jobs[rule, name] = Job(**{key: saved[key] for key in Job.model_fields})
-        return self._jobs[rule, name]
+    def _take(self, plan: Plan) -> None:
+        self._plans[plan.study.rule] = plan
+        self._add([*plan.jobs, *plan.finals])
 
-    def inputs(self, rule: str) -> Callable[[Any], list[str]]:
-        """Names stand for content, so the age of an input says nothing: all are ancient."""
+    def _add(self, jobs: list[Job]) -> None:
+        self._jobs = {(job.rule, job.name): job for job in jobs} | self._jobs
+        self.schedule.add(jobs)
 
+    def job(self, rule: str, name: str, study: str | None) -> Job:
+        """`study` is the only one that has jobs of this rule, if there is just one."""
+        with _stopping_on_mistakes():
+            self.engine.attach()
+            if (rule, name) not in self._jobs:
+                self._find(rule, name, study)
+            job = self._jobs[rule, name]
+            planned = self.engine.leads and self.schedule.producer(job.output)
+            self.engine.take_charge_of(job.output, run=bool(planned) and self.schedule.is_due(job))
+        return job
+
+    def _find(self, rule: str, name: str, study: str | None) -> None:
+        if not self.engine.leads:
+            self._jobs[rule, name] = Job.read_outline(paths.job_file(rule, name))
+            return
+        plans = list(map(self._plan, [study] if study else self.studies))
+        if rule == "write_report":
+            self._add([report_of(plans)])
+        for other in STUDIES.keys() - self._plans.keys():
+            if (rule, name) not in self._jobs:
+                plan = build_plan(self._config, other, self._names)
+                if not plan.problems and any(job.name == name for job in plan.of(rule)):
+                    self._take(plan)
+        # A file of other settings can be read, but not made.
+        self._jobs.setdefault((rule, name), Job(rule=rule, name=name))
+
+    def of(self, rule: str, name: str = "current", study: str | None = None) -> "RuleJobs":
+        """`name` is the part of the rule's output pattern that tells its jobs apart."""
+        return RuleJobs(self, rule, name, study)
+
+    def outputs(self, *rules: str) -> InputFunction:
+        """For a target: those of all the studies in `studies`."""
+        return self._for_target(
+            lambda plans: [job.output for plan in plans for rule in rules for job in plan.of(rule)]
+        )
+
+    @property
+    def finals(self) -> InputFunction:
+        return self._for_target(
+            lambda plans: [path for plan in plans for job in plan.finals for path in job.outputs]
+        )
+
+    @property
+    def lost(self) -> InputFunction:
+        """Stored work that is gone or damaged, though nothing that has to run needs it."""
+
+        def files(plans: list[Plan]) -> list[Path]:
+            jobs = [job for plan in plans for job in (*plan.jobs, *plan.finals)]
+            ends = self.schedule.loose_ends(jobs)
+            return [path for path in ends if not isinstance(self.schedule.producer(path), FinalJob)]
+
+        return self._for_target(files)
+
+    def _for_target(self, choose: Callable[[list[Plan]], list[Path]]) -> InputFunction:
         def files(wildcards: Any) -> list[str]:
-            self._ignore_edited_rules_and_inputs()
-            job = self._job(rule, wildcards.name)
-            waiting = job.after if self._leads and not job.output.exists() else ()
-            return [ancient(str(path)) for path in (*job.needs, *waiting)]
+            with _stopping_on_mistakes():
+                self.engine.attach()
+                return list(map(str, choose(list(map(self._plan, self.studies)))))
 
         return files
 
-    def _ignore_edited_rules_and_inputs(self) -> None:
-        """Neither is a reason to delete an output that is named after its content.
+    def _review(self, steps: list[Step]) -> None:
+        with _stopping_on_mistakes():
+            running = [job for step in steps if (job := self._confirmed(step)) and step.runs]
+            raise_all([*phantom_objections(self._config), *forcing_objections(running)])
+            plans = list(self._plans.values())
+            warnings = [*self._names.notices, *(w for plan in plans for w in plan.study.warnings)]
+            warnings += filter(None, [unmasked_warning(plans)])
+            if self.engine.executes:
+                paths.JOBS.mkdir(parents=True, exist_ok=True)
+                try_lock(paths.RUN_LOCK, shared=True)  # Keeps `clean` away until this process ends.
+                self._running += running
+                warnings += begin(plans, self.schedule, running)
+        for warning in dict.fromkeys(warnings):
+            print(f"Warning: {warning}", file=sys.stderr)
 
-        A profile cannot promise this, since a module has none; and the settings exist only once
-        the Snakefile has been parsed, so it is done when Snakemake first asks for an input.
-        """
-        settings = self._workflow.dag_settings
-        settings.rerun_triggers = frozenset(settings.rerun_triggers) - {
-            RerunTrigger.INPUT,
-            RerunTrigger.CODE,
-        }
-
-    def file(self, rule: str) -> Callable[[Any], str]:
-        return lambda wildcards: str(paths.job_file(rule, wildcards.name))
-
-    def threads(self, rule: str) -> Callable[[Any], int]:
-        return lambda wildcards: self._job(rule, wildcards.name).threads
-
-    def gpus(self, rule: str) -> Callable[[Any], int]:
-        return lambda wildcards: self._job(rule, wildcards.name).gpus
-
-    def outputs(self, *rules: str, study: str | None = None) -> Callable[[Any], list[str]]:
-        """Of one study, or else of those in `studies`."""
-
-        def files(wildcards: Any) -> list[str]:
-            plans = map(self._plan, [study] if study else self.studies)
-            return [str(job.output) for plan in plans for rule in rules for job in plan.of(rule)]
-
-        return files
-
-    def finals(self, wildcards: Any) -> list[str]:
-        return [str(path) for study in self.studies for path in paths.FINAL[study]]
-
-    def study_file(self, study: str) -> Callable[[Any], str]:
-        """Its name changes with the settings, which makes the final rules run again."""
-        return lambda wildcards: str(self._plan(study).study.file)
-
-    def stamp(self, study: str) -> Callable[[Any], list[str]]:
-        """Does the same by its date, for a results folder that came without .snakemake."""
-
-        def files(wildcards: Any) -> list[str]:
-            self._plan(study)
-            return [str(paths.planned(study))] * paths.planned(study).exists()
-
-        return files
-
-    def report_file(self, page: Path, *studies: str) -> Callable[[Any], str]:
-        def file(wildcards: Any) -> str:
-            job = report_job(page, [self._plan(study).study for study in studies or self.studies])
-            if self._saves:
-                update_text(job.file, job.model_dump_json())
-            return str(job.file)
-
-        return file
+    def _confirmed(self, step: Step) -> Job | None:
+        """The planned job, if Snakemake is about to do with it what the schedule says."""
+        path = step.outputs[0]
+        if not (job := self.schedule.producer(path)):
+            if step.runs:
+                raise StudyError(f"These settings do not make {path}. Use those that it came from.")
+            return None
+        due = self.schedule.is_due(job)
+        if set(step.outputs) != set(job.outputs):
+            raise StudyError(f"The rule {job.rule} has other outputs than its job writes.")
+        # A final rule that is itself the target also runs for a missing benchmark file.
+        if step.runs and not due and not isinstance(job, FinalJob):
+            raise unsupported(f"Snakemake was about to make {path} again, though it is finished")
+        if due and not step.runs and not self.engine.skips_rules:
+            raise unsupported(f"Snakemake was about to pass over {path}, though it is out of date")
+        return job
 
     def started(self) -> None:
-        """Removes the tables of earlier settings, which would outlive a run that fails half-way."""
-        for study, plan in self._plans.items():
-            record = paths.started(study)
-            if record.exists() and record.read_text() != plan.study.name:
-                for path in (*paths.FINAL[study], *[paths.REPORT] * (study in self.studies)):
-                    path.unlink(missing_ok=True)
-            update_text(record, plan.study.name)
-            for warning in plan.study.warnings:
-                print(f"Warning: {warning}", file=sys.stderr)
+        with _stopping_on_mistakes():
+            if not self.engine.reviewed:
+                raise unsupported("Snakemake did not let endostride check which jobs it would run")
 
     def finished(self) -> None:
+        inspector = Inspector()
+        for job in self._running:
+            if isinstance(job, FinalJob) and not _is_current(job, inspector):
+                print(f"{job.output} changed while this ran. Start again.", file=sys.stderr)
+                raise SystemExit(1)
         for table in (paths.HEADLINE[study] for study in self._plans):
-            if table.exists():
+            maker = self.schedule.producer(table)
+            if maker and (maker in self._running or not self.schedule.is_due(maker)):
                 print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
+
+
+def _is_current(job: Job, inspector: Inspector) -> bool:
+    return all(path.exists() for path in job.made_from) and inspector.is_sound(job)
+
+
+class RuleJobs:
+    """Fills in the directives of one rule."""
+
+    def __init__(self, binding: Binding, rule: str, name: str, study: str | None) -> None:
+        self._binding, self._rule, self._name, self._study = binding, rule, name, study
+        self.file = str(paths.job_file(rule, name))
+        self.log, self.benchmark = paths.log(rule, name), paths.benchmark(rule, name)
+
+    def _job(self, wildcards: Any) -> Job:
+        name = self._name.format(**dict(wildcards.items()))
+        return self._binding.job(self._rule, name, self._study)
+
+    def input(self, name: str) -> InputFunction:
+        def files(wildcards: Any) -> list[str]:
+            job, schedule = self._job(wildcards), self._binding.schedule
+            if not self._binding.engine.leads:  # Only jobs of the same group are still to come.
+                return [str(path) for path in job.inputs.get(name, ()) if not path.exists()]
+            names = list(map(str, schedule.inputs(job, name) if job.inputs else ()))
+            # The date of an input says nothing about a job that the schedule lets rest.
+            return names if not names or schedule.is_due(job) else list(map(ancient, names))
+
+        return files
+
+    def missing_frames(self, wildcards: Any) -> list[str]:
+        job = self._job(wildcards)
+        planned = self._binding.engine.leads and job.inputs
+        return list(map(str, self._binding.schedule.missing_frames(job))) if planned else []
+
+    def threads(self, wildcards: Any) -> int:
+        return self._job(wildcards).threads
+
+    def gpus(self, wildcards: Any) -> int:
+        return self._job(wildcards).gpus
 
 
 @contextmanager

@@ -1,25 +1,19 @@
 """From settings to every job of a study."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from endostride.config.schema import Config
-from endostride.plan.identity import digest
-from endostride.plan.jobs import ReportJob, Study
+from endostride.plan.data import Planning
 from endostride.plan.msn import plan_msn_study
+from endostride.plan.names import Names
 from endostride.plan.stride import plan_stride_study
 from endostride.plan.study import Plan
 
-__all__ = ["Plan", "build_plan", "report_job"]
+__all__ = ["STUDIES", "Plan", "build_plan"]
+STUDIES = {"stride": plan_stride_study, "msn": plan_msn_study}
 
 
-def build_plan(config: Config, study: str = "stride") -> Plan:
-    """Reads the listings of the data sets, and writes nothing under results."""
-    return plan_stride_study(config) if study == "stride" else plan_msn_study(config)
+def build_plan(config: Config, study: str = "stride", names: Names | None = None) -> Plan:
+    """Reads the listings of the data sets, and writes nothing under results.
 
-
-def report_job(page: Path, studies: Sequence[Study]) -> ReportJob:
-    files = {study.rule: study.file for study in studies}
-    return ReportJob(
-        rule="report", name=digest("study", studies=files, page=page), studies=files, page=page
-    )
+    Plans that are to run together must share their `names`.
+    """
+    return STUDIES[study](Planning(config, names or Names()))

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from endostride.config.msn import Crops
+from endostride.config.load import load_config
+from endostride.config.msn import Crops, TaskSettings
 from endostride.config.schema import Config
 from endostride.config.sources import RealColonOptions
 from endostride.datasets import open_dataset
@@ -11,11 +12,12 @@ from endostride.datasets.base import Dataset
 from endostride.datasets.crops import chosen_boxes, geometry
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.splits import SavedSplit, assign_splits, leaks
-from endostride.errors import StudyError, listed
+from endostride.errors import DamagedFile, StudyError, listed
 from endostride.formats.dataset import Video
 from endostride.plan import paths
-from endostride.plan.identity import digest, slug
+from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
+from endostride.plan.names import Names
 
 _THREADS_FOR_LONG_VIDEOS = 4
 
@@ -57,7 +59,50 @@ class DataRequest:
     all_train: bool = False
 
 
-def plan_data(config: Config, request: DataRequest) -> DataPlan:
+def unlabelled_request(
+    config: Config, task: TaskSettings | None, crops: Crops | None
+) -> DataRequest | None:
+    """For the further data that MSN may be pre-trained on, if the task names any."""
+    if not (task and task.unlabelled):
+        return None
+    return DataRequest(task.unlabelled, config.msn.size, crops=crops, all_train=True)
+
+
+class Planning:
+    """What the parts of one plan share."""
+
+    def __init__(self, config: Config, names: Names) -> None:
+        self.config, self.names = config, names
+        self._data: dict[DataRequest, DataPlan] = {}
+
+    def data(self, request: DataRequest) -> DataPlan:
+        if request not in self._data:
+            self._data[request] = _plan_data(self.config, request, self.names)
+        return self._data[request]
+
+    @property
+    def stride_data(self) -> DataPlan:
+        return self.data(DataRequest(self.config.dataset, self.config.clip.size))
+
+    @property
+    def data_plans(self) -> list[DataPlan]:
+        return list(self._data.values())
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        found = [warning for each in self.data_plans for warning in each.dataset.warnings]
+        chosen = self.config.split != load_config({}).split
+        if chosen and not any(each.split for each in self.data_plans):
+            found.append("split has no effect here, since the data come with a split of their own.")
+        return tuple(dict.fromkeys(found))
+
+    @property
+    def splits_by_settings(self) -> bool:
+        splits = [each.split for each in self.data_plans if each.split]
+        return bool(splits) and all(split.follows_settings for split in splits)
+
+
+def _plan_data(config: Config, request: DataRequest, names: Names) -> DataPlan:
     """Problems are collected rather than raised, where the rest can still be checked."""
     dataset, fingerprints = open_dataset(config.datasets[request.name]), Fingerprints(paths.SOURCES)
     videos, split = dataset.videos(fingerprints), None
@@ -70,25 +115,32 @@ def plan_data(config: Config, request: DataRequest) -> DataPlan:
             videos = [v.model_copy(update={"split": split.videos[v.name].split}) for v in videos]
         except StudyError as error:
             problems = problems or [str(error)]  # Rows that failed may be all that it lacks.
-    problems += leaks(videos)
+    if split and not split.follows_settings:
+        dataset.warnings.append(
+            f"The split in {split_file(request.name)} is used as it was saved. It is not the one "
+            "that the settings under split give now, since they or the patients have changed. "
+            "To split afresh, delete that file; the encoders are then trained again."
+        )
+    problems += leaks(videos, split_file(request.name) if split else None)
     if request.crops:
         videos = _with_boxes(dataset, videos, request.crops)
     if not problems and not any(video.split == "train" for video in videos):
         problems.append(f"No video of {request.name} is in the train split. Add one, or move one.")
 
-    stored = [_stored(config, request, v) for v in sorted(videos, key=lambda video: video.name)]
+    videos.sort(key=lambda video: video.name)
+    stored = [_stored(config, request, dataset, video, names) for video in videos]
     problems += [
         f"{each.video.source} is gone, and its frames are not stored with these settings. "
         "Put it back, or take the video out of the study."
         for each in stored
-        if not each.store.exists() and not dataset.can_read(each.video.source)
+        if not each.store.exists() and not dataset.can_read(each.video.own_source)
     ]
     label_downloads = _label_downloads(dataset, stored)
     index = _index(config, request, dataset, stored, tuple(job.output for job in label_downloads))
     if not index.output.exists():
         # A mistake in the labels should show now, not after hours of extraction.
         try:
-            problems += dataset.check_labels(videos, request.task)
+            problems += dataset.check_labels(videos, request.task, of_boxes=bool(request.crops))
         except StudyError as error:
             problems.append(str(error))
     jobs = [*_extractions(config, request, dataset, stored), *label_downloads, index]
@@ -107,16 +159,18 @@ def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Vid
     return boxed
 
 
-def _stored(config: Config, request: DataRequest, video: Video) -> StoredVideo:
-    frames = digest(
-        "frames",
-        source=video.fingerprint,
-        fps=video.fps,
-        picture=video.picture,
-        pixels=video.pixels,
-        size=config.frames.size or request.size,
-        quality=config.frames.quality,
-    )
+def _stored(
+    config: Config, request: DataRequest, dataset: Dataset, video: Video, names: Names
+) -> StoredVideo:
+    facts = {
+        "source": video.fingerprint,
+        **picked(video, "fps", "picture", "pixels"),
+        "size": config.frames.size or request.size,
+        "quality": config.frames.quality,
+    }
+    frames = digest("frames", **facts)
+    if not names.owns(frames, dataset.reader, lambda: _misread(dataset, video, names, frames)):
+        frames = digest("frames", **facts, reader=dataset.reader)
     labels = digest(
         "labels",
         frames=frames,
@@ -127,8 +181,27 @@ def _stored(config: Config, request: DataRequest, video: Video) -> StoredVideo:
     )
     return StoredVideo(
         video=video,
-        store=Path(paths.OUTPUT["extract_frames"].format(name=f"{slug(video.name)}-{frames}")),
+        store=names.store(slug(video.name), frames),
         labels=Path(paths.LABELS.format(name=f"{slug(video.name)}-{labels}")),
+    )
+
+
+def _misread(dataset: Dataset, video: Video, names: Names, content: str) -> str | None:
+    """The first release did not note who had read a store, but its frame numbers tell."""
+    path = names.store(slug(video.name), content)
+    if video.pixels or video.picture or video.fps or not path.exists():
+        return None  # No two readers ever gave one name to these.
+    from endostride.formats.frames import FrameStore
+
+    try:
+        numbers = FrameStore(path).numbers
+    except DamagedFile:
+        return None
+    if len(numbers) < 2 or (step := numbers[1] - numbers[0]) == dataset.frame_step:
+        return None
+    return (
+        f"{path} holds one frame in {step} of {video.source}, and this data set takes one in "
+        f"{dataset.frame_step}. It is extracted again, and what rests on it is redone."
     )
 
 
@@ -148,7 +221,7 @@ def _extractions(
             files = {each.video.source: download}
             jobs.append(
                 DownloadJob(
-                    rule="download", name=each.store.stem, files=files, after=tuple(earlier)
+                    rule="download", name=each.store.stem, files=files, inputs={"turn": earlier}
                 )
             )
             downloading.append(each.store)
@@ -157,7 +230,7 @@ def _extractions(
             ExtractJob(
                 rule="extract_frames",
                 name=each.store.stem,
-                after=tuple(waits_for),
+                inputs={"archive": waits_for},
                 threads=1 if dataset.synthetic else _THREADS_FOR_LONG_VIDEOS,
                 source=source,
                 video=each.video,
@@ -186,10 +259,10 @@ def _index(
     request: DataRequest,
     dataset: Dataset,
     stored: list[StoredVideo],
-    after: tuple[Path, ...],
+    downloads: tuple[Path, ...],
 ) -> IndexJob:
     described = [
-        (each.video.model_dump(include={"name", "patient", "site", "split"}), each.labels.name)
+        (picked(each.video, "name", "patient", "site", "split"), each.labels.name)
         for each in stored
     ]
     identity = digest(
@@ -198,8 +271,7 @@ def _index(
     return IndexJob(
         rule="index_dataset",
         name=f"{slug(request.name)}-{identity}",
-        needs=tuple(each.store for each in stored),
-        after=after,
+        inputs={"frames": [each.store for each in stored], "annotations": downloads},
         dataset=request.name,
         source=config.datasets[request.name],
         task=request.task,

@@ -1,24 +1,35 @@
 """The jobs that embed clips and score the embeddings."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from endostride.config.schema import Config
 from endostride.plan import paths
 from endostride.plan.data import DataPlan
 from endostride.plan.encoders import PlannedEncoder, device_settings
-from endostride.plan.identity import digest
+from endostride.plan.identity import digest, picked
 from endostride.plan.jobs import EmbeddingSet, EmbedJob, EvaluateJob, Order, ProjectJob, Stride
 
-_LABELLING = {"hop", "label_rule", "label_fraction", "guard_seconds"}
+_LABELLING = ("hop", "label_fraction", "guard_seconds")
 _SETTINGS_USED = {
-    "evaluate_linear": _LABELLING | {"probe"},
-    "evaluate_anomaly": _LABELLING,
-    "evaluate_matrix": _LABELLING - {"label_rule"} | {"probe", "matrix_label_rule"},
-    "evaluate_controls": _LABELLING | {"probe"},
-    "project_umap": _LABELLING,
+    "evaluate_linear": (*_LABELLING, "label_rule", "probe"),
+    "evaluate_anomaly": (*_LABELLING, "label_rule"),
+    "evaluate_matrix": (*_LABELLING, "matrix_label_rule", "probe"),
+    "evaluate_controls": (*_LABELLING, "label_rule", "probe"),
+    "project_umap": (*_LABELLING, "label_rule"),
 }
 _THREADS_FOR_WIDE_EMBEDDINGS = 4
+
+
+def clips_folder(config: Config, encoder: str, stride: Stride, order: Order = "natural") -> Path:
+    identity = digest(
+        "embeddings",
+        frames=config.clip.frames,
+        hop=config.evaluate.hop,
+        precision=config.pretrain.precision,
+    )
+    return paths.EMBEDDINGS / encoder / f"stride{stride}-{order}-{identity}"
 
 
 def _sets(
@@ -29,18 +40,11 @@ def _sets(
         "shuffled": controls and config.controls.shuffled_frames,
         "repeated": controls and config.controls.repeated_frames,
     }
-    identity = digest(
-        "embeddings",
-        frames=config.clip.frames,
-        hop=config.evaluate.hop,
-        precision=config.pretrain.precision,
-    )
     sets = []
     for stride in strides:
         orders: list[Order] = ["natural"]
         orders += [order for order, on in switches.items() if on and stride == encoder.stride]
-        base = paths.EMBEDDINGS / encoder.name
-        folders = {order: base / f"stride{stride}-{order}-{identity}" for order in orders}
+        folders = {order: clips_folder(config, encoder.name, stride, order) for order in orders}
         sets.append(EmbeddingSet(stride=stride, folders=folders))
     return tuple(sets)
 
@@ -80,8 +84,10 @@ def embedding(
     return EmbedJob(
         rule="embed_colour" if colour else "embed",
         name=f"{encoder.name}/{digest('embeddings', sets=sets, stores=list(stores.values()))}",
-        needs=(encoder.card, *stores.values()),
+        inputs={"encoder": [encoder.card], "frames": list(stores.values())},
+        **encoder.user_fields,
         encoder=encoder.folder,
+        plugin=encoder.plugin,
         stores=stores,
         sets=sets,
         **resources,
@@ -97,12 +103,11 @@ def _clips_fields(
         "projection" if rule == "project_umap" else "evaluation",
         dataset=data.index.name,
         sets=sets,
-        settings=config.evaluate.model_dump(include=_SETTINGS_USED[rule]),
+        settings=picked(config.evaluate, *_SETTINGS_USED[rule]),
         **identifying,
     )
     return identity, {
         "rule": rule,
-        "needs": (data.index.output,),
         "threads": 1 if config.pretrain.model == "tiny" else _THREADS_FOR_WIDE_EMBEDDINGS,
         "index": data.index.output,
         "frames": config.clip.frames,
@@ -128,7 +133,12 @@ def evaluate_jobs(
             EvaluateJob(
                 **fields,
                 name=f"{encoder.name}/{identity}",
-                after=(embed.output,),
+                inputs={
+                    "index": [data.index.output],
+                    "encoder": [encoder.card],
+                    "embeddings": [embed.output],
+                },
+                **encoder.user_fields,
                 encoder=encoder.folder,
                 controls=config.controls,
             )
@@ -146,6 +156,11 @@ def project_job(
     return ProjectJob(
         **fields | {"threads": 1},  # A seeded UMAP uses one thread.
         name=f"umap-{identity}",
-        after=tuple(job.output for _, job in shown),
+        inputs={
+            "index": [data.index.output],
+            "encoders": [encoder.card for encoder, _ in shown],
+            "embeddings": [job.output for _, job in shown],
+        },
+        made_from=[encoder.card for encoder, _ in shown],
         max_clips=config.umap.max_clips,
     )

@@ -1,15 +1,22 @@
-"""Names that change exactly when what they name does."""
+"""Names that change exactly when what they name does.
+
+A name is a hash of listed facts, so adding a setting renames nothing.
+"""
 
 import hashlib
 import json
 import re
 import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from endostride.config.base import Record
+
 # Raise one by hand when its stage starts to give other results. That orphans what it made before.
-RECIPES = {
+REVISIONS = {
     "frames": 1,
     "labels": 1,
     "dataset": 1,
@@ -19,16 +26,67 @@ RECIPES = {
     "embeddings": 1,
     "evaluation": 1,
     "projection": 1,
-    "study": 1,
+    "study": 2,
 }
 
+_GRID = "epochs learning_rate weight_decay"
+FACTS = {
+    "Picture": "crop mask exclude",
+    "Download": "name size md5 url",
+    "ClipSettings": "frames size",
+    "PretrainSettings": "model start steps batch_size learning_rate min_learning_rate warmup "
+    "weight_decay betas max_gradient_norm mask_ratio decoder_mask_ratio normalise_targets tubelet "
+    "repeats frame_budget precision",
+    "MsnSettings": "model start epochs batch_size learning_rate warmup weight_decay "
+    "max_gradient_norm momentum prototypes head_width mask_ratio focal_views focal_size "
+    "temperature target_temperature sinkhorn me_max jitter flip blur precision",
+    "ProbeSettings": "c balanced",
+    "FinetuneSettings": f"{_GRID} batch_size precision",
+    "TemporalSettings": f"{_GRID} stages layers channels causal",
+    "ControlSettings": "in_sample shuffled_labels shuffled_frames repeated_frames identity "
+    "effective_rank",
+    "UmapSettings": "max_clips",
+    "EmbeddingSet": "stride folders",
+    "Stack": "width depth heads",
+    "VideoArchitecture": "frames size tubelet patch encoder decoder final_norm norm_eps",
+    "ImageArchitecture": "size patch encoder layer_scale registers pre_norm norm_eps",
+    "EncoderCard": "kind architecture image_architecture image_size mean std synthetic seen "
+    "training performance",
+    "ColourOptions": "kind",
+    "ImageModelOptions": "kind name size",
+    "PluginOptions": "kind",
+}
+"""The fields of each record that enter a name, unless they are None."""
+_AS_BEFORE = {("FinetuneSettings", "precision"): "auto"}
+"""Settings that came after the first release enter only when they differ from this value."""
 
-def digest(recipe: str, **parts: Any) -> str:
-    """Settings that are None are left out, so a new optional setting orphans nothing."""
-    given = {name: part for name, part in parts.items() if part is not None}
-    plain = to_jsonable_python(given, exclude_none=True)
-    text = json.dumps([recipe, RECIPES[recipe], plain], sort_keys=True)
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Record):
+        kind = type(value).__name__
+        facts = {name: getattr(value, name) for name in FACTS[kind].split()}
+        return {
+            name: _plain(fact)
+            for name, fact in (facts | (value.model_extra or {})).items()
+            if fact not in (None, _AS_BEFORE.get((kind, name)))
+        }
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, Path) else value
+
+
+def digest(kind: str, **parts: Any) -> str:
+    """Parts that are None are left out."""
+    plain = _plain({name: part for name, part in parts.items() if part is not None})
+    text = json.dumps([kind, REVISIONS[kind], plain], sort_keys=True, default=to_jsonable_python)
     return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+def picked(record: Record, *names: str) -> dict[str, Any]:
+    """Part of a record, for a name that depends on only some of it. None is kept."""
+    return {name: getattr(record, name) for name in names}
 
 
 def slug(text: str) -> str:

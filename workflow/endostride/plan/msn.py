@@ -1,18 +1,16 @@
 """The EndoSSL study: the rows of Table 1, their low-shot curves, and the ablations."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from endostride.config.base import Record, Split
 from endostride.config.msn import Crops, PolypTask, Variant
-from endostride.config.schema import Config
 from endostride.config.sources import CheckpointOptions, ImageModelOptions, VideoMaeOptions
 from endostride.datasets.splits import encoder_leaks
 from endostride.errors import StudyError
 from endostride.plan import paths
-from endostride.plan.data import DataPlan, DataRequest, plan_data
+from endostride.plan.data import DataRequest, Planning, unlabelled_request
 from endostride.plan.encoders import (
     PlannedEncoder,
     device_settings,
@@ -22,44 +20,51 @@ from endostride.plan.encoders import (
     videomae_encoder,
 )
 from endostride.plan.evaluations import embedding
+from endostride.plan.finals import msn_finals
 from endostride.plan.identity import digest
 from endostride.plan.jobs import ClassifyJob, EmbeddingSet, Entry, Job, MsnStudyJob, Subset
-from endostride.plan.stride import stride_data
 from endostride.plan.study import Plan
 
 NEEDS_WEIGHTS = "not run: needs weights"
 _WHOLE = (Subset(),)
 
 
-def plan_msn_study(config: Config) -> Plan:
-    msn = config.msn
-    tasks = [_TaskPlanner(config, name) for name in msn.tasks]
+def plan_msn_study(planning: Planning) -> Plan:
+    config, msn = planning.config, planning.config.msn
+    tasks = [_TaskPlanner(planning, name) for name in msn.tasks]
     for task in tasks:
         task.plan_table()
     for panel, cells in msn.panels.items():
         for cell in cells:
             tasks[0].plan_cell(panel, cell)
-    data = [each for task in tasks for each in task.data_plans]
     entries = tuple(entry for task in tasks for entry in task.entries)
+    indices = {task.name: task.data.index.output for task in tasks}
     study = MsnStudyJob(
         rule="msn",
-        name=digest("study", config=msn, entries=entries, patients=config.statistics.min_patients),
-        config=config,
-        indices={task.name: task.data.index.output for task in tasks},
-        entries=entries,
-        warnings=tuple(
-            dict.fromkeys(warning for each in data for warning in each.dataset.warnings)
+        name=digest(
+            "study",
+            config=msn.model_dump(mode="json"),
+            entries=[entry.model_dump(mode="json") for entry in entries],
+            indices=indices,
+            patients=config.statistics.min_patients,
+            warnings=planning.warnings,
         ),
+        config=config,
+        indices=indices,
+        entries=entries,
+        warnings=planning.warnings,
+        splits_by_settings=planning.splits_by_settings,
     )
     jobs, problems = [j for t in tasks for j in t.jobs], [p for t in tasks for p in t.problems]
-    return Plan(study, data, jobs, problems)
+    return Plan(study, planning, jobs, msn_finals(study), problems)
 
 
 class _TaskPlanner:
     """Collects the jobs and entries of one task: phases or polyps."""
 
-    def __init__(self, config: Config, name: str) -> None:
-        self.config, self.msn, self.name = config, config.msn, name
+    def __init__(self, planning: Planning, name: str) -> None:
+        config = planning.config
+        self.planning, self.config, self.msn, self.name = planning, config, config.msn, name
         self.task = task = config.msn.tasks[name]
         dataset = task.dataset or config.dataset
         on_phantom = config.datasets[dataset].kind == "phantom"
@@ -70,8 +75,7 @@ class _TaskPlanner:
         if isinstance(task, PolypTask):
             self.crops = Crops(margin=task.margin, every=task.every or (5 if on_phantom else 1))
         self.every = 1 if self.crops else task.every or 1
-        self.data = plan_data(config, DataRequest(dataset, self.msn.size, task.label, self.crops))
-        self.data_plans = [self.data]
+        self.data = planning.data(DataRequest(dataset, self.msn.size, task.label, self.crops))
         self.jobs: list[Job] = []
         self.entries: list[Entry] = []
         self.problems: list[str] = []
@@ -130,7 +134,12 @@ class _TaskPlanner:
         return jobs
 
     def _enter(self, entry: dict[str, Any], encoder: PlannedEncoder, jobs: Sequence[Job]) -> None:
-        scores = tuple(job.output for job in jobs)
+        """A probe of an encoder without a seed is one result, however many seeds there are."""
+        row = (entry["family"], entry["encoder"], entry["panel"])
+        earlier = {
+            p for e in self.entries if (e.family, e.encoder, e.panel) == row for p in e.scores
+        }
+        scores = tuple(job.output for job in jobs if job.output not in earlier)
         self.entries.append(Entry(**entry, task=self.name, folder=encoder.folder, scores=scores))
 
     def _lacks_weights(self, label: str | None) -> bool:
@@ -154,15 +163,16 @@ class _TaskPlanner:
             return None
         if isinstance(which, Variant) or (options and options.kind == "msn"):
             settings = which.settings if isinstance(which, Variant) else self.msn.pretrain
+            extra = unlabelled_request(self.config, self.task, self.crops)
             encoder = msn_encoder(
-                self.config, "msn", settings, self._corpora(settings.corpus), self.every, seed
+                self.planning, "msn", settings, self.data, extra, self.every, seed
             )
         elif isinstance(options, VideoMaeOptions):
-            encoder = videomae_encoder(self.config, self._stride_data, options.stride, options.seed)
+            encoder = videomae_encoder(self.planning, options.stride, options.seed)
         elif options and options.kind == "untrained":
             encoder = untrained(self.config, which, seed, for_images=True)
         else:
-            encoder = ready_made(self.config, which)
+            encoder = ready_made(self.planning, which)
         return self._checked(encoder, entry)
 
     def _checked(self, encoder: PlannedEncoder, entry: dict[str, Any]) -> PlannedEncoder | None:
@@ -183,22 +193,6 @@ class _TaskPlanner:
             self.problems += encoder_leaks(card, encoder.folder, self.data.index.dataset, videos)
         self.jobs += encoder.jobs
         return encoder
-
-    @cached_property
-    def _stride_data(self) -> DataPlan:
-        self.data_plans.append(stride_data(self.config))
-        return self.data_plans[-1]
-
-    @cached_property
-    def _unlabelled(self) -> DataPlan:
-        assert self.task.unlabelled
-        request = DataRequest(self.task.unlabelled, self.msn.size, crops=self.crops, all_train=True)
-        self.data_plans.append(plan_data(self.config, request))
-        return self.data_plans[-1]
-
-    def _corpora(self, corpus: str) -> list[DataPlan]:
-        labelled = [self.data] * (corpus != "unlabelled")
-        return labelled if corpus == "train" else [*labelled, self._unlabelled]
 
     def _frozen(self, encoder: PlannedEncoder) -> Job:
         precision = self.msn.pretrain.precision
@@ -247,7 +241,7 @@ class _TaskPlanner:
             subsets=subsets,
             split=split,
             seed=None if rule == "probe_classes" else seed,
-            settings=by_rule[rule].model_dump(exclude={"features"}),
+            settings=by_rule[rule],
         )
         name = f"{encoder.name}/{identity}"
         if not source and not self.crops:
@@ -256,15 +250,18 @@ class _TaskPlanner:
         resources = device_settings(self.config, encoder.light)
         if rule != "finetune":
             resources["threads"] = min(resources["threads"], 4)
+        fields = encoder.user_fields
+        if isinstance(source, ClassifyJob):
+            fields["made_from"] += (source.output,)
         job = ClassifyJob(
             rule=rule,
             name=name,
-            needs=(
-                self.data.index.output,
-                encoder.card,
-                *([] if source else [each.store for each in self.data.videos]),
-            ),
-            after=(source.output,) if source else (),
+            inputs={
+                "index": [self.data.index.output],
+                "encoder": [encoder.card],
+                "features": [source.output] if source else [],
+            },
+            **fields,
             **resources,
             index=self.data.index.output,
             task=self.name,

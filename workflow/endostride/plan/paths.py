@@ -4,12 +4,14 @@ from pathlib import Path
 
 RESULTS = Path("results")
 SOURCES = RESULTS / "sources.json"
+NAMES = RESULTS / "names.json"
+FRAMES = RESULTS / "frames"
 PHANTOM_VIDEOS = RESULTS / "phantom"
 
 SPLITS = "results/splits/{name}.json"
 LABELS = "results/labels/{name}.parquet"
 
-# The declared output of each rule whose jobs are named after their content.
+# The first output of each rule whose jobs are named after their content.
 OUTPUT = {
     "download": "results/downloads/{name}.done",
     "extract_frames": "results/frames/{name}.arrow",
@@ -27,7 +29,6 @@ OUTPUT = {
     "train_temporal": "results/evaluations/temporal/{name}/scores.parquet",
     "project_umap": "results/projections/{name}.parquet",
 }
-ENCODER_WEIGHTS = "results/encoders/{name}/encoder.safetensors"
 EMBEDDINGS = RESULTS / "embeddings"
 EVALUATIONS = RESULTS / "evaluations"
 
@@ -89,11 +90,11 @@ FINAL = {
 HEADLINE = {"stride": table("table1", ".md"), "msn": MSN / "table1.md"}
 
 JOBS = RESULTS / "jobs"
+RUN_LOCK = JOBS / "lock"
 
 
-def planned(study: str) -> Path:
-    """Names the settings that were planned last. The final files must be newer than it."""
-    return JOBS / f"{study}.planned"
+def store(name: str) -> Path:
+    return Path(OUTPUT["extract_frames"].format(name=name))
 
 
 def started(study: str) -> Path:
@@ -105,9 +106,9 @@ def job_file(rule: str, name: str) -> Path:
     return JOBS / rule / f"{name}.json"
 
 
-def log(rule: str, name: str = "{name}") -> str:
+def log(rule: str, name: str) -> str:
     return f"logs/{rule}/{name}.log" if rule in OUTPUT else f"logs/{rule}.log"
 
 
-def benchmark(rule: str) -> str:
-    return f"benchmarks/{rule}/{{name}}.tsv" if rule in OUTPUT else f"benchmarks/{rule}.tsv"
+def benchmark(rule: str, name: str) -> str:
+    return f"benchmarks/{rule}/{name}.tsv" if rule in OUTPUT else f"benchmarks/{rule}.tsv"

@@ -12,9 +12,10 @@ import pandas as pd
 from endostride.config.schema import EvaluateSettings
 from endostride.data.clips import ClipGrid, clip_labels
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
-from endostride.formats.embeddings import embedding_file, read_embeddings
+from endostride.formats.embeddings import read_embeddings
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_polyp_labels
+from endostride.formats.origins import embedding_file
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ import pandas as pd
 from endostride.data.clips import single_frames
 from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex
-from endostride.formats.embeddings import embedding_file, read_embeddings
+from endostride.formats.embeddings import read_embeddings
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import FrameLabels
+from endostride.formats.origins import embedding_file
 from endostride.formats.scores import Evaluation, Score
 from endostride.metrics.intervals import jackknife
 from endostride.metrics.phases import METRICS, REFERENCES, confusions, phase_metrics

@@ -11,7 +11,7 @@ from endostride.formats.dataset import DatasetIndex
 from endostride.formats.phase_files import write_phases
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_predictions, read_scores
-from endostride.metrics.intervals import Interval, Sample, score_interval
+from endostride.metrics.intervals import Interval, Sample, by_seed, score_interval
 from endostride.plan import paths
 from endostride.plan.identity import slug
 from endostride.plan.jobs import Entry, MsnStudyJob
@@ -22,6 +22,11 @@ _METRICS_COLUMNS = [
     *("encoder", "family", "panel", "seed", "task", "protocol", "fraction", "draw", "split"),
     *("metric", "value", "predictions", "note", "frames", "patients", "dataset", "synthetic"),
 ]
+_COLUMNS = {
+    paths.MSN_METRICS: _METRICS_COLUMNS,
+    paths.MSN_INTERVALS: [*_NUMBER, "synthetic", *Interval._fields],
+    paths.MSN_TRIALS: [*_METRICS_COLUMNS[:9], "trial", "f_f1", "note", "synthetic"],
+}
 
 
 def gather(study: MsnStudyJob) -> dict[Path, pd.DataFrame]:
@@ -35,6 +40,8 @@ def gather(study: MsnStudyJob) -> dict[Path, pd.DataFrame]:
             "synthetic": index.synthetic,
         }
         parts += [read_scores(path).assign(**who) for path in entry.scores]
+    if not parts:
+        return {path: pd.DataFrame(columns=columns) for path, columns in _COLUMNS.items()}
     scores = pd.concat(parts, ignore_index=True).rename(columns={"clips": "frames"})
     scores[["fraction", "draw"]] = scores["subset"].str.rsplit("-", n=1, expand=True).map(float)
     scores["draw"] = scores["draw"].astype(int)
@@ -44,16 +51,14 @@ def gather(study: MsnStudyJob) -> dict[Path, pd.DataFrame]:
     with_replicates = scores[(scores["replicates"].map(len) > 0) & (scores["fraction"] == 1)]
     for key, rows in with_replicates.groupby([*_NUMBER, "synthetic"], sort=False):
         patients = int(rows["patients"].min())
-        sample = Sample(
-            rows["value"].to_numpy(), np.array(rows["replicates"].tolist()), patients, patients
-        )
+        seeded = len(rows) == len(study.config.msn.seeds)
+        replicates = by_seed(rows["replicates"].tolist())
+        sample = Sample(rows["value"].to_numpy(), replicates, patients, patients, seeded)
         intervals.append((*key, *score_interval(sample, study.config.statistics.min_patients)))
     return {
         paths.MSN_METRICS: scores.loc[~is_trial, _METRICS_COLUMNS],
-        paths.MSN_INTERVALS: pd.DataFrame(
-            intervals, columns=[*_NUMBER, "synthetic", *Interval._fields]
-        ),
-        paths.MSN_TRIALS: trials[[*_METRICS_COLUMNS[:9], "trial", "f_f1", "note", "synthetic"]],
+        paths.MSN_INTERVALS: pd.DataFrame(intervals, columns=_COLUMNS[paths.MSN_INTERVALS]),
+        paths.MSN_TRIALS: trials[_COLUMNS[paths.MSN_TRIALS]],
     }
 
 

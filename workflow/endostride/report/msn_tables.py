@@ -6,7 +6,8 @@ from string import ascii_lowercase
 import pandas as pd
 
 from endostride.config.architectures import size_name
-from endostride.formats.encoder import HISTORY, read_card
+from endostride.formats.encoder import read_card
+from endostride.formats.results import read_history
 from endostride.metrics.collapse import collapse_warning
 from endostride.plan.jobs import Entry
 from endostride.report.msn_results import MsnResults
@@ -14,6 +15,7 @@ from endostride.report.table import Table, mean_and_sd, number
 
 PROTOCOLS = {"linear": "linear", "finetune": "fine-tuned", "temporal": "MS-TCN"}
 TASK_NAMES = {"phases": "Phases", "polyps": "Polyp type"}
+_SEEDLESS = "A score without ± is of a linear probe on an encoder that no seed changes."
 _FAMILIES = {
     "supervised": "Supervised",
     "frozen": "Frozen encoders",
@@ -28,6 +30,8 @@ def _per_cent(
     if not len(values):
         return "–"
     text = mean_and_sd(100 * values, 1)
+    if len(values) < len(results.settings.seeds):
+        table.note(_SEEDLESS)
     for suffix, mark, meaning in (
         ("majority", "†", "always answering the commonest class"),
         ("time_only", "*", "the usual phase at that elapsed time"),
@@ -128,7 +132,7 @@ def prototype_use(entry: Entry) -> pd.Series | None:
     """By step, for an encoder that was trained by MSN."""
     if entry.family != "msn" or entry.folder is None:
         return None
-    return pd.read_csv(entry.folder / HISTORY, index_col="step")["prototypes_used"]
+    return read_history(entry.folder, "prototypes_used")
 
 
 def _final_use(entry: Entry) -> tuple[float, str | None]:
@@ -169,6 +173,8 @@ def table2(results: MsnResults) -> Table:
             if entry.note:
                 rows.append([name, entry.note])
                 continue
+            if len(results.values(entry, "linear", "f_f1")) < len(results.settings.seeds):
+                table.note(_SEEDLESS)
             used, warning = _final_use(entry)
             shown = "–" if math.isnan(used) else number(used, 1) + " (collapse)" * bool(warning)
             rows.append(

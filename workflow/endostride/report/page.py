@@ -36,6 +36,8 @@ def render_page(stride: Results | None, msn: MsnResults | None) -> str:
     first = stride or msn
     assert first
     unused = {"msn"} if msn is None and "msn" not in first.study.config.baselines else set()
+    if not any(results and results.study.splits_by_settings for results in (stride, msn)):
+        unused.add("split")
     settings = first.study.config.model_dump(mode="json", exclude=unused)
     return _TEMPLATES.get_template("page.html").render(
         title=stride.data_name if stride else msn and msn.data_name(),

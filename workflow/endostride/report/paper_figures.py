@@ -9,10 +9,10 @@ from sklearn.metrics import roc_curve
 from endostride.data.clips import ClipGrid
 from endostride.data.sequence import StoredFrames
 from endostride.formats.dataset import IndexedVideo
-from endostride.formats.encoder import HISTORY
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_polyp_labels
 from endostride.formats.parquet import read_parquet
+from endostride.formats.results import read_history
 from endostride.metrics.alarms import runs
 from endostride.report.results import Results, own
 from endostride.report.style import (
@@ -204,9 +204,10 @@ def loss(results: Results) -> Figure:
     axes = grid[0, 0]
     for number, stride in enumerate(results.strides):
         cells = [c for c in results.study.cells if c.encoder == OURS and str(c.stride) == stride]
-        losses = pd.concat(
-            [pd.read_csv(c.folder / HISTORY, index_col="step")["loss"] for c in cells], axis=1
-        )
+        histories = [read_history(cell.folder, "loss") for cell in cells]
+        if any(history is None for history in histories):
+            return empty_figure(f"The record of training at stride {stride} is lost.")
+        losses = pd.concat(histories, axis=1)
         window = max(1, len(losses) // 40)
         smooth = (
             losses.rolling(window, min_periods=1, center=True).mean().iloc[:: max(1, window // 10)]

@@ -1,13 +1,14 @@
-"""Runs one job: python -m endostride.stages STAGE JOB_FILE --log FILE ..."""
+"""Runs one job: python -m endostride.stages JOB_FILE --log FILE ..."""
 
 import argparse
 import logging
 import os
+import signal
 import sys
-from importlib import import_module
 from pathlib import Path
 
 from endostride.errors import StudyError
+from endostride.plan.jobs import Job
 from endostride.stages.launch import (
     Allocation,
     claim_gpus,
@@ -15,13 +16,13 @@ from endostride.stages.launch import (
     limit_threads,
     reuse_freed_memory,
 )
+from endostride.stages.running import run_job
 
 log = logging.getLogger("endostride")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stage")
     parser.add_argument("job", type=Path)
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=1)
@@ -32,14 +33,17 @@ def main() -> int:
     _start_logging(arguments.log, leads=not arguments.member or os.environ["RANK"] == "0")
     allocation = Allocation(arguments.threads, arguments.gpus, arguments.nodes)
     limit_threads(allocation.threads_per_process)
-    if arguments.stage in ("pretrain", "embed", "finetune"):
-        reuse_freed_memory()
+    # Unwinding removes a half-written file, which may hold a patient's frames.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
+        rule = Job.read(arguments.job).rule
+        if rule in ("pretrain", "embed", "finetune"):
+            reuse_freed_memory()
         if allocation.gpus and not arguments.member:
             claim_gpus(allocation)
-        if arguments.stage == "pretrain" and allocation.processes > 1 and not arguments.member:
+        if rule == "pretrain" and allocation.processes > 1 and not arguments.member:
             hand_over_to_torchrun(allocation, arguments.job.parent, sys.argv[1:])
-        import_module(f"endostride.stages.{arguments.stage}").run(arguments.job, allocation)
+        run_job(arguments.job, allocation)
     except StudyError as error:
         log.error("%s", error)
         return 1

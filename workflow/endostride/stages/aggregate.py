@@ -5,13 +5,13 @@ from pathlib import Path
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.results import write_results
 from endostride.plan import paths
-from endostride.plan.jobs import StudyJob
+from endostride.plan.jobs import stride_study_of
 from endostride.report import summary
 from endostride.stages.launch import Allocation
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    study = StudyJob.read(file)
+    study = stride_study_of(file)
     index = DatasetIndex.read(study.index)
     scores = summary.gather_scores(study, index)
     samples = summary.samples_of(scores)

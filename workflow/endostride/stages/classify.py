@@ -8,8 +8,11 @@ from endostride.errors import raise_all
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.encoder import read_card
 from endostride.formats.locks import owning
+from endostride.formats.origins import claim
 from endostride.formats.scores import Evaluation, write_evaluations
+from endostride.formats.weights import weights_id
 from endostride.plan.jobs import ClassifyJob
+from endostride.plan.receipts import made_from
 from endostride.protocols.frames import Frames
 
 
@@ -21,9 +24,10 @@ def for_each_subset(
     raise_all(encoder_leaks(read_card(job.encoder), job.encoder, index.name, index.videos))
     frames, groups = Frames.load(index, job.every), {}
     with owning(job.output.parent):
+        claim(job.output.parent, made_from(job))  # Trials must not resume from other weights.
         for number, subset in enumerate(job.subsets):
             features = job.features[number] if job.features else None
             groups[str(subset)] = [
                 evaluate(frames.subset(*subset), job.output.parent / str(subset), features)
             ]
-        write_evaluations(job.output, groups, "subset")
+        write_evaluations(job.output, groups, "subset", weights_id(job.encoder))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from endostride.plan import paths
-from endostride.plan.jobs import StudyJob
+from endostride.plan.jobs import stride_study_of
 from endostride.report.paper_figures import anomaly_roc, anomaly_timeline, frames, loss, umap
 from endostride.report.results import Results
 from endostride.report.review_figures import matrix, stride_curves, worst_clips
@@ -14,6 +14,6 @@ _FIGURES = (anomaly_roc, anomaly_timeline, umap, frames, loss, matrix, stride_cu
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    results = Results(StudyJob.read(file))
+    results = Results(stride_study_of(file))
     for draw in _FIGURES:
         save_figure(draw(results), paths.figure(draw.__name__), results.index.synthetic)

@@ -7,6 +7,7 @@ from endostride.errors import raise_all
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.encoder import read_card
 from endostride.formats.scores import write_evaluations
+from endostride.formats.weights import weights_id
 from endostride.plan.jobs import EvaluateJob
 from endostride.protocols import suites
 from endostride.protocols.clips import clip_table, with_embeddings
@@ -29,4 +30,4 @@ def run(file: Path, allocation: Allocation) -> None:
         else:
             evaluations = getattr(suites, protocol)(clips, job.settings.probe)
         by_stride[str(each.stride)] = evaluations
-    write_evaluations(job.output, by_stride, "eval_stride")
+    write_evaluations(job.output, by_stride, "eval_stride", weights_id(job.encoder))

@@ -6,8 +6,9 @@ from endostride.config.base import SPLITS
 from endostride.config.msn import FinetuneSettings
 from endostride.data.sampling import ImageSampler
 from endostride.errors import StudyError
-from endostride.formats.embeddings import embedding_file, write_embeddings
+from endostride.formats.embeddings import write_embeddings
 from endostride.formats.frames import FrameStore
+from endostride.formats.origins import claim, embedding_file
 from endostride.formats.scores import Evaluation
 from endostride.methods.search import best_of_grid
 from endostride.methods.supervised import FinetuneRecipe, Trial
@@ -16,6 +17,7 @@ from endostride.plan.jobs import ClassifyJob
 from endostride.protocols.frames import Frames, trial_score
 from endostride.stages.classify import for_each_subset
 from endostride.stages.launch import Allocation
+from endostride.training.checkpoints import tensors_checksum
 from endostride.training.devices import Team, choose_device
 from endostride.training.loop import loop_options
 
@@ -24,7 +26,7 @@ def run(file: Path, allocation: Allocation) -> None:
     job = ClassifyJob.read(file)
     team, settings = Team(choose_device(job.device, allocation.gpus)), job.settings
     assert isinstance(settings, FinetuneSettings)
-    options = loop_options(job.compute, "auto", team.device, allocation.threads)
+    options = loop_options(job.compute, settings.precision, team.device, allocation.threads)
 
     def evaluate(frames: Frames, folder: Path, features: Path | None) -> Evaluation:
         videos = {
@@ -57,6 +59,8 @@ def run(file: Path, allocation: Allocation) -> None:
             team,
             options,
         )
+        if features:  # A trial that was trained again may have ended elsewhere.
+            claim(features, tensors_checksum(best.model.best.state_dict()))
         for store, rows in (video for split in SPLITS for video in videos[split]):
             if features and not (path := embedding_file(features, store.path)).exists():
                 starts = rows["start"].to_numpy()

@@ -28,7 +28,7 @@ def run(file: Path, allocation: Allocation) -> None:
     for source, video in {video.label_source: video for video in unlabelled}.items():
         if source and video.label_fingerprint:
             dataset.require_unchanged(video, source, video.label_fingerprint)
-    problems = dataset.check_labels([each.video for each in job.videos], job.task)
+    problems = dataset.check_labels([each.video for each in job.videos], job.task, bool(job.crops))
     raise_all(problems)
     stores = [FrameStore(each.store) for each in job.videos]
     videos, progress = [], Progress("videos labelled", len(stores))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from endostride.formats.weights import record_checksums
 from endostride.plan.jobs import BaselineJob
 from endostride.stages.launch import Allocation
 
@@ -13,4 +14,6 @@ def run(file: Path, allocation: Allocation) -> None:
         return
     from endostride.models.importing import import_encoder
 
-    import_encoder(job.options, job.output.parent).write(job.output)
+    card = import_encoder(job.options, job.output.parent)
+    record_checksums(job.output.parent)
+    card.write(job.output)

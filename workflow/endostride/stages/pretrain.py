@@ -6,13 +6,13 @@ from pathlib import Path
 
 from torch import nn
 
-from endostride.config.architectures import image_architecture
+from endostride.config.architectures import VideoArchitecture, image_architecture
 from endostride.config.msn import MsnSettings
 from endostride.config.schema import PretrainSettings
 from endostride.data.clips import single_frames
 from endostride.data.sampling import ClipSampler, ImageSampler
 from endostride.errors import StudyError, listed
-from endostride.formats.encoder import EncoderCard, read_card
+from endostride.formats.encoder import CHECKPOINTS, KEPT_WEIGHTS, EncoderCard, read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.locks import owning
 from endostride.methods.msn_recipe import MsnRecipe
@@ -23,8 +23,9 @@ from endostride.models.image_vit import seeded_image_vit
 from endostride.models.starts import image_start
 from endostride.plan.jobs import PretrainJob
 from endostride.stages.launch import Allocation
+from endostride.training.checkpoints import newest_whole
 from endostride.training.devices import choose_device, joined_team
-from endostride.training.export import save_encoder
+from endostride.training.export import restore_encoder, save_encoder
 from endostride.training.loop import loop_options, train
 from endostride.training.recipe import Recipe
 
@@ -40,21 +41,21 @@ def run(file: Path, allocation: Allocation) -> None:
         recipe, encoder, card = (
             _msn(job, settings) if isinstance(settings, MsnSettings) else _videomae(job, settings)
         )
+        card = card.model_copy(update={"training": settings.model_dump()})
+        if job.start:  # What the start had seen, this encoder has seen.
+            seen = dict.fromkeys((*card.seen, *read_card(job.start).seen))
+            card = card.model_copy(update={"seen": tuple(seen)})
+        only_weights = (folder / KEPT_WEIGHTS).exists() and not newest_whole(folder / CHECKPOINTS)
+        if team.agree(only_weights)[0]:
+            if team.leads:
+                restore_encoder(folder, card)
+            return
         options = loop_options(
             job.compute, settings.precision, device, allocation.threads_per_process
         )
         outcome = train(recipe, folder, team, options)
-        if job.start:  # What the start had seen, this encoder has seen.
-            seen = dict.fromkeys((*card.seen, *read_card(job.start).seen))
-            card = card.model_copy(update={"seen": tuple(seen)})
         if team.leads:
-            save_encoder(
-                folder,
-                card.model_copy(update={"training": settings.model_dump()}),
-                encoder,
-                recipe,
-                outcome,
-            )
+            save_encoder(folder, card, encoder, recipe, outcome)
 
 
 def _videomae(
@@ -63,13 +64,28 @@ def _videomae(
     assert job.card.architecture
     recipe = VideoMAERecipe(job.card.architecture, settings, _sampler(job, settings))
     if job.start:
-        weights = open_encoder(job.start).network.state_dict()
-        load_exactly(
-            recipe.model.encoder,
-            weights,
-            f"pretrain.start ({job.card.start}), as model: {settings.model},",
-        )
+        source = f"pretrain.start ({job.card.start}), as model: {settings.model},"
+        network = open_encoder(job.start, job.plugin).network
+        load_exactly(recipe.model.encoder, network.state_dict(), source)
+        if shape := read_card(job.start).architecture:
+            _require_same_function(shape, job.card.architecture, source)
     return recipe, recipe.model.encoder, job.card
+
+
+def _require_same_function(start: VideoArchitecture, ours: VideoArchitecture, source: str) -> None:
+    """Weights of the right shapes compute something else with another number of heads."""
+    if start.encoder.heads != ours.encoder.heads:
+        raise StudyError(
+            f"{source} has {start.encoder.heads} attention heads, and the network to be trained "
+            f"{ours.encoder.heads}. Choose a start and a model that agree; for a bare checkpoint, "
+            "check its option heads."
+        )
+    if start.final_norm != ours.final_norm:
+        log.warning(
+            "%s pools and normalises its tokens in another order than the network to be trained, "
+            "so the embeddings differ from the first step on.",
+            source,
+        )
 
 
 def _msn(job: PretrainJob, settings: MsnSettings) -> tuple[Recipe, nn.Module, EncoderCard]:

@@ -7,7 +7,7 @@ import pandas as pd
 from endostride.formats.results import read_results, write_results
 from endostride.formats.scores import read_predictions
 from endostride.plan import paths
-from endostride.plan.jobs import StudyJob
+from endostride.plan.jobs import stride_study_of
 from endostride.protocols.clinical import WatchedVideo, clinical_scores, distance_scores
 from endostride.report.results import Results
 from endostride.report.review_tables import clinical_table
@@ -24,7 +24,7 @@ _POLYPS = [
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    results = Results(StudyJob.read(file))
+    results = Results(stride_study_of(file))
     videos = [WatchedVideo.load(video) for video in results.index.videos if video.split == "test"]
     sources = results.metrics.query(
         "task == 'polyp' and protocol in ('linear', 'mahalanobis') and predictions != ''"

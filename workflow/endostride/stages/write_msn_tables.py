@@ -5,7 +5,7 @@ from pathlib import Path
 
 from endostride.formats.results import write_results
 from endostride.plan import paths
-from endostride.plan.jobs import MsnStudyJob
+from endostride.plan.jobs import msn_study_of
 from endostride.report.msn_results import MsnResults, export_phases, gather
 from endostride.report.msn_tables import scores_table, table1, table2
 from endostride.report.table import save_table
@@ -13,7 +13,7 @@ from endostride.stages.launch import Allocation
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    study = MsnStudyJob.read(file)
+    study = msn_study_of(file)
     for path, numbers in gather(study).items():
         write_results(path, numbers)
     results = MsnResults(study)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from endostride.formats.atomic import write_text
-from endostride.plan.jobs import MsnStudyJob, ReportJob, StudyJob
+from endostride.plan.jobs import FinalJob, MsnStudyJob, StudyJob
 from endostride.report.msn_results import MsnResults
 from endostride.report.page import render_page
 from endostride.report.results import Results
@@ -11,10 +11,10 @@ from endostride.stages.launch import Allocation
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    job = ReportJob.read(file)
+    job = FinalJob.read(file)
     stride, msn = job.studies.get("stride"), job.studies.get("msn")
     page = render_page(
         Results(StudyJob.read(stride)) if stride else None,
         MsnResults(MsnStudyJob.read(msn)) if msn else None,
     )
-    write_text(job.page, page)
+    write_text(job.output, page)

@@ -1,6 +1,7 @@
 """Resume state. It is no declared output, since Snakemake deletes those before a retry."""
 
 import logging
+import zlib
 from pathlib import Path
 
 import torch
@@ -8,18 +9,46 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from endostride.errors import StudyError
+from endostride.errors import DamagedFile, StudyError
 from endostride.formats.atomic import PARTIAL_SUFFIX, replacing
 from endostride.formats.versions import check_stamp, stamp
 
 log = logging.getLogger(__name__)
 
 
+def tensors_checksum(tensors: dict[str, Tensor]) -> str:
+    value = 0
+    for name, tensor in sorted(tensors.items()):
+        content = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+        value = zlib.crc32(content.data, zlib.crc32(name.encode(), value))
+    return f"{value:08x}"
+
+
+def newest_whole(folder: Path) -> tuple[Path, dict[str, Tensor]] | None:
+    for path in sorted(folder.glob("step*.safetensors"), reverse=True):
+        try:
+            with safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                check_stamp(metadata.get("format"), "checkpoint", path)
+                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            # The first release's checkpoints have no checksum.
+            if "crc32" not in metadata or metadata["crc32"] == tensors_checksum(tensors):
+                return path, tensors
+        except (SafetensorError, DamagedFile):
+            pass
+        log.warning("%s is damaged, so it is passed over.", path)
+    return None
+
+
 def save_tensors(path: Path, tensors: dict[str, Tensor], kind: str) -> None:
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    metadata = {"format": stamp(kind)}
+    # An encoder's is in a file beside it, so that equal weights give equal bytes in any release.
+    if kind == "checkpoint":
+        metadata["crc32"] = tensors_checksum(on_host)
     try:
         with replacing(path) as temporary:
-            save_file(on_host, temporary, metadata={"format": stamp(kind)})
+            save_file(on_host, temporary, metadata=metadata)
             # safetensors leaves its files readable by their owner alone.
             temporary.chmod(path.parent.stat().st_mode & 0o666)
     except (OSError, SafetensorError) as error:
@@ -56,18 +85,11 @@ class Checkpoints:
 
     def restore(self) -> Tensor | None:
         """Loads the newest checkpoint that is whole, and returns its history."""
-        for path in sorted(self.folder.glob("step*.safetensors"), reverse=True):
-            try:
-                with safe_open(path, "pt") as file:
-                    check_stamp((file.metadata() or {}).get("format"), "checkpoint", path)
-                    tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            except SafetensorError as error:
-                log.warning("%s is damaged (%s), so it is passed over.", path, error)
-                continue
-            self._good = path
-            self._load(tensors)
-            return tensors["history"]
-        return None
+        if not (found := newest_whole(self.folder)):
+            return None
+        self._good, tensors = found
+        self._load(tensors)
+        return tensors["history"]
 
     def _load(self, tensors: dict[str, Tensor]) -> None:
         weights: dict[str, Tensor] = {}

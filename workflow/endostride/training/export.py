@@ -2,21 +2,29 @@
 
 import csv
 import io
+import shutil
 from pathlib import Path
 
 from torch import nn
 
 from endostride.formats.atomic import write_text
-from endostride.formats.encoder import CARD, HISTORY, WEIGHTS, EncoderCard
+from endostride.formats.encoder import (
+    CARD,
+    CHECKPOINTS,
+    HISTORY,
+    KEPT_WEIGHTS,
+    WEIGHTS,
+    EncoderCard,
+)
+from endostride.formats.weights import record_checksums
 from endostride.training.checkpoints import save_tensors
-from endostride.training.loop import Outcome
+from endostride.training.loop import Outcome, measured_performance
 from endostride.training.recipe import Recipe
 
 
 def save_encoder(
     folder: Path, card: EncoderCard, encoder: nn.Module, recipe: Recipe, outcome: Outcome
 ) -> None:
-    """The card is written last, and marks the run as done."""
     save_tensors(folder / WEIGHTS, encoder.state_dict(), "encoder")
     history = io.StringIO()
     writer = csv.writer(history, lineterminator="\n")
@@ -24,4 +32,18 @@ def save_encoder(
     for step, logged in enumerate(outcome.history):
         writer.writerow([step + 1, recipe.learning_rate(step), *logged])
     write_text(folder / HISTORY, history.getvalue())
-    card.model_copy(update={"performance": outcome.performance}).write(folder / CARD)
+    (folder / KEPT_WEIGHTS).unlink(missing_ok=True)
+    _finish(folder, card)
+
+
+def restore_encoder(folder: Path, card: EncoderCard) -> None:
+    """From the kept weights, for a run that has no whole checkpoint."""
+    shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+    (folder / KEPT_WEIGHTS).replace(folder / WEIGHTS)
+    _finish(folder, card)
+
+
+def _finish(folder: Path, card: EncoderCard) -> None:
+    """The card is written last, and marks the run as done."""
+    record_checksums(folder)
+    card.model_copy(update={"performance": measured_performance(folder)}).write(folder / CARD)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from endostride.errors import StudyError
 from endostride.training.recipe import Batches
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -17,8 +18,18 @@ class _ByStep(Dataset):
     def __init__(self, batches: Batches, positions: range) -> None:
         self.batches, self.positions = batches, positions
 
-    def __getitem__(self, step: int) -> dict[str, np.ndarray]:
-        return self.batches(step, self.positions)
+    def __getitem__(self, step: int) -> dict[str, np.ndarray] | StudyError:
+        try:
+            return self.batches(step, self.positions)
+        except StudyError as error:
+            return error  # Raised here, it would reach the trainer as the text of a traceback.
+
+
+def _raising(batches: Iterable[dict[str, Tensor] | StudyError]) -> Iterator[dict[str, Tensor]]:
+    for batch in batches:
+        if isinstance(batch, StudyError):
+            raise batch
+        yield batch
 
 
 def _outlive_signals(worker: int) -> None:
@@ -38,7 +49,8 @@ def batches_on(
         pin_memory=device.type == "cuda",
         worker_init_fn=_outlive_signals,
     )
-    yield from _copied_ahead(loader, device) if device.type == "cuda" else loader
+    loaded = _raising(loader)
+    yield from _copied_ahead(loaded, device) if device.type == "cuda" else loaded
 
 
 def _copied_ahead(

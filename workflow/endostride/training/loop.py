@@ -17,6 +17,7 @@ from torch import Tensor
 from endostride.config.schema import ComputeSettings
 from endostride.errors import StudyError
 from endostride.formats.atomic import write_text
+from endostride.formats.encoder import CHECKPOINTS
 from endostride.training.checkpoints import Checkpoints
 from endostride.training.devices import Team, uses_bf16
 from endostride.training.loading import STOP_SIGNALS, batches_on
@@ -58,7 +59,7 @@ def train(recipe: Recipe, folder: Path, team: Team, options: LoopOptions) -> Out
     positions = team.share_of(recipe.batch_size)
     bf16 = uses_bf16(options.precision, team.device)
     stepper = Stepper(recipe, team, bf16, options.compile and team.device.type == "cuda")
-    checkpoints = Checkpoints(folder / "checkpoints", recipe.model, stepper.optimiser)
+    checkpoints = Checkpoints(folder / CHECKPOINTS, recipe.model, stepper.optimiser)
     history = torch.zeros(recipe.steps, len(recipe.logged), device=team.device)
     first = 0
     if team.leads:
@@ -69,9 +70,15 @@ def train(recipe: Recipe, folder: Path, team: Team, options: LoopOptions) -> Out
         log.info("Resuming from step %d of %d.", first, recipe.steps)
     if first < recipe.steps:
         _run(stepper, checkpoints, history, first, positions, folder, team, options)
-    recorded = folder / _PERFORMANCE
-    performance = json.loads(recorded.read_bytes()) if recorded.exists() else {}
-    return Outcome(history.cpu().numpy(), performance)
+    return Outcome(history.cpu().numpy(), measured_performance(folder))
+
+
+def measured_performance(folder: Path) -> dict[str, Any]:
+    """Empty if the record is lost, since only training again could replace it."""
+    try:
+        return json.loads((folder / _PERFORMANCE).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
 
 
 def _run(
@@ -112,7 +119,7 @@ def _run(
             # The only place where the host waits for the device.
             team.average_(history[checked:done])
             recent = history[checked:done].cpu().numpy()
-            _require_finite(recent[:, 0], checked, recipe.model if save else None)
+            _require_finite(recent[:, 0], checked, recipe, weights_too=save)
             checked, reported_at = done, now
             if monitor and save:
                 checkpoints.save(history[:done], finished)
@@ -137,18 +144,16 @@ def _run(
             write_text(folder / _PERFORMANCE, json.dumps(performance, indent=1))
 
 
-def _require_finite(losses: np.ndarray, first_step: int, model: torch.nn.Module | None) -> None:
-    """The weights are checked too if `model` is given, so that no checkpoint is ever poisoned."""
+def _require_finite(losses: np.ndarray, first_step: int, recipe: Recipe, weights_too: bool) -> None:
+    """The weights are checked before each checkpoint, so that none is ever poisoned."""
     bad = np.flatnonzero(~np.isfinite(losses))
     if len(bad):
         fault = f"The loss is {losses[bad[0]]} at step {first_step + bad[0] + 1}"
-    elif model and not all(parameter.isfinite().all() for parameter in model.parameters()):
+    elif weights_too and not all(each.isfinite().all() for each in recipe.model.parameters()):
         fault = f"The weights are not finite after step {first_step + len(losses)}"
     else:
         return
-    raise StudyError(
-        f"{fault}. Lower learning_rate, or set max_gradient_norm or precision: float32."
-    )
+    raise StudyError(f"{fault}. {recipe.if_diverging}")
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from endostride.formats.atomic import replacing
+from endostride.formats.encoder import SAMPLE
 from endostride.formats.progress import PROGRESS, TrainingProgress
 from endostride.progress import clock, peak_megabytes
 from endostride.training.recipe import Recipe
@@ -59,7 +60,7 @@ class Monitor:
         if picture is None:
             return
         self.board.add_image("sample", picture, step, dataformats="HWC")
-        with replacing(self.folder / "sample.png", durable=False) as temporary:
+        with replacing(self.folder / SAMPLE, durable=False) as temporary:
             temporary.write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())
 
     def performance(self, device: torch.device, waited: float) -> dict[str, float | str]:

@@ -20,6 +20,8 @@ class Recipe(ABC):
     logged: tuple[str, ...] = ("loss",)
     unit = "clips"
     """What a batch is made of."""
+    if_diverging = "Lower learning_rate, or set max_gradient_norm or precision: float32."
+    """Advice that names only settings which this method has."""
 
     @abstractmethod
     def optimiser(self) -> torch.optim.Optimizer:

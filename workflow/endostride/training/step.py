@@ -44,7 +44,7 @@ class Stepper:
         try:
             logged = self._gradients(batch)
         except RuntimeError as error:
-            if self._forward is self._eager:
+            if not (self.compiled and _is_the_compilers(error)):
                 raise
             # A node without a C compiler should cost speed, not the run.
             log.warning("torch.compile failed, so training goes on without it: %s", error)
@@ -61,3 +61,10 @@ class Stepper:
             logged = self._forward(**batch)
         logged[0].backward()
         return logged.detach()
+
+
+def _is_the_compilers(error: RuntimeError) -> bool:
+    """Running out of memory, say, is not, and would only happen again."""
+    from torch._dynamo.exc import TorchDynamoException
+
+    return isinstance(error, TorchDynamoException)

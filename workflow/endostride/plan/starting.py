@@ -1,0 +1,132 @@
+"""What happens to the results folder when a run begins: under the lock, and before any job."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+
+from endostride.config.schema import Config
+from endostride.datasets.fingerprints import holds_content
+from endostride.formats.atomic import update_text
+from endostride.formats.damage import set_aside
+from endostride.formats.encoder import KEPT_WEIGHTS, WEIGHTS
+from endostride.formats.origins import ORIGIN, Origin, embedding_file, origin_of
+from endostride.formats.weights import (
+    record_checksums,
+    recorded_checksums,
+    unsound_files,
+    weight_files,
+)
+from endostride.plan import paths
+from endostride.plan.inspection import Inspector
+from endostride.plan.jobs import (
+    BaselineJob,
+    ClassifyJob,
+    EmbedJob,
+    ExtractJob,
+    FinalJob,
+    Job,
+    PretrainJob,
+    started_studies,
+)
+from endostride.plan.receipts import read_receipt, write_receipt
+from endostride.plan.schedule import Schedule
+from endostride.plan.study import Plan, report_of
+
+
+def phantom_objections(config: Config) -> list[str]:
+    """The phantom is what a forgotten config file gives, and it would replace the real tables."""
+
+    def real(settings: Config) -> list[str]:
+        return [name for name, source in settings.datasets.items() if source.kind != "phantom"]
+
+    return [
+        f"This folder holds a study of {', '.join(names)}, and these settings are the phantom's. "
+        "Did you forget --configfile? To try the phantom, use another folder (-d). To let it "
+        f"replace that study's tables here, delete {paths.started(study.rule)}."
+        for study in ([] if real(config) else started_studies())
+        if (names := real(study.config))
+    ]
+
+
+def forcing_objections(running: Sequence[Job]) -> list[str]:
+    """Snakemake deletes an output before it runs the job."""
+    return [
+        f"{job.output} cannot be made again, since {job.video.source} is gone. Put that back, or "
+        "do not force extract_frames."
+        for job in running
+        if isinstance(job, ExtractJob) and job.output.exists()
+        if not holds_content(job.video.own_source)
+    ]
+
+
+def begin(plans: Sequence[Plan], schedule: Schedule, running: Sequence[Job]) -> list[str]:
+    """`running` are the jobs that this run will carry out. Returns what the user should know."""
+    notices: list[str] = []
+    for plan in plans:
+        plan.save()
+        update_text(paths.started(plan.study.rule), plan.study.name)
+        notices += [notice for job in plan.jobs for notice in _adopt(job, schedule.inspector)]
+    report = report_of(plans)
+    report.save()
+    notices += [notice for job in running for notice in _make_room(job, schedule)]
+    rules = {job.rule for job in running}
+    for plan in plans:
+        # Tables of earlier settings would otherwise outlive a run that fails half-way.
+        if any(job.rule in rules and job.writes_tables for job in plan.finals):
+            is_reported = plan.study.rule in plan.study.config.studies
+            for job in (*plan.finals, report) if is_reported else plan.finals:
+                if schedule.is_due(job):
+                    _remove_outputs(job)
+    return notices
+
+
+def _remove_outputs(job: FinalJob) -> None:
+    for path in job.outputs:
+        path.unlink(missing_ok=True)
+    if job.rule == "write_msn_tables":
+        shutil.rmtree(paths.MSN_PREDICTIONS, ignore_errors=True)
+
+
+def _adopt(job: Job, inspector: Inspector) -> Iterator[str]:
+    """Gives work of the first release the stamps that it lacks, unless its date speaks against it.
+
+    That must happen now: a job that finds a folder without a stamp empties it.
+    """
+    if isinstance(job, PretrainJob | BaselineJob):
+        folder = job.output.parent
+        if weight_files(folder) and not recorded_checksums(folder):
+            record_checksums(folder)
+    elif isinstance(job, EmbedJob) and _can_be_identified(job):
+        folders = [folder for each in job.sets for folder in each.folders.values()]
+        for folder in (f for f in folders if f.exists() and not origin_of(f)):
+            current = inspector.current_files(job, folder)
+            outdated = [file for file in folder.glob("*.parquet") if file.name not in current]
+            for file in outdated:
+                file.unlink()
+            if outdated:
+                yield f"{folder} held embeddings older than their weights. They are made again."
+            Origin(made_from=inspector.made_from(job)).write(folder / ORIGIN)
+    elif isinstance(job, ClassifyJob) and not read_receipt(job) and _can_be_identified(job):
+        if not inspector.is_adoptable(job):
+            return
+        Origin(made_from=inspector.made_from(job)).write(job.output.parent / ORIGIN)
+        if job.output.exists():
+            write_receipt(job, inspector.made_from(job))
+
+
+def _can_be_identified(job: Job) -> bool:
+    return all(path.exists() or weight_files(path.parent) for path in job.made_from)
+
+
+def _make_room(job: Job, schedule: Schedule) -> Iterator[str]:
+    folder = job.output.parent
+    if isinstance(job, PretrainJob | BaselineJob):
+        for file in unsound_files(folder):
+            if file.exists():
+                yield f"{file} differs from its checksum. It is now {set_aside(file)}."
+    if isinstance(job, PretrainJob) and (folder / WEIGHTS).exists() and not schedule.is_forced(job):
+        (folder / WEIGHTS).replace(folder / KEPT_WEIGHTS)
+    if isinstance(job, EmbedJob) and schedule.is_forced(job):
+        for each in job.sets:
+            for path in each.folders.values():
+                for store in job.stores.values():
+                    embedding_file(path, store).unlink(missing_ok=True)
