@@ -13,6 +13,6 @@ scheduler: greedy
 ?if not other_profile:
   cores: all
 # A job that waits for a GPU should not hold cores meanwhile.
-?if visible_gpus() and not elsewhere:
+?if not elsewhere and visible_gpus():
   resources:
     gpu: ?len(visible_gpus())

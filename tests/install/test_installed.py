@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from endostride.config.load import merged, read_yaml
-from support.studies import NO_EXTRAS, ROOT, small, write_sheet_study
+from support.studies import NO_EXTRAS, ROOT, edit, jobs_in, small, write_sheet_study
 
 pytestmark = pytest.mark.slow
 QUICK = merged(NO_EXTRAS, {"seeds": [0], "strides": [3], "baselines": [], "pretrain": {"steps": 2}})
@@ -133,3 +133,5 @@ def test_the_workflow_is_a_module_and_reruns_nothing(from_wheel, tmp_path):
     run(*command, cwd=tmp_path)
     assert (tmp_path / "paper/table1.tex").read_text().startswith(r"\begin{table}")
     assert "Nothing to be done" in run(*command, cwd=tmp_path)
+    edit(tmp_path / "Snakefile", "cp {input}", "cp -f {input}")
+    assert jobs_in(run(*command, "-n", cwd=tmp_path)) == {"paper": 1}

@@ -1,6 +1,7 @@
 """Encoders in and out, against transformers and timm."""
 
 import argparse
+import json
 import os
 from contextlib import chdir
 
@@ -64,7 +65,6 @@ def study(tmp_path_factory):
     with chdir(folder):
         plan = planned(config)
         run_jobs(plan, *DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES)
-    (folder / "results/jobs/stride.started").write_text(plan.study.name)
     return folder, plan, [folder / cell.folder for cell in plan.study.cells]
 
 
@@ -290,3 +290,47 @@ def test_wrong_clips_and_wrong_sources_are_explained(study):
             encoder(clips)
     with pytest.raises(endostride.StudyError, match="does not exist"):
         endostride.load_encoder("weights/missing.pth")
+
+
+def test_a_start_with_other_heads_is_refused(study, here):
+    write_sheet_study(here)
+    file = {"kind": "checkpoint", "path": str(study[2][0] / "encoder.safetensors"), "heads": 6}
+    encoders = {"old": file | {"frames": 4, "size": 32}}
+    plan = planned(small(strides=[1], encoders=encoders, pretrain={"start": "old"}))
+    with pytest.raises(endostride.StudyError, match=r"has 6 attention heads, and the network .* 3"):
+        run_jobs(plan, *DATA_RULES, *ENCODER_RULES)
+
+
+def test_no_folder_runs_code_on_its_own_word(study, here, capsys):
+    plugin = {"kind": "os:makedirs", "name": "made"}
+    (here / "shared").mkdir()
+    card = {"format": "endostride.encoder/1", "kind": "plugin", "plugin": plugin}
+    (here / "shared/encoder.json").write_text(json.dumps(card))
+    write_sheet_study(here)
+    with pytest.raises(endostride.StudyError, match="would run the code os:makedirs"):
+        endostride.load_encoder("shared")
+    with pytest.raises(endostride.StudyError, match="would run the code os:makedirs"):
+        planned(small(baselines=["b"], encoders={"b": {"kind": "saved", "path": "shared"}}))
+    assert main(["embed", "shared", "0.mp4", "--out", "e.parquet"]) == 1
+    assert main(["export", "shared", "out"]) == 1
+    assert main(["export", str(study[2][0]), "exported"]) == 0
+    (here / "exported/endostride.json").write_text(json.dumps(card))
+    with pytest.raises(endostride.StudyError, match="describes something other"):
+        endostride.load_encoder("exported")
+    assert not (here / "made").exists()
+
+    card["plugin"] = {"kind": "torch.nn:Flatten"}
+    (here / "shared/encoder.json").write_text(json.dumps(card))
+    assert endostride.load_encoder("shared", plugin="torch.nn:Flatten")(CLIPS).shape == (2, 12288)
+
+
+def test_a_public_models_config_cannot_name_code_either(here):
+    transformers.ViTModel(transformers.ViTConfig(**SMALL_VIT)).save_pretrained("vit")
+    (here / "stored").mkdir()
+    folder = encoder_folder("vit", here / "stored", size=32)
+    (folder / "model/own.py").write_text("import os; os.makedirs('made')")
+    config = json.loads((folder / "model/config.json").read_text())
+    config |= {"auto_map": {"AutoModel": "own.Net"}, "attn_implementation": "someone/kernel"}
+    (folder / "model/config.json").write_text(json.dumps(config))
+    assert endostride.load_encoder(folder)(CLIPS).shape == (2, 64)
+    assert not (here / "made").exists()

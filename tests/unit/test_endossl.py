@@ -307,3 +307,40 @@ def test_a_trailing_clip_holds_no_future_and_no_excluded_frame():
         [7, 7, 8],
         [7, 8, 10],
     ]
+
+
+@pytest.fixture
+def few_rows(here):
+    write_cholec80(here / "cholec", "videos")
+    short = SHORT_MSN | {"polyps": None, "supervised": [], "low_shot": {"fractions": []}}
+    return small(
+        datasets={"mine": {"kind": "cholec80", "root": "cholec"}},
+        msn=short | {"public_weights": False, "rows": [{"name": "M", "start": "dino-small"}]},
+    )
+
+
+def test_a_probe_that_no_seed_changes_is_one_result(few_rows):
+    study = merged(few_rows, {"msn": {"frozen": ["colour"], "seeds": [0, 1, 2]}})
+    run_jobs(planned(study, "msn"), *MSN_RULES[:-3])
+    scores = pd.read_csv(paths.MSN_METRICS).query("metric == 'f_f1'")
+    assert scores["protocol"].value_counts().to_dict() == {"linear": 1, "temporal": 3}
+    table = paths.HEADLINE["msn"].read_text()
+    assert next(line for line in table.splitlines() if "colour" in line).count("±") == 2
+    assert "no seed changes" in table
+
+
+def test_a_study_whose_every_row_is_not_run_says_so(few_rows):
+    run_jobs(
+        planned(merged(few_rows, {"msn": {"ablations": ["initial_weights"]}}), "msn"), *MSN_RULES
+    )
+    assert paths.HEADLINE["msn"].read_text().count("not run: needs weights") == 2
+    assert "nan" not in paths.REPORT.read_text().split()
+
+
+def test_fine_tuning_takes_the_precision_that_its_error_advises(few_rows, monkeypatch):
+    asked = set()
+    monkeypatch.setattr("endostride.training.loop.uses_bf16", lambda name, _: bool(asked.add(name)))
+    changes = {"supervised": ["untrained"], "finetune": {"precision": "float32"}}
+    plan = planned(merged(few_rows, {"msn": changes}), "msn")
+    run_jobs(plan, *DATA_RULES, "prepare_baseline", "finetune")
+    assert asked == {"float32"}

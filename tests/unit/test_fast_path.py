@@ -186,3 +186,13 @@ def test_embeddings_on_a_gpu_are_those_of_the_cpu():
         return DeviceEncoder(encoder, device)(footage(0, 16), [np.arange(16).reshape(2, 8)])[0]
 
     np.testing.assert_allclose(embed(GPU), embed(CPU), atol=0.05)
+
+
+def test_running_out_of_memory_is_not_blamed_on_the_compiler(make, monkeypatch):
+    def full(**batch):
+        raise torch.OutOfMemoryError("out of memory")
+
+    monkeypatch.setattr(torch, "compile", lambda model, **_: full)
+    recipe = make()
+    with pytest.raises(torch.OutOfMemoryError):
+        Stepper(recipe, Team(CPU), False, True)(0, batch(recipe, 0))

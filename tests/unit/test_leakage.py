@@ -1,5 +1,6 @@
 """Splits, and everything that must fail a run because it leaks."""
 
+import json
 import shutil
 from itertools import combinations
 from pathlib import Path
@@ -17,7 +18,7 @@ from endostride.datasets.splits import assign_splits
 from endostride.errors import StudyError
 from endostride.formats.dataset import Video
 from endostride.formats.frames import FrameStore, StoredFrame, write_frames
-from support.studies import DATA_RULES, planned, run_jobs, small, write_sheet_study
+from support.studies import DATA_RULES, edit, planned, run_jobs, small, snakemake, write_sheet_study
 from support.videos import footage, write_video
 
 SETTINGS = load_config({}).split
@@ -84,10 +85,9 @@ def test_a_trimmed_resized_and_reencoded_copy_is_refused_before_training(study):
     write_video(
         study / "4.mp4", [cv2.resize(f, (96, 80)) for f in footage(50, 120)[33:90]], "mpeg4"
     )
-    plan = planned(small())
-    with pytest.raises(StudyError, match=r"v0 \(train\) and v4 \(test\) show the same footage"):
-        run_jobs(plan, *DATA_RULES)
-    assert all(plan.data[0].index.output in job.inputs["index"] for job in plan.of("pretrain"))
+    output = snakemake(study, small(), "encoders", "--keep-going", succeeds=False)
+    assert "v0 (train) and v4 (test) show the same footage" in output
+    assert not (study / "logs/pretrain").exists()
 
 
 def test_real_videos_match_their_own_copies_and_no_other(reference, tmp_path):
@@ -138,3 +138,50 @@ def test_short_copies_are_found_beside_an_hour_long_video_and_inside_it(referenc
     copies = [(n, n + 1) for n in range(0, 30, 2)]
     found = shared_footage(stores, [*copies, *((n, 30) for n in range(0, 30, 2))])
     assert list(found) == [*copies, (6, 30)]
+
+
+@pytest.fixture
+def unsplit(study):
+    edit(study / "videos.csv", "patient,split", "patient,note")
+    return {each.video.name: each.video.split for each in planned(small()).data[0].videos}
+
+
+@pytest.mark.parametrize("change", [{"seed": 7}, {"test": 0.5}, {"val": 0.1}])
+def test_split_settings_that_can_no_longer_apply_are_refused(unsplit, change):
+    with pytest.raises(StudyError, match=r"seed: 0\}.*delete results/splits/mine.json to split"):
+        planned(small(split=change))
+    Path("results/splits/mine.json").unlink()
+    assert planned(small(split=change)).study.splits_by_settings
+
+
+def test_split_settings_that_were_not_applied_are_not_quoted(study):
+    given = planned(small(split={"seed": 7})).study
+    assert not given.splits_by_settings
+    assert "split has no effect here" in given.warnings[0]
+
+
+@pytest.mark.parametrize("seed", [0, 7])
+def test_a_split_of_the_first_release_is_kept_and_says_if_the_settings_differ(unsplit, seed):
+    placed = {name: {"patient": f"p{name[1]}", "split": split} for name, split in unsplit.items()}
+    saved = {"format": "endostride.splits/1", "videos": placed}
+    Path("results/splits/mine.json").write_text(json.dumps(saved))
+    for _ in range(2):
+        plan = planned(small(split={"seed": seed}))
+        assert {each.video.name: each.video.split for each in plan.data[0].videos} == unsplit
+        assert plan.study.splits_by_settings == (not plan.study.warnings) == (seed == 0)
+
+
+def test_renaming_a_video_and_its_patient_moves_nothing(unsplit, study):
+    for name in unsplit:
+        edit(study / "videos.csv", f"{name},{name[1]}.mp4,p", f"{name}x,{name[1]}.mp4,q")
+    videos = planned(small(datasets={"mine": {"labels": None}})).data[0].videos
+    assert {each.video.name[:2]: each.video.split for each in videos} == unsplit
+
+
+def test_a_corrected_patient_is_told_how_to_split_afresh(unsplit, study):
+    train, test = (next(n[1] for n in unsplit if unsplit[n] == s) for s in ("train", "test"))
+    edit(study / "videos.csv", f",p{test}", f",p{train}")
+    with pytest.raises(StudyError, match=r"more than one split.*delete results/splits/mine.json"):
+        planned(small())
+    Path("results/splits/mine.json").unlink()
+    planned(small())

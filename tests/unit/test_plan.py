@@ -7,8 +7,11 @@ import sys
 
 import cv2
 import pytest
+from pydantic import create_model
 
+from endostride.config.load import load_config
 from endostride.errors import StudyError
+from endostride.plan.identity import FACTS, digest
 from support.studies import DATA_RULES, edit, planned, rules, run_jobs, small, write_sheet_study
 from support.videos import footage, write_video
 
@@ -118,3 +121,33 @@ def test_a_source_that_is_emptied_and_then_removed_changes_nothing(here, form):
     shutil.rmtree(here / "f")
     (here / "1.mp4").unlink()
     assert planned(small()).study.name == before.study.name
+
+
+def test_a_new_setting_renames_nothing_and_cannot_be_forgotten():
+    """A setting that changes results belongs in FACTS; one that does not, in this list."""
+    elsewhere = {"MsnSettings": {"corpus"}, "TemporalSettings": {"features"}}
+    config = load_config({})
+    msn = config.msn
+    for record in (
+        *(config.clip, config.pretrain, config.evaluate.probe, config.controls, config.umap),
+        *(msn.pretrain, msn.finetune, msn.temporal),
+    ):
+        kind = type(record)
+        listed = set(FACTS[kind.__name__].split()) | elsewhere.get(kind.__name__, set())
+        assert listed == set(kind.model_fields)
+        later = create_model(kind.__name__, __base__=kind, layer=(int, 3))(**record.model_dump())
+        assert digest("evaluation", settings=later) == digest("evaluation", settings=record)
+
+
+def test_a_label_that_the_data_set_lacks_is_refused_before_any_job(here):
+    with pytest.raises(StudyError, match=r"no label 'phaze'. Set msn.phases.label to phase"):
+        planned({"msn": {"phases": {"label": "phaze"}}}, "msn")
+
+
+def test_an_msn_baseline_trains_on_the_corpus_that_its_settings_name(here):
+    write_sheet_study(here)
+    study = small(baselines=["msn"], msn={"pretrain": {"corpus": "unlabelled"}})
+    with pytest.raises(StudyError, match="names no unlabelled data set"):
+        planned(study)
+    plan = planned(small(study, msn={"phases": {"unlabelled": "phantom"}}))
+    assert {store.name[:7] for store in plan.of("pretrain")[-1].stores} == {"phantom"}

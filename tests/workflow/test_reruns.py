@@ -1,6 +1,9 @@
 """Snakemake itself, on a small study: what runs, and what runs again."""
 
+import re
 import shutil
+import signal
+import subprocess
 from contextlib import chdir
 from pathlib import Path
 
@@ -9,7 +12,20 @@ import pytest
 
 from endostride.config.load import read_yaml
 from support.real_colon import serving, write_archives, write_folders
-from support.studies import NO_EXTRAS, ROOT, small, snakemake, would_run, write_sheet_study
+from support.studies import (
+    BIN,
+    NO_EXTRAS,
+    ROOT,
+    edit,
+    jobs_in,
+    small,
+    snakemake,
+    snakemake_command,
+    snapshot,
+    wait_for,
+    would_run,
+    write_sheet_study,
+)
 
 TABLE = "results/table1.tex"
 STUDY = small(NO_EXTRAS, strides=[1])
@@ -72,6 +88,118 @@ def test_a_failed_run_leaves_no_table_of_the_study_before(finished):
     labels.write_text(labels.read_text() + "v0,400,1\n")
     assert "frame 400 is past the end of v0" in snakemake(finished, STUDY, TABLE, succeeds=False)
     assert not (finished / TABLE).exists()
+
+
+def edges(folder, *arguments):
+    graph = snakemake(folder, STUDY, *arguments, "--rulegraph")
+    names = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))
+    return {(names[a], names[b]) for a, b in re.findall(r"(\d+) -> (\d+)", graph)}
+
+
+def test_the_graph_is_the_same_before_and_after_the_work(finished, tmp_path):
+    write_sheet_study(tmp_path)
+    after = edges(finished, TABLE)
+    assert after >= {
+        *(("extract_frames", "pretrain"), ("pretrain", "embed")),
+        *(("embed", "evaluate_linear"), ("evaluate_linear", "aggregate")),
+    }
+    assert after <= edges(tmp_path, TABLE)
+    jobs = snakemake(tmp_path, STUDY, TABLE, "-n")
+    assert re.search(r"wildcards: encoder=videomae-stride1, hash=\w+, seed=0", jobs)
+
+
+def test_forcing_works_through_to_the_table_but_never_into_an_encoder(finished):
+    later = {"embed": 1, "evaluate_linear": 1, "evaluate_anomaly": 1} | FINALS
+    assert would_run(finished, STUDY, TABLE, "-R", "pretrain") == {"pretrain": 1} | later
+    edit(finished / "labels.csv", "v0,3,0", "v0,3,1")
+    data = {"extract_frames": 5, "index_dataset": 1}
+    assert would_run(finished, STUDY, TABLE, "-R", "extract_frames") == data | later
+    (finished / "0.mp4").unlink()
+    refusal = snakemake(finished, STUDY, TABLE, "-R", "extract_frames", succeeds=False)
+    assert "cannot be made again, since 0.mp4 is gone" in refusal
+    assert len(list(finished.glob("results/frames/*"))) == 5
+
+
+def test_a_lost_store_is_made_again_for_whoever_needs_it_and_trains_nothing(finished):
+    next(finished.glob("results/frames/v0-*")).unlink()
+    assert would_run(finished, STUDY, TABLE) == {}
+    assert would_run(finished, STUDY, "frames")["extract_frames"] == 1
+    jobs = would_run(finished, small(STUDY, evaluate={"probe": {"c": [7]}}), TABLE)
+    assert jobs == {"extract_frames": 1, "evaluate_linear": 1} | FINALS
+
+
+def test_snakemakes_own_reasons_delete_nothing(finished):
+    """Not a newer input, nor other rule text, whatever triggers are asked for."""
+    for path in (*finished.glob("results/frames/*"), *finished.glob("results/encoders/*/*/*.json")):
+        path.touch()
+    for part in ("Snakefile", "workflow/rules", "profiles"):
+        (shutil.copytree if "Snake" not in part else shutil.copy)(ROOT / part, finished / part)
+    edit(finished / "Snakefile", "--threads {threads}", "--threads={threads}")
+    command = [BIN / "snakemake", TABLE, "-n", "--rerun-triggers", "code", "input", "mtime"]
+    command += ["--configfile", "study.yaml"]
+    done = subprocess.run(command, cwd=finished, capture_output=True, text=True)
+    assert jobs_in(done.stdout + done.stderr) == {}
+
+    # If the adapter lost its grip, the run must stop before anything is deleted.
+    loosened = "import endostride.plan.snakemake_adapter as a; a._REASONS_TO_RERUN = ()\nimport sys"
+    edit(finished / "Snakefile", "import sys", loosened)
+    before = snapshot(finished / "results")
+    command.remove("-n")
+    done = subprocess.run(command, cwd=finished, capture_output=True, text=True)
+    assert (done.returncode, snapshot(finished / "results")) == (1, before)
+    assert "though it is finished. No job has run" in done.stderr
+
+
+def test_looking_writes_nothing(finished, tmp_path):
+    write_sheet_study(tmp_path)
+    snakemake(tmp_path, STUDY, "--list-rules")
+    snakemake(tmp_path, STUDY, "--dag")
+    assert not (tmp_path / "results").exists()
+    shutil.rmtree(finished / ".snakemake")
+    before, other = snapshot(finished / "results"), small(STUDY, statistics={"min_patients": 3})
+    assert would_run(finished, other, TABLE) == FINALS
+    snakemake(finished, other, "--unlock")
+    assert snapshot(finished / "results") == before
+
+
+def test_a_run_that_builds_no_table_deletes_none_and_prints_none(finished):
+    output = snakemake(finished, small(STUDY, baselines=["colour"]), "weights")
+    assert (finished / TABLE).exists()
+    assert "Results:" not in output
+
+
+def test_the_phantom_does_not_replace_a_real_study(finished):
+    before = snapshot(finished / "results")
+    assert "Did you forget --configfile?" in snakemake(finished, {}, succeeds=False)
+    assert snapshot(finished / "results") == before
+    (finished / "results/jobs/stride.started").unlink()
+    assert would_run(finished, {})["pretrain"] == 6
+
+
+def test_local_jobs_wait_for_a_gpu_without_holding_cores(finished):
+    study, two = small(STUDY, baselines=["colour"]), {"CUDA_VISIBLE_DEVICES": "0,1"}
+    assert re.search(r"Provided resources: gpu\D*2", snakemake(finished, study, "weights", env=two))
+
+
+def test_a_second_run_leaves_no_trace_and_a_killed_one_is_completed(finished):
+    longer = small(STUDY, evaluate={"hop": 3})
+    command, logs = snakemake_command(finished, longer, TABLE), finished / "logs/embed"
+    shutil.rmtree(logs)
+    with subprocess.Popen(command, cwd=finished, stderr=subprocess.DEVNULL) as first:
+        try:
+            wait_for(lambda: any(logs.rglob("*.log")))
+            first.send_signal(signal.SIGSTOP)
+            wait_for(lambda: len(list(finished.glob("results/embeddings/*/*/*.embedded"))) == 2)
+            before = snapshot(finished / "results")
+            refusal = snakemake(finished, small(longer, seeds=[1]), TABLE, succeeds=False)
+            assert "cannot be locked" in refusal
+            assert snapshot(finished / "results") == before
+        finally:
+            first.kill()
+    snakemake(finished, longer, "--unlock")
+    scoring = {"evaluate_linear": 1, "evaluate_anomaly": 1}
+    assert jobs_in(snakemake(finished, longer, TABLE)) == scoring | FINALS
+    assert (finished / TABLE).exists()
 
 
 def test_a_wrong_key_stops_everything_without_a_traceback(tmp_path):

@@ -32,7 +32,11 @@ def run(arguments: Namespace) -> int:
         print("There is nothing to remove.")
         return 0
     sizes = list(map(_bytes, found))
-    print(tabulate(zip(map(_readable, sizes), found, strict=True), tablefmt="plain"))
+    print(
+        tabulate(
+            zip(map(_readable, sizes), found, strict=True), tablefmt="plain", colalign=["right"]
+        )
+    )
     print(f"\n{len(found)} item(s), {_readable(sum(sizes))}, are not used by this study.")
     for warning in filter(None, map(_cost, found)):
         print(f"Warning: {warning}")

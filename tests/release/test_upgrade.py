@@ -1,0 +1,174 @@
+"""The first release, from git, runs a study; then the present code takes its folder over."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+import yaml
+from safetensors.torch import load_file, save_file
+
+import endostride
+from endostride.cli import main
+from support.public_sets import write_cholec80, write_polypsset
+from support.studies import (
+    ROOT,
+    SHORT_MSN,
+    edit,
+    jobs_in,
+    small,
+    snakemake,
+    snapshot,
+    would_run,
+    write_sheet_study,
+)
+from support.videos import footage, write_video
+
+pytestmark = pytest.mark.slow
+RELEASE = "186a2ea"
+COSTLY = {
+    *("extract_frames", "index_dataset", "pretrain", "prepare_baseline", "embed", "embed_colour"),
+    *("finetune", "train_temporal"),
+}
+STRIDE = small(baselines=["untrained", "colour"], split={"val": 0.2, "test": 0.2})
+MSN = {
+    "studies": ["msn"],
+    "dataset": "cholec",
+    "datasets": {
+        "cholec": {"kind": "cholec80", "root": "cholec"},
+        "polyps": {"kind": "polypsset", "root": "polyps"},
+    },
+    "device": "cpu",
+    "msn": SHORT_MSN
+    | {
+        "polyps": {"dataset": "polyps"},
+        "supervised": ["untrained"],
+        "frozen": [],
+        "low_shot": {"fractions": []},
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    """Runs Python with the release in place of the present code."""
+    code = tmp_path_factory.mktemp("release")
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
+
+    def run(folder, *arguments):
+        environment = os.environ | {"PYTHONPATH": str(code / "workflow")}
+        command = [sys.executable, *arguments]
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-4000:]
+        return done.stdout
+
+    assert str(code) in run(code, "-c", "import endostride; print(endostride.snakefile())")
+    return run
+
+
+def released_study(release, folder, config, *targets):
+    (folder / "study.yaml").write_text(yaml.safe_dump(config))
+    release(folder, "-m", "endostride", "run", *targets)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def stride_study(release, tmp_path_factory):
+    """The workflow splits the patients itself, and one video is too short for stride 3."""
+    folder = tmp_path_factory.mktemp("stride")
+    write_sheet_study(folder)
+    write_video(folder / "5.mp4", footage(5, 8))
+    edit(folder / "videos.csv", "patient,split\n", "patient,note\nshort,5.mp4,p0,\n")
+    return released_study(release, folder, STRIDE, "results/table1.tex")
+
+
+@pytest.fixture(scope="module")
+def msn_study(release, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("msn")
+    write_cholec80(folder / "cholec", "videos")
+    write_polypsset(folder / "polyps")
+    return released_study(release, folder, MSN, "results/msn/table1.tex")
+
+
+def stored_work(folder):
+    kinds = (".arrow", ".safetensors")
+    return {
+        path: written
+        for path, written in snapshot(folder / "results").items()
+        if path.suffix in kinds or (path.suffix == ".parquet" and "embeddings" in path.parts)
+    }
+
+
+@pytest.mark.parametrize(
+    ("study", "config", "numbers"),
+    [
+        ("stride_study", STRIDE, "results/metrics.csv"),
+        ("msn_study", MSN, "results/msn/metrics.csv"),
+    ],
+)
+def test_nothing_costly_is_redone_and_the_numbers_stay(request, here, study, config, numbers):
+    folder = Path(shutil.copytree(request.getfixturevalue(study), here / "study"))
+    before, work = pd.read_csv(folder / numbers), stored_work(folder)
+    output = snakemake(folder, config)
+    assert not COSTLY & set(jobs_in(output))
+    assert "Warning: The split" not in output
+    assert stored_work(folder) == work
+    after = pd.read_csv(folder / numbers)
+    pd.testing.assert_frame_equal(after[before.columns], before)
+    assert would_run(folder, config) == {}
+
+
+def test_commands_and_functions_work_before_any_new_run(release, stride_study, here, capsys):
+    folder = Path(shutil.copytree(stride_study, here / "study"))
+    assert main(["status", "-d", str(folder)]) == 0
+    assert capsys.readouterr().out.count("done") == 2
+    release(folder, "-m", "endostride", "score", "3.mp4", "--out", "old.csv")
+    assert main(["score", str(folder / "3.mp4"), "--out", "new.csv", "-d", str(folder)]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "new.csv"), pd.read_csv(folder / "old.csv"))
+    encoder = next(folder.glob("results/encoders/*/seed0"))
+    code = (
+        "import sys, torch, endostride; clips = torch.arange(12288).byte().view(1, 4, 3, 32, 32);"
+        "torch.save((clips, endostride.load_encoder(sys.argv[1])(clips)), 'old.pt')"
+    )
+    release(folder, "-c", code, encoder)
+    clips, expected = torch.load(folder / "old.pt")
+    torch.testing.assert_close(endostride.load_encoder(encoder)(clips), expected)
+    assert len(endostride.open_frames(next(folder.glob("results/frames/v0-*")))[:]) == 40
+
+
+def test_the_status_of_an_endossl_study_is_shown(msn_study, here, capsys):
+    assert main(["status", "-d", str(msn_study)]) == 0
+    assert capsys.readouterr().out.count("done") == 2
+
+
+def test_what_is_older_than_its_weights_is_not_adopted(stride_study, msn_study, here):
+    for study, config, expected in (
+        (stride_study, STRIDE, {"embed": 1}),
+        (msn_study, MSN, {"embed": 1, "finetune": 1, "train_temporal": 1}),
+    ):
+        folder = Path(shutil.copytree(study, here / study.name))
+        cards = sorted(folder.glob("results/encoders/*/seed0/encoder.json"))
+        weights = next(c for c in cards if '"polyps"' not in c.read_text()).with_suffix(
+            ".safetensors"
+        )
+        save_file({name: 2 * tensor for name, tensor in load_file(weights).items()}, weights)
+        jobs = would_run(folder, config)
+        assert {rule: jobs[rule] for rule in COSTLY & set(jobs)} == expected
+
+
+def test_a_store_that_the_other_reader_wrote_is_named_and_replaced(msn_study, here):
+    folder = Path(shutil.copytree(msn_study, here / "study"))
+    rows = (
+        f"video{n},cholec/videos/video{n}.mp4,{s}\n" for n, s in (("01", "train"), ("49", "test"))
+    )
+    (folder / "videos.csv").write_text("video,path,split\n" + "".join(rows))
+    output = snakemake(folder, small(datasets={"mine": {"labels": None}}), "frames")
+    assert "holds one frame in 25 of cholec/videos/video01.mp4" in output
+    lengths = [len(endostride.open_frames(p)) for p in folder.glob("results/frames/video01-*")]
+    assert sorted(lengths) == [9, 201]
+    assert not COSTLY & set(would_run(folder, MSN))
