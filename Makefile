@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # These run no cluster. Without this, a Slurm client that has no config slows every start.
 LOCAL := SLURM_CONF=$(or $(SLURM_CONF),/dev/null)
 
-.PHONY: study install test test-slow lint bench gpu
+.PHONY: study install test test-slow test-newest lint bench gpu
 
 study: $(INSTALLED)
 	$(LOCAL) $(BIN)/snakemake --quiet rules
@@ -23,6 +23,14 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+
+# As a new user gets it: the newest Python that we name, no pinned versions, and no checkout.
+NEWEST := .venv-newest
+test-newest:
+	rm -rf $(NEWEST)
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(NEWEST) --channel conda-forge python=3.13 pip
+	PIP_CONSTRAINT= $(NEWEST)/bin/python -m pip install '.[transformers]' hypothesis pytest
+	$(NEWEST)/bin/python -m pytest -m '' tests/unit/test_decoding.py tests/workflow/test_real_video.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
