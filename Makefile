@@ -30,7 +30,7 @@ test-newest:
 	rm -rf $(NEWEST)
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(NEWEST) --channel conda-forge python=3.13 pip
 	PIP_CONSTRAINT= $(NEWEST)/bin/python -m pip install '.[transformers]' hypothesis pytest
-	$(NEWEST)/bin/python -m pytest -m '' tests/unit/test_decoding.py tests/workflow/test_real_video.py
+	$(NEWEST)/bin/python -m pytest -m '' tests/unit/data/test_decoding.py tests/workflow/test_real_video.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -45,5 +45,5 @@ bench: $(INSTALLED)
 # Checks and times everything on a GPU. Neither step needs Snakemake.
 gpu: $(INSTALLED)
 	$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "No GPU found.")'
-	$(BIN)/pytest -m cuda tests/unit/test_fast_path.py
+	$(BIN)/pytest -m cuda tests/unit/training/test_fast_path.py
 	$(MAKE) bench

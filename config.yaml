@@ -18,14 +18,16 @@ split:                        # used only where the data set brings no split of 
   seed: 0
 
 frames:
-  size: auto                  # side of the stored square, in pixels; auto: clip.size, or msn.size
+  size: auto                  # side of the stored square, in pixels; auto: clip.size or msn.size,
+                              # or with pretrain: false, the largest input of any encoder
   quality: 90                 # JPEG quality of the stored frames
 
 clip:
-  frames: 16
+  frames: 16                  # 1, if all encoders take images; the strides then collapse to one
   size: 64                    # pixels; a multiple of 32
 
-pretrain:
+pretrain:                     # false: train nothing, and compare the baselines
+  objective: videomae         # or your own, as "my_module:Thing" (docs/extending.md)
   model: tiny                 # tiny, small, base, large
   start: null                 # an entry of encoders to go on from; null: from scratch
   steps: 150
@@ -44,16 +46,39 @@ pretrain:
   frame_budget: null          # train on this many frames, from the middle of each video; null: all
   precision: auto             # auto: bf16 on a GPU that has it, else float32; or float32, bf16
 
+sweep: {}                     # lists for keys of pretrain or clip: {pretrain.mask_ratio: [0.75, 0.9]}
+
 evaluate:
+  tasks: [polyp, brightness]  # columns of the labels, or entries of tasks; the first is the primary one
+  probes: [linear, euclidean, mahalanobis]  # also temporal, finetune, and other entries of probes
+  metrics: []                 # besides each task's usual ones; your own as "my_module:thing"
   hop: 1s                     # between the centres of evaluation clips, in frames or seconds
-  label_rule: any             # when a clip counts as "polyp": any, centre or fraction
-  label_fraction: 0.5         # the least share of polyp frames, for the rule "fraction"
-  guard_seconds: 0            # polyp-free frames this close to a polyp count as unlabelled
-  probe:
+  label_rule: any             # when a clip is positive in a yes/no label: any, centre or fraction
+  label_fraction: 0.5         # the least share of positive frames, for the rule "fraction"
+  guard_seconds: 0            # negative frames this close to a positive one count as unlabelled
+  probe:                      # the linear probe
     c: [0.001, 0.01, 0.1, 1]  # inverse L2 strengths; the validation split chooses one
     balanced: true            # weigh the classes equally
   matrix: true                # every encoder at every stride, on the same clips
   matrix_label_rule: centre   # the other rules make labels differ between the matrix's columns
+
+tasks: {}                     # needed only where the labels do not tell (docs/own-question.md)
+
+probes:                       # each list is a grid, and the validation split chooses from it
+  temporal:                   # MS-TCN, over a video's sequence of embeddings
+    epochs: 10
+    learning_rate: [3.0e-3, 5.0e-4]
+    weight_decay: [0]
+    stages: 2
+    layers: 9
+    channels: 64
+    causal: true              # false: it also sees the future
+  finetune:                   # the whole encoder and a linear layer
+    epochs: 3
+    batch_size: 32
+    learning_rate: [1.0e-3, 3.0e-4]
+    weight_decay: [1.0e-5]
+    precision: auto
 
 baselines: [untrained, colour]  # names entries of encoders
 encoders:                       # docs/encoders.md lists the kinds
@@ -61,6 +86,7 @@ encoders:                       # docs/encoders.md lists the kinds
   colour: {kind: colour}
   msn: {kind: msn}
   dinov2-small: {kind: huggingface, name: facebook/dinov2-small}
+  resnet18: {kind: timm, name: resnet18.a1_in1k}
   resnet50: {kind: timm, name: resnet50.a1_in1k}
   vit-small: {kind: timm, name: vit_small_patch16_224.augreg_in1k}
   dino-small: {kind: timm, name: vit_small_patch16_224.dino}
@@ -81,7 +107,7 @@ controls:                     # diagnostics; never part of Table 1
 statistics:
   min_patients: 5             # with fewer test patients, no interval is given
   primary:                    # the one comparison that is not exploratory
-    metric: auroc             # of the polyp probe: auroc, average_precision or f1
+    metric: auto              # of the first task and probe; auto: auroc, or the task's own if not binary
     strides: auto             # [reference, other]; auto: the smallest and the largest
     eval_stride: auto         # its column of the matrix; auto: the reference stride
 

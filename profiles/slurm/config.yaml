@@ -43,6 +43,7 @@ groups:
   evaluate_anomaly: evaluate
   evaluate_matrix: evaluate
   evaluate_controls: evaluate
+  evaluate_probe: evaluate
   probe_classes: evaluate
 group-components:
   evaluate: 4

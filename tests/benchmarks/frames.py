@@ -11,9 +11,9 @@ from PIL import Image
 from timing import each, interleaved, ratio
 from torchvision.transforms import functional
 
-from endostride.data.crop import multi_scale_box
 from endostride.data.decoding import decode_source
 from endostride.data.images import Packer
+from endostride.data.random_crop import multi_scale_box
 from endostride.data.sampling import ClipSampler
 from endostride.formats.encoder import IMAGENET_MEAN, IMAGENET_STD
 from endostride.formats.frames import write_frames

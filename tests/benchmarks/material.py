@@ -7,10 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from endostride.config.sources import PhantomOptions
 from endostride.data.decoding import decode_source
 from endostride.data.images import Packer
-from endostride.datasets.phantom import Phantom
+from endostride.datasets.phantom import Phantom, PhantomOptions
 from endostride.datasets.phantom_render import render
 from endostride.formats.frames import FrameStore, write_frames
 from support.videos import write_video

@@ -25,11 +25,12 @@ from endostride.data.clips import ClipGrid
 from endostride.data.embedding import embed_clips
 from endostride.data.sampling import ClipSampler, ImageSampler
 from endostride.formats.encoder import EncoderCard
-from endostride.methods.msn_recipe import MsnRecipe
-from endostride.methods.videomae_recipe import VideoMAERecipe
 from endostride.models.encoders import VideoClipEncoder
 from endostride.models.image_vit import seeded_image_vit
 from endostride.models.video_vit import seeded_video_vit
+from endostride.objectives.msn.recipe import MsnRecipe
+from endostride.objectives.videomae import VideoMaeSettings
+from endostride.objectives.videomae.recipe import VideoMAERecipe
 from endostride.training.devices import Team
 from endostride.training.inference import DeviceEncoder
 from endostride.training.loading import batches_on
@@ -64,7 +65,11 @@ def _repeated(step, times):
 def _videomae_recipe(material, **settings):
     sampler = ClipSampler([material.store], frames=16, size=224, stride=1, seed=0)
     return VideoMAERecipe(
-        VIT_S, load_config({"pretrain": {"model": "small", **settings}}).pretrain, sampler
+        VIT_S,
+        VideoMaeSettings(
+            **load_config({"pretrain": {"model": "small", **settings}}).arms[0].pretrain
+        ),
+        sampler,
     )
 
 

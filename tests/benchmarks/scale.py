@@ -21,7 +21,7 @@ from endostride.data.clips import ClipGrid
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.embeddings import write_embeddings
 from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
-from endostride.formats.labels import FrameLabels
+from endostride.formats.labels import Flag, write_labels
 from endostride.formats.origins import embedding_file
 from support.studies import ROOT, planned, snakemake_command
 from support.videos import footage, write_video
@@ -106,11 +106,11 @@ def evaluation():
             rows = (StoredFrame(n, n / 29.97, b, b"") for n, b in enumerate(rng.random(frames)))
             write_frames(each.store, StoreInfo(224, 29.97), rows)
             polyp = np.repeat(rng.random(frames // 500) < 0.13, 500).astype(float)
-            FrameLabels(polyp, [()] * frames).write(each.labels)
+            write_labels(each.labels, frames, {"polyp": Flag(polyp, [()] * frames)})
             known = each.video.model_dump(
                 include={"name", "patient", "site", "split", "fingerprint", "fps"}
             )
-            counts = {"frames": frames, "labelled_frames": frames, "polyp_frames": polyp.sum()}
+            counts = {"frames": frames, "labelled_frames": frames, "positive_frames": polyp.sum()}
             videos.append(
                 IndexedVideo(**known, **counts, store=each.store, labels=each.labels, lesions={})
             )
@@ -124,12 +124,33 @@ def evaluation():
                         embedding_file(folder, each.store), "v", starts, starts / 30, vectors
                     )
         DatasetIndex(
-            name="scale", kind="sheet", synthetic=True, credit="", videos=videos, warnings=()
-        ).write(made.study.index)
+            name="scale",
+            kind="sheet",
+            synthetic=True,
+            credit="",
+            videos=videos,
+            warnings=(),
+            caveats=(),
+        ).write(made.study.indices[0])
         for rule in ("linear", "anomaly", "matrix", "controls"):
-            measure_job(f"{rule}, {frames * 2:,} x 384", made.of(f"evaluate_{rule}")[0])
+            cells = [job for job in made.of(f"evaluate_{rule}") if job.encoder == embedding.encoder]
+            cells[-1].model_copy(
+                update={"companions": tuple(job.file for job in cells[:-1])}
+            ).save()
+            measure_job(f"{rule}, {frames * 2:,} x 384", cells[-1])
+        # The one encoder's predictions stand for all, so that as many numbers are computed.
+        own = {e.cell[2:]: e for e in made.study.entries if e.encoder == embedding.encoder}
+        entries = [
+            entry.model_copy(update=own[entry.cell[2:]].model_dump(include={"scores", "part"}))
+            for entry in made.study.entries
+            if entry.cell[2:] in own
+        ]
+        made.study.model_copy(update={"entries": tuple(entries)}).save()
+        (final,) = made.of("aggregate")
+        final.model_copy(update={"made_from": ()}).save()
+        measure_job(f"metrics and intervals of 19 encoders, {frames * 2:,} clips", final)
         job = made.of("project_umap")[0]
-        job.model_copy(update={"sets": job.sets[:1] * 5}).save()
+        job.model_copy(update={"panels": job.panels[:1] * 5, "made_from": ()}).save()
         measure_job(f"UMAP of five strides, {frames * 2:,} x 384", job)
 
 

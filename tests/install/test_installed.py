@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from endostride.config.load import merged, read_yaml
-from support.studies import NO_EXTRAS, ROOT, edit, jobs_in, small, write_sheet_study
+from support.studies import NO_EXTRAS, ROOT, edit, examples, jobs_in, small, write_sheet_study
 
 pytestmark = pytest.mark.slow
 QUICK = merged(NO_EXTRAS, {"seeds": [0], "strides": [3], "baselines": [], "pretrain": {"steps": 2}})
@@ -97,13 +97,6 @@ def test_the_wheel_goes_from_a_folder_of_videos_to_a_report(from_wheel, tmp_path
     assert str(study / "profiles/slurm") in on_slurm
     assert "gpu=1" in on_slurm
     assert re.search(r"pretrain +6", run(from_wheel / "endostride", "run", "-n", cwd=videos))
-
-
-def examples(page):
-    """The files in a docs page: each code block that begins with its name."""
-    return dict(
-        re.findall(r"```\w+\n# (\S+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    )
 
 
 def test_a_git_install_runs_the_plug_ins_of_the_docs(repository, tmp_path):

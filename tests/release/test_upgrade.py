@@ -107,19 +107,31 @@ def stored_work(folder):
 @pytest.mark.parametrize(
     ("study", "config", "numbers"),
     [
-        ("stride_study", STRIDE, "results/metrics.csv"),
-        ("msn_study", MSN, "results/msn/metrics.csv"),
+        ("stride_study", STRIDE, "results/*.csv"),
+        ("msn_study", MSN, "results/msn/*.csv"),
     ],
 )
 def test_nothing_costly_is_redone_and_the_numbers_stay(request, here, study, config, numbers):
     folder = Path(shutil.copytree(request.getfixturevalue(study), here / "study"))
-    before, work = pd.read_csv(folder / numbers), stored_work(folder)
+    before = {file.relative_to(folder): pd.read_csv(file) for file in folder.glob(numbers)}
+    work = stored_work(folder)
+    assert len(before) >= 3
     output = snakemake(folder, config)
     assert not COSTLY & set(jobs_in(output))
     assert "Warning: The split" not in output
     assert stored_work(folder) == work
-    after = pd.read_csv(folder / numbers)
-    pd.testing.assert_frame_equal(after[before.columns], before)
+    prose = ["predictions", "note", "patients"]
+    for name, old in before.items():
+        new = pd.read_csv(folder / name)
+        assert list(new)[: len(old.columns) - 1] == list(old)[:-1]
+        assert set(map(str, new.get("predictions", ()))) <= {
+            "nan",
+            *(str(path.relative_to(folder)) for path in folder.rglob("*.parquet")),
+        }
+        same = [column for column in old if column not in prose]
+        pd.testing.assert_frame_equal(
+            *(each[same].round(9).sort_values(same, ignore_index=True) for each in (new, old))
+        )
     assert would_run(folder, config) == {}
 
 

@@ -7,15 +7,16 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from endostride.config.load import load_config, merged
+from endostride.config.parts import objective_named
 from endostride.config.schema import ControlSettings
 from endostride.errors import raise_all
-from endostride.plan.build import build_plan
+from endostride.plan.build import build_plan, report_of
 from endostride.plan.schedule import Schedule
 from endostride.plan.starting import begin
-from endostride.plan.study import report_of
 from endostride.stages.launch import Allocation
 from endostride.stages.running import run_job
 from support.videos import footage, write_video
@@ -85,25 +86,39 @@ def run_jobs(plan, *rules):
     """
     jobs = every_job(plan)
     schedule = Schedule(jobs)
-    chosen = {job.output: job for job in jobs if job.rule in rules and schedule.is_due(job)}
-    begin([plan], schedule, ran := list(chosen.values()))
+    ran = [job for job in jobs if job.rule in rules and schedule.is_due(job)]
+    chosen = {path: schedule.producer(path) for path in schedule.stand_ins(j.output for j in ran)}
+    begin([plan], schedule, list(chosen.values()))
 
     def run(job):
         if job and chosen.pop(job.output, None):
-            for path in (*job.all_inputs, *schedule.missing_frames(job)):
+            waits_for = [path for name in job.inputs for path in schedule.inputs(job, name)]
+            for path in (*waits_for, *schedule.missing_frames(job)):
                 run(schedule.producer(path))
             for path in job.outputs:
                 path.unlink(missing_ok=True)
             run_job(job.file, Allocation())
 
-    for job in reversed(ran):
+    for job in reversed(list(chosen.values())):
         run(job)
     return ran
+
+
+def videomae_settings(**pretrain):
+    return objective_named("videomae").Settings(
+        **load_config({"pretrain": pretrain}).arms[0].pretrain
+    )
+
+
+def folders(plan):
+    """Of the encoders, in the order of the table."""
+    return [folder for seeds in plan.study.encoders().values() for folder in seeds]
 
 
 DATA_RULES = ("download", "extract_frames", "index_dataset")
 ENCODER_RULES = ("prepare_baseline", "pretrain", "embed", "embed_colour")
 EVALUATION_RULES = ("evaluate_linear", "evaluate_anomaly", "evaluate_matrix", "evaluate_controls")
+EVALUATION_RULES += ("evaluate_probe", "finetune", "train_temporal")
 FINAL_RULES = ("aggregate", "write_tables", "score_clinical", "draw_figures")
 ALL_RULES = (*DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "project_umap", *FINAL_RULES)
 ALL_RULES += ("write_contact_sheets", "write_report")
@@ -212,3 +227,36 @@ def spoil(path, at=0.5, length=512):
 def snapshot(folder):
     """Tells if any file under `folder` is written, added or removed."""
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
+
+
+def examples(page):
+    """The files in a docs page: each code block that begins with its name."""
+    text = (ROOT / "docs" / page).read_text()
+    return dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", text, re.DOTALL))
+
+
+def write_labelled_study(folder):
+    """Seven videos of 40 frames, in which each label has a patch of the picture to itself."""
+    splits = ("train", "train", "train", "val", "test", "test", "test")
+    videos = ["video,path,patient,split,Diagnosis"]
+    labels = ["video,frame,Bleeding,phase,BBPS,grasper,hook,type,x1,y1,x2,y2"]
+    for number, split in enumerate(splits):
+        frames, ill = footage(number) // 8, number % 2
+        frames += np.uint8(25 * ill)
+        for frame in range(40):
+            bleeding, phase = 10 <= frame < 24, (frame // 14 + number) % 3
+            # Videos whose patches changed at the same moments would count as the same footage.
+            bbps = (frame // (3 + number) + number) % 4
+            grasper, hook = (frame + 3 * number) % 20 < 10, (frame + 7 * number) % 40 < 25
+            frames[frame, :32, :32, 0] += 200 * np.uint8(bleeding)
+            frames[frame, :32, 32:, phase] += 200
+            frames[frame, 32:, :16] += 60 * np.uint8(bbps)
+            frames[frame, 32:, 16:32, 1] += 200 * np.uint8(grasper)
+            frames[frame, 32:, 32:48, 2] += 200 * np.uint8(hook)
+            name = ("In", "at work", "OUT")[phase]
+            cells = (("no", "yes")[bleeding], name, bbps, int(grasper), int(hook), name)
+            labels.append(f"v{number},{frame},{','.join(map(str, cells))},34,2,62,30")
+        write_video(folder / f"{number}.mp4", frames)
+        videos.append(f"v{number},{number}.mp4,p{number},{split},{('healthy', 'colitis')[ill]}")
+    (folder / "videos.csv").write_text("\n".join(videos) + "\n")
+    (folder / "labels.csv").write_text("\n".join(labels) + "\n")

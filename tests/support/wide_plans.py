@@ -104,12 +104,15 @@ def write_sources():
 
 
 def stored_names(name):
-    """Each output, labels file and folder of embeddings that is named after its content."""
+    """Each output, labels file and folder of embeddings that is named after its content.
+
+    Left out are the stride study's probes and projections, which take seconds to make again.
+    """
     study, settings = STUDIES[name]
     plan = build_plan(load_config(settings), study)
     raise_all(plan.problems)
     names = {each.labels for data in plan.data for each in data.videos}
-    for job in plan.jobs:
+    for job in (job for job in plan.jobs if not job.rule.startswith(("evaluate", "project"))):
         names.add(job.output)
         names.update(path for each in getattr(job, "sets", ()) for path in each.folders.values())
     return sorted(path.relative_to("results").as_posix() for path in names)

@@ -122,9 +122,7 @@ def test_a_study_survives_a_cancelled_job_and_an_edited_config(cluster, tmp_path
         ):
             assert asked in request
     assert ["--gpus=1" in request for request in requests(remote, "rule_embed")] == [True] * 2
-    assert ["--gpus" in request for request in requests(remote, "rule_extract_frames")] == [
-        False
-    ] * 5
+    assert ["--gpus" in request for request in requests(remote, "rule_extract_frames")] == [False]
     assert 1 <= len(requests(remote, "group_evaluate")) < 4
     assert not requests(remote, "rule_aggregate")
 

@@ -1,12 +1,13 @@
 """Benchmarks for self-supervised learning on endoscopy video.
 
-The names here are the public ones. Each imports what it needs only when it is called.
+The names here are the public ones. Each imports what it needs only when it is used.
 """
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from endostride.errors import StudyError
 
@@ -14,7 +15,29 @@ if TYPE_CHECKING:
     from pims import FramesSequence
     from torch.nn import Module
 
-__all__ = ["StudyError", "load_encoder", "open_frames", "snakefile"]
+    from endostride.metrics import Metric, Predictions
+    from endostride.objectives.plugin.recipe import Method
+
+__all__ = [
+    "Method",
+    "Metric",
+    "Predictions",
+    "StudyError",
+    "load_encoder",
+    "open_frames",
+    "snakefile",
+]
+_MODULES = {
+    "Method": "endostride.objectives.plugin.recipe",
+    "Metric": "endostride.metrics",
+    "Predictions": "endostride.metrics",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"endostride has no {name}")
+    return resolve_name(f"{_MODULES[name]}:{name}")
 
 
 def load_encoder(

@@ -1,8 +1,11 @@
+# Each cell of a study has its own scores.parquet. Cells that take only seconds share a process, so
+# one job here may stand for several, and is then named after the last of them.
+
 job = jobs.of("evaluate_linear", "{encoder}/{hash}", study="stride")
 
 
 rule evaluate_linear:
-    """The polyp and brightness probes of Table 1."""
+    """The linear probe of each task."""
     input:
         embeddings=job.input("embeddings"),
         encoder=job.input("encoder"),
@@ -28,7 +31,7 @@ job = jobs.of("evaluate_anomaly", "{encoder}/{hash}", study="stride")
 
 
 rule evaluate_anomaly:
-    """Euclidean and Mahalanobis distance from the healthy training clips."""
+    """Euclidean and Mahalanobis distance from the negative training clips."""
     input:
         embeddings=job.input("embeddings"),
         encoder=job.input("encoder"),
@@ -100,6 +103,87 @@ rule evaluate_controls:
         job=job.file,
     shell:
         RUN
+
+
+job = jobs.of("evaluate_probe", "{encoder}/{hash}", study="stride")
+
+
+rule evaluate_probe:
+    """Any other probe on embeddings, such as your own."""
+    input:
+        embeddings=job.input("embeddings"),
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
+    output:
+        "results/evaluations/other/{encoder}/{hash}/scores.parquet",
+    log:
+        job.log,
+    benchmark:
+        job.benchmark
+    threads: job.threads
+    resources:
+        mem_mb=4000,
+        runtime=30,
+    params:
+        job=job.file,
+    shell:
+        RUN
+
+
+job = jobs.of("finetune", "{encoder}/{hash}")
+
+
+rule finetune:
+    """A grid of end-to-end trials. Each resumes from its own checkpoints."""
+    input:
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
+    output:
+        "results/evaluations/finetune/{encoder}/{hash}/scores.parquet",
+    log:
+        job.log,
+    benchmark:
+        job.benchmark
+    threads: job.threads
+    resources:
+        mem_mb=32000,
+        runtime=240,
+        gpu=job.gpus,
+    params:
+        job=job.file,
+        allocation=allocation,
+    shell:
+        RUN_ON_GPUS
+
+
+job = jobs.of("train_temporal", "{encoder}/{hash}")
+
+
+rule train_temporal:
+    """A grid of MS-TCN trials."""
+    input:
+        embeddings=job.input("embeddings"),
+        encoder=job.input("encoder"),
+        index=job.input("index"),
+        frames=job.missing_frames,
+    output:
+        "results/evaluations/temporal/{encoder}/{hash}/scores.parquet",
+    log:
+        job.log,
+    benchmark:
+        job.benchmark
+    threads: job.threads
+    resources:
+        mem_mb=16000,
+        runtime=240,
+        gpu=job.gpus,
+    params:
+        job=job.file,
+        allocation=allocation,
+    shell:
+        RUN_ON_GPUS
 
 
 job = jobs.of("project_umap", "umap-{hash}", study="stride")

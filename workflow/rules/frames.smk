@@ -26,7 +26,7 @@ job = jobs.of("extract_frames", "{video}-{hash}")
 
 
 rule extract_frames:
-    """One video into the frame store, once for all strides and seeds."""
+    """One video into the frame store, once for all strides and seeds. Short ones share a job."""
     input:
         archive=job.input("archive"),
     output:

@@ -4,7 +4,7 @@ job = jobs.of("probe_classes", "{encoder}/{hash}", study="msn")
 rule probe_classes:
     """A linear probe for phases or polyp types."""
     input:
-        features=job.input("features"),
+        embeddings=job.input("embeddings"),
         encoder=job.input("encoder"),
         index=job.input("index"),
         frames=job.missing_frames,
@@ -24,61 +24,6 @@ rule probe_classes:
         RUN
 
 
-job = jobs.of("finetune", "{encoder}/{hash}", study="msn")
-
-
-rule finetune:
-    """A grid of end-to-end trials. Each resumes from its own checkpoints."""
-    input:
-        encoder=job.input("encoder"),
-        index=job.input("index"),
-        frames=job.missing_frames,
-    output:
-        "results/evaluations/finetune/{encoder}/{hash}/scores.parquet",
-    log:
-        job.log,
-    benchmark:
-        job.benchmark
-    threads: job.threads
-    resources:
-        mem_mb=32000,
-        runtime=240,
-        gpu=job.gpus,
-    params:
-        job=job.file,
-        allocation=allocation,
-    shell:
-        RUN_ON_GPUS
-
-
-job = jobs.of("train_temporal", "{encoder}/{hash}", study="msn")
-
-
-rule train_temporal:
-    """A grid of MS-TCN trials."""
-    input:
-        features=job.input("features"),
-        encoder=job.input("encoder"),
-        index=job.input("index"),
-        frames=job.missing_frames,
-    output:
-        "results/evaluations/temporal/{encoder}/{hash}/scores.parquet",
-    log:
-        job.log,
-    benchmark:
-        job.benchmark
-    threads: job.threads
-    resources:
-        mem_mb=16000,
-        runtime=240,
-        gpu=job.gpus,
-    params:
-        job=job.file,
-        allocation=allocation,
-    shell:
-        RUN_ON_GPUS
-
-
 job = jobs.of("write_msn_tables", study="msn")
 
 
@@ -89,8 +34,9 @@ rule write_msn_tables:
         encoders=job.input("encoders"),
         index=job.input("index"),
     output:
-        shown("EndoSSL", "results/msn/{n}.csv", n=["metrics", "intervals", "trials"]),
+        shown("EndoSSL", "results/msn/{n}.csv", n=paths.SUMMARIES),
         shown("EndoSSL", "results/msn/{n}.{s}", n=["table1", "table2", "scores"], s=["tex", "md"]),
+        "results/msn/macros.tex",
     log:
         job.log,
     benchmark:

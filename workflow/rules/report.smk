@@ -7,12 +7,12 @@ job = jobs.of("aggregate", study="stride")
 
 
 rule aggregate:
-    """Every score in one file, with the intervals over patients and seeds."""
+    """Every metric of the predictions in one file, with the intervals over patients and seeds."""
     input:
         scores=job.input("scores"),
         index=job.input("index"),
     output:
-        shown("Numbers", "results/{n}.csv", n=["metrics", "intervals", "differences", "videos"]),
+        shown("Numbers", "results/{n}.csv", n=[*paths.SUMMARIES, "videos"]),
     log:
         job.log,
     benchmark:

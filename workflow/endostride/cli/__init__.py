@@ -47,9 +47,12 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--frames", type=int, help="in a clip, for an image encoder; default: 1")
     sub.add_argument("--plugin", metavar="MODULE:NAME", help="lets ENCODER's folder run this code")
 
-    sub = command("score", "A new video's polyp and anomaly timeline. For research only.", True)
+    sub = command("score", "A new video's scores over time. For research only.", True)
     _about_one_video(sub, "FILE.csv", "of the study's encoders; default: the first")
     sub.add_argument("--seed", type=int, help="default: the first")
+    sub.add_argument("--encoder", metavar="NAME", help="any row of Table 1; default: the first")
+    sub.add_argument("--arm", help="of a sweep, as metrics.csv names it; default: the first")
+    sub.add_argument("--task", help="default: the first")
 
     sub = command("score-phases", "Score phase predictions that are in Cholec80's text format.")
     sub.add_argument("truth", type=Path, metavar="TRUTH_DIR")

@@ -12,11 +12,13 @@ from tabulate import tabulate
 from endostride.cli.study import config_of, enter_study
 from endostride.config.architectures import image_architecture
 from endostride.config.base import SPLITS
-from endostride.config.sources import ImageModelOptions, SheetOptions
+from endostride.config.sources import ImageModelOptions
 from endostride.data.clips import ClipGrid
 from endostride.data.images import Packer
+from endostride.datasets.sheet import SheetDataset
 from endostride.errors import StudyError, listed
 from endostride.formats.frames import FrameStore
+from endostride.formats.sheets import as_flag
 from endostride.plan.build import Plan, build_plan
 from endostride.plan.data import DataPlan
 from endostride.plan.jobs import BaselineJob, DownloadJob, EmbedJob, ExtractJob, PretrainJob
@@ -24,6 +26,8 @@ from endostride.plan.leftovers import unmasked_warning
 from endostride.plan.names import Names
 from endostride.plan.schedule import Schedule
 from endostride.plan.starting import phantom_objections
+from endostride.tasks.reading import as_class
+from endostride.tasks.task import Task
 
 
 class _Length(NamedTuple):
@@ -34,6 +38,7 @@ class _Length(NamedTuple):
 
 Lengths = dict[str, _Length]
 _JPEG_BYTES_PER_PIXEL = 0.25
+_USUAL_WIDTH = 768
 _COPIES_OF_THE_WEIGHTS = 8
 """While training: the encoder, and two checkpoints with the optimiser's state."""
 
@@ -54,7 +59,14 @@ def _check(plan: Plan) -> int:
     lengths = {name: n for data in plan.data for name, n in _lengths(data, problems).items()}
     if plan.study.rule == "stride":
         _check_lengths(plan, lengths, problems, warnings)
-        _check_classes(plan.data[0], problems, warnings)
+        for task in plan.study.tasks.values():
+            data = next(each for each in plan.data if each.index.output == task.index)
+            _check_classes(task, data, problems, warnings)
+        warnings += [
+            f"Not run: {entry.cell.task} by {entry.cell.protocol}, since {entry.note}."
+            for entry in plan.study.entries
+            if entry.note
+        ]
     warnings += _weights_to_fetch(plan)
 
     jobs = Counter(job.rule for job in plan.jobs)
@@ -83,7 +95,7 @@ def _lengths(data: DataPlan, problems: list[str]) -> Lengths:
                 store = FrameStore(each.store)
                 lengths[each.video.name] = _Length(len(store), store.fps, store.gaps)
             elif dataset.can_read(each.video.own_source):
-                if isinstance(dataset.options, SheetOptions):
+                if isinstance(dataset, SheetDataset):
                     next(dataset.frames(each.video, Packer(32, 50), Path(tempfile.gettempdir()))[1])
                 lengths[each.video.name] = _Length(*dataset.length(each.video))
         except StudyError as error:
@@ -93,15 +105,17 @@ def _lengths(data: DataPlan, problems: list[str]) -> Lengths:
 
 def _clip_counts(plan: Plan, lengths: Lengths, stride: int | str) -> dict[str, int]:
     config = plan.study.config
+    frames = max(arm.clip.frames for arm in config.arms)
     return {
-        name: len(ClipGrid.of(length, config.clip.frames, stride, config.evaluate.hop).centres)
+        name: len(ClipGrid.of(length, frames, stride, config.evaluate.hop).centres)
         for name, length in lengths.items()
     }
 
 
 def _check_lengths(plan: Plan, lengths: Lengths, problems: list[str], warnings: list[str]) -> None:
-    split_of = {each.video.name: each.video.split for each in plan.data[0].videos}
-    for stride in plan.study.config.strides:
+    split_of = {each.video.name: each.video.split for data in plan.data for each in data.videos}
+    by_stride = plan.of("pretrain") or any(task.has_strides for task in plan.study.tasks.values())
+    for stride in plan.study.config.strides if by_stride else ():
         counts = _clip_counts(plan, lengths, stride)
         if short := [name for name, count in counts.items() if not count]:
             warnings.append(f"Too short for a clip at stride {stride}: {listed(short, 30)}.")
@@ -113,27 +127,36 @@ def _check_lengths(plan: Plan, lengths: Lengths, problems: list[str], warnings: 
         ]
 
 
-def _check_classes(data: DataPlan, problems: list[str], warnings: list[str]) -> None:
+def _check_classes(task: Task, data: DataPlan, problems: list[str], warnings: list[str]) -> None:
     dataset, videos = data.dataset, [each.video for each in data.videos]
-    try:
-        with_polyp = {video.name: dataset.has_polyp(video) for video in videos}
-    except StudyError as error:
-        problems.append(str(error))
-        return
-    labelled = any(answer is not None for answer in with_polyp.values())
-    if not labelled:
-        warnings.append("There are no polyp labels, so only brightness is scored.")
+    all_negative = getattr(dataset.options, "unlisted", "") == "negative" and task.level != "video"
     for split in SPLITS if all(video.split for video in videos) else ():
-        group = [video for video in videos if video.split == split]
-        if not group:
+        if not (group := [video for video in videos if video.split == split]):
             warnings.append(f"The {split} split has no videos.")
-        elif labelled and not any(with_polyp[video.name] for video in group):
-            problems.append(f"The {split} split has one class: no polyp. Add a video with one.")
-        elif labelled and not any(map(dataset.has_healthy_frames, group)):
-            problems.append(
-                f"The {split} split has one class: no frame is labelled 0. Label some, or give "
-                "the data set the option unlisted: negative."
-            )
+            continue
+        for column in task.labels.columns:
+            try:
+                known = [dataset.cells_of(video, column, task.level) for video in group]
+            except StudyError as error:
+                problems.append(str(error))
+                return
+            if None in known:
+                continue
+            cells = {cell for each in known for cell in each or ()}
+            flags, opening = set(map(as_flag, cells)), f"The {split} split has one class"
+            # One label of several can be done without.
+            faults = warnings if task.kind == "multilabel" else problems
+            if task.labels.classes:
+                if len({as_class(cell, task.labels.order) for cell in cells} - {None}) < 2:
+                    faults = problems if split == "train" else warnings
+                    faults.append(f"{opening} of {task.name}, or none. Add a video with another.")
+            elif True not in flags:
+                faults.append(f"{opening}: no {column}. Add a video with one.")
+            elif False not in flags and not all_negative:
+                faults.append(
+                    f"{opening}: nothing is labelled 0 in {column}. Label some, or give the data "
+                    "set the option unlisted: negative."
+                )
 
 
 def _weights_to_fetch(plan: Plan) -> list[str]:
@@ -148,14 +171,14 @@ def _weights_to_fetch(plan: Plan) -> list[str]:
 
 def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
     needed = dict.fromkeys(("archives", "frames", "encoders", "embeddings"), 0.0)
-    archives, width = [], 0
+    archives, width = [], _USUAL_WIDTH
     config = plan.study.config
     clips = {s: sum(_clip_counts(plan, lengths, s).values()) for s in (1, *config.strides)}
     for job in plan.jobs:
         if isinstance(job, PretrainJob):
-            stack = image_architecture(job.settings.model, 224).encoder
+            stack = image_architecture(job.settings["model"], 224).encoder
             width, size = stack.width, 4 * (12 * stack.depth * stack.width + 1536) * stack.width
-            needed["encoders"] += _COPIES_OF_THE_WEIGHTS * size * (not job.output.exists())
+            needed["encoders"] += 0 if job.output.exists() else _COPIES_OF_THE_WEIGHTS * size
         if job.output.exists():
             continue
         if isinstance(job, DownloadJob):

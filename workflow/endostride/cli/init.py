@@ -45,7 +45,7 @@ datasets:
   mine:
     kind: sheet
     videos: videos.csv        # fill in patient, so that no patient is in two splits
-    # labels: labels.csv      # video,start,end,polyp or video,frame,polyp; else only brightness
+    # labels: labels.csv      # video,start,end,polyp or video,frame,polyp; see evaluate.tasks
     # unlisted: negative      # if the labels list only the polyps
     # crop: auto              # removes the recorder's panel; then look at results/frames.html
 

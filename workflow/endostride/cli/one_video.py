@@ -17,6 +17,7 @@ from endostride.data.embedding import embed_clips
 from endostride.data.images import Packer
 from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
+from endostride.models.colour import colour_statistics
 from endostride.models.encoders import ClipEncoder
 from endostride.plan.gpus import visible_gpus
 from endostride.progress import Progress
@@ -45,7 +46,7 @@ def flag(arguments: Namespace, name: str, default: int | str) -> int | str:
 
 def embed_video(
     arguments: Namespace,
-    encoder: ClipEncoder,
+    encoder: ClipEncoder | None,
     packer: Packer,
     frames: int,
     stride: int | str,
@@ -54,7 +55,8 @@ def embed_video(
 ) -> Embedded:
     """Clips start at frame 0 and then every `hop`. Frames take the same way as in a study.
 
-    `picture` is applied, except where the arguments give a crop or a mask.
+    `picture` is applied, except where the arguments give a crop or a mask. No `encoder` means the
+    colour statistics.
     """
     try:
         for name, parse in (("crop", parse_crop), ("mask", parse_rectangles)):
@@ -86,11 +88,11 @@ def embed_video(
             )
         positions = starts[:, None] + step * np.arange(frames)
         (vectors,) = embed_clips(
-            DeviceEncoder(encoder, device),
+            DeviceEncoder(encoder, device) if encoder else colour_statistics,
             store,
             positions,
             ["natural"],
-            size=encoder.size,
+            size=encoder.size if encoder else None,
             batch_size=32 if device.type == "cuda" else 8,
             threads=threads if device.type == "cuda" else 1,
             progress=Progress("clips", len(starts)),

@@ -21,7 +21,7 @@ def snakemake_command(given: list[str]) -> list[str]:
     parser.add_argument("--profile")
     ours, rest = parser.parse_known_args(given)
     study = ours.directory / STUDY_FILE
-    files = ours.configfile or [study] * study.exists()
+    files = ours.configfile or ([study] if study.exists() else [])
     for file in files:
         read_yaml(file)  # Snakemake's own message for a broken file does not say where.
     # Last, since Snakemake would take a target that follows a list of files for one more file.

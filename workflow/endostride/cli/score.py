@@ -2,8 +2,7 @@
 
 import logging
 from argparse import Namespace
-from pathlib import Path
-from typing import cast
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,25 +10,27 @@ from scipy.special import expit
 
 from endostride.cli.one_video import Embedded, embed_video, flag
 from endostride.cli.study import config_of, enter_study
+from endostride.config.parts import probe_named
 from endostride.config.picture import Picture
 from endostride.config.schema import Config
 from endostride.data.images import Packer
 from endostride.datasets.fingerprints import measure
-from endostride.errors import StudyError
+from endostride.errors import StudyError, suggest
 from endostride.formats.dataset import DatasetIndex
+from endostride.formats.encoder import read_card
+from endostride.formats.frames import FrameStore
 from endostride.formats.results import write_results
 from endostride.metrics.alarms import best_f1_threshold
 from endostride.models.encoders import open_encoder
 from endostride.plan import paths
-from endostride.plan.build import build_plan
-from endostride.plan.evaluations import clips_folder
+from endostride.plan.build import build_plan, started_studies
 from endostride.plan.inspection import is_current
-from endostride.plan.jobs import Cell, IndexJob, StudyJob, started_studies
-from endostride.protocols.anomaly import anomaly_scores
-from endostride.protocols.clips import Clips, clip_table, with_embeddings
-from endostride.protocols.linear import polyp_probe
+from endostride.plan.jobs import IndexJob
+from endostride.plan.study import Entry, Study
+from endostride.probes import CannotFit
 from endostride.report.style import save_figure
-from endostride.report.timeline import RESEARCH_ONLY, timeline
+from endostride.report.timeline import RESEARCH_ONLY, class_timeline, timeline
+from endostride.tasks.samples import Samples, load_samples
 
 log = logging.getLogger(__name__)
 
@@ -40,47 +41,82 @@ def run(arguments: Namespace) -> int:
         raise StudyError("--out must end in .csv; the plot goes beside it.")
     files = enter_study(arguments)
     started = [] if arguments.configfile else started_studies()
-    study = next((each for each in started if isinstance(each, StudyJob)), None)
-    study = study or cast(StudyJob, build_plan(config_of(files)).study)
-    cell, config = _cell(study, arguments), study.config
-    assert cell.stride
-    folder = clips_folder(config, "/".join(cell.folder.parts[-2:]), cell.stride)
-    if not is_current(folder, cell.folder):
+    study = next((each for each in started if each.rule == "stride"), None)
+    study = study or build_plan(config_of(files)).study
+    entry, config = _entry(study, arguments), study.config
+    assert entry.encoder and entry.features and entry.sampling
+    task, sampling, card = entry.task, entry.sampling, read_card(entry.encoder)
+    if not is_current(entry.features, entry.encoder):
         raise StudyError(
-            f"The embeddings in {folder} are not those of the present weights. Run the study first."
+            f"The embeddings in {entry.features} are not those of the present weights. Run the "
+            "study first."
         )
-    packer = Packer(config.frames.size or config.clip.size, config.frames.quality)
-    hop, picture = flag(arguments, "hop", config.evaluate.hop), _picture(study, arguments)
-    clips = embed_video(
-        arguments, open_encoder(cell.folder), packer, config.clip.frames, cell.stride, hop, picture
+    # The config's own word decides whether a plug-in runs, not the encoder's folder.
+    named = config_of(files).encoders.get(entry.cell.row.encoder) if card.plugin else None
+    encoder = (
+        None if card.kind == "colour" else open_encoder(entry.encoder, getattr(named, "kind", None))
     )
-    index = DatasetIndex.read(study.index)
-    scores, threshold = _scores(config, cell.stride, folder, index, clips)
+    index, frames, stride = DatasetIndex.read(task.index), sampling.frames, sampling.stride
+    if sampling.trailing and card.architecture:
+        frames, stride = card.architecture.frames, card.stride or 1
+    packer = Packer(FrameStore(index.videos[0].store).info.size, config.frames.quality)
+    hop, picture = flag(arguments, "hop", sampling.hop), _picture(study, entry, arguments)
+    clips = embed_video(arguments, encoder, packer, frames, stride, hop, picture)
+    samples = _with_video(load_samples(task, sampling, entry.features), clips)
+    scores, threshold = _scores(config, samples, clips)
     write_results(arguments.out, scores.assign(synthetic=index.synthetic, note=RESEARCH_ONLY))
-    title = f"{arguments.video.name}, by the encoder of stride {cell.stride}, seed {cell.seed}"
-    save_figure(
-        timeline(scores, threshold, title), arguments.out.with_suffix(".pdf"), index.synthetic
+    seed = "" if entry.seed is None else f"seed {entry.seed}"
+    about = (entry.cell.row.encoder, entry.cell.row.arm, f"stride {stride}", seed)
+    title = f"{arguments.video.name}, by {', '.join(filter(None, about))}"
+    figure = (
+        timeline(scores, task.name, threshold, title)
+        if task.kind == "binary"
+        else class_timeline(scores, task.name, samples.classes, title)
     )
+    save_figure(figure, arguments.out.with_suffix(".pdf"), index.synthetic)
     print(f"{RESEARCH_ONLY}\nWrote {arguments.out}, with a PDF and a PNG beside it.")
     return 0
 
 
-def _cell(study: StudyJob, arguments: Namespace) -> Cell:
-    stride = flag(arguments, "stride", study.config.strides[0])
-    seed = study.config.seeds[0] if arguments.seed is None else arguments.seed
-    for cell in study.cells:
-        if (cell.stride, cell.seed) == (stride, seed) and cell.scores["evaluate_linear"].exists():
-            return cell
-    raise StudyError(
-        f"There is no finished study here with stride {stride} and seed {seed}. "
-        "Give its folder with -d, and see endostride status."
-    )
+def _entry(study: Study, arguments: Namespace) -> Entry:
+    """The first that has embeddings, and is all that the arguments ask for."""
+    entries = [
+        entry
+        for entry in study.entries
+        if entry.features and entry.cell.protocol in study.probes
+        if entry.task.level in ("clip", "frame")
+    ]
+    stride = arguments.stride and str(flag(arguments, "stride", 1))
+    wanted = [
+        ("encoder", arguments.encoder, lambda entry: entry.cell.row.encoder),
+        ("task", arguments.task, lambda entry: entry.cell.task),
+        ("arm", arguments.arm, lambda entry: entry.cell.row.arm),
+        ("stride", stride, lambda entry: entry.cell.at or entry.cell.row.stride),
+        ("seed", arguments.seed, lambda entry: str(entry.seed)),
+    ]
+    if not entries:
+        raise StudyError("This study has no task on clips or frames whose probes use embeddings.")
+    for name, given, of in wanted:
+        known = list(dict.fromkeys(map(of, entries)))
+        if given is not None and not (entries := [e for e in entries if of(e) == str(given)]):
+            choices = [each for each in known if each not in ("", "None")]
+            fix = suggest(str(given), choices) if choices else f"Leave out --{name}."
+            raise StudyError(f"There is no finished study here with {name} {given}. {fix}")
+    assert entries[0].features
+    if not (entries[0].features.exists() and entries[0].task.index.exists()):
+        raise StudyError(
+            f"There is no finished study here with {entries[0].cell.row.encoder}. Give its folder "
+            "with -d, and see endostride status."
+        )
+    return entries[0]
 
 
-def _picture(study: StudyJob, arguments: Namespace) -> Picture:
+def _picture(study: Study, entry: Entry, arguments: Namespace) -> Picture:
     """What the study did to this video; or else to all of its videos, or to the data set."""
-    file = paths.job_file("index_dataset", study.index.stem)
-    job = IndexJob.read(file) if file.exists() else build_plan(study.config).data[0].index
+    try:
+        job = IndexJob.read(paths.job_file("index_dataset", entry.task.index.stem))
+    except StudyError:  # Lost, or of the first release.
+        job = build_plan(study.config).data[0].index
     pictures = {each.video.fingerprint: each.video.picture or Picture() for each in job.videos}
     if arguments.video.exists() and (own := pictures.get(measure(arguments.video))):
         return own
@@ -95,35 +131,44 @@ def _picture(study: StudyJob, arguments: Namespace) -> Picture:
     return Picture(crop=getattr(job.source, "crop", None), mask=getattr(job.source, "mask", ()))
 
 
-def _scores(
-    config: Config, stride: int | str, folder: Path, index: DatasetIndex, new: Embedded
-) -> tuple[pd.DataFrame, float]:
-    """The study's own protocols, with the video as one more split that is fitted on by none."""
-    table = clip_table(index.videos, config.clip.frames, stride, config.evaluate)
-    known = with_embeddings(table[table["split"] != "test"], index, folder)
-    added = pd.DataFrame({"split": "new", "polyp": 0.0, "start": new.positions[:, 0]})
-    clips = Clips(
-        pd.concat([known.table, added], ignore_index=True),
-        np.concatenate([known.vectors, new.vectors]),
-        (),
+def _with_video(samples: Samples, new: Embedded) -> Samples:
+    """As one more split, which has no labels. The test split is left out."""
+    known = samples.of("train", "val")
+    added = pd.DataFrame({"split": "new", "start": new.positions[:, 0]})
+    unknown = np.full((len(added), *known.target.shape[1:]), np.nan)
+    return replace(
+        known,
+        table=pd.concat([known.table, added], ignore_index=True),
+        target=np.concatenate([known.target, unknown]),
+        vectors=np.concatenate([known.vectors, new.vectors]),
     )
-    evaluations = [
-        polyp_probe(clips, config.evaluate.probe),
-        *(anomaly_scores(clips, d) for d in ("euclidean", "mahalanobis")),
-    ]
-    scores = {}
-    for evaluation in evaluations:
-        if evaluation.predictions is None:
-            raise StudyError(f"This study cannot score polyps: {evaluation.scores[0].note}.")
-        scores[evaluation.protocol] = evaluation.predictions.query("split == 'new'")[
-            "score"
-        ].to_numpy()
-        if evaluation.protocol == "linear":
-            val = evaluation.predictions.query("split == 'val'")
-            threshold = best_f1_threshold(val["target"].to_numpy(), val["score"].to_numpy())
-    logits = scores.pop("linear")
+
+
+def _scores(config: Config, samples: Samples, new: Embedded) -> tuple[pd.DataFrame, float]:
+    """By the linear probe; for a yes/no task also the two distances, and the alarm's threshold."""
+    task, held_out, linear = samples.task, samples.held_out, probe_named("linear")
+    settings = config.probes.get("linear") or config.evaluate.probe.model_dump()
+    is_new = held_out.in_split("new")
     columns = {"start": new.positions[:, 0], "time": new.times[:, 0], "end_time": new.times[:, -1]}
+    try:
+        given = linear.Settings(**{key: each for key, each in settings.items() if key != "kind"})
+        scores = linear.fit(samples, given).scores
+        distances = {
+            name: probe_named(name).fit(samples).scores[is_new, 1]
+            for name in (("euclidean", "mahalanobis") if task.kind == "binary" else ())
+        }
+    except CannotFit as reason:
+        raise StudyError(f"This study cannot score {task.name}: {reason}.") from None
+    if task.kind != "binary":
+        scores = expit(scores[is_new]) if task.kind == "multilabel" else scores[is_new]
+        columns |= {f"score_{name}": scores[:, i] for i, name in enumerate(samples.classes)}
+        if task.kind != "multilabel":
+            columns["predicted"] = np.array(samples.classes)[scores.argmax(axis=1)]
+        return pd.DataFrame(columns), np.nan
+    val, logits = held_out.predictions(scores), scores[is_new, 1]
+    threshold = best_f1_threshold(val.target, val.scores[:, 1])
     alarm = np.nan if np.isnan(threshold) else (logits >= threshold).astype(int)
-    return pd.DataFrame(columns | {"polyp_score": expit(logits), "alarm": alarm} | scores), float(
-        expit(threshold)
+    table = pd.DataFrame(
+        columns | {f"{task.name}_score": expit(logits), "alarm": alarm} | distances
     )
+    return table, float(expit(threshold))

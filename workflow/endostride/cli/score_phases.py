@@ -10,7 +10,7 @@ import numpy as np
 from endostride.errors import StudyError, listed
 from endostride.formats.phase_files import CHOLEC80_PHASES, read_phases
 from endostride.metrics.intervals import Sample, jackknife, score_interval
-from endostride.metrics.phases import SCORES, confusions, phase_metrics
+from endostride.metrics.multiclass import SCORES, class_metrics, confusions
 
 _FEWEST_VIDEOS = 5
 
@@ -25,11 +25,11 @@ def run(arguments: Namespace) -> int:
     classes, numbers = np.unique(np.concatenate(pairs), return_inverse=True)
     video = np.repeat(np.arange(len(pairs)), [len(pair) for pair in pairs])
     matrices = confusions(numbers[:, 0], numbers[:, 1], video, len(classes))
-    values, names, intervals = phase_metrics(matrices), list(predictions), {}
+    values, names, intervals = class_metrics(matrices), list(predictions), {}
     for metric in SCORES:
 
         def without(kept: np.ndarray, metric: str = metric) -> float:
-            return phase_metrics(matrices[kept])[metric]
+            return class_metrics(matrices[kept])[metric]
 
         replicates = np.array([jackknife(without, np.array(names), names)])
         sample = Sample(np.array([values[metric]]), replicates, len(names), len(names), False)

@@ -9,10 +9,10 @@ from tabulate import tabulate
 from endostride.cli.study import config_of, enter_study
 from endostride.formats.encoder import CARD
 from endostride.formats.locks import is_live
-from endostride.formats.progress import PROGRESS, TrainingProgress
+from endostride.formats.training_status import PROGRESS, TrainingStatus
 from endostride.plan import paths
-from endostride.plan.build import build_plan
-from endostride.plan.jobs import MsnStudyJob, StudyJob, started_studies
+from endostride.plan.build import build_plan, started_studies
+from endostride.plan.study import Study
 from endostride.progress import clock
 
 
@@ -23,21 +23,35 @@ def run(arguments: Namespace) -> int:
         config = config_of(files)
         studies = [build_plan(config, study).study for study in config.studies]
     for study in studies:
-        if isinstance(study, StudyJob):
-            rows = [
-                (c.stride, c.seed, *_state(c.folder, c.scores.values()))
-                for c in study.cells
-                if c.stride
-            ]
-            print(tabulate(rows, ("Stride", "Seed", "State", ""), disable_numparse=True))
-        if isinstance(study, MsnStudyJob):
-            entries = [
-                (f"{e.panel or e.task}: {e.encoder}", e.seed, *_state(e.folder, e.scores))
-                for e in study.entries
-                if e.family == "msn" and e.folder
-            ]
-            print(tabulate(entries, ("MSN", "Seed", "State", ""), disable_numparse=True))
+        print(_grid(study))
     return 0
+
+
+def _grid(study: Study) -> str:
+    """The encoders that the study trains; or all, if it trains none."""
+    runs: dict[tuple, set[Path]] = {}
+    for entry in study.entries:
+        if entry.encoder and entry.scores:
+            row, task = entry.cell.row, entry.cell.task if entry.cell.row.family else ""
+            seed = entry.seed if row.stride or row.family else None
+            runs.setdefault((row, task, seed, entry.encoder), set()).add(entry.scores)
+    trained = {run: each for run, each in runs.items() if run[0].stride or run[0].family == "msn"}
+    lines = [
+        {
+            "MSN": row.family and f"{row.panel or task}: {row.encoder}",
+            "Encoder": "" if trained else row.encoder,
+            "Arm": row.arm,
+            "Stride": row.stride,
+            "Seed": "" if seed is None else str(seed),
+            **dict(zip(("State", ""), _state(folder, scores), strict=True)),
+        }
+        for (row, task, seed, folder), scores in (trained or runs).items()
+    ]
+    shown = [
+        {key: cell for key, cell in line.items() if any(each[key] for each in lines)}
+        for line in lines
+    ]
+    return tabulate(shown, "keys", disable_numparse=True)
 
 
 def _state(folder: Path, scores: Collection[Path]) -> tuple[str, str]:
@@ -47,7 +61,7 @@ def _state(folder: Path, scores: Collection[Path]) -> tuple[str, str]:
             f"{sum(path.exists() for path in scores)} of {len(scores)} evaluations finished",
         )
     saved = folder / PROGRESS
-    progress = TrainingProgress.read(saved) if saved.exists() else None
+    progress = TrainingStatus.read(saved) if saved.exists() else None
     step = f"step {progress.step}/{progress.steps}" if progress else "before its first step"
     if is_live(folder):
         if progress:

@@ -18,7 +18,7 @@ def enter_study(arguments: Namespace) -> list[Path]:
     if not arguments.directory.is_dir():
         raise StudyError(f"{arguments.directory} is not a folder. Check the path.")
     os.chdir(arguments.directory)
-    return files or [STUDY_FILE] * STUDY_FILE.exists()
+    return files or ([STUDY_FILE] if STUDY_FILE.exists() else [])
 
 
 def config_of(files: list[Path]) -> Config:

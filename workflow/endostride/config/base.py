@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -83,11 +84,10 @@ Distinct = AfterValidator(_distinct)
 GRID_SIDE = Field(min_length=1, max_length=50)
 Seeds = Annotated[tuple[Annotated[Whole, Field(lt=2**32)], ...], GRID_SIDE, Distinct]
 Grid = Annotated[tuple[Positive, ...], GRID_SIDE]
-
-
-class ProbeSettings(Record):
-    c: Grid
-    balanced: bool
+NotNegative = Annotated[float, Field(ge=0)]
+NullIsEmpty = BeforeValidator(lambda value: () if value is None else value)
+Names = Annotated[tuple[str, ...], NullIsEmpty, Distinct]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 def in_frames(spacing: int | str, fps: float) -> int:

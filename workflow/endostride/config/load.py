@@ -1,17 +1,18 @@
-"""Lays a study over config.yaml, and words each mistake with its fix."""
+"""Lays a study over config.yaml."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import yaml
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
+from endostride.config.arms import arms_of, read_sweep
 from endostride.config.base import Record
-from endostride.config.msn import TASKS, MsnStudy
+from endostride.config.endossl import TASKS, EndoSslSettings
+from endostride.config.mistakes import validated
+from endostride.config.parts import DATASETS, PROBES, dataset_named, is_plugin, probe_named
 from endostride.config.schema import Config
-from endostride.config.sources import DATASET_KINDS, ENCODER_KINDS, PluginOptions
+from endostride.config.sources import ENCODER_KINDS, PluginOptions
 from endostride.errors import StudyError, raise_all, suggest
 
 
@@ -60,38 +61,107 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
     return result
 
 
+def default_settings() -> dict[str, Any]:
+    return read_yaml(workflow_root() / "config.yaml")
+
+
 def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) -> Config:
     """The checked settings. `files` are where the overrides came from, for messages."""
-    defaults = read_yaml(workflow_root() / "config.yaml")
-    raw = merged(defaults, overrides)
+    defaults = default_settings()
+    raw = merged(defaults | {"pretrain": {}}, overrides)
     raw["baselines"] = raw["baselines"] or []
     problems: list[str] = []
+    if "arms" in raw:
+        problems.append("arms is not a setting. Did you mean 'sweep'?")
+    _add_arms(raw, defaults, problems)
     datasets = {str(raw["dataset"]): "dataset"}
-    encoders = dict.fromkeys(
-        map(str, raw["baselines"] if isinstance(raw["baselines"], list) else ()), "baselines"
-    )
-    if isinstance(raw["pretrain"], Mapping) and raw["pretrain"].get("start"):
-        encoders[str(raw["pretrain"]["start"])] = "pretrain.start"
-    msn = _validated(MsnStudy, raw["msn"], ("msn",), problems)
+    encoders = dict.fromkeys(_listed(raw["baselines"]), "baselines")
+    sections = [raw["pretrain"] or {}, *(arm.pretrain for arm in raw["arms"])]
+    encoders |= {str(each["start"]): "pretrain.start" for each in sections if each.get("start")}
+    msn = validated(EndoSslSettings, raw["msn"], ("msn",), problems)
     raw["msn"] = msn or defaults["msn"]
     if msn:
         datasets = dict.fromkeys(msn.datasets_named(), "msn") | datasets
         encoders = dict.fromkeys(msn.encoders_named(), "msn") | encoders
-    raw["datasets"] = _chosen(raw, "datasets", datasets, DATASET_KINDS, problems)
-    raw["encoders"] = _chosen(raw, "encoders", encoders, ENCODER_KINDS, problems)
-    config = _validated(Config, raw, (), problems)
+    raw["datasets"] = _chosen(
+        raw, "datasets", datasets, DATASETS, lambda kind: dataset_named(kind).Options, problems
+    )
+    raw["encoders"] = _chosen(
+        raw,
+        "encoders",
+        encoders,
+        ENCODER_KINDS,
+        lambda kind: ENCODER_KINDS.get(kind, PluginOptions),
+        problems,
+    )
+    _add_tasks_and_probes(raw, problems)
+    # Without its arms and entries, the checks of the whole would only add false complaints.
+    config = validated(Config, raw, (), problems, as_a_whole=not problems)
     origin = ", ".join(map(str, files)) or "config.yaml or --config"
-    raise_all([f"{origin}: {problem}" for problem in problems])
+    raise_all([f"{origin}: {problem}" for problem in dict.fromkeys(problems)])
     return config
+
+
+def _listed(names: Any) -> list[str]:
+    return list(map(str, names)) if isinstance(names, list | tuple) else []
+
+
+def _add_arms(raw: dict[str, Any], defaults: Mapping[str, Any], problems: list[str]) -> None:
+    pretrain = {} if raw["pretrain"] is True else raw["pretrain"]
+    sweep, raw["sweep"], raw["arms"], raw["pretrain"] = raw["sweep"], {}, [], False
+    if pretrain is not False and not isinstance(pretrain, Mapping):
+        problems.append(f"pretrain is {pretrain!r}: write false, or 'key: value' lines.")
+        return
+    if not isinstance(raw["clip"], Mapping):
+        return
+    try:
+        raw["pretrain"], raw["sweep"] = pretrain, read_sweep(sweep, pretrain is not False)
+        given = None if pretrain is False else pretrain
+        raw["arms"] = arms_of(raw["clip"], given, raw["sweep"], defaults["pretrain"])
+    except StudyError as error:
+        problems += str(error).splitlines()
+    if raw["arms"] and all(arm.clip.frames == 1 for arm in raw["arms"]):
+        raw["strides"] = [1]  # One frame has no stride.
+
+
+def _add_tasks_and_probes(raw: dict[str, Any], problems: list[str]) -> None:
+    evaluate = raw["evaluate"] if isinstance(raw["evaluate"], Mapping) else {}
+    if isinstance(raw["tasks"], Mapping):
+        entries = {str(name).casefold(): entry for name, entry in raw["tasks"].items()}
+        names = _listed(evaluate.get("tasks"))
+        raw["tasks"] = {name: entries.get(name.casefold()) or {} for name in names}
+    names = _listed(evaluate.get("probes"))
+    if isinstance(raw["probes"], Mapping):
+        usual: dict[str, Any] = {kind: {} for kind in PROBES} | {"linear": evaluate.get("probe")}
+        usual = merged(
+            {k: v if isinstance(v, Mapping) else {} for k, v in usual.items()}, raw["probes"]
+        )
+        for name in names:
+            entry = usual.get(name, usual.get(name.lower(), {} if is_plugin(name) else None))
+            if isinstance(entry, Mapping):
+                kind = str(entry.get("kind", name))
+                inherited = usual.get(kind.lower())
+                usual[name] = {**(inherited if isinstance(inherited, Mapping) else {}), **entry}
+                usual[name]["kind"] = kind
+        raw["probes"] = usual
+    raw["probes"] = _chosen(
+        raw,
+        "probes",
+        dict.fromkeys(names, "evaluate.probes"),
+        PROBES,
+        lambda kind: probe_named(kind).Settings,
+        problems,
+    )
 
 
 def _chosen(
     raw: Mapping[str, Any],
     section: str,
     names: Mapping[str, str],
-    kinds: Mapping[str, type[Record]],
+    kinds: Mapping[str, Any],
+    options_of: Callable[[str], type[Record]],
     problems: list[str],
-) -> dict[str, Record]:
+) -> dict[str, Any]:
     """The entries of `section` that are in use. `names` says which setting chose each."""
     if not isinstance(raw[section], Mapping):
         problems.append(f"{section}: write it as 'name: {{kind: ...}}' lines.")
@@ -104,59 +174,17 @@ def _chosen(
                 f"{chooser}: '{name}' is not an entry of {section}. {suggest(name, list(entries))}"
             )
             continue
-        entry = entries[name] if isinstance(entries[name], Mapping) else {}
-        kind = str(entry.get("kind", "")).strip()
-        kind, model = (
-            (kind, PluginOptions) if ":" in kind else (kind.lower(), kinds.get(kind.lower()))
-        )
-        if model is None:
+        entry = dict(entries[name]) if isinstance(entries[name], Mapping) else {}
+        kind = str(entry.pop("kind", "")).strip()
+        kind = kind if is_plugin(kind) else kind.lower()
+        if not is_plugin(kind) and kind not in kinds:
             problems.append(
                 f"{section}.{name}.kind is {repr(kind) if kind else 'missing'}. "
                 + suggest(kind, list(kinds))
             )
-        elif options := _validated(model, {**entry, "kind": kind}, (section, name), problems):
-            chosen[name] = options
+            continue
+        model = options_of(kind)
+        entry |= {"kind": kind} if "kind" in model.model_fields else {}
+        if options := validated(model, entry, (section, name), problems):
+            chosen[name] = {"kind": kind, **options.model_dump(mode="json")}
     return chosen
-
-
-def _validated(
-    model: type[Record], raw: Mapping[str, Any], place: tuple[str, ...], problems: list[str]
-) -> Any:
-    try:
-        return model.model_validate(raw)
-    except ValidationError as error:
-        errors = error.errors()
-        # A list whose items are all wrong is also reported as too short, which would mislead.
-        errors = [e for e in errors if not (e["type"] == "too_short" and e["input"])]
-        # Every row and cell repeats a mistake in the settings that it overrides.
-        inherited = any(e["loc"][:1] == ("pretrain",) for e in errors)
-        errors = [e for e in errors if not (e["loc"][:1] in (("rows",), ("panels",)) and inherited)]
-        problems.extend(_explain(model, place, details) for details in errors)
-        return None
-
-
-def _record_in(annotation: Any) -> Any:
-    """The record inside a type such as dict[str, tuple[Variant, ...]]."""
-    if isinstance(annotation, type) and issubclass(annotation, Record):
-        return annotation
-    return next(filter(None, map(_record_in, get_args(annotation))), None)
-
-
-def _explain(model: Any, place: tuple[str, ...], error: ErrorDetails) -> str:
-    location = (*place, *error["loc"])
-    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
-    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    if error["type"] == "extra_forbidden":
-        for part in error["loc"][:-1]:
-            if part in model.model_fields:
-                model = _record_in(model.model_fields[part].annotation)
-        return f"{key} is not a setting. {suggest(str(location[-1]), list(model.model_fields))}"
-    if error["type"] == "missing":
-        return f"{key} is missing; add it."
-    if error["type"] == "tuple_type":
-        message = f"write a list, such as [{error['input']}]"
-    if error["type"] == "model_type":
-        message = "it should hold 'key: value' lines, as in config.yaml"
-    if isinstance(error["input"], Mapping):
-        return f"{key}: {message}." if key else f"{message}."
-    return f"{key} is {error['input']!r}: {message}."

@@ -1,8 +1,8 @@
 """The settings. Their defaults and meanings stand in config.yaml."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from endostride.config.architectures import PATCH
 from endostride.config.base import (
@@ -11,24 +11,24 @@ from endostride.config.base import (
     AnyCase,
     Count,
     Distinct,
-    ModelSize,
+    Names,
     OrAuto,
     Pixels,
     Positive,
-    Precision,
-    ProbeSettings,
     Record,
     Seeds,
     Share,
     Spacing,
     Whole,
     in_frames,
-    lower_case,
     macro_key,
 )
-from endostride.config.msn import MsnStudy
+from endostride.config.endossl import EndoSslSettings
+from endostride.config.parts import LabelKind, Level
+from endostride.config.probes import LinearSettings
 from endostride.config.sources import DatasetOptions, EncoderOptions
 
+PAPER_TASKS, PAPER_PROBES = ("polyp", "brightness"), ("linear", "euclidean", "mahalanobis")
 LabelRule = Annotated[Literal["any", "centre", "fraction"], AnyCase]
 Device = Annotated[Literal["auto", "cpu", "cuda"], AnyCase]
 
@@ -55,54 +55,43 @@ class ClipSettings(Record):
     size: Annotated[Pixels, Field(multiple_of=2 * PATCH)]
 
 
-class PretrainSettings(Record):
-    model: ModelSize
-    start: str | None
-    steps: Count
-    batch_size: Count
-    learning_rate: Positive
-    min_learning_rate: Annotated[float, Field(ge=0)]
-    warmup: Share
-    weight_decay: Annotated[float, Field(ge=0)]
-    betas: tuple[Share, Share]
-    max_gradient_norm: Positive | None
-    mask_ratio: Annotated[Share, Field(gt=0)]
-    decoder_mask_ratio: Share
-    normalise_targets: bool
-    tubelet: Count
-    repeats: Count
-    frame_budget: Count | None
-    precision: Precision
+class Arm(Record):
+    """One combination of the values under `sweep`."""
 
-    @field_validator("learning_rate", mode="before")
-    @classmethod
-    def _by_model(cls, rate: object, info: ValidationInfo) -> object:
-        # At the paper's rate, the few steps that tiny is meant for would teach it nothing.
-        automatic = 3e-3 if info.data.get("model") == "tiny" else 1.5e-4
-        return automatic if lower_case(rate) == "auto" else rate
+    coordinates: dict[str, str]
+    """Such as {"pretrain.mask_ratio": "0.75"}. Empty if nothing is swept."""
+    clip: ClipSettings
+    objective: str | None
+    """None under `pretrain: false`."""
+    pretrain: dict[str, Any]
+    """The objective's settings, checked."""
 
-    @field_validator("decoder_mask_ratio")
-    @classmethod
-    def _whole_cells(cls, ratio: float) -> float:
-        if ratio not in (0, 0.25, 0.5, 0.75):
-            raise ValueError("a running cell has four places, so write 0, 0.25, 0.5 or 0.75")
-        return ratio
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.coordinates.items())
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.batch_size % self.repeats:
-            raise ValueError("batch_size must be a multiple of repeats")
-        if self.min_learning_rate > self.learning_rate:
-            raise ValueError("min_learning_rate is above learning_rate; lower it")
-        return self
+
+class TaskSettings(Record):
+    """What is left out is read off the labels."""
+
+    kind: Annotated[LabelKind | None, OrAuto, AnyCase] = None
+    columns: Names = ()
+    level: Annotated[Level, AnyCase] = "clip"
+    classes: Names = ()
+    metric: Annotated[str | None, OrAuto] = None
+    every: Annotated[Spacing | None, OrAuto] = None
+    margin: Annotated[float, Field(ge=0, le=2)] = 0
 
 
 class EvaluateSettings(Record):
+    tasks: Annotated[Names, GRID_SIDE]
+    probes: Annotated[Names, GRID_SIDE]
+    metrics: Names
     hop: Spacing
     label_rule: LabelRule
     label_fraction: Annotated[Positive, Field(le=1)]
     guard_seconds: Annotated[float, Field(ge=0)]
-    probe: ProbeSettings
+    probe: LinearSettings
     matrix: bool
     matrix_label_rule: LabelRule
 
@@ -117,7 +106,7 @@ class ControlSettings(Record):
 
 
 class PrimaryComparison(Record):
-    metric: Annotated[Literal["auroc", "average_precision", "f1"], AnyCase]
+    metric: Annotated[str | None, OrAuto]
     strides: Annotated[tuple[Spacing, Spacing] | None, OrAuto]
     eval_stride: Annotated[Spacing | None, OrAuto]
 
@@ -140,7 +129,7 @@ class ComputeSettings(Record):
 
 
 class Config(Record):
-    """A whole study. `datasets` and `encoders` hold only the entries that it uses."""
+    """A whole study. Sections of named entries hold only those that it uses."""
 
     studies: Annotated[
         tuple[Annotated[Literal["stride", "msn"], AnyCase], ...], Field(min_length=1)
@@ -152,14 +141,21 @@ class Config(Record):
     split: SplitSettings
     frames: FrameSettings
     clip: ClipSettings
-    pretrain: PretrainSettings
+    pretrain: dict[str, Any] | Literal[False]
+    """Only what the study sets, since each objective has its own defaults."""
+    sweep: dict[str, tuple[Any, ...]]
+    arms: tuple[Arm, ...]
+    """What follows from clip, pretrain and sweep."""
     evaluate: EvaluateSettings
+    tasks: dict[str, TaskSettings]
+    probes: dict[str, dict[str, Any]]
+    """Each with its kind, and all its settings."""
     baselines: Annotated[tuple[str, ...], Distinct]
     encoders: dict[str, EncoderOptions]
     controls: ControlSettings
     statistics: StatisticsSettings
     umap: UmapSettings
-    msn: MsnStudy
+    msn: EndoSslSettings
     device: Device
     compute: ComputeSettings
 
@@ -170,16 +166,22 @@ class Config(Record):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.clip.frames % self.pretrain.tubelet:
-            raise ValueError(
-                f"clip.frames is {self.clip.frames}; "
-                f"make it a multiple of pretrain.tubelet ({self.pretrain.tubelet})"
-            )
-        if int(self.pretrain.mask_ratio * (self.clip.size // PATCH) ** 2) == 0:
-            raise ValueError("pretrain.mask_ratio hides nothing at this clip.size; raise either")
-        if "videomae" in self.baselines:
-            raise ValueError("baselines: 'videomae' names the study's own encoders; rename it")
-        owners = {macro_key(f"videomae-{s}"): f"the encoder of stride {s}" for s in self.strides}
+        own = [arm.objective for arm in self.arms if arm.objective]
+        if not own and not self.baselines:
+            raise ValueError("pretrain is false and baselines is empty; name encoders to compare")
+        for name in self.baselines:
+            if name in own:
+                raise ValueError(f"baselines: '{name}' names the study's own encoders; rename it")
+            if not own and getattr(self.encoders.get(name), "kind", "") in ("msn", "videomae"):
+                raise ValueError(
+                    f"baselines: '{name}' would have to be pre-trained, and pretrain is false; "
+                    "name a finished encoder's folder, with kind: saved"
+                )
+        owners = {
+            macro_key(f"{name}-{s}"): f"the encoder of stride {s}"
+            for name in own
+            for s in self.strides
+        }
         for name in self.baselines:
             if (key := macro_key(name)) in owners:
                 raise ValueError(

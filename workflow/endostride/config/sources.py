@@ -1,59 +1,39 @@
-"""Options of each kind of data set and of each kind of baseline encoder."""
+"""Options of the entries of `datasets` and of `encoders`."""
 
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny
 
-from endostride.config.base import AnyCase, Count, Positive, Record, Spacing, Whole
-from endostride.config.picture import Crop, Masks
+from endostride.config.base import Count, Record, Spacing, UserPath, Whole
+from endostride.config.parts import dataset_named
 
 PLUGIN_NAME = r"^[\w.]+:\w+$"
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
-class PhantomOptions(Record):
-    kind: Literal["phantom"]
-    patients: Annotated[Count, Field(ge=3, le=1000)]
-    seconds: Annotated[Positive, Field(ge=1, le=3600)]
-    seed: Whole = 0
+class KindOptions(Record):
+    kind: str
 
 
-class SheetOptions(Record):
-    kind: Literal["sheet"]
-    videos: UserPath
-    labels: UserPath | None = None
-    unlisted: Annotated[Literal["unknown", "negative"], AnyCase] = "unknown"
-    crop: Crop = None
-    mask: Masks = ()
-
-
-class PluginOptions(Record):
+class PluginOptions(KindOptions):
     """`kind` is module:name, and every other key is passed to it."""
 
     model_config = ConfigDict(extra="allow")
 
     kind: Annotated[str, Field(pattern=PLUGIN_NAME)]
 
-
-class RealColonOptions(Record):
-    kind: Literal["real-colon"]
-    root: UserPath
-    videos: tuple[str, ...] | None = None
-    download: bool = False
-    delete_archives: bool = False
-    archives_on_disk: Count = 3
-    url: str = "https://api.figshare.com/v2/articles/22202866"
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.model_extra or {}
 
 
-class Cholec80Options(Record):
-    kind: Literal["cholec80"]
-    root: UserPath
+def _of_its_kind(options: Any) -> Any:
+    if isinstance(options, dict):
+        return dataset_named(options["kind"]).Options.model_validate(options)
+    return options
 
 
-class PolypsSetOptions(Record):
-    kind: Literal["polypsset"]
-    root: UserPath
+DatasetOptions = Annotated[SerializeAsAny[KindOptions], BeforeValidator(_of_its_kind)]
+"""Each kind of data set has its own, beside its reader."""
 
 
 class UntrainedOptions(Record):
@@ -84,42 +64,26 @@ class CheckpointOptions(Record):
     size: Count = 224
 
 
-class MsnOptions(Record):
+class TrainedByMsn(Record):
     kind: Literal["msn"]
 
 
-class VideoMaeOptions(Record):
+class TrainedByVideoMae(Record):
     kind: Literal["videomae"]
     stride: Spacing
     seed: Whole = 0
 
 
-DatasetOptions = (
-    PhantomOptions
-    | SheetOptions
-    | RealColonOptions
-    | Cholec80Options
-    | PolypsSetOptions
-    | PluginOptions
-)
 EncoderOptions = (
     UntrainedOptions
     | ColourOptions
     | ImageModelOptions
     | SavedOptions
     | CheckpointOptions
-    | MsnOptions
-    | VideoMaeOptions
+    | TrainedByMsn
+    | TrainedByVideoMae
     | PluginOptions
 )
-
-DATASET_KINDS: dict[str, type[Record]] = {
-    "phantom": PhantomOptions,
-    "sheet": SheetOptions,
-    "real-colon": RealColonOptions,
-    "cholec80": Cholec80Options,
-    "polypsset": PolypsSetOptions,
-}
 ENCODER_KINDS: dict[str, type[Record]] = {
     "untrained": UntrainedOptions,
     "colour": ColourOptions,
@@ -127,6 +91,6 @@ ENCODER_KINDS: dict[str, type[Record]] = {
     "huggingface": ImageModelOptions,
     "saved": SavedOptions,
     "checkpoint": CheckpointOptions,
-    "msn": MsnOptions,
-    "videomae": VideoMaeOptions,
+    "msn": TrainedByMsn,
+    "videomae": TrainedByVideoMae,
 }

@@ -113,14 +113,14 @@ def encoder_grid(
     return TrailingGrid.of(video, frames, card.stride or stride, hop)
 
 
-def clip_labels(polyp: np.ndarray, rule: str, fraction: float) -> np.ndarray:
+def clip_labels(flag: np.ndarray, rule: str, fraction: float) -> np.ndarray:
     """From frame labels [N, T] to clip labels [N]; both are 1, 0 or NaN for unknown.
 
     A clip is known if its unknown frames could not change the outcome.
     """
-    frames = polyp.shape[1]
+    frames = flag.shape[1]
     if rule == "centre":
-        return polyp[:, frames // 2]
+        return flag[:, frames // 2]
     needed = 1 if rule == "any" else fraction * frames - 1e-9
-    at_least, at_most = (polyp == 1).sum(axis=1), (polyp != 0).sum(axis=1)
+    at_least, at_most = (flag == 1).sum(axis=1), (flag != 0).sum(axis=1)
     return np.where(at_least >= needed, 1.0, np.where(at_most < needed, 0.0, np.nan))

@@ -13,8 +13,8 @@ from endostride.config.base import NOMINAL_FPS
 from endostride.config.picture import Picture
 from endostride.data.folders import image_names, in_frame_order, irregularity
 from endostride.data.images import Packer, decode_image, resize
-from endostride.data.masking import find_crop, visible_part
 from endostride.data.prefetch import map_ahead
+from endostride.data.redaction import find_crop, visible_part
 from endostride.data.video_files import (
     full_size,
     header_length,

@@ -12,7 +12,7 @@ import numpy as np
 
 from endostride.config.base import in_frames
 from endostride.data.clips import ClipGrid, span
-from endostride.data.crop import crop_into, multi_scale_box
+from endostride.data.random_crop import crop_into, multi_scale_box
 from endostride.formats.frames import FrameStore
 
 
@@ -41,12 +41,12 @@ def shuffled_item(seed: int, draw: int, count: int) -> int:
 
 
 class ImageSampler:
-    """Goes through chosen frames epoch by epoch."""
+    """Goes through chosen frames, or chosen clips, epoch by epoch."""
 
     def __init__(
         self, stores: Sequence[FrameStore], frames: Sequence[np.ndarray], batch_size: int, seed: int
     ) -> None:
-        """`frames` holds the positions to use in each store. Items count through them in order."""
+        """`frames` holds each store's positions, [N] or [N, T]. Items count through them."""
         self.stores, self.batch_size, self.seed = stores, batch_size, seed
         self._video = np.repeat(np.arange(len(stores)), [len(each) for each in frames])
         self._position = np.concatenate(frames)
@@ -58,9 +58,9 @@ class ImageSampler:
         return [shuffled_item(self.seed, step * self.batch_size + p, len(self)) for p in positions]
 
     def images(self, items: Sequence[int]) -> np.ndarray:
-        """uint8 RGB [B, side, side, 3]."""
+        """uint8 RGB [B, side, side, 3]; or for clips, [B * T, side, side, 3]."""
         return np.concatenate(
-            [self.stores[self._video[i]].decode([self._position[i]]) for i in items]
+            [self.stores[self._video[i]].decode(self._position[i].ravel()) for i in items]
         )
 
 

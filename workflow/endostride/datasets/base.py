@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
+from endostride.config.parts import Level
 from endostride.config.picture import Picture
+from endostride.config.sources import KindOptions
 from endostride.datasets.fingerprints import Fingerprints, holds_content, measure, still_matches
 from endostride.errors import StudyError
 from endostride.formats.dataset import Box, Download, Lesion, Video
@@ -16,22 +20,27 @@ if TYPE_CHECKING:
     from endostride.data.decoding import Decoded, SourceImage
     from endostride.data.images import Packer
     from endostride.formats.frames import FrameStore
-    from endostride.formats.labels import FrameLabels
+    from endostride.formats.labels import Flag
 
-Options = TypeVar("Options")
+Given = TypeVar("Given")
+YES_OR_NO = ("0", "1")
+_SHORT_FRAMES, _SHORT_BYTES = 2000, 16_000_000
 
 
-class Dataset(ABC, Generic[Options]):
+class Dataset(ABC, Generic[Given]):
+    Options: ClassVar[type[KindOptions]]
+    """Of its entries under `datasets`."""
     synthetic = False
     credit = ""
     reader: str
     """Kinds that would store one source differently must differ in this. It enters stored names."""
     frame_step = 1
     """One source frame in this many is stored."""
-    frame_labels: tuple[str, ...] = ()
-    """The multi-class labels that its frames have."""
+    frame_labels: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """Each label of its frames, with its classes in their order; YES_OR_NO for a flag."""
+    box_labels: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Given) -> None:
         self.options = options
         self.problems: list[str] = []
         """What `videos` found wrong. It goes on past them, so that all are shown at once."""
@@ -45,23 +54,33 @@ class Dataset(ABC, Generic[Options]):
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         """Every frame in order. `scratch` is a folder on the disk of the results."""
 
-    def labels(self, video: Video, store: FrameStore) -> FrameLabels:
-        """Whether each stored frame shows a polyp."""
-        from endostride.formats.labels import FrameLabels
+    def _labels_at(self, level: Level) -> Mapping[str, tuple[str, ...]]:
+        return {"box": self.box_labels, "video": {}}.get(level, self.frame_labels)
 
-        return FrameLabels.unknown(len(store))
+    def label_columns(self, level: Level) -> list[str]:
+        return list(self._labels_at(level))
 
-    def has_polyp(self, video: Video) -> bool | None:
-        """Known without decoding, to stratify a split. None if there are no labels."""
+    def label_cells(self, column: str, level: Level) -> dict[str, str]:
+        """Each different value of one of `label_columns`, and where it is first written."""
+        return dict.fromkeys(self._labels_at(level)[column], self.reader)
+
+    def cells_of(self, video: Video, column: str, level: Level) -> set[str] | None:
+        """The values that occur in one video, if that is known without decoding."""
         return None
 
-    def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
-        """Each stored frame's class in one of `frame_labels`; None where it is unknown."""
+    def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
+        """A yes/no label of each stored frame. It is unknown if there is no such label."""
+        from endostride.formats.labels import Flag
+
+        return Flag.unknown(len(store))
+
+    def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
+        """Each stored frame's class; None where it is unknown."""
         raise NotImplementedError
 
-    def class_order(self, task: str) -> tuple[str, ...]:
+    def class_order(self, column: str) -> tuple[str, ...]:
         """Where classes have an order of their own, such as that of an operation."""
-        return ()
+        return {**self.frame_labels, **self.box_labels}.get(column, ())
 
     def boxes(self, video: Video, task: str | None) -> list[Box]:
         raise StudyError("This kind of data set has no boxes to cut out.")
@@ -72,9 +91,6 @@ class Dataset(ABC, Generic[Options]):
 
         return source_images(video.source, video.fps, wanted, video.picture or Picture())
 
-    def has_healthy_frames(self, video: Video) -> bool:
-        return True
-
     def lesions(self, video: Video) -> dict[str, Lesion]:
         return {}
 
@@ -83,7 +99,7 @@ class Dataset(ABC, Generic[Options]):
         return None
 
     def audit(self, videos: Sequence[Video]) -> list[str]:
-        """Warnings that are too slow to work out at every start."""
+        """Caveats on the scores that are too slow to work out at every start."""
         return []
 
     def check_labels(
@@ -91,16 +107,28 @@ class Dataset(ABC, Generic[Options]):
     ) -> list[str]:
         """Problems in the labels that show without decoding."""
         # A box has one class, whatever the settings call it.
-        if task is None or of_boxes or task in self.frame_labels:
+        if task is None or of_boxes or self.frame_labels.get(task, YES_OR_NO) != YES_OR_NO:
             return []
-        known = " or ".join(self.frame_labels)
+        known = " or ".join(n for n, cells in self.frame_labels.items() if cells != YES_OR_NO)
         fix = f"Set msn.phases.label to {known}." if known else "Set msn.phases to null."
         return [f"This data set's frames have no label '{task}'. {fix}"]
 
     def length(self, video: Video) -> tuple[int, float]:
         """Frames and frames a second, as far as they are known without decoding."""
-        assert video.expected_frames and video.fps
-        return video.expected_frames, video.fps
+        if video.expected_frames and video.fps:
+            return video.expected_frames, video.fps
+        from endostride.data.decoding import estimate_length
+
+        return estimate_length(video.source, video.fps)
+
+    def is_short(self, video: Video) -> bool:
+        """Whether storing it takes only seconds. It must be quick to tell."""
+        if video.expected_frames:
+            return video.expected_frames <= _SHORT_FRAMES
+        if video.source.is_dir():
+            with os.scandir(video.source) as files:
+                return next(islice(files, _SHORT_FRAMES, None), None) is None
+        return video.source.exists() and video.source.stat().st_size <= _SHORT_BYTES
 
     def download_of(self, path: Path | None) -> Download | None:
         """Where to fetch the file at `path`, if the study is to fetch it."""

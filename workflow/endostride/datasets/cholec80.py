@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from endostride.config.base import Split
-from endostride.config.sources import Cholec80Options
+from endostride.config.base import Split, UserPath
+from endostride.config.sources import KindOptions
 from endostride.datasets.base import Dataset
 from endostride.datasets.fingerprints import Fingerprints, whole_file
 from endostride.errors import StudyError, suggest
@@ -26,9 +26,15 @@ def official_split(number: int) -> Split:
     return "train" if number <= 40 else "val" if number <= 48 else "test"
 
 
+class Cholec80Options(KindOptions):
+    root: UserPath
+
+
 class Cholec80(Dataset[Cholec80Options]):
+    Options = Cholec80Options
     credit = "Cholec80: Twinanda et al., IEEE TMI 36(1) (2016), CAMMA, CC BY-NC-SA 4.0."
-    reader, frame_step, frame_labels = "cholec80", FPS, ("phase",)
+    reader, frame_step = "cholec80", FPS
+    frame_labels: ClassVar = {"phase": CHOLEC80_PHASES}
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
         root, videos = self.options.root, []
@@ -86,10 +92,7 @@ class Cholec80(Dataset[Cholec80Options]):
         info, frames = decode_source(video.source, 1, packer)
         return info, (frame._replace(frame=frame.frame * FPS) for frame in frames)
 
-    def class_order(self, task: str) -> tuple[str, ...]:
-        return CHOLEC80_PHASES
-
-    def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
+    def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
         assert video.label_source
         phases = read_phases(video.label_source)
         for name in set(phases.values()) - set(CHOLEC80_PHASES):

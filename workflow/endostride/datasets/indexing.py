@@ -10,7 +10,7 @@ from endostride.data.duplicates import shared_footage
 from endostride.errors import listed
 from endostride.formats.dataset import IndexedVideo
 from endostride.formats.frames import FrameStore
-from endostride.formats.labels import FrameLabels
+from endostride.formats.labels import read_classes
 
 
 def footage_leaks(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) -> list[str]:
@@ -26,14 +26,12 @@ def footage_leaks(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) 
 
 def classes_of(videos: Sequence[IndexedVideo], order: Sequence[str]) -> tuple[tuple[str, ...], int]:
     """The classes, in `order` if there is one; and how many frames have none."""
-    counts = Counter(
-        name for video in videos for name in FrameLabels.read(video.labels).classes or ()
-    )
+    counts = Counter(name for video in videos for name in read_classes(video.labels))
     return tuple(order or natsorted(filter(None, counts))), counts[None]
 
 
 def data_warnings(
-    videos: Sequence[IndexedVideo], stores: Sequence[FrameStore], polyps: bool
+    videos: Sequence[IndexedVideo], stores: Sequence[FrameStore], flags: Sequence[str]
 ) -> list[str]:
     names_by_warning: dict[str, list[str]] = {}
     for video, store in zip(videos, stores, strict=True):
@@ -43,11 +41,11 @@ def data_warnings(
     labelled = sum(video.labelled_frames for video in videos)
     kept = [video.frames - sum(stop - start for start, stop in video.gaps) for video in videos]
     partly = [v.name for v, frames in zip(videos, kept, strict=True) if v.labelled_frames < frames]
-    if polyps and labelled and partly:
+    if flags and labelled and partly:
         unknown = sum(kept) - labelled
         warnings.append(
-            f"{unknown:,} frames have no polyp label, in {listed(partly)}. Clips whose label "
-            "they leave open are not scored. If a sheet lists only the polyps, give the data "
-            "set the option unlisted: negative."
+            f"{unknown:,} frames have no {listed(flags)} label, in {listed(partly)}. Clips "
+            "whose label they leave open are not scored. If a sheet lists only the positive "
+            "frames, give the data set the option unlisted: negative."
         )
     return warnings

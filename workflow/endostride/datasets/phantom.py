@@ -6,10 +6,14 @@ import random
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
-from endostride.config.sources import PhantomOptions
-from endostride.datasets.base import Dataset
+from pydantic import Field
+
+from endostride.config.base import Count, Positive, Whole
+from endostride.config.parts import Level
+from endostride.config.sources import KindOptions
+from endostride.datasets.base import YES_OR_NO, Dataset
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.formats.atomic import replacing
 from endostride.formats.dataset import Box, Lesion, Video
@@ -18,10 +22,10 @@ if TYPE_CHECKING:
     from endostride.data.decoding import Decoded, SourceImage
     from endostride.data.images import Packer
     from endostride.formats.frames import FrameStore
-    from endostride.formats.labels import FrameLabels
+    from endostride.formats.labels import Flag
 
 FPS = 30
-RECIPE = 1
+REVISION = 1
 """Raise it when the scene or the rendering changes."""
 PHASES = ("caecum", "transverse", "descending", "rectum")
 """The parts of the colon, in the order of a withdrawal."""
@@ -53,9 +57,17 @@ class Scene(NamedTuple):
         return bisect_right(self.phase_starts, frame) - 1
 
 
+class PhantomOptions(KindOptions):
+    patients: Annotated[Count, Field(ge=3, le=1000)]
+    seconds: Annotated[Positive, Field(ge=1, le=3600)]
+    seed: Whole = 0
+
+
 class Phantom(Dataset[PhantomOptions]):
+    Options = PhantomOptions
     synthetic, reader = True, "phantom"
-    frame_labels = ("phase",)
+    frame_labels: ClassVar = {"polyp": YES_OR_NO, "phase": PHASES}
+    box_labels: ClassVar = {"polyp_type": ("adenoma", "hyperplastic")}
     credit = "Rendered by endostride. It shows that the workflow runs, and nothing about patients."
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
@@ -63,7 +75,7 @@ class Phantom(Dataset[PhantomOptions]):
 
     def _video(self, number: int) -> Video:
         scene = self.scene(number)
-        identity = f"phantom-{RECIPE}-{self.options.seed}-{number}-{scene.frames}"
+        identity = f"phantom-{REVISION}-{self.options.seed}-{number}-{scene.frames}"
         return Video(
             name=f"phantom{number:02d}",
             patient=f"patient{number:02d}",
@@ -98,8 +110,13 @@ class Phantom(Dataset[PhantomOptions]):
     def require_unchanged(self, video: Video, path: Path, fingerprint: str) -> None:
         """There is no file that could have changed."""
 
-    def has_polyp(self, video: Video) -> bool:
-        return bool(self._scene_of(video).polyps)
+    def cells_of(self, video: Video, column: str, level: Level) -> set[str]:
+        scene = self._scene_of(video)
+        if level == "box":
+            return {polyp.histology for polyp in scene.polyps}
+        if column == "phase":
+            return {PHASES[scene.phase(frame)] for frame in scene.phase_starts}
+        return set(YES_OR_NO) if scene.polyps else {"0"}
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         from endostride.data.decoding import decode_source
@@ -120,12 +137,9 @@ class Phantom(Dataset[PhantomOptions]):
                 write_video(self._scene_of(video), temporary)
         return path
 
-    def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
+    def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
         scene = self._scene_of(video)
         return [PHASES[scene.phase(frame)] for frame in range(len(store))]
-
-    def class_order(self, task: str) -> tuple[str, ...]:
-        return PHASES if task == "phase" else ()
 
     def boxes(self, video: Video, task: str | None) -> list[Box]:
         from endostride.datasets.phantom_render import Motion
@@ -141,15 +155,15 @@ class Phantom(Dataset[PhantomOptions]):
                 boxes.append(Box(frame, x1, y1, x2, y2, polyp.histology))
         return boxes
 
-    def labels(self, video: Video, store: FrameStore) -> FrameLabels:
-        from endostride.formats.labels import FrameLabels
+    def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
+        from endostride.formats.labels import Flag
 
-        labels = FrameLabels.unknown(len(store))
-        labels.polyp[:] = 0
+        flag = Flag.unknown(len(store))
+        flag.values[:] = 0
         for number, polyp in enumerate(self._scene_of(video).polyps, 1):
             for frame in polyp.frames:
-                labels.polyp[frame], labels.polyp_ids[frame] = 1, (str(number),)
-        return labels
+                flag.values[frame], flag.ids[frame] = 1, (str(number),)
+        return flag
 
     def lesions(self, video: Video) -> dict[str, Lesion]:
         return {

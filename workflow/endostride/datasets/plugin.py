@@ -5,13 +5,15 @@ from functools import cached_property
 from pathlib import Path
 
 from endostride.config.plugins import create_plugin
-from endostride.config.sources import PluginOptions, SheetOptions
-from endostride.datasets.sheet import SheetDataset
+from endostride.config.sources import PluginOptions
+from endostride.datasets.sheet import SheetDataset, SheetOptions
 from endostride.errors import StudyError
 from endostride.formats.sheets import Records
 
 
 class PluginDataset(SheetDataset):
+    Options = PluginOptions
+
     def __init__(self, options: PluginOptions) -> None:
         # The name stands where the sheet's would: in messages, and as the base of relative paths.
         unlisted = getattr(options, "unlisted", "unknown")
@@ -20,7 +22,7 @@ class PluginDataset(SheetDataset):
                 f"{options.kind}: unlisted is '{unlisted}'. Write unknown or negative."
             )
         super().__init__(SheetOptions(kind="sheet", videos=Path(options.kind), unlisted=unlisted))
-        self._plugin = create_plugin(PluginOptions(**options.model_dump(exclude={"unlisted"})))
+        self._plugin = create_plugin(options.kind, options.model_dump(exclude={"kind", "unlisted"}))
         if not hasattr(self._plugin, "videos"):
             raise StudyError(
                 f"{options.kind} has no method videos(). Add one that yields a dict for each."

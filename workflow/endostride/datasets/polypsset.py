@@ -8,12 +8,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from natsort import natsorted
 
-from endostride.config.base import NOMINAL_FPS, Split
-from endostride.config.sources import PolypsSetOptions
+from endostride.config.base import NOMINAL_FPS, Split, UserPath
+from endostride.config.sources import KindOptions
 from endostride.data.folders import IMAGE_SUFFIXES
 from endostride.datasets import voc
 from endostride.datasets.base import Dataset
@@ -41,7 +41,13 @@ _ORIGINS = [
 ]
 
 
+class PolypsSetOptions(KindOptions):
+    root: UserPath
+
+
 class PolypsSet(Dataset[PolypsSetOptions]):
+    Options = PolypsSetOptions
+    box_labels: ClassVar = {"polyp_type": CLASSES}
     credit = "PolypsSet: Harvard Dataverse, doi:10.7910/DVN/FCBUOR."
     reader = "polypsset"
 
@@ -62,7 +68,7 @@ class PolypsSet(Dataset[PolypsSetOptions]):
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
         # Some copies unpack to PolypsSet/PolypsSet.
-        roots = (self.options.root / ("PolypsSet/" * depth) for depth in range(3))
+        roots = (self.options.root / inner for inner in ("", "PolypsSet", "PolypsSet/PolypsSet"))
         root = next((root for root in roots if (root / "train2019").is_dir()), None)
         if root is None:
             raise StudyError(
@@ -110,9 +116,9 @@ class PolypsSet(Dataset[PolypsSetOptions]):
             raise StudyError(f"{path} has changed since this run began. Start the workflow again.")
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
-        raise StudyError("PolypsSet's frames are not in order. Use it for msn.polyps only.")
+        raise StudyError("PolypsSet's frames are not in order. Use it only for tasks on boxes.")
 
-    def class_order(self, task: str) -> tuple[str, ...]:
+    def class_order(self, column: str) -> tuple[str, ...]:
         return CLASSES
 
     def boxes(self, video: Video, task: str | None) -> list[Box]:

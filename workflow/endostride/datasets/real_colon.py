@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from endostride.config.base import Split
-from endostride.config.sources import RealColonOptions
+from endostride.config.base import Count, Split, UserPath
+from endostride.config.parts import Level
+from endostride.config.sources import KindOptions
 from endostride.datasets import voc
 from endostride.datasets.archives import Member, in_order, numbered_files
-from endostride.datasets.base import Dataset
+from endostride.datasets.base import YES_OR_NO, Dataset
 from endostride.datasets.fingerprints import (
     FILES_SIZED,
     Fingerprints,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from endostride.data.images import Packer
     from endostride.datasets.figshare import Listing
     from endostride.formats.frames import FrameStore
-    from endostride.formats.labels import FrameLabels
+    from endostride.formats.labels import Flag
 
 VIDEO_INFO, LESION_INFO, LISTING = "video_info.csv", "lesion_info.csv", "figshare.json"
 _FRAME_FORMS = ("_frames", "_frames.tar.gz")
@@ -51,7 +52,18 @@ def _frame_number(video: str, suffix: str) -> Callable[[str], int | None]:
     return lambda name: int(match[1]) if (match := pattern.fullmatch(name)) else None
 
 
+class RealColonOptions(KindOptions):
+    root: UserPath
+    videos: tuple[str, ...] | None = None
+    download: bool = False
+    delete_archives: bool = False
+    archives_on_disk: Count = 3
+    url: str = "https://api.figshare.com/v2/articles/22202866"
+
+
 class RealColon(Dataset[RealColonOptions]):
+    Options = RealColonOptions
+    frame_labels: ClassVar = {"polyp": YES_OR_NO}
     credit = "REAL-Colon: Biffi et al., Scientific Data 11:539 (2024), CC BY 4.0."
     reader = "real-colon"
 
@@ -178,9 +190,9 @@ class RealColon(Dataset[RealColonOptions]):
         # Labels are cheap to redo, so any change to their folder counts.
         return sampled if is_frames else f"{sampled}-{path.stat().st_mtime_ns}"
 
-    def has_polyp(self, video: Video) -> bool | None:
+    def cells_of(self, video: Video, column: str, level: Level) -> set[str] | None:
         lesions = self._rows[video.name].number("num_lesions")
-        return None if lesions is None else lesions > 0
+        return None if lesions is None else set(YES_OR_NO) if lesions else {"0"}
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         from endostride.data.prefetch import map_ahead
@@ -199,11 +211,11 @@ class RealColon(Dataset[RealColonOptions]):
         frames = (StoredFrame(n, n / fps, brightness, jpeg) for n, brightness, jpeg in ordered)
         return StoreInfo(packer.size, fps), frames
 
-    def labels(self, video: Video, store: FrameStore) -> FrameLabels:
-        from endostride.formats.labels import FrameLabels
+    def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
+        from endostride.formats.labels import Flag
 
         assert video.label_source
-        labels = FrameLabels.unknown(len(store))
+        labels = Flag.unknown(len(store))
         for member in numbered_files(video.label_source, _frame_number(video.name, "xml")):
             if member.number >= len(store):
                 raise StudyError(
@@ -211,9 +223,9 @@ class RealColon(Dataset[RealColonOptions]):
                     "Download the annotations again."
                 )
             boxes = voc.parse(member.content, member.place).objects
-            labels.polyp[member.number] = bool(boxes)
+            labels.values[member.number] = bool(boxes)
             ids = {box["unique_id"] for box in boxes if box.get("unique_id")}
-            labels.polyp_ids[member.number] = tuple(sorted(ids))
+            labels.ids[member.number] = tuple(sorted(ids))
         return labels
 
     @cached_property

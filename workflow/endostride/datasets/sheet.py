@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from endostride.config.base import SPLITS, Split
-from endostride.config.picture import Picture, parse_crop, parse_ranges, parse_rectangles
-from endostride.config.sources import SheetOptions
+from endostride.config.base import SPLITS, AnyCase, Split, UserPath
+from endostride.config.parts import Level
+from endostride.config.picture import (
+    Crop,
+    Masks,
+    Picture,
+    parse_crop,
+    parse_ranges,
+    parse_rectangles,
+)
+from endostride.config.sources import KindOptions
 from endostride.datasets.base import Dataset
 from endostride.datasets.fingerprints import Fingerprints, whole_file
 from endostride.errors import StudyError, listed, suggest
@@ -22,9 +30,11 @@ if TYPE_CHECKING:
     from endostride.data.images import Packer
     from endostride.datasets.sheet_labels import LabelSheet
     from endostride.formats.frames import FrameStore
-    from endostride.formats.labels import FrameLabels
+    from endostride.formats.labels import Flag
 
 _OPTIONAL = ("patient", "site", "split", "fps", "crop", "mask", "exclude")
+_ABOUT_THE_RECORDING = ("video", "path", "split", "fps", "crop", "mask", "exclude")
+_PLACING = ("video", "frame", "start", "end", "x1", "y1", "x2", "y2")
 _SPLIT_NAMES: dict[str, Split] = {
     **{split: split for split in SPLITS},
     "training": "train",
@@ -34,7 +44,16 @@ _SPLIT_NAMES: dict[str, Split] = {
 }
 
 
+class SheetOptions(KindOptions):
+    videos: UserPath
+    labels: UserPath | None = None
+    unlisted: Annotated[Literal["unknown", "negative"], AnyCase] = "unknown"
+    crop: Crop = None
+    mask: Masks = ()
+
+
 class SheetDataset(Dataset[SheetOptions]):
+    Options: ClassVar[type[KindOptions]] = SheetOptions
     reader = "sheet"
 
     def _video_rows(self) -> Sheet | Records:
@@ -51,8 +70,11 @@ class SheetDataset(Dataset[SheetOptions]):
         self._without_patient: list[str] = []
         label_fingerprint = self._label_fingerprint()
         videos: dict[str, Video] = {}
+        self._columns = sheet.columns
+        self._rows: dict[str, Row] = {}
         for row in sheet:
             try:
+                self._rows[row.required("video").casefold()] = row
                 video = self._video(row, "split" in sheet.columns, fingerprints, label_fingerprint)
                 if videos.setdefault(video.name.casefold(), video) is not video:
                     raise row.error(f"video '{video.name}' is listed twice. Rename or remove one.")
@@ -156,30 +178,38 @@ class SheetDataset(Dataset[SheetOptions]):
         is_labels = path == self.options.labels
         return whole_file(path) if is_labels else super().measure(path, expected_frames)
 
-    def length(self, video: Video) -> tuple[int, float]:
-        from endostride.data.decoding import estimate_length
-
-        return estimate_length(video.source, video.fps)
-
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         from endostride.data.decoding import decode_source
 
         return decode_source(video.source, video.fps, packer, video.picture or Picture())
 
-    def has_polyp(self, video: Video) -> bool | None:
-        labels = self._labels
-        return labels.has(video.name, polyp=True) if labels and "polyp" in labels.columns else None
+    def label_columns(self, level: Level) -> list[str]:
+        if level == "video":
+            return [c for c in self._columns if c and c not in _ABOUT_THE_RECORDING]
+        return [c for c in self._labels.columns if c and c not in _PLACING] if self._labels else []
 
-    def has_healthy_frames(self, video: Video) -> bool:
-        listed_as_healthy = self._labels is not None and self._labels.has(video.name, polyp=False)
-        return listed_as_healthy or self.options.unlisted == "negative"
+    def _rows_of(self, name: str, level: Level) -> Iterator[Row]:
+        if level == "video":
+            yield self._rows[name.casefold()]
+        elif self._labels:
+            yield from self._labels.rows_of(name, with_box=level == "box")
+
+    def label_cells(self, column: str, level: Level) -> dict[str, str]:
+        rows = [row for name in self._rows for row in self._rows_of(name, level)]
+        first = {row.cells.get(column, ""): row for row in reversed(rows)}
+        return {cell: f"{row.path}, row {row.line}" for cell, row in first.items() if cell}
+
+    def cells_of(self, video: Video, column: str, level: Level) -> set[str] | None:
+        if column not in self.label_columns(level):
+            return None
+        return {row.cells.get(column, "") for row in self._rows_of(video.name, level)} - {""}
 
     def lesions(self, video: Video) -> dict[str, Lesion]:
         return self._labels.lesions.get(video.name.casefold(), {}) if self._labels else {}
 
-    def classes(self, video: Video, store: FrameStore, task: str) -> list[str | None]:
+    def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
         assert self._labels
-        return self._labels.classes(video.name, store, task)
+        return self._labels.classes(video.name, store, column)
 
     def boxes(self, video: Video, task: str | None) -> list[Box]:
         if self._labels is None or not {"frame", "x1", "y1", "x2", "y2"} <= set(
@@ -187,7 +217,8 @@ class SheetDataset(Dataset[SheetOptions]):
         ):
             raise StudyError(
                 f"Boxes need labels with the columns frame, x1, y1, x2 and y2, which the data set "
-                f"of {self.options.videos} lacks. Add them, or set msn.polyps to null."
+                f"of {self.options.videos} lacks. Add them, or leave out the task on boxes "
+                "(for EndoSSL, set msn.polyps to null)."
             )
         return self._labels.boxes(video.name, task)
 
@@ -201,16 +232,11 @@ class SheetDataset(Dataset[SheetOptions]):
             ]
         if self._labels is None:
             return []
-        if not task and "polyp" not in self._labels.columns:
-            self.warnings.append(
-                f"{self.options.labels} has no column 'polyp' (it has "
-                f"{listed(self._labels.columns)}), so the polyp scores are undefined."
-            )
         # Not `videos`: a row with a wrong path is missing there, and has been reported already.
         names = [row.cells.get("video", "") for row in self._video_rows()]
         return self._labels.problems + self._labels.unknown_videos(names)
 
-    def labels(self, video: Video, store: FrameStore) -> FrameLabels:
-        if self._labels is None:
-            return super().labels(video, store)
-        return self._labels.for_video(video.name, store, self.options.unlisted == "negative")
+    def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
+        if not (self._labels and column in self._labels.columns):
+            return super().flag(video, store, column)
+        return self._labels.flag(video.name, store, column, self.options.unlisted == "negative")

@@ -1,7 +1,7 @@
 """A user's labels, per frame or per interval."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from endostride.errors import StudyError, suggest
 from endostride.formats.dataset import Box, Lesion
 from endostride.formats.frames import FrameStore
-from endostride.formats.labels import FrameLabels
-from endostride.formats.sheets import Records, Row, Sheet, column_name
+from endostride.formats.labels import Flag
+from endostride.formats.sheets import Records, Row, Sheet, column_name, is_placeholder
 
 _ROUNDING_SECONDS = 1.0
 """An interval may overshoot the end by this much, since people round the last time up."""
@@ -23,8 +23,6 @@ class _Entry(NamedTuple):
     start: float
     end: float | None
     """None if `start` is a frame number."""
-    polyp: bool | None
-    polyp_id: str | None
     row: Row
 
 
@@ -57,12 +55,10 @@ class LabelSheet:
             start, end = row.seconds("start"), row.seconds("end")
             if end <= start:
                 raise row.error(f"it ends at {end:g} s, not after its start at {start:g} s.")
-        polyp = row.flag("polyp")
-        polyp_id = row.text("polyp_id") if polyp else None
-        if polyp_id:
+        if row.flag("polyp") and (polyp_id := row.text("polyp_id")):
             self._describe(self.lesions[name.casefold()], polyp_id, row)
         self._as_written.setdefault(name.casefold(), name)
-        self._entries[name.casefold()].append(_Entry(row.line, start, end, polyp, polyp_id, row))
+        self._entries[name.casefold()].append(_Entry(row.line, start, end, row))
 
     @staticmethod
     def _describe(lesions: dict[str, Lesion], polyp_id: str, row: Row) -> None:
@@ -77,8 +73,9 @@ class LabelSheet:
                 )
         lesions[polyp_id] = Lesion(**known | {k: v for k, v in given.items() if v is not None})
 
-    def has(self, video: str, polyp: bool) -> bool:
-        return any(entry.polyp == polyp for entry in self._entries.get(video.casefold(), ()))
+    def rows_of(self, video: str, with_box: bool) -> Iterator[Row]:
+        rows = (entry.row for entry in self._entries.get(video.casefold(), ()))
+        return (row for row in rows if not with_box or row.text("x1"))
 
     def unknown_videos(self, names: Sequence[str]) -> list[str]:
         known = {name.casefold() for name in names}
@@ -89,50 +86,50 @@ class LabelSheet:
             if key not in known
         ]
 
-    def for_video(self, video: str, store: FrameStore, unlisted_is_negative: bool) -> FrameLabels:
-        labels = FrameLabels.unknown(len(store))
+    def flag(self, video: str, store: FrameStore, column: str, unlisted_is_negative: bool) -> Flag:
+        values, ids = flag = Flag.unknown(len(store))
         set_by_line = np.zeros(len(store), int)
         listed = np.zeros(len(store), bool)
         for entry in self._entries.get(video.casefold(), ()):
             frames = self._frames(entry, video, store)
             listed[frames] = True
-            if entry.polyp is None:
+            if (value := entry.row.flag(column)) is None:
                 continue
-            clashes = labels.polyp[frames] == (not entry.polyp)
-            if clashes.any():
+            if (clashes := values[frames] == (not value)).any():
                 frame = frames.start + int(clashes.argmax())
                 raise self._disagreement(
-                    set_by_line[frame], entry.line, "polyp", video, store, frame
+                    set_by_line[frame], entry.line, column, video, store, frame
                 )
-            labels.polyp[frames], set_by_line[frames] = entry.polyp, entry.line
-            if entry.polyp_id:
-                labels.polyp_ids[frames] = [
-                    tuple(sorted({*ids, entry.polyp_id})) for ids in labels.polyp_ids[frames]
-                ]
-        if unlisted_is_negative and "polyp" in self.columns:
-            labels.polyp[~listed] = 0
-        return labels
+            values[frames], set_by_line[frames] = value, entry.line
+            if value and (name := entry.row.text(f"{column}_id")):
+                ids[frames] = [tuple(sorted({*others, name})) for others in ids[frames]]
+        if unlisted_is_negative:
+            values[~listed] = 0
+        return flag
 
     def _class_of(self, entry: _Entry, task: str) -> str | None:
         """Names that differ only in letter case are one class, spelled as it first is."""
         column = column_name(task)
         if column == "polyp":
-            return None if entry.polyp is None else ("no polyp", "polyp")[entry.polyp]
+            return {None: None, False: "no polyp", True: "polyp"}[entry.row.flag(column)]
         if column not in self._spellings:
-            cells = [e.row.text(column) for entries in self._entries.values() for e in entries]
+            cells = [e.row.cells.get(column) for each in self._entries.values() for e in each]
             self._spellings[column] = {cell.casefold(): cell for cell in reversed(cells) if cell}
-        return self._spellings[column].get((entry.row.text(column) or "").casefold())
+        return self._spellings[column].get(entry.row.cells.get(column, "").casefold())
 
     def classes(self, video: str, store: FrameStore, task: str) -> list[str | None]:
+        """A placeholder such as "none" is kept, since it may be a class; but any name beats it."""
         setters: list[_Entry | None] = [None] * len(store)
         names: list[str | None] = [None] * len(store)
         for entry in self._entries.get(video.casefold(), ()):
             if (name := self._class_of(entry, task)) is None:
                 continue
+            setter = None if is_placeholder(name) else entry
             for frame in range(len(store))[self._frames(entry, video, store)]:
-                if (earlier := setters[frame]) and names[frame] != name:
+                if not (earlier := setters[frame]):
+                    names[frame], setters[frame] = name, setter
+                elif setter and names[frame] != name:
                     raise self._disagreement(earlier.line, entry.line, task, video, store, frame)
-                names[frame], setters[frame] = name, entry
         return names
 
     def boxes(self, video: str, task: str | None) -> list[Box]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from endostride.config.base import SPLITS, Record, Split
@@ -35,11 +35,14 @@ class SavedSplit(Document):
 
 def assign_splits(
     videos: Sequence[Video],
-    has_polyp: Callable[[Video], bool | None],
+    findings: Callable[[Video], Collection[str]],
     settings: SplitSettings,
     path: Path,
 ) -> SavedSplit:
-    """The split saved at `path`, with any new `videos` added. Nothing is written."""
+    """The split saved at `path`, with any new `videos` added. Nothing is written.
+
+    `findings` are the classes, or the positive labels, that occur in a video.
+    """
     before = _read(path) if path.exists() else SavedSplit(videos={}, settings=settings)
     if before.settings not in (None, settings):
         was = ", ".join(f"{key}: {value}" for key, value in before.settings or ())
@@ -48,9 +51,9 @@ def assign_splits(
             f"that split. Set them back, or delete {path} to split afresh; the encoders are then "
             "trained again."
         )
-    saved, follows = _extended(before.videos, videos, has_polyp, settings), before.follows_settings
+    saved, follows = _extended(before.videos, videos, findings, settings), before.follows_settings
     if before.settings is None:
-        fresh = _extended({}, videos, has_polyp, settings)
+        fresh = _extended({}, videos, findings, settings)
         follows = all(fresh[video.name].split == saved[video.name].split for video in videos)
     patients = {video.patient for video in videos}
     if empty := set(SPLITS) - {saved[video.name].split for video in videos}:
@@ -75,7 +78,7 @@ def _read(path: Path) -> SavedSplit:
 def _extended(
     saved: dict[str, Placement],
     videos: Sequence[Video],
-    has_polyp: Callable[[Video], bool | None],
+    findings: Callable[[Video], Collection[str]],
     settings: SplitSettings,
 ) -> dict[str, Placement]:
     """A video is known by its content, so that renaming it moves nothing; or else by its name."""
@@ -89,8 +92,7 @@ def _extended(
     split_of |= {video.patient: known[video.name].split for video in videos if video.name in known}
     patients = {video.patient for video in videos}
     if patients - split_of.keys():
-        positive = {video.patient for video in videos if has_polyp(video)}
-        _place_new_patients(split_of, patients, positive, settings)
+        _place_new_patients(split_of, patients, _strata(videos, findings), settings)
     return saved | {
         video.name: Placement(
             patient=video.patient,
@@ -101,15 +103,33 @@ def _extended(
     }
 
 
+def _strata(
+    videos: Sequence[Video], findings: Callable[[Video], Collection[str]]
+) -> list[set[str]]:
+    """Patients by their rarest finding, from the rarest on; then those who have none."""
+    having: dict[str, set[str]] = defaultdict(set)
+    for video in videos:
+        for finding in findings(video):
+            having[finding].add(video.patient)
+    strata, left = [], {video.patient for video in videos}
+    for finding in sorted(having, key=lambda finding: (len(having[finding]), finding)):
+        strata.append(having[finding] & left)
+        left -= having[finding]
+    return [*strata, left]
+
+
 def _place_new_patients(
-    split_of: dict[str, Split], patients: set[str], positive: set[str], settings: SplitSettings
+    split_of: dict[str, Split],
+    patients: set[str],
+    strata: Sequence[set[str]],
+    settings: SplitSettings,
 ) -> None:
     share = {"train": 1 - settings.val - settings.test, "val": settings.val, "test": settings.test}
 
     def shuffled(patient: str) -> bytes:
         return hashlib.sha256(f"{settings.seed}/{patient}".encode()).digest()
 
-    for stratum in (positive, patients - positive):
+    for stratum in strata:
         for patient in sorted(stratum - split_of.keys(), key=shuffled):
             overall = Counter(split_of.get(other) for other in patients)
             within = Counter(split_of.get(other) for other in stratum)

@@ -1,7 +1,9 @@
 """What is known of a data set: its videos before extraction, and its index after."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from pydantic import AliasChoices, Field, model_validator
 
 from endostride.config.base import Record, Split
 from endostride.config.picture import Picture
@@ -56,6 +58,30 @@ class Box(NamedTuple):
     label: str | None = None
 
 
+class Crops(Record):
+    """How a data set's boxes become images of their own."""
+
+    margin: float
+    every: int
+
+
+class LabelColumns(Record):
+    """Which of a data set's labels a task reads."""
+
+    flags: tuple[str, ...] = ()
+    """Columns of yes or no."""
+    classes: str | None = None
+    """Or one column of class names."""
+    order: tuple[str, ...] = ()
+    """Its classes, if the settings or their numbers give them an order."""
+    of_video: bool = False
+    """They are in the video sheet."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.classes,) if self.classes else self.flags
+
+
 class Lesion(Record):
     size_mm: float | None = None
     histology: str | None = None
@@ -74,7 +100,8 @@ class IndexedVideo(Record):
     frames: int
     fps: float
     labelled_frames: int
-    polyp_frames: int
+    positive_frames: int = Field(validation_alias=AliasChoices("positive_frames", "polyp_frames"))
+    """With any yes/no label of the task."""
     lesions: dict[str, Lesion]
     gaps: tuple[tuple[int, int], ...] = ()
     """Excluded stretches of frames."""
@@ -89,5 +116,13 @@ class DatasetIndex(Document):
     credit: str
     videos: tuple[IndexedVideo, ...]
     warnings: tuple[str, ...]
+    caveats: tuple[str, ...]
+    """Those of the warnings that a table of scores has to repeat."""
     classes: tuple[str, ...] = ()
-    """Of the multi-class task that the labels were stored for, if any."""
+    """Of the task that the labels were stored for, if it has any."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, raw: Any) -> Any:
+        """Only PolypsSet was audited then."""
+        return {"caveats": raw.get("warnings") if raw.get("kind") == "polypsset" else (), **raw}

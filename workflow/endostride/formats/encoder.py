@@ -1,7 +1,7 @@
 """An encoder's folder: a JSON card, and its weights as safetensors if it has any."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
@@ -37,7 +37,8 @@ class SeenVideo(Record):
 class EncoderCard(Document):
     KIND = "encoder"
 
-    kind: Literal["videomae", "msn", "vit", "untrained", "colour", "timm", "huggingface", "plugin"]
+    kind: str
+    """The objective that trained it; or vit, timm, huggingface, or one of WEIGHTLESS."""
     plugin: PluginOptions | None = None
     architecture: VideoArchitecture | None = None
     image_architecture: ImageArchitecture | None = None

@@ -1,9 +1,8 @@
-"""A video's labels, one row per stored frame, kept apart from its pixels."""
+"""A video's labels for one task, one row per stored frame, kept apart from its pixels."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,50 +10,49 @@ import pyarrow as pa
 from endostride.formats.parquet import read_parquet, write_parquet
 
 
-@dataclass
-class FrameLabels:
-    polyp: np.ndarray
+class Flag(NamedTuple):
+    """A yes/no label."""
+
+    values: np.ndarray
     """float [N]: 1, 0, or NaN where unknown (null in the file)."""
-    polyp_ids: list[tuple[str, ...]]
-    """The polyps in view in each frame, where the source tells them apart."""
-    classes: list[str | None] | None = None
-    """Each frame's class in a multi-class task, by name, if one was asked for."""
+    ids: list[tuple[str, ...]]
+    """What is in view in each frame, where the source tells one polyp from another, say."""
 
     @classmethod
     def unknown(cls, frames: int) -> Self:
         return cls(np.full(frames, np.nan), [()] * frames)
 
-    def without(self, gaps: Iterable[tuple[int, int]]) -> Self:
-        """Makes the labels of excluded frames unknown."""
-        for start, stop in gaps:
-            self.polyp[start:stop], self.polyp_ids[start:stop] = np.nan, [()] * (stop - start)
-            if self.classes:
-                self.classes[start:stop] = [None] * (stop - start)
-        return self
 
-    def write(self, path: Path) -> None:
-        table = pa.table(
-            {
-                "frame": np.arange(len(self.polyp)),
-                "polyp": pa.array(self.polyp, mask=np.isnan(self.polyp)).cast(pa.int8()),
-                "polyp_ids": pa.array(self.polyp_ids, pa.list_(pa.string())),
-            }
-        )
-        if self.classes is not None:
-            table = table.append_column("class", pa.array(self.classes, pa.string()))
-        write_parquet(path, "labels", table)
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        table = read_parquet(path, "labels")
-        classes = table["class"].to_pylist() if "class" in table.column_names else None
-        return cls(_polyp(table), [tuple(ids) for ids in table["polyp_ids"].to_pylist()], classes)
+def write_labels(
+    path: Path,
+    frames: int,
+    flags: Mapping[str, Flag],
+    classes: list[str | None] | None = None,
+    gaps: Iterable[tuple[int, int]] = (),
+) -> None:
+    """The labels of the frames in `gaps` become unknown."""
+    excluded = np.zeros(frames, bool)
+    for start, stop in gaps:
+        excluded[start:stop] = True
+    columns = {"frame": np.arange(frames)}
+    for name, (values, ids) in flags.items():
+        columns[name] = pa.array(values, mask=excluded | np.isnan(values)).cast(pa.int8())
+        kept = [() if gone else each for each, gone in zip(ids, excluded, strict=True)]
+        columns[f"{name}_ids"] = pa.array(kept, pa.list_(pa.string()))
+    if classes is not None:
+        columns["class"] = pa.array(classes, pa.string(), mask=excluded)
+    write_parquet(path, "labels", pa.table(columns))
 
 
-def read_polyp_labels(path: Path) -> np.ndarray:
-    """`FrameLabels.polyp` alone, which is much quicker to read."""
-    return _polyp(read_parquet(path, "labels"))
+def read_flags(path: Path, names: Iterable[str]) -> np.ndarray:
+    """float [N, names], as `Flag.values`."""
+    table = read_parquet(path, "labels")
+    return np.column_stack([table[name].cast(pa.float64()).to_numpy() for name in names])
 
 
-def _polyp(table: pa.Table) -> np.ndarray:
-    return table["polyp"].cast(pa.float64()).to_numpy()
+def read_ids(path: Path, name: str) -> list[tuple[str, ...]]:
+    return list(map(tuple, read_parquet(path, "labels")[f"{name}_ids"].to_pylist()))
+
+
+def read_classes(path: Path) -> list[str | None]:
+    return read_parquet(path, "labels")["class"].to_pylist()

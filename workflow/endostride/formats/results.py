@@ -16,6 +16,7 @@ _TEXT_COLUMNS = (
     *("encoder", "stride", "seed", "eval_stride", "task", "protocol", "split", "metric"),
     *("note", "predictions", "dataset", "video", "patient", "site", "polyp", "histology"),
     *("against", "against_stride", "by", "group", "family", "panel", "subset", "trial"),
+    *("arm", "layer", "fold", "against_arm", "against_family", "against_protocol", "predicted"),
 )
 
 

@@ -1,69 +1,83 @@
-"""What an evaluation job leaves: its scores, and the predictions behind them."""
+"""What a fitted probe leaves: its predictions, and facts about the fit. Metrics come later."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-import pandas as pd
-import pyarrow as pa
+from endostride.formats.damage import checksum
 
-from endostride.formats.parquet import read_parquet, write_parquet
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FITTED = "fitted"
 
 
-@dataclass(frozen=True)
-class Score:
+class Fact(NamedTuple):
     metric: str
     value: float
     note: str = ""
     """Why the value is undefined, or what to beware of."""
     split: str = "test"
     clips: int = 0
-    patients: int = 0
-    informative: int = 0
-    replicates: Sequence[float] = ()
-    """The value without each test patient in turn; empty if no interval is wanted."""
     trial: str = ""
     """The hyper-parameters, if this is one trial of a grid."""
 
-    @classmethod
-    def undefined(cls, metric: str, reason: str) -> "Score":
-        return cls(metric, math.nan, reason)
+
+class Outcome(NamedTuple):
+    """Of one fit."""
+
+    predictions: Path | None
+    fitted: bool = True
+    """If not, the predictions hold only the labels."""
+    note: str = ""
+    """Why it was not fitted, or what to beware of."""
+    facts: Sequence[Fact] = ()
 
 
-@dataclass
-class Evaluation:
-    task: str
-    protocol: str
-    scores: list[Score] = field(default_factory=list)
-    predictions: pd.DataFrame | None = None
-    """One row for each held-out clip."""
+def write_outcomes(path: Path, outcomes: Mapping[str, Outcome], weights: str) -> None:
+    import pyarrow as pa
+
+    from endostride.formats.parquet import write_parquet
+
+    rows = [
+        {"part": part, "predictions": str(each.predictions or ""), **fact._asdict()}
+        for part, each in outcomes.items()
+        for fact in (Fact(_FITTED, 1.0 if each.fitted else math.nan, each.note), *each.facts)
+    ]
+    # So that this file changes whenever a prediction does.
+    sums = " ".join(checksum(each.predictions) for each in outcomes.values() if each.predictions)
+    write_parquet(path, "scores", pa.Table.from_pylist(rows), weights=weights, predictions=sums)
 
 
-def write_evaluations(
-    path: Path, groups: dict[str, list[Evaluation]], column: str, weights: str
-) -> None:
-    """`column` says what tells the `groups` apart. Predictions go beside `path`, which is last."""
-    rows = []
-    for group, evaluations in groups.items():
-        for evaluation in evaluations:
-            where = path.with_name(f"{evaluation.task}-{evaluation.protocol}-{group}.parquet")
-            if evaluation.predictions is not None:
-                table = pa.Table.from_pandas(evaluation.predictions, preserve_index=False)
-                write_parquet(where, "predictions", table, weights=weights)
-            shared = {
-                column: group,
-                "task": evaluation.task,
-                "protocol": evaluation.protocol,
-                "predictions": "" if evaluation.predictions is None else str(where),
-            }
-            rows += [shared | asdict(score) for score in evaluation.scores]
-    write_parquet(path, "scores", pa.Table.from_pylist(rows), weights=weights)
+def read_outcomes(path: Path) -> dict[str, Outcome]:
+    """Version 1 names the parts of EndoSSL `subset`, and has the metrics among its facts."""
+    from endostride.formats.parquet import read_parquet
+
+    parts: dict[str, list[dict]] = {}
+    for row in read_parquet(path, "scores").to_pylist():
+        parts.setdefault(row.get("part") or row.get("subset") or row["eval_stride"], []).append(row)
+    outcomes = {}
+    for part, rows in parts.items():
+        facts = [Fact(*(row[name] for name in Fact._fields)) for row in rows]
+        state = facts.pop(0) if facts[0].metric == _FITTED else Fact(_FITTED, 1)
+        where = Path(rows[0]["predictions"]) if rows[0]["predictions"] else None
+        outcomes[part] = Outcome(where, state.value == 1, state.note, facts)
+    return outcomes
 
 
-def read_scores(path: Path) -> pd.DataFrame:
-    return read_parquet(path, "scores").to_pandas()
+def write_predictions(path: Path, table: pd.DataFrame, weights: str) -> None:
+    import pyarrow as pa
+
+    from endostride.formats.parquet import write_parquet
+
+    columns = pa.Table.from_pandas(table, preserve_index=False)
+    write_parquet(path, "predictions", columns, weights=weights)
 
 
 def read_predictions(path: Path | str) -> pd.DataFrame:
+    from endostride.formats.parquet import read_parquet
+
     return read_parquet(Path(path), "predictions").to_pandas()

@@ -174,6 +174,19 @@ class Records:
         return (Row(self.path, line, cells, False) for line, cells in enumerate(self.cells, 1))
 
 
+def as_flag(cell: str) -> bool | None:
+    """None unless the cell says yes or no."""
+    return _TRUTH.get(cell.lower())
+
+
+def is_placeholder(cell: str) -> bool:
+    return cell.lower() in _NO_VALUE
+
+
+def as_number(cell: str) -> float | None:
+    return float(cell.replace(",", ".")) if re.fullmatch(f"-?(?:{_DECIMAL})", cell) else None
+
+
 def column_name(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", _tidy(heading).lower())
 

@@ -11,11 +11,11 @@ from endostride.formats.damage import reading
 
 VERSIONS = {
     "checkpoint": 1,
-    "dataset": 1,
+    "dataset": 2,
     "embeddings": 1,
     "encoder": 1,
     "frames": 1,
-    "job": 1,
+    "job": 2,
     "labels": 1,
     "names": 1,
     "origin": 1,
@@ -24,7 +24,7 @@ VERSIONS = {
     "projection": 1,
     "receipt": 1,
     "results": 1,
-    "scores": 1,
+    "scores": 2,
     "sources": 1,
     "splits": 1,
 }

@@ -1,1 +1,139 @@
-"""Scores and their uncertainty."""
+"""Scores and their uncertainty. `config.parts.METRICS` lists the modules that hold metrics.
+
+An undefined score is NaN with a reason, never 0.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from pkgutil import resolve_name
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from endostride.config.parts import LABEL_KINDS, METRICS, is_plugin
+from endostride.config.plugins import find_plugin
+
+
+class Value(NamedTuple):
+    value: float
+    reason: str = ""
+
+
+def undefined(reason: str) -> Value:
+    return Value(math.nan, reason)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What a probe said about N labelled samples, of a task with C classes or labels."""
+
+    kind: str
+    """binary, multiclass, ordinal or multilabel."""
+    classes: tuple[str, ...]
+    target: np.ndarray
+    """[N] positions in `classes`. For multilabel, [N, C] of 1, 0, or NaN where unknown."""
+    scores: np.ndarray
+    """[N, C]; higher means more likely. For binary, `scores[:, 1]` ranks the samples."""
+    predicted: np.ndarray | None
+    """Like `target`. None if the probe only ranks, as an anomaly score does."""
+    video: np.ndarray
+    """[N] numbers. A video's samples follow one another, in the order of time."""
+    patient: np.ndarray
+    """[N] names."""
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def decided(self) -> np.ndarray:
+        assert self.predicted is not None
+        return self.predicted
+
+    def where(self, mask: np.ndarray) -> Self:
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **{name: each[mask] for name, each in arrays.items()})
+
+    def constant(self) -> Self:
+        """As if the probe had always given the commonest answer."""
+        if self.kind == "multilabel":
+            usual = (self.target == 1).sum(axis=0) > (self.target == 0).sum(axis=0)
+            scores = np.tile(usual - 0.5, (len(self), 1))
+            return replace(self, scores=scores, predicted=(scores > 0).astype(int))
+        commonest = np.full(len(self), np.bincount(self.target).argmax())
+        return replace(self, scores=np.eye(len(self.classes))[commonest], predicted=commonest)
+
+
+def all_patients(predictions: Predictions) -> int:
+    return len(set(predictions.patient))
+
+
+@dataclass(frozen=True)
+class Metric:
+    compute: Callable[[Predictions], float | Value]
+    """Never gets an empty set. It may return NaN, or raise ValueError, where it is undefined."""
+    title: str = ""
+    kinds: tuple[str, ...] = LABEL_KINDS
+    needs_decisions: bool = True
+    """False if it reads only `scores`, and so suits an anomaly score too."""
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    higher_is_better: bool = True
+    reference: str | float | None = None
+    """What no skill gives: a number, or another metric's name. None: that of a constant answer."""
+    is_reference: bool = False
+    """It reads only the labels."""
+    has_interval: bool = True
+    usual: bool = False
+    """Every task of its kinds gets it."""
+    rests_on: Callable[[Predictions], int] = all_patients
+    """How many patients tell anything about it."""
+
+    def __call__(self, predictions: Predictions) -> Value:
+        if not len(predictions):
+            return undefined("there are no labelled clips")
+        try:
+            result = self.compute(predictions)
+        except ValueError as error:
+            return undefined(str(error).partition("\n")[0].rstrip("."))
+        if isinstance(result, Value):
+            return result
+        return Value(float(result)) if math.isfinite(result) else undefined("it has no value")
+
+
+def reference_metric(
+    compute: Callable[[Predictions], float | Value],
+    title: str,
+    kinds: tuple[str, ...],
+    needs_decisions: bool = True,
+    usual: bool = True,
+) -> Metric:
+    return Metric(
+        compute, title, kinds, needs_decisions, is_reference=True, has_interval=False, usual=usual
+    )
+
+
+CONSTANT = "_constant"
+"""Appended to the name of a user's metric, it names what a constant answer scores."""
+
+
+@cache
+def metrics_of(kind: str) -> dict[str, Metric]:
+    tables = map(resolve_name, METRICS)
+    return {name: each for table in tables for name, each in table.items() if kind in each.kinds}
+
+
+def metric_named(name: str, kind: str) -> Metric | None:
+    """None if a task of this kind has no such metric. A name with a colon is a user's own."""
+    if not is_plugin(name):
+        return metrics_of(kind).get(name)
+    found = find_plugin(name.removesuffix(CONSTANT))
+    metric = found if isinstance(found, Metric) else Metric(found)
+    if kind not in metric.kinds:
+        return None
+    if name.endswith(CONSTANT):
+        return reference_metric(
+            lambda p: metric(p.constant()), "Constant answer", (kind,), metric.needs_decisions
+        )
+    reference = name + CONSTANT if metric.reference is None else metric.reference
+    return replace(metric, title=metric.title or name.partition(":")[2], reference=reference)

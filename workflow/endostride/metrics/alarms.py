@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from endostride.formats.labels import FrameLabels
+from endostride.formats.labels import Flag
 
 
 def runs(flags: np.ndarray) -> list[range]:
@@ -13,12 +13,12 @@ def runs(flags: np.ndarray) -> list[range]:
     return [range(start, stop) for start, stop in edges.reshape(-1, 2)]
 
 
-def polyps_in(labels: FrameLabels) -> dict[str, np.ndarray]:
-    """The frames of each polyp: by its id where given, else each unbroken run is one."""
+def events_in(flag: Flag) -> dict[str, np.ndarray]:
+    """The frames of each event, such as a polyp: by its id, or else each unbroken run."""
     frames: dict[str, list[int]] = {}
-    unnamed = labels.polyp == 1
+    unnamed = flag.values == 1
     for frame in np.flatnonzero(unnamed):
-        for name in labels.polyp_ids[frame]:
+        for name in flag.ids[frame]:
             frames.setdefault(name, []).append(int(frame))
             unnamed[frame] = False
     frames |= {f"from frame {run.start}": list(run) for run in runs(unnamed)}
@@ -39,11 +39,11 @@ def best_f1_threshold(target: np.ndarray, score: np.ndarray) -> float:
 @dataclass(frozen=True)
 class AlarmSummary:
     delays: dict[str, float]
-    """Seconds from each polyp's first frame to the first alarm on it; NaN if it was missed."""
+    """Seconds from each event's first frame to the first alarm on it; NaN if it was missed."""
     false_alarms: int
     minutes: float
     free_clips: int
-    """Clips that end with no polyp in view."""
+    """Clips that end with no event in view."""
     free_clips_alarming: int
 
 
@@ -51,18 +51,18 @@ def score_alarms(
     ends: np.ndarray,
     alarming: np.ndarray,
     hop: int,
-    polyps: dict[str, np.ndarray],
+    events: dict[str, np.ndarray],
     times: np.ndarray,
 ) -> AlarmSummary:
     """One video. `ends` [N] are the clips' last frames, in order and `hop` frames apart where
     none is left out; `times` holds every frame's time in seconds.
 
-    An alarm is on a polyp if the polyp was in view since the answer before. Clips that alarm one
-    after another are one alarm, which is false if none of them is on a polyp.
+    An alarm is on an event if that was in view since the answer before. Clips that alarm one
+    after another are one alarm, which is false if none of them is on an event.
     """
     on_any = np.zeros(len(ends), bool)
     delays = {}
-    for name, frames in polyps.items():
+    for name, frames in events.items():
         on_this = np.searchsorted(frames, ends, "right") > np.searchsorted(
             frames, ends - hop, "right"
         )

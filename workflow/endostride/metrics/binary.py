@@ -1,23 +1,14 @@
-"""Scores of a yes-or-no prediction. An undefined score is NaN with a reason, never 0."""
+"""Scores of a yes-or-no prediction."""
 
-import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
+from endostride.metrics import Metric, Predictions, Value, all_patients, reference_metric, undefined
+
 RANKING = ("auroc", "average_precision")
-THRESHOLDED = ("f1", "macro_f1", "precision", "recall", "accuracy", "balanced_accuracy")
 REFERENCES = ("prevalence", "f1_always_positive", "accuracy_majority")
 """What class balance alone gives."""
-
-
-class Value(NamedTuple):
-    value: float
-    reason: str = ""
-
-
-def undefined(reason: str) -> Value:
-    return Value(math.nan, reason)
 
 
 def binary_metric(
@@ -55,3 +46,40 @@ def binary_metric(
     if name == "balanced_accuracy":
         return Value((recall + rejections / negatives) / 2)
     return Value({"recall": recall, "f1": f1}[name])
+
+
+def _patients_with(predictions: Predictions, label: int) -> int:
+    return len(set(predictions.patient[predictions.target == label]))
+
+
+def _of_the_rarer_class(predictions: Predictions) -> int:
+    return min(_patients_with(predictions, 0), _patients_with(predictions, 1))
+
+
+def _metric(name: str, title: str, **facts: Any) -> dict[str, Metric]:
+    def compute(p: Predictions) -> Value:
+        return binary_metric(name, p.target, p.scores[:, -1], p.predicted)
+
+    if name in REFERENCES:
+        return {name: reference_metric(compute, title, ("binary",), name != "prevalence")}
+    usual: dict[str, Any] = {
+        "has_interval": "reference" in facts,
+        "rests_on": _of_the_rarer_class,
+        "usual": True,
+    }
+    return {name: Metric(compute, title, ("binary",), name not in RANKING, (0, 1), **usual | facts)}
+
+
+METRICS = {
+    **_metric("f1", "F1", reference="f1_always_positive", rests_on=lambda p: _patients_with(p, 1)),
+    **_metric("macro_f1", "macro F1"),
+    **_metric("precision", "precision"),
+    **_metric("recall", "recall"),
+    **_metric("accuracy", "accuracy", reference="accuracy_majority", rests_on=all_patients),
+    **_metric("balanced_accuracy", "balanced accuracy"),
+    **_metric("auroc", "AUROC", reference=0.5),
+    **_metric("average_precision", "average precision", reference="prevalence"),
+    **_metric("prevalence", "prevalence"),
+    **_metric("f1_always_positive", "F1 of always saying yes"),
+    **_metric("accuracy_majority", "share of the commoner class"),
+}

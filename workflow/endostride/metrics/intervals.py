@@ -8,11 +8,12 @@ Satterthwaite's degrees of freedom.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import expit, logit, stdtrit
 
+Result = TypeVar("Result")
 MAX_BLOCKS = 40
 """More patients than this are left out in blocks, which bounds the cost."""
 MIN_PATIENTS_PER_CLASS = 3
@@ -21,8 +22,8 @@ _ROUNDING = 1e-12
 
 
 def jackknife(
-    statistic: Callable[[np.ndarray], float], patient_of: np.ndarray, patients: Sequence[str]
-) -> list[float]:
+    statistic: Callable[[np.ndarray], Result], patient_of: np.ndarray, patients: Sequence[str]
+) -> list[Result]:
     """`statistic` of the clips that remain when each of `patients` is left out in turn.
 
     `patient_of` [N] names each clip's patient, and `statistic` takes a mask [N]. `patients` is the
@@ -45,7 +46,9 @@ class Sample:
     informative: int
     """The patients that the number rests on: those with the rarer of the classes that it needs."""
     seeded: bool = True
-    """False for an encoder that has no randomness, and so needs no second seed."""
+    """False if neither the encoder nor the probe has any randomness: one seed is then enough."""
+    limits: tuple[float, float] = (0, 1)
+    """Of the metric."""
 
 
 def by_seed(replicates: Sequence[Sequence[float]]) -> np.ndarray:
@@ -63,16 +66,22 @@ class Interval(NamedTuple):
 
 
 def score_interval(sample: Sample, min_patients: int) -> Interval:
-    """For a score between 0 and 1. It is symmetric on the logit scale, so it stays inside."""
-    mean, sd = _mean_and_sd(sample)
+    """Between two limits it is symmetric on the logit scale, so that it stays inside."""
+    (mean, sd), (least, most) = _mean_and_sd(sample), sample.limits
     if reason := _obstacle(sample, min_patients):
         return Interval(mean, sd, note=reason)
-    if min(mean, 1 - mean) < _ROUNDING:
+    if min(mean - least, most - mean) < _ROUNDING:
         return Interval(mean, sd, note="the score is at the end of its range")
-    reach = _half_width(sample) / (mean * (1 - mean))
-    low, high = expit(logit(mean) + np.array([-reach, reach]))
+    reach, span = _half_width(sample), most - least
+    low, high = max(mean - reach, least), min(mean + reach, most)
+    if math.isfinite(span):
+        share = (mean - least) / span
+        reach /= span * share * (1 - share)
+        low, high = least + span * expit(logit(share) + np.array([-reach, reach]))
     one_seed = sample.seeded and len(sample.values) == 1
-    return Interval(mean, sd, low, high, "over patients only: there is one seed" * one_seed)
+    return Interval(
+        mean, sd, low, high, "over patients only: there is one seed" if one_seed else ""
+    )
 
 
 def difference_interval(sample: Sample, reference: Sample, min_patients: int) -> Interval:
@@ -86,12 +95,12 @@ def difference_interval(sample: Sample, reference: Sample, min_patients: int) ->
     )
     mean, sd = _mean_and_sd(difference)
     reason = _obstacle(difference, min_patients)
-    if not reason and len(difference.values) == 1:
+    if not reason and len(difference.values) == 1 and (sample.seeded or reference.seeded):
         reason = "one seed cannot tell an effect from the luck of initialisation"
     if reason:
         return Interval(mean, sd, note=reason)
-    reach = _half_width(difference)
-    return Interval(mean, sd, max(mean - reach, -1), min(mean + reach, 1))
+    reach, span = _half_width(difference), sample.limits[1] - sample.limits[0]
+    return Interval(mean, sd, max(mean - reach, -span), min(mean + reach, span))
 
 
 def _mean_and_sd(sample: Sample) -> tuple[float, float]:

@@ -91,7 +91,7 @@ class PluginEncoder(ClipEncoder):
 
     def __init__(self, options: PluginOptions) -> None:
         super().__init__()
-        self.network, self.name = create_plugin(options), options.kind
+        self.network, self.name = create_plugin(options.kind, options.arguments), options.kind
         if not isinstance(self.network, nn.Module):
             raise StudyError(f"{self.name} is no torch.nn.Module. Derive it from one.")
 

@@ -163,7 +163,7 @@ def _store(network: VideoViT | ImageViT, source: str, folder: Path) -> EncoderCa
         save_file(network.state_dict(), temporary)
     if (Path(source) / EXPORTED_CARD).exists():
         card = EncoderCard.read(Path(source) / EXPORTED_CARD)  # With the patients that it saw.
-        if card.plugin or card.kind not in ("videomae", "msn", "vit", "untrained"):
+        if card.plugin or not (card.architecture or card.image_architecture):
             raise StudyError(
                 f"{Path(source) / EXPORTED_CARD} describes something other than the weights beside "
                 "it. Export the encoder again, or delete that file."

@@ -58,7 +58,7 @@ class TubeletEmbedding(nn.Module):
 class VideoViT(VideoTransformer):
     def __init__(self, architecture: VideoArchitecture) -> None:
         super().__init__(architecture.encoder, architecture.tokens, architecture.norm_eps)
-        self.architecture = architecture
+        self.architecture, self.width = architecture, architecture.encoder.width
         if architecture.final_norm == "none":
             self.norm = nn.Identity()
         self.patch_embed = TubeletEmbedding(architecture)

@@ -14,7 +14,7 @@ from endostride.config.load import load_config, read_yaml
 from endostride.errors import StudyError, raise_all
 from endostride.formats.locks import try_lock
 from endostride.plan import paths
-from endostride.plan.build import STUDIES, Plan, build_plan
+from endostride.plan.build import STUDIES, Plan, build_plan, report_of
 from endostride.plan.inspection import Inspector
 from endostride.plan.jobs import FinalJob, Job
 from endostride.plan.leftovers import unmasked_warning
@@ -22,7 +22,6 @@ from endostride.plan.names import Names
 from endostride.plan.schedule import Schedule
 from endostride.plan.snakemake_adapter import Engine, Step, unsupported
 from endostride.plan.starting import begin, forcing_objections, phantom_objections
-from endostride.plan.study import report_of
 
 InputFunction = Callable[[Any], list[str]]
 
@@ -125,14 +124,16 @@ class Binding:
         def files(wildcards: Any) -> list[str]:
             with _stopping_on_mistakes():
                 self.engine.attach()
-                return list(map(str, choose(list(map(self._plan, self.studies)))))
+                chosen = choose(list(map(self._plan, self.studies)))
+                return list(map(str, self.schedule.stand_ins(chosen)))
 
         return files
 
     def _review(self, steps: list[Step]) -> None:
         with _stopping_on_mistakes():
             running = [job for step in steps if (job := self._confirmed(step)) and step.runs]
-            raise_all([*phantom_objections(self._config), *forcing_objections(running)])
+            members = [each for job in running for each in self.schedule.members(job)]
+            raise_all([*phantom_objections(self._config), *forcing_objections(members)])
             plans = list(self._plans.values())
             warnings = [*self._names.notices, *(w for plan in plans for w in plan.study.warnings)]
             warnings += filter(None, [unmasked_warning(plans)])

@@ -1,14 +1,52 @@
 """From settings to every job of a study."""
 
-from endostride.config.schema import Config
-from endostride.plan.data import Planning
-from endostride.plan.msn import plan_msn_study
-from endostride.plan.names import Names
-from endostride.plan.stride import plan_stride_study
-from endostride.plan.study import Plan
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pkgutil import resolve_name
+from typing import Any
 
-__all__ = ["STUDIES", "Plan", "build_plan"]
-STUDIES = {"stride": plan_stride_study, "msn": plan_msn_study}
+from endostride.config.load import load_config
+from endostride.config.parts import is_plugin
+from endostride.config.schema import Config
+from endostride.errors import StudyError
+from endostride.plan import paths
+from endostride.plan.data import DataPlan
+from endostride.plan.finals import report_job
+from endostride.plan.jobs import FinalJob, Job
+from endostride.plan.names import Names
+from endostride.plan.planning import Planning
+from endostride.plan.study import Study
+
+STUDIES = {
+    "stride": "endostride.studies.stride.plan:plan_study",
+    "msn": "endostride.studies.endossl.plan:plan_study",
+}
+"""Each takes a `Planning`, and gives the `Study` and its final jobs."""
+
+
+class Plan:
+    def __init__(self, planning: Planning, study: Study, finals: Sequence[FinalJob]) -> None:
+        self.study, self.finals, self.names = study, finals, planning.names
+        self.data: list[DataPlan] = planning.data_plans
+        # Jobs of one name do the same work, such as the default cell of every ablation.
+        every_job = (*(job for each in self.data for job in each.jobs), *planning.jobs)
+        self.jobs = list({(job.rule, job.name): job for job in every_job}.values())
+        """Those whose outputs are named after their content."""
+        self.problems = list(
+            dict.fromkeys([*(p for each in self.data for p in each.problems), *planning.problems])
+        )
+        """The plan must not be run unless this is empty."""
+
+    def of(self, rule: str) -> list[Job]:
+        return [job for job in (*self.jobs, *self.finals) if job.rule == rule]
+
+    def save(self) -> None:
+        self.names.save()
+        for each in self.data:
+            each.save()
+        for job in (*self.jobs, *self.finals, self.study):
+            job.save()
 
 
 def build_plan(config: Config, study: str = "stride", names: Names | None = None) -> Plan:
@@ -16,4 +54,38 @@ def build_plan(config: Config, study: str = "stride", names: Names | None = None
 
     Plans that are to run together must share their `names`.
     """
-    return STUDIES[study](Planning(config, names or Names()))
+    planning = Planning(config, names or Names())
+    return Plan(planning, *resolve_name(STUDIES[study])(planning))
+
+
+def report_of(plans: Sequence[Plan]) -> FinalJob:
+    """The one page for those of the `plans` that are in `studies`."""
+    shown = [plan for plan in plans if plan.study.rule in plan.study.config.studies] or plans
+    return report_job([plan.study for plan in shown], [job for p in shown for job in p.finals])
+
+
+def _started(study: str) -> Study | Config | None:
+    """Of the first release, only the settings can be read. A lost record is passed over."""
+    with suppress(StudyError, OSError, ValueError, KeyError):
+        file = paths.job_file(study, paths.started(study).read_text())
+        saved: dict[str, Any] = json.loads(file.read_bytes())
+        return Study.read(file) if "format" in saved else load_config(saved["config"], [file])
+    return None
+
+
+def started_configs() -> dict[str, Config]:
+    """The settings that each study was last run with here."""
+    found = {study: each for study in STUDIES if (each := _started(study))}
+    return {name: each.config if isinstance(each, Study) else each for name, each in found.items()}
+
+
+def started_studies() -> list[Study]:
+    studies = []
+    for name in STUDIES:
+        if isinstance(found := _started(name), Study):
+            studies.append(found)
+        # A plug-in must not run on the word of a stored file.
+        elif found and not any(is_plugin(each.kind) for each in found.datasets.values()):
+            with suppress(StudyError):
+                studies.append(build_plan(found, name).study)
+    return studies

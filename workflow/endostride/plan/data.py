@@ -1,30 +1,36 @@
 """The jobs that turn a data set into stored frames and labels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from endostride.config.load import load_config
-from endostride.config.msn import Crops, TaskSettings
-from endostride.config.schema import Config
-from endostride.config.sources import RealColonOptions
+from endostride.config.schema import Config, TaskSettings
 from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
-from endostride.datasets.crops import chosen_boxes, geometry
+from endostride.datasets.boxes import chosen_boxes, geometry
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.splits import SavedSplit, assign_splits, leaks
 from endostride.errors import DamagedFile, StudyError, listed
-from endostride.formats.dataset import Video
+from endostride.formats.dataset import Crops, LabelColumns, Video
+from endostride.formats.sheets import as_flag, column_name
 from endostride.plan import paths
 from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
 from endostride.plan.names import Names
+from endostride.tasks.reading import as_class
+from endostride.tasks.task import BRIGHTNESS
 
+POLYP = LabelColumns(flags=("polyp",))
+"""What is stored for a data set of which no label is wanted, since the first release did so."""
+_SHORT_VIDEOS_TOGETHER = 10
 _THREADS_FOR_LONG_VIDEOS = 4
 
 
 @dataclass
 class DataPlan:
     dataset: Dataset
+    size: int
+    """The side of the stored frames, in pixels."""
     videos: list[StoredVideo]
     jobs: list[Job]
     index: IndexJob
@@ -53,81 +59,73 @@ class DataRequest:
 
     name: str
     size: int
-    task: str | None = None
-    """A multi-class label to store beside the polyp labels."""
+    labels: LabelColumns = POLYP
     crops: Crops | None = None
     all_train: bool = False
 
 
-def unlabelled_request(
-    config: Config, task: TaskSettings | None, crops: Crops | None
-) -> DataRequest | None:
-    """For the further data that MSN may be pre-trained on, if the task names any."""
-    if not (task and task.unlabelled):
-        return None
-    return DataRequest(task.unlabelled, config.msn.size, crops=crops, all_train=True)
+def columns_of(name: str, settings: TaskSettings) -> list[str]:
+    """A task's columns as the sheets are read. Brightness has none."""
+    return list(map(column_name, settings.columns or ([] if name == BRIGHTNESS else [name])))
 
 
-class Planning:
-    """What the parts of one plan share."""
+class Source:
+    """A data set, listed once for all that a study wants of it."""
 
-    def __init__(self, config: Config, names: Names) -> None:
-        self.config, self.names = config, names
-        self._data: dict[DataRequest, DataPlan] = {}
+    def __init__(self, config: Config, name: str) -> None:
+        self.config, self.name = config, name
+        self.dataset, self.fingerprints = (
+            open_dataset(config.datasets[name]),
+            Fingerprints(paths.SOURCES),
+        )
+        self.videos = self.dataset.videos(self.fingerprints)
 
-    def data(self, request: DataRequest) -> DataPlan:
-        if request not in self._data:
-            self._data[request] = _plan_data(self.config, request, self.names)
-        return self._data[request]
+    @cached_property
+    def split(self) -> SavedSplit:
+        """For a data set that brings none."""
+        split = assign_splits(self.videos, self._findings, self.config.split, split_file(self.name))
+        if not split.follows_settings:
+            self.dataset.warnings.append(
+                f"The split in {split_file(self.name)} is used as it was saved. It is not the one "
+                "that the settings under split give now, since they or the patients have changed. "
+                "To split afresh, delete that file; the encoders are then trained again."
+            )
+        return split
 
-    @property
-    def stride_data(self) -> DataPlan:
-        return self.data(DataRequest(self.config.dataset, self.config.clip.size))
-
-    @property
-    def data_plans(self) -> list[DataPlan]:
-        return list(self._data.values())
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        found = [warning for each in self.data_plans for warning in each.dataset.warnings]
-        chosen = self.config.split != load_config({}).split
-        if chosen and not any(each.split for each in self.data_plans):
-            found.append("split has no effect here, since the data come with a split of their own.")
-        return tuple(dict.fromkeys(found))
-
-    @property
-    def splits_by_settings(self) -> bool:
-        splits = [each.split for each in self.data_plans if each.split]
-        return bool(splits) and all(split.follows_settings for split in splits)
+    def _findings(self, video: Video) -> set[str]:
+        """In the first task that has labels. It is the same for every study, as the split is."""
+        tasks = self.config.tasks if self.name == self.config.dataset else {}
+        labelled = ((columns_of(name, settings), settings) for name, settings in tasks.items())
+        columns, task = next((each for each in labelled if each[0]), (["polyp"], TaskSettings()))
+        has_classes, found = task.classes or task.kind in ("multiclass", "ordinal"), set()
+        for column in columns:
+            for cell in self.dataset.cells_of(video, column, task.level) or ():
+                if has_classes or as_flag(cell) is None:
+                    found.add((as_class(cell, task.classes) or "").casefold())
+                elif as_flag(cell):
+                    found.add(column)
+        return found - {""}
 
 
-def _plan_data(config: Config, request: DataRequest, names: Names) -> DataPlan:
+def plan_data(source: Source, request: DataRequest, names: Names) -> DataPlan:
     """Problems are collected rather than raised, where the rest can still be checked."""
-    dataset, fingerprints = open_dataset(config.datasets[request.name]), Fingerprints(paths.SOURCES)
-    videos, split = dataset.videos(fingerprints), None
+    config, dataset, videos, split = source.config, source.dataset, source.videos, None
     problems = list(dataset.problems)
     if request.all_train:
         videos = [video.model_copy(update={"split": "train"}) for video in videos]
     if any(video.split is None for video in videos):
         try:
-            split = assign_splits(videos, dataset.has_polyp, config.split, split_file(request.name))
+            split = source.split
             videos = [v.model_copy(update={"split": split.videos[v.name].split}) for v in videos]
         except StudyError as error:
             problems = problems or [str(error)]  # Rows that failed may be all that it lacks.
-    if split and not split.follows_settings:
-        dataset.warnings.append(
-            f"The split in {split_file(request.name)} is used as it was saved. It is not the one "
-            "that the settings under split give now, since they or the patients have changed. "
-            "To split afresh, delete that file; the encoders are then trained again."
-        )
     problems += leaks(videos, split_file(request.name) if split else None)
     if request.crops:
         videos = _with_boxes(dataset, videos, request.crops)
     if not problems and not any(video.split == "train" for video in videos):
         problems.append(f"No video of {request.name} is in the train split. Add one, or move one.")
 
-    videos.sort(key=lambda video: video.name)
+    videos = sorted(videos, key=lambda video: video.name)
     stored = [_stored(config, request, dataset, video, names) for video in videos]
     problems += [
         f"{each.video.source} is gone, and its frames are not stored with these settings. "
@@ -140,11 +138,15 @@ def _plan_data(config: Config, request: DataRequest, names: Names) -> DataPlan:
     if not index.output.exists():
         # A mistake in the labels should show now, not after hours of extraction.
         try:
-            problems += dataset.check_labels(videos, request.task, of_boxes=bool(request.crops))
+            problems += dataset.check_labels(
+                videos, index.class_column, of_boxes=bool(request.crops)
+            )
         except StudyError as error:
             problems.append(str(error))
     jobs = [*_extractions(config, request, dataset, stored), *label_downloads, index]
-    return DataPlan(dataset, stored, jobs, index, problems, fingerprints, split)
+    return DataPlan(
+        dataset, request.size, stored, jobs, index, problems, source.fingerprints, split
+    )
 
 
 def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Video]:
@@ -165,21 +167,31 @@ def _stored(
     facts = {
         "source": video.fingerprint,
         **picked(video, "fps", "picture", "pixels"),
-        "size": config.frames.size or request.size,
+        "size": request.size,
         "quality": config.frames.quality,
     }
     frames = digest("frames", **facts)
     if not names.owns(frames, dataset.reader, lambda: _misread(dataset, video, names, frames)):
         frames = digest("frames", **facts, reader=dataset.reader)
+    wanted = request.labels
+    cells = {
+        column: cell
+        for column in (wanted.columns if wanted.of_video else ())
+        for cell in dataset.cells_of(video, column, "video") or ()
+    }
     labels = digest(
         "labels",
         frames=frames,
         video=video.name,
         source=video.label_fingerprint,
         unlisted=getattr(config.datasets[request.name], "unlisted", None),
-        task=request.task,
+        task=wanted.classes,
+        flags=None if wanted == POLYP else wanted.flags or None,
+        order=wanted.order or None,
+        cells=cells if wanted.of_video else None,
     )
     return StoredVideo(
+        cells=cells,
         video=video,
         store=names.store(slug(video.name), frames),
         labels=Path(paths.LABELS.format(name=f"{slug(video.name)}-{labels}")),
@@ -209,8 +221,17 @@ def _extractions(
     config: Config, request: DataRequest, dataset: Dataset, stored: list[StoredVideo]
 ) -> list[Job]:
     source = config.datasets[request.name]
-    held = source.archives_on_disk if isinstance(source, RealColonOptions) else 0
-    deleting = isinstance(source, RealColonOptions) and source.delete_archives
+    held, deleting = (
+        getattr(source, "archives_on_disk", 0),
+        getattr(source, "delete_archives", False),
+    )
+    short = [
+        each.store.stem
+        for each in stored
+        if not each.store.exists() and not dataset.download_of(each.video.source)
+        if dataset.is_short(each.video)
+    ]
+    batches = {name: short[n - n % _SHORT_VIDEOS_TOGETHER] for n, name in enumerate(short)}
     jobs: list[Job] = []
     downloading: list[Path] = []
     for each in stored:
@@ -231,10 +252,11 @@ def _extractions(
                 rule="extract_frames",
                 name=each.store.stem,
                 inputs={"archive": waits_for},
+                batch=batches.get(each.store.stem),
                 threads=1 if dataset.synthetic else _THREADS_FOR_LONG_VIDEOS,
                 source=source,
                 video=each.video,
-                size=config.frames.size or request.size,
+                size=request.size,
                 crops=request.crops,
                 quality=config.frames.quality,
                 delete_source=deleting and download is not None,
@@ -274,7 +296,7 @@ def _index(
         inputs={"frames": [each.store for each in stored], "annotations": downloads},
         dataset=request.name,
         source=config.datasets[request.name],
-        task=request.task,
+        labels=request.labels,
         crops=request.crops,
         videos=tuple(stored),
     )

@@ -1,26 +1,31 @@
 """The jobs that make encoders: by pre-training, from public weights, or from nothing."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from endostride.config.architectures import (
     VideoArchitecture,
     image_architecture,
     video_architecture,
 )
-from endostride.config.msn import MsnSettings
+from endostride.config.arms import settings_of
+from endostride.config.endossl import MsnSettings
+from endostride.config.parts import objective_named
 from endostride.config.plugins import plugin_files
-from endostride.config.schema import Config
+from endostride.config.schema import Arm, Config
 from endostride.config.sources import (
     CheckpointOptions,
     ImageModelOptions,
     PluginOptions,
     SavedOptions,
+    TrainedByVideoMae,
 )
 from endostride.datasets.fingerprints import SAMPLED_BYTES, sampled_file
-from endostride.errors import StudyError
+from endostride.datasets.splits import encoder_leaks
+from endostride.errors import StudyError, raise_all
 from endostride.formats.encoder import (
     CARD,
     HISTORY,
@@ -32,11 +37,12 @@ from endostride.formats.encoder import (
 )
 from endostride.formats.weights import CHECKSUMS, unsound_files
 from endostride.plan import paths
-from endostride.plan.data import DataPlan, DataRequest, Planning, content_of
+from endostride.plan.data import DataPlan, DataRequest, content_of
 from endostride.plan.gpus import visible_gpus
 from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import BaselineJob, Job, PretrainJob, StoredVideo, Stride
 from endostride.plan.names import Names
+from endostride.plan.planning import Planning
 
 _THREADS_FOR_REAL_WORK = 16
 
@@ -53,9 +59,9 @@ class PlannedEncoder:
     """What its card will say, unless that depends on weights that are still to be read."""
     light: bool
     """Small enough to run on one core."""
-    stride: Stride | None = None
-    """Set for the stride study's own encoders."""
     seed: int | None = None
+    size: int | None = None
+    """The side of the frames that it takes, in pixels; None if it takes any."""
 
     @property
     def card(self) -> Path:
@@ -80,9 +86,61 @@ def device_settings(config: Config, light: bool) -> dict[str, Any]:
     return {"device": config.device, "compute": config.compute, "gpus": gpus, "threads": threads}
 
 
-def _architecture(config: Config) -> VideoArchitecture:
-    clip, pretrain = config.clip, config.pretrain
-    return video_architecture(pretrain.model, clip.frames, clip.size, pretrain.tubelet)
+class Setting(NamedTuple):
+    """Where an encoder is to be used, which decides what one that is made here looks like."""
+
+    data: DataPlan
+    arm: Arm | None
+    """None in a study of images."""
+    every: Stride
+    """Between the frames that an objective on images trains on."""
+    unlabelled: DataRequest | None = None
+    """The further data that such an objective may be told to train on."""
+
+
+def named_encoder(planning: Planning, label: str, seed: int, setting: Setting) -> PlannedEncoder:
+    """An entry of `encoders`. Those that have no seed of their own ignore `seed`."""
+    config = planning.config
+    options = config.encoders[label]
+    if options.kind == "untrained":
+        return _untrained(planning, label, seed, setting.arm)
+    if options.kind == "msn":
+        return msn_encoder(planning, label, config.msn.pretrain, setting, seed)
+    if not isinstance(options, TrainedByVideoMae):
+        return ready_made(planning, label)
+    clip, problems = setting.arm.clip if setting.arm else config.clip, list[str]()
+    objective, usual = objective_named(options.kind), planning.defaults["pretrain"]
+    settings = settings_of(objective, config.pretrain or {}, usual, clip, problems)
+    raise_all([f"encoders.{label}: {problem}" for problem in problems])
+    arm = Arm(coordinates={}, clip=clip, objective=options.kind, pretrain=settings)
+    data = setting.data
+    if not setting.arm:
+        data = planning.data(DataRequest(config.dataset, config.frames.size or clip.size))
+    encoder = clip_encoder(planning, arm, data, options.stride, options.seed)
+    return replace(encoder, label=label, seed=None)
+
+
+def enlist(planning: Planning, encoder: PlannedEncoder, data: DataPlan) -> None:
+    """Adds the jobs that make `encoder`, and checks that it may be scored on `data`."""
+    planning.jobs += encoder.jobs
+    # Where the splits leak, so does every encoder; the cause alone is worth reading.
+    if encoder.known and not data.problems:
+        videos = [each.video for each in data.videos]
+        planning.problems += encoder_leaks(
+            encoder.known, encoder.folder, data.index.dataset, videos
+        )
+    if encoder.size and encoder.size > data.size:
+        planning.caveats[
+            f"{encoder.label} takes {encoder.size} pixels, but the frames are stored at "
+            f"{data.size} and enlarged, which may lower its scores (frames.size)."
+        ] = encoder.label
+
+
+def _architecture(planning: Planning, arm: Arm) -> tuple[VideoArchitecture, str]:
+    """With the name of its size."""
+    settings, clip = planning.defaults["pretrain"] | arm.pretrain, arm.clip
+    tubelet = math.gcd(settings["tubelet"], clip.frames)  # Only `pretrain: false` lets them differ.
+    return video_architecture(settings["model"], clip.frames, clip.size, tubelet), settings["model"]
 
 
 def _training_videos(data: DataPlan) -> list[StoredVideo]:
@@ -92,12 +150,13 @@ def _training_videos(data: DataPlan) -> list[StoredVideo]:
 
 
 def _pretrained(
-    config: Config,
+    planning: Planning,
     label: str,
     name: str,
     card: EncoderCard,
     corpora: Sequence[DataPlan],
     start: PlannedEncoder | None,
+    size: int,
     **fields: Any,
 ) -> PlannedEncoder:
     train = [(data, each) for data in corpora for each in _training_videos(data)]
@@ -117,7 +176,7 @@ def _pretrained(
             "start": start and start.label,
         }
     )
-    light = start.light if start else fields["settings"].model == "tiny"
+    light = start.light if start else fields["settings"]["model"] == "tiny"
     job = PretrainJob(
         rule="pretrain",
         name=f"{name}/seed{card.seed}",
@@ -127,7 +186,8 @@ def _pretrained(
             "index": [data.index.output for data in corpora],  # No GPU time on data that leak.
         },
         brought=start and start.user_fields["brought"],
-        **device_settings(config, light),
+        code=planning.code(card.kind),
+        **device_settings(planning.config, light),
         card=card,
         stores=stores,
         start=start and start.folder,
@@ -135,58 +195,59 @@ def _pretrained(
         **fields,
     )
     jobs = (*(start.jobs if start else ()), job)
-    return PlannedEncoder(
-        label, job.name, job.output.parent, jobs, card, light, card.stride, card.seed
-    )
+    return PlannedEncoder(label, job.name, job.output.parent, jobs, card, light, card.seed, size)
 
 
-def videomae_encoder(planning: Planning, stride: Stride, seed: int) -> PlannedEncoder:
-    config, data = planning.config, planning.stride_data
-    start = _start(planning, config.pretrain.start)
+def clip_encoder(
+    planning: Planning, arm: Arm, data: DataPlan, stride: Stride, seed: int
+) -> PlannedEncoder:
+    """Pre-trained by the arm's objective. Its name does not tell whether it is part of a sweep."""
+    assert arm.objective
+    objective, start = objective_named(arm.objective), _start(planning, arm.pretrain["start"])
     identity = digest(
-        "videomae",
+        arm.objective,
+        objective.version,
         videos=[content_of(each.store) for each in _training_videos(data)],
         stride=stride,
-        clip=config.clip,
-        settings=config.pretrain.model_copy(update={"start": _content(start)}),
+        clip=arm.clip,
+        settings=objective.Settings(**arm.pretrain | {"start": _content(start)}),
+        code=list(planning.code(arm.objective).values()) or None,
     )
-    card = EncoderCard(
-        kind="videomae", architecture=_architecture(config), stride=stride, seed=seed
+    shape = _architecture(planning, arm)[0]
+    card = EncoderCard(kind=arm.objective, architecture=shape, stride=stride, seed=seed)
+    name = f"{slug(arm.objective)}-stride{stride}-{identity}"
+    return _pretrained(
+        planning, arm.objective, name, card, [data], start, shape.size, settings=arm.pretrain
     )
-    name = f"videomae-stride{stride}-{identity}"
-    return _pretrained(config, "videomae", name, card, [data], start, settings=config.pretrain)
 
 
 def msn_encoder(
-    planning: Planning,
-    label: str,
-    settings: MsnSettings,
-    labelled: DataPlan,
-    unlabelled: DataRequest | None,
-    every: Stride,
-    seed: int,
+    planning: Planning, label: str, settings: MsnSettings, setting: Setting, seed: int
 ) -> PlannedEncoder:
-    config, corpora = planning.config, [] if settings.corpus == "unlabelled" else [labelled]
+    size = planning.config.msn.size
+    corpora = [] if settings.corpus == "unlabelled" else [setting.data]
     if settings.corpus != "train":
-        if not unlabelled:
+        if not setting.unlabelled:
             raise StudyError(
                 f"msn.pretrain.corpus is {settings.corpus}, but the task names no unlabelled data "
                 "set. Name one, as in msn.phases.unlabelled, or set the corpus to train."
             )
-        corpora.append(planning.data(unlabelled))
+        corpora.append(planning.data(setting.unlabelled))
     start = _start(planning, settings.start)
     identity = digest(
         "msn",
+        objective_named("msn").version,
         videos=[content_of(each.store) for data in corpora for each in _training_videos(data)],
-        every=every,
-        size=config.msn.size,
+        every=setting.every,
+        size=size,
         settings=settings.model_copy(
             update={"start": _content(start), **({"model": None} if start else {})}
         ),
     )
-    card = EncoderCard(kind="msn", image_size=config.msn.size, seed=seed)
+    card, given = EncoderCard(kind="msn", image_size=size, seed=seed), settings.model_dump()
+    name, every = f"msn-{identity}", setting.every
     return _pretrained(
-        config, label, f"msn-{identity}", card, corpora, start, settings=settings, every=every
+        planning, label, name, card, corpora, start, size, settings=given, every=every
     )
 
 
@@ -200,18 +261,21 @@ def _start(planning: Planning, label: str | None) -> PlannedEncoder | None:
     return ready_made(planning, label) if label else None
 
 
-def untrained(config: Config, label: str, seed: int, for_images: bool = False) -> PlannedEncoder:
+def _untrained(planning: Planning, label: str, seed: int, arm: Arm | None) -> PlannedEncoder:
     """The network that pre-training under this seed starts from."""
-    card = EncoderCard(kind="untrained", architecture=_architecture(config))
-    model = config.msn.pretrain.model if for_images else config.pretrain.model
-    if for_images:
-        shape = image_architecture(model, config.msn.size)
+    config = planning.config
+    if arm:
+        clips, model = _architecture(planning, arm)
+        card, size = EncoderCard(kind="untrained", architecture=clips), clips.size
+    else:
+        model, size = config.msn.pretrain.model, config.msn.size
+        shape = image_architecture(model, size)
         card = EncoderCard(kind="untrained", image_architecture=shape, image_size=shape.size)
     name = f"{slug(label)}-{digest('baseline', card=card)}/seed{seed}"
     encoder = _prepared(
         config, label, name, card.model_copy(update={"seed": seed}), model == "tiny"
     )
-    return replace(encoder, seed=seed)
+    return replace(encoder, seed=seed, size=size)
 
 
 def ready_made(planning: Planning, label: str) -> PlannedEncoder:
@@ -222,7 +286,7 @@ def ready_made(planning: Planning, label: str) -> PlannedEncoder:
         return _saved(label, options.path, names)
     if isinstance(options, PluginOptions):
         card = EncoderCard(kind="plugin", plugin=options)
-        module, package = plugin_files(options)
+        module, package = plugin_files(options.kind)
         brief = digest("baseline", options=options, code=names.checksum(module)[:20])
         identity = _by_whole_content(brief, package, names) if package != [module] else brief
     elif isinstance(options, CheckpointOptions):
@@ -265,7 +329,8 @@ def _prepared(
     options = config.encoders[label]
     inputs = {"weights": [options.path] if isinstance(options, CheckpointOptions) else []}
     job = BaselineJob(rule="prepare_baseline", name=name, inputs=inputs, options=options, card=card)
-    return PlannedEncoder(label, name, job.output.parent, (job,), card, light)
+    size = options.size if isinstance(options, ImageModelOptions | CheckpointOptions) else None
+    return PlannedEncoder(label, name, job.output.parent, (job,), card, light, size=size)
 
 
 def _saved(label: str, folder: Path, names: Names) -> PlannedEncoder:
@@ -289,4 +354,5 @@ def _saved(label: str, folder: Path, names: Names) -> PlannedEncoder:
         identity = _by_whole_content(brief, [weights], names)
     else:  # The card's own few facts are all that there is to it.
         identity = digest("baseline", content=card.model_dump(exclude_defaults=True))
-    return PlannedEncoder(label, f"{slug(label)}-{identity}", folder, (), card, False)
+    size = card.architecture.size if card.architecture else card.image_size
+    return PlannedEncoder(label, f"{slug(label)}-{identity}", folder, (), card, False, size=size)

@@ -1,90 +1,70 @@
-"""The jobs that embed clips and score the embeddings."""
+"""The jobs that embed samples, and that fit probes to them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from endostride.config.schema import Config
+from endostride.config.base import Precision, Split
+from endostride.config.parts import Probe, probe_named
 from endostride.plan import paths
 from endostride.plan.data import DataPlan
 from endostride.plan.encoders import PlannedEncoder, device_settings
 from endostride.plan.identity import digest, picked
-from endostride.plan.jobs import EmbeddingSet, EmbedJob, EvaluateJob, Order, ProjectJob, Stride
+from endostride.plan.jobs import EmbeddingSet, EmbedJob, FitJob, Job, Order, Part, Stride
+from endostride.plan.planning import Planning
+from endostride.tasks.task import Task
 
-_LABELLING = ("hop", "label_fraction", "guard_seconds")
-_SETTINGS_USED = {
-    "evaluate_linear": (*_LABELLING, "label_rule", "probe"),
-    "evaluate_anomaly": (*_LABELLING, "label_rule"),
-    "evaluate_matrix": (*_LABELLING, "matrix_label_rule", "probe"),
-    "evaluate_controls": (*_LABELLING, "label_rule", "probe"),
-    "project_umap": (*_LABELLING, "label_rule"),
-}
-_THREADS_FOR_WIDE_EMBEDDINGS = 4
+_MOST_THREADS_FOR_VECTORS = 4
+_LIGHT_ENCODERS_TOGETHER = 12
 
 
-def clips_folder(config: Config, encoder: str, stride: Stride, order: Order = "natural") -> Path:
-    identity = digest(
-        "embeddings",
-        frames=config.clip.frames,
-        hop=config.evaluate.hop,
-        precision=config.pretrain.precision,
-    )
-    return paths.EMBEDDINGS / encoder / f"stride{stride}-{order}-{identity}"
-
-
-def _sets(
-    config: Config, encoder: PlannedEncoder, strides: Sequence[Stride], controls: bool = False
-) -> tuple[EmbeddingSet, ...]:
-    """With `controls`, the encoder's own stride also comes in the controls' frame orders."""
-    switches: dict[Order, bool] = {
-        "shuffled": controls and config.controls.shuffled_frames,
-        "repeated": controls and config.controls.repeated_frames,
-    }
-    sets = []
-    for stride in strides:
-        orders: list[Order] = ["natural"]
-        orders += [order for order, on in switches.items() if on and stride == encoder.stride]
-        folders = {order: clips_folder(config, encoder.name, stride, order) for order in orders}
-        sets.append(EmbeddingSet(stride=stride, folders=folders))
-    return tuple(sets)
-
-
-def _own_strides(config: Config, encoder: PlannedEncoder) -> Sequence[Stride]:
-    """A pre-trained encoder is scored at its own stride, as in the paper; a baseline at each."""
-    return config.strides if encoder.stride is None else (encoder.stride,)
-
-
-def embed_job(config: Config, data: DataPlan, encoder: PlannedEncoder) -> EmbedJob:
+def embed_clips(
+    planning: Planning,
+    data: DataPlan,
+    encoder: PlannedEncoder,
+    orders: Mapping[Stride, Sequence[Order]],
+    frames: int,
+    precision: Precision,
+) -> EmbedJob:
     """One job per encoder, as torch is slow to start. It skips the files that are there."""
-    strides = config.strides if config.evaluate.matrix else _own_strides(config, encoder)
-    sets = _sets(config, encoder, strides, controls=True)
-    return embedding(
-        config,
-        data,
-        encoder,
-        sets,
-        frames=config.clip.frames,
-        hop=config.evaluate.hop,
-        precision=config.pretrain.precision,
+    facts = {"frames": frames, "hop": planning.config.evaluate.hop, "precision": precision}
+    root, identity = paths.EMBEDDINGS / encoder.name, digest("embeddings", **facts)
+    sets = tuple(
+        EmbeddingSet(
+            stride=stride, folders={o: root / f"stride{stride}-{o}-{identity}" for o in wanted}
+        )
+        for stride, wanted in orders.items()
+    )
+    return _embedding(planning, data, encoder, sets, **facts)
+
+
+def embed_frames(
+    planning: Planning, data: DataPlan, encoder: PlannedEncoder, every: Stride, precision: Precision
+) -> EmbedJob:
+    identity = digest("embeddings", every=every, precision=precision)
+    folder = paths.EMBEDDINGS / encoder.name / f"frames-{identity}"
+    sets = (EmbeddingSet(stride=1, folders={"natural": folder}),)
+    return _embedding(
+        planning, data, encoder, sets, frames=1, hop=every, precision=precision, trailing=True
     )
 
 
-def embedding(
-    config: Config,
+def _embedding(
+    planning: Planning,
     data: DataPlan,
     encoder: PlannedEncoder,
     sets: tuple[EmbeddingSet, ...],
     **fields: Any,
 ) -> EmbedJob:
     stores = {each.video.name: each.store for each in data.videos}
-    resources = device_settings(config, encoder.light)
-    colour = encoder.known is not None and encoder.known.kind == "colour"
-    if colour:
+    resources = device_settings(planning.config, encoder.light)
+    if colour := encoder.known is not None and encoder.known.kind == "colour":
         resources |= {"gpus": 0, "threads": min(resources["threads"], 4)}
-    return EmbedJob(
+    job = EmbedJob(
         rule="embed_colour" if colour else "embed",
         name=f"{encoder.name}/{digest('embeddings', sets=sets, stores=list(stores.values()))}",
         inputs={"encoder": [encoder.card], "frames": list(stores.values())},
+        code=planning.code(encoder.plugin),
         **encoder.user_fields,
         encoder=encoder.folder,
         plugin=encoder.plugin,
@@ -93,74 +73,120 @@ def embedding(
         **resources,
         **fields,
     )
+    planning.jobs.append(job)
+    return job
 
 
-def _clips_fields(
-    config: Config, data: DataPlan, rule: str, sets: Sequence[EmbeddingSet], **identifying: Any
-) -> tuple[str, dict[str, Any]]:
-    """The digest and the fields of a `ClipsJob`."""
-    identity = digest(
-        "projection" if rule == "project_umap" else "evaluation",
-        dataset=data.index.name,
-        sets=sets,
-        settings=picked(config.evaluate, *_SETTINGS_USED[rule]),
-        **identifying,
-    )
-    return identity, {
-        "rule": rule,
-        "threads": 1 if config.pretrain.model == "tiny" else _THREADS_FOR_WIDE_EMBEDDINGS,
-        "index": data.index.output,
-        "frames": config.clip.frames,
-        "settings": config.evaluate,
-        "sets": sets,
-    }
+def why_not(probe: Probe | None, task: Task, encoder: PlannedEncoder) -> str:
+    """Why a cell makes no sense, if it makes none. Without `probe`: why none of them does."""
+    card = encoder.known
+    if task.level == "box" and card and card.architecture:
+        return "it takes video, and a box is one image"
+    if not probe:
+        return ""
+    if task.kind not in probe.kinds:
+        return f"that needs {' or '.join(probe.kinds)} labels, and these are {task.kind}"
+    if probe.reads == "sequence" and task.level in ("box", "video"):
+        return f"that follows a label over time, and here there is one for each {task.level}"
+    if probe.reads == "pixels" and task.level == "video":
+        return "a whole video is too long to train on at once"
+    if probe.reads == "pixels" and card and card.kind == "colour":
+        return "colour statistics have no weights to train"
+    return ""
 
 
-def evaluate_jobs(
-    config: Config, data: DataPlan, encoder: PlannedEncoder, embed: EmbedJob
-) -> list[EvaluateJob]:
-    own = _own_strides(config, encoder)
-    sets = dict.fromkeys(("evaluate_linear", "evaluate_anomaly"), _sets(config, encoder, own))
-    if config.evaluate.matrix:
-        sets["evaluate_matrix"] = _sets(config, encoder, config.strides)
-    if encoder.stride is not None and any(config.controls.model_dump().values()):
-        sets["evaluate_controls"] = _sets(config, encoder, own, controls=True)
-    jobs = []
-    for rule, used in sets.items():
-        controls = config.controls if rule == "evaluate_controls" else None
-        identity, fields = _clips_fields(config, data, rule, used, controls=controls)
-        jobs.append(
-            EvaluateJob(
-                **fields,
-                name=f"{encoder.name}/{identity}",
-                inputs={
-                    "index": [data.index.output],
-                    "encoder": [encoder.card],
-                    "embeddings": [embed.output],
-                },
-                **encoder.user_fields,
-                encoder=encoder.folder,
-                controls=config.controls,
-            )
+class Fitter:
+    """Makes the jobs of one study's cells."""
+
+    def __init__(self, planning: Planning, study: str, splits: tuple[Split, ...]) -> None:
+        """`splits` are those whose predictions are kept, unless a job says otherwise."""
+        self._planning, self._study, self._splits = planning, study, splits
+        self._light: dict[str, int] = {}
+
+    def _batch(self, encoder: PlannedEncoder) -> str:
+        if not encoder.light:
+            return f"{self._study}/{encoder.name}"
+        number = self._light.setdefault(encoder.name, len(self._light))
+        return f"{self._study}/{number // _LIGHT_ENCODERS_TOGETHER}"
+
+    def job(
+        self,
+        encoder: PlannedEncoder,
+        task: Task,
+        options: Mapping[str, Any],
+        parts: Sequence[Part],
+        source: Job | None,
+        *,
+        seed: int = 0,
+        rule: str | None = None,
+        splits: tuple[Split, ...] | None = None,
+        control: str | None = None,
+        with_rank: bool = False,
+        keeps_features: bool = False,
+    ) -> FitJob:
+        """`options` are a probe's kind and settings, and `source` makes the features."""
+        planning, kind, splits = self._planning, options["kind"], splits or self._splits
+        probe = probe_named(kind)
+        settings = probe.Settings(**{key: each for key, each in options.items() if key != "kind"})
+        code = planning.code(kind) | planning.code(task.metric)
+        details = {
+            "probe": kind,
+            "task": picked(task, "name", "kind", "level", "metric"),
+            "parts": [(part.name, part.sampling, part.natural) for part in parts],
+            "options": (splits, control, with_rank),
+            "code": list(code.values()),
+        }
+        identity = digest(
+            "evaluation",
+            probe.version,
+            dataset=task.index.stem,
+            every=parts[0].sampling.hop,
+            features=[part.features for part in parts if part.features],
+            subsets=[part.subset for part in parts],
+            split=splits[-1],
+            seed=seed if probe.seeded else None,
+            settings=settings,
+            # The names of EndoSSL's cells are released, and its rules already tell them apart.
+            details=None if self._study == "msn" else details,
         )
-    return jobs
-
-
-def project_job(
-    config: Config, data: DataPlan, embedded: Sequence[tuple[PlannedEncoder, EmbedJob]]
-) -> ProjectJob:
-    """The first seed of each stride, all in one job, as UMAP is slow to start."""
-    shown = [(e, job) for e, job in embedded if e.stride is not None and e.seed == config.seeds[0]]
-    sets = [each for e, _ in shown for each in _sets(config, e, _own_strides(config, e))]
-    identity, fields = _clips_fields(config, data, "project_umap", sets, umap=config.umap)
-    return ProjectJob(
-        **fields | {"threads": 1},  # A seeded UMAP uses one thread.
-        name=f"umap-{identity}",
-        inputs={
-            "index": [data.index.output],
-            "encoders": [encoder.card for encoder, _ in shown],
-            "embeddings": [job.output for _, job in shown],
-        },
-        made_from=[encoder.card for encoder, _ in shown],
-        max_clips=config.umap.max_clips,
-    )
+        rule, name = rule or probe.rule, f"{encoder.name}/{identity}"
+        if keeps_features:
+            folder = Path(paths.OUTPUT[rule].format(name=name)).parent
+            parts = [part._replace(features=folder / part.name / "features") for part in parts]
+        resources, trains = (
+            device_settings(planning.config, encoder.light),
+            probe.reads != "vectors",
+        )
+        if probe.reads != "pixels":
+            resources["threads"] = min(resources["threads"], _MOST_THREADS_FOR_VECTORS)
+        if not trains:
+            resources |= {"gpus": 0, "threads": 1 if encoder.light else resources["threads"]}
+        fields = encoder.user_fields
+        if isinstance(source, FitJob):
+            fields["made_from"] += (source.output,)
+        job = FitJob(
+            rule=rule,
+            name=name,
+            inputs={
+                "index": [task.index],
+                "encoder": [encoder.card],
+                "embeddings": [source.output] if source else [],
+            },
+            code=code | (planning.code(encoder.plugin) if probe.reads == "pixels" else {}),
+            batch=None if trains else self._batch(encoder),
+            **fields,
+            **resources,
+            encoder=encoder.folder,
+            plugin=encoder.plugin,
+            task=task,
+            probe=kind,
+            settings=settings.model_dump(mode="json"),
+            seed=seed,
+            parts=tuple(parts),
+            splits=splits,
+            control=control,
+            with_rank=with_rank,
+            trains=trains,
+        )
+        planning.jobs.append(job)
+        return job

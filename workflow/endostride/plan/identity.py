@@ -16,17 +16,15 @@ from pydantic_core import to_jsonable_python
 from endostride.config.base import Record
 
 # Raise one by hand when its stage starts to give other results. That orphans what it made before.
+# Objectives and probes have versions of their own.
 REVISIONS = {
     "frames": 1,
     "labels": 1,
     "dataset": 1,
-    "videomae": 1,
-    "msn": 1,
     "baseline": 1,
     "embeddings": 1,
-    "evaluation": 1,
     "projection": 1,
-    "study": 2,
+    "study": 3,
 }
 
 _GRID = "epochs learning_rate weight_decay"
@@ -34,17 +32,15 @@ FACTS = {
     "Picture": "crop mask exclude",
     "Download": "name size md5 url",
     "ClipSettings": "frames size",
-    "PretrainSettings": "model start steps batch_size learning_rate min_learning_rate warmup "
+    "VideoMaeSettings": "model start steps batch_size learning_rate min_learning_rate warmup "
     "weight_decay betas max_gradient_norm mask_ratio decoder_mask_ratio normalise_targets tubelet "
     "repeats frame_budget precision",
     "MsnSettings": "model start epochs batch_size learning_rate warmup weight_decay "
     "max_gradient_norm momentum prototypes head_width mask_ratio focal_views focal_size "
     "temperature target_temperature sinkhorn me_max jitter flip blur precision",
-    "ProbeSettings": "c balanced",
+    "LinearSettings": "c balanced",
     "FinetuneSettings": f"{_GRID} batch_size precision",
     "TemporalSettings": f"{_GRID} stages layers channels causal",
-    "ControlSettings": "in_sample shuffled_labels shuffled_frames repeated_frames identity "
-    "effective_rank",
     "UmapSettings": "max_clips",
     "EmbeddingSet": "stride folders",
     "Stack": "width depth heads",
@@ -56,7 +52,8 @@ FACTS = {
     "ImageModelOptions": "kind name size",
     "PluginOptions": "kind",
 }
-"""The fields of each record that enter a name, unless they are None."""
+"""The fields of each released record that enter a name, unless they are None. Of any other record,
+all do; list it here before it gets a new field."""
 _AS_BEFORE = {("FinetuneSettings", "precision"): "auto"}
 """Settings that came after the first release enter only when they differ from this value."""
 
@@ -64,7 +61,8 @@ _AS_BEFORE = {("FinetuneSettings", "precision"): "auto"}
 def _plain(value: Any) -> Any:
     if isinstance(value, Record):
         kind = type(value).__name__
-        facts = {name: getattr(value, name) for name in FACTS[kind].split()}
+        names = FACTS[kind].split() if kind in FACTS else type(value).model_fields
+        facts = {name: getattr(value, name) for name in names}
         return {
             name: _plain(fact)
             for name, fact in (facts | (value.model_extra or {})).items()
@@ -77,10 +75,12 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def digest(kind: str, **parts: Any) -> str:
+def digest(kind: str, revision: int | None = None, /, **parts: Any) -> str:
     """Parts that are None are left out."""
     plain = _plain({name: part for name, part in parts.items() if part is not None})
-    text = json.dumps([kind, REVISIONS[kind], plain], sort_keys=True, default=to_jsonable_python)
+    text = json.dumps(
+        [kind, revision or REVISIONS[kind], plain], sort_keys=True, default=to_jsonable_python
+    )
     return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 

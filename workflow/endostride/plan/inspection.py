@@ -11,10 +11,10 @@ from endostride.formats.origins import embedding_file, origin_of
 from endostride.formats.weights import unsound_files, weight_files, weights_id
 from endostride.plan.jobs import (
     BaselineJob,
-    ClassifyJob,
     DownloadJob,
     EmbedJob,
     ExtractJob,
+    FitJob,
     IndexJob,
     Job,
     PretrainJob,
@@ -59,14 +59,15 @@ class Inspector:
 
         Cheaper work is simply done again.
         """
-        if not isinstance(job, ClassifyJob) or job.rule == "probe_classes":
+        if not (isinstance(job, FitJob) and job.trains):
             return False
         if not job.output.parent.exists():
             return False
         if origin := origin_of(job.output.parent):
             return origin.made_from == self.made_from(job)
         since = weights_time(job.encoder)
-        read = [] if job.rule == "finetune" else _times(*job.features)
+        features = [part.features for part in job.parts if part.features]
+        read = [] if job.rule == "finetune" else _times(*features)
         return min(read, default=since) >= since and (
             min(_times(job.output.parent), default=0) >= max(read, default=since)
         )

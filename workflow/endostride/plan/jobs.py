@@ -1,32 +1,22 @@
 """What each job is told. It is saved before the job is queued, and the job reads no config."""
 
 import json
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from endostride.config.base import Precision, ProbeSettings, Record, Split
-from endostride.config.load import load_config
-from endostride.config.msn import Crops, FinetuneSettings, MsnSettings, TemporalSettings
-from endostride.config.schema import (
-    ComputeSettings,
-    Config,
-    ControlSettings,
-    Device,
-    EvaluateSettings,
-    PretrainSettings,
-)
+from endostride.config.base import Precision, Record, Split
+from endostride.config.schema import ComputeSettings, Device
 from endostride.config.sources import DatasetOptions, EncoderOptions
-from endostride.errors import StudyError
 from endostride.formats.atomic import update_text
 from endostride.formats.damage import reading
-from endostride.formats.dataset import Download, Video
+from endostride.formats.dataset import Crops, Download, LabelColumns, Video
 from endostride.formats.encoder import WEIGHTS, EncoderCard
 from endostride.formats.versions import check_stamp, stamp
 from endostride.plan import paths
+from endostride.tasks.task import Sampling, Subset, Task
 
 Stride = int | str
 Order = Literal["natural", "shuffled", "repeated"]
@@ -41,8 +31,14 @@ class Job(Record):
     """The inputs that can come back different under the same name, such as weights."""
     brought: Path | None = None
     """The folder of an encoder that the user supplied."""
+    code: dict[Path, str] = Field(default_factory=dict)
+    """The checksums of the user's own modules that its name stands for."""
     threads: int = 1
     gpus: int = 0
+    batch: str | None = None
+    """Short jobs of one rule and one batch share a process."""
+    companions: tuple[Path, ...] = ()
+    """The files of the other jobs that this one's process runs."""
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -111,14 +107,20 @@ class StoredVideo(Record):
     video: Video
     store: Path
     labels: Path
+    cells: dict[str, str] = Field(default_factory=dict)
+    """Its labels in the video sheet, by column, if the task is about whole videos."""
 
 
 class IndexJob(Job):
     dataset: str
     source: DatasetOptions
     videos: tuple[StoredVideo, ...]
-    task: str | None
+    labels: LabelColumns
     crops: Crops | None
+
+    @property
+    def class_column(self) -> str | None:
+        return None if self.labels.of_video else self.labels.classes
 
 
 class DeviceJob(Job):
@@ -128,13 +130,14 @@ class DeviceJob(Job):
 
 class PretrainJob(DeviceJob):
     card: EncoderCard
+    """Its kind names the objective."""
     stores: tuple[Path, ...]
-    settings: PretrainSettings | MsnSettings
+    settings: dict[str, Any]
     start: Path | None
     plugin: str | None = None
     """The code that the config names for the start, if any."""
     every: Stride = 1
-    """For MSN: the spacing of the frames that are used."""
+    """For an objective on images: the spacing of the frames that are used."""
 
 
 class BaselineJob(Job):
@@ -163,120 +166,48 @@ class EmbedJob(DeviceJob):
     sets: tuple[EmbeddingSet, ...]
 
 
-class ClipsJob(Job):
-    index: Path
-    frames: int
-    settings: EvaluateSettings
-    sets: tuple[EmbeddingSet, ...]
+class Part(NamedTuple):
+    """One fit."""
+
+    name: str
+    sampling: Sampling
+    features: Path | None
+    """The folder of embeddings. A probe that reads pixels writes them there; others read them."""
+    subset: Subset = Subset()
+    natural: Path | None = None
+    """If `features` are of reordered clips, those of the clips as they are."""
 
 
-class EvaluateJob(ClipsJob):
+class FitJob(DeviceJob):
+    """One cell of a study: a probe, for a task, on an encoder."""
+
     encoder: Path
-    controls: ControlSettings
+    plugin: str | None
+    """The code that the config names for this encoder, if any."""
+    task: Task
+    probe: str
+    settings: dict[str, Any]
+    seed: int
+    parts: tuple[Part, ...]
+    splits: tuple[Split, ...]
+    """Those whose predictions are kept. The last is scored."""
+    control: str | None
+    """A function of `probes.controls`, which changes the samples first."""
+    with_rank: bool
+    trains: bool
+    """Whether it leaves checkpoints."""
 
 
-class ProjectJob(ClipsJob):
+class Panel(NamedTuple):
+    name: str
+    task: Task
+    sampling: Sampling
+    features: Path
+
+
+class ProjectJob(Job):
+    panels: tuple[Panel, ...]
     max_clips: int
-
-
-class Cell(Record):
-    """One encoder of the study."""
-
-    encoder: str
-    stride: Stride | None
-    seed: int | None
-    folder: Path
-    scores: dict[str, Path]
-    """By the rule that makes them."""
-
-
-class Subset(NamedTuple):
-    """A share of the training videos."""
-
-    fraction: float = 1
-    draw: int = 0
-
-    def __str__(self) -> str:
-        return f"{self.fraction:g}-{self.draw}"
-
-
-class ClassifyJob(DeviceJob):
-    """One protocol of a multi-class task, for one encoder."""
-
-    index: Path
-    task: str
-    every: Stride
-    encoder: Path
-    features: tuple[Path, ...]
-    """The folder of embeddings for each subset. Fine-tuning writes them; the others read them."""
-    subsets: tuple[Subset, ...]
-    split: Split
-    seed: int
-    settings: ProbeSettings | FinetuneSettings | TemporalSettings
-
-
-class Entry(Record):
-    """One encoder on one task of the EndoSSL study."""
-
-    family: Literal["supervised", "frozen", "msn"]
-    encoder: str
-    panel: str
-    """Empty for the rows of Table 1."""
-    task: str
-    seed: int
-    corpus: str = ""
-    folder: Path | None = None
-    scores: tuple[Path, ...] = ()
-    note: str = ""
-    """Why it is not run."""
-
-
-class Study(Job):
-    """Shared by the rules that make a study's final tables and figures."""
-
-    config: Config
-    warnings: tuple[str, ...]
-    splits_by_settings: bool = False
-    """Whether `config.split` is what split the patients."""
-
-    @classmethod
-    def _fields_in(cls, file: Path) -> dict[str, Any]:
-        """Settings that a later release added get their defaults."""
-        fields = super()._fields_in(file)
-        return fields | {"config": load_config(fields["config"], [file])}
-
-    @property
-    def all_indices(self) -> list[Path]:
-        raise NotImplementedError
-
-
-class StudyJob(Study):
-    index: Path
-    cells: tuple[Cell, ...]
-    projection: Path
-
-    @property
-    def all_indices(self) -> list[Path]:
-        return [self.index]
-
-
-class MsnStudyJob(Study):
-    indices: dict[str, Path]
-    """By task."""
-    entries: tuple[Entry, ...]
-
-    @property
-    def all_indices(self) -> list[Path]:
-        return list(self.indices.values())
-
-
-def started_studies() -> list[Study]:
-    """Those that were run here last. The record is a convenience, so a lost one is passed over."""
-    studies: list[Study] = []
-    for study, kind in (("stride", StudyJob), ("msn", MsnStudyJob)):
-        with suppress(StudyError, OSError, ValueError):
-            studies.append(kind.read(paths.job_file(study, paths.started(study).read_text())))
-    return studies
 
 
 class FinalJob(Job):
@@ -293,11 +224,3 @@ class FinalJob(Job):
     @property
     def writes_tables(self) -> bool:
         return any(path.suffix == ".tex" for path in self.files)
-
-
-def stride_study_of(file: Path) -> StudyJob:
-    return StudyJob.read(FinalJob.read(file).studies["stride"])
-
-
-def msn_study_of(file: Path) -> MsnStudyJob:
-    return MsnStudyJob.read(FinalJob.read(file).studies["msn"])

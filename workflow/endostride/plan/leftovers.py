@@ -17,9 +17,9 @@ from endostride.formats.encoder import (
 from endostride.formats.origins import ORIGIN, embedding_file
 from endostride.formats.weights import CHECKSUMS
 from endostride.plan import paths
+from endostride.plan.build import Plan, report_of
 from endostride.plan.jobs import EmbedJob, ExtractJob, IndexJob
 from endostride.plan.schedule import Schedule
-from endostride.plan.study import Plan, report_of
 
 _OURS = (
     *("frames", "labels", "datasets", "encoders", "baselines", "embeddings", "evaluations"),

@@ -10,6 +10,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+from pydantic import Field
 
 from endostride.errors import DamagedFile
 from endostride.formats.damage import checksum
@@ -23,6 +26,7 @@ class _Record(Document):
     owners: dict[str, str]
     stores: dict[str, str]
     checksums: dict[str, tuple[str, str]]
+    readings: dict[str, tuple[str, Any]] = Field(default_factory=dict)
 
 
 class Names:
@@ -36,11 +40,13 @@ class Names:
 
     def owns(self, name: str, content: str, objection: Callable[[], str | None]) -> bool:
         """`objection` says why files that are already stored under `name` are of other content."""
-        if name not in self._record.owners:
+        owners, refusal = self._record.owners, f"{name} is not {content}"
+        if name not in owners and refusal not in owners:
+            # After an objection the name stays free, for the content that is stored under it.
             reason = objection()
-            self._record.owners[name] = "other" if reason else content
+            owners[refusal if reason else name] = content
             self.notices += [reason] if reason else []
-        return self._record.owners[name] == content
+        return owners.get(name) == content
 
     @cached_property
     def _stored(self) -> dict[str, str]:
@@ -63,6 +69,12 @@ class Names:
         if self._record.checksums.get(str(file), ("", ""))[0] != state:
             self._record.checksums[str(file)] = state, checksum(file)
         return self._record.checksums[str(file)][1]
+
+    def reading(self, what: str, state: str, read: Callable[[], Any]) -> Any:
+        """What `read` gives, as JSON. It is remembered for as long as `state` stays the same."""
+        if self._record.readings.get(what, ("", None))[0] != state:
+            self._record.readings[what] = state, read()
+        return self._record.readings[what][1]
 
     def save(self) -> None:
         self._record.write(paths.NAMES)

@@ -24,6 +24,7 @@ OUTPUT = {
     "evaluate_anomaly": "results/evaluations/anomaly/{name}/scores.parquet",
     "evaluate_matrix": "results/evaluations/matrix/{name}/scores.parquet",
     "evaluate_controls": "results/evaluations/controls/{name}/scores.parquet",
+    "evaluate_probe": "results/evaluations/other/{name}/scores.parquet",
     "probe_classes": "results/evaluations/classes/{name}/scores.parquet",
     "finetune": "results/evaluations/finetune/{name}/scores.parquet",
     "train_temporal": "results/evaluations/temporal/{name}/scores.parquet",
@@ -35,6 +36,7 @@ EVALUATIONS = RESULTS / "evaluations"
 METRICS = RESULTS / "metrics.csv"
 INTERVALS = RESULTS / "intervals.csv"
 DIFFERENCES = RESULTS / "differences.csv"
+TRIALS = RESULTS / "trials.csv"
 VIDEOS = RESULTS / "videos.csv"
 BREAKDOWN = RESULTS / "breakdown.csv"
 POLYPS = RESULTS / "polyps.csv"
@@ -45,7 +47,7 @@ CONTACT_SHEETS = RESULTS / "frames.html"
 TABLES = ("table1", "anomaly", "baselines", "matrix", "controls", "data")
 FIGURES = (
     *("anomaly_roc", "anomaly_timeline", "umap", "frames", "loss"),
-    *("matrix", "stride_curves", "worst_clips"),
+    *("matrix", "stride_curves", "worst_clips", "comparison"),
 )
 
 
@@ -62,9 +64,9 @@ def figure(name: str, suffix: str = ".pdf") -> Path:
 
 
 MSN = RESULTS / "msn"
-MSN_METRICS, MSN_INTERVALS, MSN_TRIALS = (
-    MSN / f"{n}.csv" for n in ("metrics", "intervals", "trials")
-)
+SUMMARIES = ("metrics", "intervals", "differences", "trials")
+MSN_SUMMARIES = [MSN / f"{name}.csv" for name in SUMMARIES]
+MSN_MACROS = MSN / "macros.tex"
 MSN_PREDICTIONS = MSN / "predictions"
 MSN_REPORT = MSN / "report.html"
 MSN_TABLES = [MSN / f"{n}{s}" for n in ("table1", "table2", "scores") for s in (".tex", ".md")]
@@ -77,16 +79,27 @@ def msn_figure(name: str, suffix: str = ".pdf") -> Path:
 
 FINAL = {
     "stride": (
-        *(METRICS, INTERVALS, DIFFERENCES, VIDEOS, BREAKDOWN, POLYPS, MACROS, CONTACT_SHEETS),
+        *(
+            METRICS,
+            INTERVALS,
+            DIFFERENCES,
+            TRIALS,
+            VIDEOS,
+            BREAKDOWN,
+            POLYPS,
+            MACROS,
+            CONTACT_SHEETS,
+        ),
         *table_files(*TABLES, "clinical"),
         *(figure(name, suffix) for name in FIGURES for suffix in (".pdf", ".png")),
     ),
     "msn": (
-        *(MSN_METRICS, MSN_INTERVALS, MSN_TRIALS, MSN_REPORT, *MSN_TABLES),
+        *(*MSN_SUMMARIES, MSN_MACROS, MSN_REPORT, *MSN_TABLES),
         *(msn_figure(name, suffix) for name in MSN_FIGURES for suffix in (".pdf", ".png")),
     ),
 }
 """The files that keep their names when the settings change, and so could go stale."""
+FOLDER = {"stride": RESULTS, "msn": MSN}
 HEADLINE = {"stride": table("table1", ".md"), "msn": MSN / "table1.md"}
 
 JOBS = RESULTS / "jobs"

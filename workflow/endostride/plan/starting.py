@@ -16,20 +16,19 @@ from endostride.formats.weights import (
     weight_files,
 )
 from endostride.plan import paths
+from endostride.plan.build import Plan, report_of, started_configs
 from endostride.plan.inspection import Inspector
 from endostride.plan.jobs import (
     BaselineJob,
-    ClassifyJob,
     EmbedJob,
     ExtractJob,
     FinalJob,
+    FitJob,
     Job,
     PretrainJob,
-    started_studies,
 )
 from endostride.plan.receipts import read_receipt, write_receipt
 from endostride.plan.schedule import Schedule
-from endostride.plan.study import Plan, report_of
 
 
 def phantom_objections(config: Config) -> list[str]:
@@ -41,9 +40,9 @@ def phantom_objections(config: Config) -> list[str]:
     return [
         f"This folder holds a study of {', '.join(names)}, and these settings are the phantom's. "
         "Did you forget --configfile? To try the phantom, use another folder (-d). To let it "
-        f"replace that study's tables here, delete {paths.started(study.rule)}."
-        for study in ([] if real(config) else started_studies())
-        if (names := real(study.config))
+        f"replace that study's tables here, delete {paths.started(study)}."
+        for study, started in ({} if real(config) else started_configs()).items()
+        if (names := real(started))
     ]
 
 
@@ -68,6 +67,11 @@ def begin(plans: Sequence[Plan], schedule: Schedule, running: Sequence[Job]) -> 
     report = report_of(plans)
     report.save()
     notices += [notice for job in running for notice in _make_room(job, schedule)]
+    for job in running:
+        if companions := schedule.members(job)[:-1]:
+            schedule.as_told(job).save()
+        for each in companions:  # As Snakemake does for the job that it sees.
+            each.output.unlink(missing_ok=True)
     rules = {job.rule for job in running}
     for plan in plans:
         # Tables of earlier settings would otherwise outlive a run that fails half-way.
@@ -105,7 +109,9 @@ def _adopt(job: Job, inspector: Inspector) -> Iterator[str]:
             if outdated:
                 yield f"{folder} held embeddings older than their weights. They are made again."
             Origin(made_from=inspector.made_from(job)).write(folder / ORIGIN)
-    elif isinstance(job, ClassifyJob) and not read_receipt(job) and _can_be_identified(job):
+    elif (
+        isinstance(job, FitJob) and job.trains and not read_receipt(job) and _can_be_identified(job)
+    ):
         if not inspector.is_adoptable(job):
             return
         Origin(made_from=inspector.made_from(job)).write(job.output.parent / ORIGIN)

@@ -1,44 +1,115 @@
-"""A planned study."""
+"""A study is encoders x tasks x probes, compared in pairs. This is what its tables are told."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
-from endostride.plan.data import DataPlan, Planning
-from endostride.plan.finals import report_job
-from endostride.plan.jobs import FinalJob, Job, Study
+from pydantic import Field
 
-
-class Plan:
-    def __init__(
-        self,
-        study: Study,
-        planning: Planning,
-        jobs: Iterable[Job],
-        finals: Sequence[FinalJob],
-        problems: Iterable[str],
-    ) -> None:
-        self.study, self.finals, self.names = study, finals, planning.names
-        self.data: list[DataPlan] = planning.data_plans
-        # Jobs of one name do the same work, such as the default cell of every ablation.
-        every_job = (*(job for each in self.data for job in each.jobs), *jobs)
-        self.jobs = list({(job.rule, job.name): job for job in every_job}.values())
-        """Those whose outputs are named after their content."""
-        self.problems = list(
-            dict.fromkeys([*(p for each in self.data for p in each.problems), *problems])
-        )
-        """The plan must not be run unless this is empty."""
-
-    def of(self, rule: str) -> list[Job]:
-        return [job for job in (*self.jobs, *self.finals) if job.rule == rule]
-
-    def save(self) -> None:
-        self.names.save()
-        for each in self.data:
-            each.save()
-        for job in (*self.jobs, *self.finals, self.study):
-            job.save()
+from endostride.config.base import Record, Split
+from endostride.config.schema import Config
+from endostride.plan.jobs import FinalJob, Job
+from endostride.tasks.task import Sampling, Subset, Task
 
 
-def report_of(plans: Sequence[Plan]) -> FinalJob:
-    """The one page for those of the `plans` that are in `studies`."""
-    shown = [plan for plan in plans if plan.study.rule in plan.study.config.studies] or plans
-    return report_job([plan.study for plan in shown], [job for p in shown for job in p.finals])
+class Row(NamedTuple):
+    """An encoder, over its seeds. Parts that do not apply are empty."""
+
+    encoder: str
+    stride: str = ""
+    """That of its pre-training."""
+    arm: str = ""
+    family: str = ""
+    panel: str = ""
+
+
+class Cell(NamedTuple):
+    row: Row
+    at: str
+    """The stride of the evaluation clips. Empty for frames and boxes, which have none."""
+    task: str
+    protocol: str
+    """The probe, or a variant of it."""
+
+
+class Comparison(NamedTuple):
+    cell: Cell
+    against: Cell
+
+
+class Entry(Record):
+    """One cell under one seed."""
+
+    cell: Cell
+    task: Task
+    seed: int | None
+    seeded: bool
+    """Whether another seed would give another result."""
+    encoder: Path | None = None
+    scores: Path | None = None
+    part: str = ""
+    sampling: Sampling | None = None
+    features: Path | None = None
+    subset: Subset = Subset()
+    split: Split = "test"
+    decides: bool = True
+    diagnostic: bool = False
+    note: str = ""
+    """Why it is not run."""
+
+
+class Study(Job):
+    """Shared by the rules that make a study's final tables and figures."""
+
+    config: Config
+    tasks: dict[str, Task]
+    entries: tuple[Entry, ...]
+    comparisons: tuple[Comparison, ...]
+    primary: tuple[Comparison, str] | None = None
+    """The one that is not exploratory, with its metric."""
+    titles: dict[str, str] = Field(default_factory=dict)
+    """What to call the objectives."""
+    probes: dict[str, str] = Field(default_factory=dict)
+    """What to call the probes."""
+    projection: Path | None = None
+    warnings: tuple[str, ...]
+    caveats: dict[str, str]
+    """What a table of scores has to say, each with the encoder that it is about."""
+    splits_by_settings: bool
+    """Whether `config.split` is what split the patients."""
+
+    @property
+    def indices(self) -> list[Path]:
+        tasks = (*self.tasks.values(), *(entry.task for entry in self.entries))
+        return list(dict.fromkeys(task.index for task in tasks))
+
+    @property
+    def rows(self) -> list[Row]:
+        return list(dict.fromkeys(entry.cell.row for entry in self.entries))
+
+    def encoders(self) -> dict[Row, dict[Path, int | None]]:
+        """Each row's folders, with their seeds."""
+        found: dict[Row, dict[Path, int | None]] = {}
+        for entry in self.entries:
+            if entry.encoder:
+                found.setdefault(entry.cell.row, {}).setdefault(entry.encoder, entry.seed)
+        return found
+
+
+def study_of(file: Path, name: str) -> Study:
+    """From the file of a final job."""
+    return Study.read(FinalJob.read(file).studies[name])
+
+
+def paired(entries: Iterable[Entry], pairs: Iterable[tuple[Row, Row]]) -> Iterator[Comparison]:
+    """Each cell of the first row of a pair, against the second's on the same clips; or if there is
+    none, against the one at that row's own stride."""
+    cells: dict[Row, dict[Cell, None]] = {}
+    for entry in entries:
+        if entry.scores and not entry.diagnostic:
+            cells.setdefault(entry.cell.row, {})[entry.cell] = None
+    for row, other in pairs:
+        for cell in cells.get(row, ()):
+            candidates = (cell._replace(row=other, at=at) for at in (cell.at, other.stride))
+            if against := next((c for c in candidates if c in cells.get(other, ())), None):
+                yield Comparison(cell, against)

@@ -1,43 +1,88 @@
 """Every number as a LaTeX macro, so that a paper's text cannot drift from its tables."""
 
-from endostride.config.base import macro_key
-from endostride.report.results import Results
-from endostride.report.summary import Key, primary_comparison
-from endostride.report.table import bounds, latex_text, mean_and_sd, number
+import math
+from collections.abc import Mapping
 
-_PREAMBLE = r"""% \input this in the preamble. Keys are encoder/eval stride/task/protocol/metric:
-%   \result{videomae-30/30/polyp/linear/f1}   the mean; add /sd or /interval for more
-\newcommand{\result}[1]{\ifcsname endostride/#1\endcsname\csname endostride/#1\endcsname
+from endostride.config.base import macro_key
+from endostride.plan.study import Row
+from endostride.report.results import Results
+from endostride.report.summary import KEY_COLUMNS, Key
+from endostride.report.table import bounds, latex_text, number
+
+_PREAMBLE = r"""% \input this in the preamble. Keys name encoder, clips, task, probe and metric:
+%   \result{EXAMPLE}
+% Add /sd or /interval for more; or /minus/ and another encoder for a paired difference.
+\providecommand{\result}[1]{\ifcsname endostride/#1\endcsname\csname endostride/#1\endcsname
   \else\errmessage{No result is named #1}\fi}
 """
 
 
-def _name(key: Key) -> str:
-    parts = ["-".join(filter(None, key[:2])), *key[2:]]
-    return "/".join(map(macro_key, parts))
+def _distinct(names: Mapping[object, str]) -> dict[object, str]:
+    """Names that a key would spell alike are numbered, from the second on."""
+    taken: dict[str, object] = {}
+    for thing, name in names.items():
+        key, count = macro_key(name), 1
+        while key in taken:
+            key = f"{macro_key(name)}-{(count := count + 1)}"
+        taken[key] = thing
+    return {thing: key for key, thing in taken.items()}
 
 
-def macros(results: Results) -> str:
+def _row_name(row: Row) -> str:
+    return "-".join(filter(None, (row.panel, row.encoder, row.stride, row.arm)))
+
+
+def macros(results: Results, prefix: str = "", per_cent: bool = False) -> str:
+    """`prefix` tells two studies in one paper apart: "Msn" gives \\MsnPrimaryDelta and msn/."""
+    keys = list(dict.fromkeys(map(Key.of, results.metrics[KEY_COLUMNS].to_numpy())))
+    rows = _distinct({key.row: _row_name(key.row) for key in keys})
+    tasks, protocols, metrics = (
+        _distinct({key[part]: str(key[part]) for key in keys}) for part in (2, 3, 4)
+    )
+    others: dict[object, list[Row]] = {}
+    for cell, other in results.study.comparisons:
+        others.setdefault(cell, []).append(other.row)
+
+    def units(key: Key) -> tuple[int, int]:
+        """The factor, and the digits."""
+        if per_cent and results.metric(key.task, key.metric.removesuffix("_time_only")):
+            return 100, 1
+        return 1, 0 if key.metric.endswith(("clips", "dimensions", "videos")) else 3
+
     defined = {}
-    for key in dict.fromkeys(map(Key._make, results.metrics[list(Key._fields)].to_numpy())):
-        values = results.values(key)
-        is_count = key.metric.endswith(("clips", "dimensions"))
-        defined[_name(key)] = number(values.mean(), 0 if is_count else 3)
-        if "±" in (spread := mean_and_sd(values)):
-            defined[f"{_name(key)}/sd"] = spread.partition(" ± ")[2]
-        if (interval := bounds(results.interval(key))) != "–":
-            defined[f"{_name(key)}/interval"] = interval
-    primary = results.difference(primary_comparison(results.config))
+    for key in keys:
+        parts = (prefix.lower(), rows[key.row], key.at, tasks[key.task], protocols[key.protocol])
+        name, (scale, digits) = "/".join(filter(None, (*parts, metrics[key.metric]))), units(key)
+        values = scale * results.values(key)
+        defined[name] = number(values.mean(), digits)
+        if len(values) > 1 and not math.isnan(values.mean()):
+            defined[f"{name}/sd"] = number(values.std(ddof=1), digits or 3)
+        if not math.isnan((interval := results.interval(key)).low):
+            defined[f"{name}/interval"] = bounds(interval, False, digits, scale)
+        for row in others.get(key.cell, ()):
+            gap = results.difference(key, results.against(key, row))
+            if not math.isnan(gap.mean):
+                defined[f"{name}/minus/{rows[row]}"] = number(scale * gap.mean, digits, signed=True)
+            if not math.isnan(gap.low):
+                defined[f"{name}/minus/{rows[row]}/interval"] = bounds(gap, True, digits, scale)
+    videos = next(iter(results.indices.values())).videos
     named = {
-        "DatasetName": results.data_name,
-        "SeedCount": str(len(results.config.seeds)),
-        "TestPatients": str(len({v.patient for v in results.index.videos if v.split == "test"})),
-        "PrimaryDelta": number(primary.mean, signed=True),
-        "PrimaryInterval": bounds(primary, signed=True).replace("–", "(no interval)"),
+        "DatasetName": results.data_name(),
+        "SeedCount": str(len({e.seed for e in results.study.entries} - {None})),
+        "TestPatients": str(len({video.patient for video in videos if video.split == "test"})),
+        "PrimaryDelta": number(math.nan),
+        "PrimaryInterval": "(no interval)",
     }
-    lines = [rf"\newcommand{{\{name}}}{{{latex_text(text)}}}" for name, text in named.items()]
+    if results.primary:
+        gap, (scale, digits) = results.difference(*results.primary), units(results.primary[0])
+        named["PrimaryDelta"] = number(scale * gap.mean, digits, signed=True)
+        if not math.isnan(gap.low):
+            named["PrimaryInterval"] = bounds(gap, True, digits, scale)
+    lines = ["% Synthetic data."] if results.synthetic else []
+    lines.append(_PREAMBLE.replace("EXAMPLE", next(iter(defined), "")).rstrip())
+    lines += [rf"\newcommand{{\{prefix}{n}}}{{{latex_text(text)}}}" for n, text in named.items()]
     lines += [
         rf"\expandafter\def\csname endostride/{name}\endcsname{{{latex_text(text)}}}"
         for name, text in defined.items()
     ]
-    return "% Synthetic data.\n" * results.index.synthetic + _PREAMBLE + "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n"

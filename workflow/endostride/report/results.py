@@ -3,97 +3,184 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from endostride.config.schema import Config
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_predictions
+from endostride.metrics import Metric, metric_named
 from endostride.metrics.intervals import Interval
 from endostride.plan import paths
-from endostride.plan.jobs import StudyJob
-from endostride.report.summary import OURS, Comparison, Key
+from endostride.plan.study import Cell, Row, Study
+from endostride.report.summary import AGAINST_COLUMNS, KEY_COLUMNS, Key, against_parts
 
-METRIC_NAMES = {
-    "f1": "F1",
-    "auroc": "AUROC",
-    "average_precision": "average precision",
-    "accuracy": "accuracy",
-}
+_UNDEFINED = Interval(math.nan, math.nan, note="the score is undefined")
+
+
+class View(NamedTuple):
+    """A line of a table: an encoder, and the stride of the clips that it is scored on."""
+
+    row: Row
+    at: str = ""
+
+
+class Column(NamedTuple):
+    task: str
+    protocol: str
+    metric: str
 
 
 class Results:
-    def __init__(self, study: StudyJob) -> None:
-        self.study, self.index = study, DatasetIndex.read(study.index)
-        self.config: Config = study.config
+    def __init__(self, study: Study) -> None:
+        self.study, self.config, self.folder = study, study.config, paths.FOLDER[study.rule]
         self.strides = [str(stride) for stride in self.config.strides]
-        self.metrics = read_results(paths.METRICS)
-        self._rows = self.metrics.groupby(list(Key._fields), sort=False).indices
+        read = {path: DatasetIndex.read(path) for path in {t.index for t in study.tasks.values()}}
+        self.indices = {name: read[task.index] for name, task in study.tasks.items()}
+        self.synthetic = any(index.synthetic for index in self.indices.values())
+        self.metrics = _read(self.folder / "metrics.csv")
+        self._rows = self.metrics.groupby(KEY_COLUMNS, sort=False).indices
+
+    def data_name(self, *tasks: str) -> str:
+        indices = [self.indices[task] for task in tasks or self.indices]
+        names = (f"{i.name} (synthetic data)" if i.synthetic else i.name for i in indices)
+        return " and ".join(dict.fromkeys(names))
 
     @property
-    def encoders(self) -> list[tuple[str, str]]:
-        """(encoder, stride): the grid, then the baselines."""
-        return [(OURS, s) for s in self.strides] + [(name, "") for name in self.config.baselines]
+    def caveats(self) -> list[str]:
+        of_data = (caveat for index in self.indices.values() for caveat in index.caveats)
+        return list(dict.fromkeys([*of_data, *self.study.caveats]))
 
-    def rows(self, key: Key) -> pd.DataFrame:
-        """One for each seed; none if the number was not asked for."""
-        return self.metrics.iloc[self._rows.get(key, [])]
+    @cached_property
+    def views(self) -> list[View]:
+        """An encoder that was pre-trained at a stride is seen at that; any other at each."""
+        by_stride = any(task.has_strides for task in self.study.tasks.values())
+        strides = self.strides if by_stride else [""]
+        return [
+            View(row, at)
+            for row in self.study.rows
+            for at in ([row.stride] if row.stride else strides)
+        ]
+
+    @cached_property
+    def subjects(self) -> list[View]:
+        """What the study is about: the encoders that it trains, if it trains any."""
+        return [view for view in self.views if view.row.stride] or self.views
+
+    def name(self, view: View, with_stride: bool = True) -> str:
+        row, at = view
+        parts = [self.study.titles.get(row.encoder, row.encoder) if row.stride else row.encoder]
+        parts.append(row.arm.replace("pretrain.", ""))
+        if with_stride and self.strides[1:] and (row.stride or at):
+            parts.append(f"stride {row.stride}" if row.stride else f"at stride {at}")
+        return ", ".join(filter(None, parts))
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """Each task by each probe that was run for it, with the metric that stands for them."""
+        ran = {(e.cell.task, e.cell.protocol): e.decides for e in self.study.entries if e.scores}
+        return [
+            Column(name, probe, task.metric if ran[name, probe] else "auroc")
+            for name, task in self.study.tasks.items()
+            for probe in self.study.probes
+            if (name, probe) in ran
+        ]
+
+    def key(self, view: View, task: str, protocol: str, metric: str) -> Key:
+        # A diagnostic's task, such as the site, is on the samples of the first.
+        tasks = self.study.tasks
+        by_stride = tasks.get(task, next(iter(tasks.values()))).has_strides
+        return Key(view.row, view.at if by_stride else "", task, protocol, metric)
+
+    def metric(self, task: str, name: str) -> Metric | None:
+        tasks = self.study.tasks
+        return metric_named(name, tasks[task].kind) if task in tasks else None
+
+    def title(self, task: str, name: str) -> str:
+        return metric.title if (metric := self.metric(task, name)) else name
+
+    def has(self, key: Key) -> bool:
+        return key.flat in self._rows
+
+    def rows(self, key: Key, low_shot: bool = False) -> pd.DataFrame:
+        """One for each seed; or with `low_shot`, for each subset of the first seed."""
+        rows = self.metrics.iloc[self._rows.get(key.flat, [])]
+        if low_shot:
+            return rows[rows["seed"] == rows["seed"].iloc[0]] if len(rows) else rows
+        return rows[rows["fraction"] == 1] if "fraction" in rows else rows
 
     def values(self, key: Key) -> np.ndarray:
-        return self.rows(key)["value"].to_numpy() if key in self._rows else np.array([np.nan])
+        return self.rows(key)["value"].to_numpy() if self.has(key) else np.array([np.nan])
 
     def mean(self, key: Key) -> float:
         return float(self.values(key).mean())
 
+    def trivial(self, key: Key) -> float:
+        """What no skill would score. NaN if that is not known."""
+        reference = metric.reference if (metric := self.metric(key.task, key.metric)) else None
+        if isinstance(reference, str):
+            return self.mean(key._replace(metric=reference))
+        return math.nan if reference is None else reference
+
+    def is_no_better(self, key: Key, than: float) -> bool:
+        metric = self.metric(key.task, key.metric)
+        sign = -1 if metric and not metric.higher_is_better else 1
+        return sign * (self.mean(key) - than) <= 1e-12
+
     def notes(self, key: Key) -> list[str]:
         return list(dict.fromkeys(filter(None, self.rows(key)["note"])))
 
-    def test_predictions(self, key: Key) -> list[pd.DataFrame]:
-        """One for each seed; none if nothing could be fitted."""
-        tables = map(read_predictions, filter(None, self.rows(key)["predictions"]))
-        return [table[table["split"] == "test"] for table in tables]
+    def predictions(self, key: Key) -> list[pd.DataFrame]:
+        """On the split that is scored, for each seed; none if nothing could be fitted."""
+        rows = self.rows(key).query("predictions != ''")
+        tables = zip(map(read_predictions, rows["predictions"]), rows["split"], strict=True)
+        return [table[table["split"] == split] for table, split in tables]
 
     @cached_property
     def _intervals(self) -> dict[tuple[str, ...], Interval]:
-        return _by(read_results(paths.INTERVALS), Key._fields)
+        return _by(_read(self.folder / "intervals.csv"), KEY_COLUMNS)
 
     @cached_property
     def _differences(self) -> dict[tuple[str, ...], Interval]:
-        return _by(read_results(paths.DIFFERENCES), [*Key._fields, "against", "against_stride"])
+        table = _read(self.folder / "differences.csv")
+        table = table.assign(against_protocol=table.get("against_protocol", table["protocol"]))
+        table = table.assign(**{name: "" for name in AGAINST_COLUMNS if name not in table})
+        return _by(table, [*KEY_COLUMNS, *AGAINST_COLUMNS])
+
+    @cached_property
+    def _against(self) -> dict[tuple[Cell, Row], Cell]:
+        return {(cell, other.row): other for cell, other in self.study.comparisons}
+
+    def against(self, key: Key, row: Row) -> Key | None:
+        """The number of `row` that `key` is compared with, if there is one."""
+        other = self._against.get((key.cell, row))
+        return other and Key(*other, key.metric)
 
     def interval(self, key: Key) -> Interval:
-        return self._intervals.get(key, _UNDEFINED)
+        return self._intervals.get(key.flat, _UNDEFINED)
 
-    def difference(self, pair: Comparison) -> Interval:
-        return self._differences.get((*pair.key, *pair.against[:2]), _UNDEFINED)
-
-    def stride_name(self, stride: str) -> str:
-        """The paper's words for the two strides that are compared."""
-        reference, other = map(str, self.config.compared_strides)
-        if reference == other or stride not in (reference, other):
-            return f"Stride {stride}"
-        denser = min(reference, other, key=self.strides.index)
-        return f"{'Dense' if stride == denser else 'Sparse'} (stride {stride})"
-
-    def encoder_name(self, encoder: str, stride: str) -> str:
-        return f"VideoMAE, stride {stride}" if encoder == OURS else encoder
+    def difference(self, key: Key, other: Key | None) -> Interval:
+        found = other and self._differences.get((*key.flat, *against_parts(other.cell)))
+        return found or _UNDEFINED
 
     @property
-    def data_name(self) -> str:
-        return self.index.name + " (synthetic data)" * self.index.synthetic
+    def primary(self) -> tuple[Key, Key] | None:
+        if not self.study.primary:
+            return None
+        (cell, other), metric = self.study.primary
+        return Key(*cell, metric), Key(*other, metric)
 
 
-_UNDEFINED = Interval(math.nan, math.nan, note="the score is undefined")
+def _read(path: Path) -> pd.DataFrame:
+    """A study's files lack the columns that it has no use for."""
+    table = read_results(path)
+    return table.assign(**{name: "" for name in KEY_COLUMNS if name not in table})
 
 
 def _by(table: pd.DataFrame, columns: Sequence[str]) -> dict[tuple[str, ...], Interval]:
     keys = table[list(columns)].itertuples(index=False, name=None)
     values = table[list(Interval._fields)].itertuples(index=False, name=None)
     return {key: Interval(*value) for key, value in zip(keys, values, strict=True)}
-
-
-def own(stride: str, task: str, protocol: str, metric: str) -> Key:
-    """A pre-trained encoder's number at its own stride."""
-    return Key(OURS, stride, stride, task, protocol, metric)

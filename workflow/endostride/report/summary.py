@@ -1,120 +1,109 @@
-"""From every encoder's scores to metrics.csv, intervals.csv and differences.csv."""
+"""From every entry's scores to metrics.csv, intervals.csv, differences.csv and trials.csv."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 
-from endostride.config.schema import Config
-from endostride.formats.dataset import DatasetIndex
-from endostride.formats.scores import read_scores
-from endostride.metrics.intervals import Sample, by_seed, difference_interval, score_interval
-from endostride.plan.jobs import StudyJob
+from endostride.formats.results import write_results
+from endostride.metrics.intervals import (
+    Interval,
+    Sample,
+    by_seed,
+    difference_interval,
+    score_interval,
+)
+from endostride.plan.study import Cell, Row, Study
+from endostride.report.scoring import score_study
 
-OURS = "videomae"
-_METRICS_COLUMNS = [
-    *("encoder", "stride", "seed", "eval_stride", "task", "protocol", "split", "metric", "value"),
-    *("predictions", "note", "clips", "patients", "diagnostic", "dataset", "synthetic"),
-]
+KEY_COLUMNS = [*Row._fields, "eval_stride", "task", "protocol", "metric"]
+AGAINST_COLUMNS = ["against", "against_stride", "against_arm", "against_family", "against_protocol"]
 
 
 class Key(NamedTuple):
-    """One number, over its seeds. All parts are text, and a baseline's stride is empty."""
+    """One number, over its seeds."""
 
-    encoder: str
-    stride: str
-    eval_stride: str
+    row: Row
+    at: str
     task: str
     protocol: str
     metric: str
 
+    @property
+    def cell(self) -> Cell:
+        return Cell(*self[:-1])
 
-class Comparison(NamedTuple):
-    key: Key
-    against: Key
+    @property
+    def flat(self) -> tuple[str, ...]:
+        """In the order of KEY_COLUMNS."""
+        return (*self.row, *self[1:])
 
-
-def as_text(value: int | str | None) -> str:
-    return "" if value is None else str(value)
-
-
-def gather_scores(study: StudyJob, index: DatasetIndex) -> pd.DataFrame:
-    parts = [
-        read_scores(path).assign(
-            encoder=cell.encoder,
-            stride=as_text(cell.stride),
-            seed=as_text(cell.seed),
-            diagnostic=rule == "evaluate_controls",
-        )
-        for cell in study.cells
-        for rule, path in cell.scores.items()
-    ]
-    return pd.concat(parts, ignore_index=True).assign(dataset=index.name, synthetic=index.synthetic)
+    @classmethod
+    def of(cls, flat: Sequence[str]) -> Self:
+        return cls(Row(*flat[: len(Row._fields)]), *flat[len(Row._fields) :])
 
 
-def metrics_table(scores: pd.DataFrame) -> pd.DataFrame:
-    return scores[_METRICS_COLUMNS]
+def against_parts(cell: Cell) -> tuple[str, ...]:
+    """In the order of AGAINST_COLUMNS."""
+    return (*cell.row[:4], cell.protocol)
 
 
-def samples_of(scores: pd.DataFrame) -> dict[Key, Sample]:
-    """The numbers that have replicates, with all their seeds in the study's order."""
-    samples = {}
-    for key, rows in scores.groupby(list(Key._fields), sort=False):
-        if not rows["replicates"].map(len).any():
-            continue
-        samples[Key(*key)] = Sample(
-            rows["value"].to_numpy(),
-            by_seed(rows["replicates"].tolist()),
-            int(rows["patients"].min()),
-            int(rows["informative"].min()),
-            seeded=bool(rows["seed"].iloc[0]),
-        )
-    return samples
-
-
-def intervals_table(samples: dict[Key, Sample], config: Config) -> pd.DataFrame:
-    rows = [
-        (*key, len(sample.values), *score_interval(sample, config.statistics.min_patients))
+def write_summaries(study: Study, folder: Path, columns: Mapping[str, Sequence[str]]) -> None:
+    """`columns` are those of each file. "new=old" gives a column another name."""
+    scores, least = score_study(study), study.config.statistics.min_patients
+    scores = scores[scores["protocol"] != ""]  # A row that is not run at all.
+    samples, about = _samples(scores)
+    intervals = [
+        (*key.flat, *about[key], len(sample.values), *score_interval(sample, least))
         for key, sample in samples.items()
     ]
-    return pd.DataFrame(rows, columns=[*Key._fields, "seeds", "mean", "sd", "low", "high", "note"])
+    against: dict[Cell, list[Cell]] = {}
+    for cell, other in study.comparisons:
+        against.setdefault(cell, []).append(other)
+    differences = [
+        (
+            *key.flat,
+            *about[key],
+            *against_parts(other),
+            study.primary == ((key.cell, other), key.metric),
+            *difference_interval(sample, samples[Key(*other, key.metric)], least),
+        )
+        for key, sample in samples.items()
+        for other in against.get(key.cell, ())
+        if Key(*other, key.metric) in samples
+    ]
+    named = [*KEY_COLUMNS, "split", "synthetic"]
+    tables = {
+        "metrics": scores[scores["trial"] == ""],
+        "intervals": pd.DataFrame(intervals, columns=[*named, "seeds", *Interval._fields]),
+        "differences": pd.DataFrame(
+            differences, columns=[*named, *AGAINST_COLUMNS, "primary", *Interval._fields]
+        ),
+        "trials": scores[(scores["trial"] != "") & ~scores["diagnostic"]],
+    }
+    for name, table in tables.items():
+        chosen = {each.partition("=")[0]: table[each.rpartition("=")[2]] for each in columns[name]}
+        write_results(folder / f"{name}.csv", pd.DataFrame(chosen))
 
 
-def stride_comparison(key: Key, config: Config) -> Comparison:
-    """Against the reference stride: in the same column of the matrix, else at its own stride."""
-    reference = str(config.compared_strides[0])
-    column = key.eval_stride if key.protocol.startswith("matrix") else reference
-    return Comparison(key, key._replace(stride=reference, eval_stride=column))
-
-
-def primary_comparison(config: Config) -> Comparison:
-    other = str(config.compared_strides[1])
-    protocol, column = "linear", other
-    if config.evaluate.matrix:
-        protocol, column = "matrix", str(config.primary_eval_stride)
-    key = Key(OURS, other, column, "polyp", protocol, config.statistics.primary.metric)
-    return stride_comparison(key, config)
-
-
-def _comparisons(key: Key, config: Config) -> Iterator[Comparison]:
-    if key.stride != str(config.compared_strides[0]):
-        yield stride_comparison(key, config)
-    for baseline in config.baselines:
-        yield Comparison(key, key._replace(encoder=baseline, stride=""))
-
-
-def differences_table(samples: dict[Key, Sample], config: Config) -> pd.DataFrame:
-    rows = []
-    for key in samples:
-        for pair in _comparisons(key, config) if key.encoder == OURS else ():
-            if other := samples.get(pair.against):
-                interval = difference_interval(samples[key], other, config.statistics.min_patients)
-                primary = pair == primary_comparison(config)
-                rows.append((*key, *pair.against[:2], primary, *interval))
-    columns = ["against", "against_stride", "primary", "mean", "sd", "low", "high", "note"]
-    return pd.DataFrame(rows, columns=[*Key._fields, *columns])
-
-
-def videos_table(index: DatasetIndex) -> pd.DataFrame:
-    shown = {"patient", "site", "split", "frames", "fps", "labelled_frames", "polyp_frames"}
-    return pd.DataFrame({"video": v.name, **v.model_dump(include=shown)} for v in index.videos)
+def _samples(scores: pd.DataFrame) -> tuple[dict[Key, Sample], dict[Key, tuple[str, bool]]]:
+    """The numbers that have replicates, with their seeds in the study's order; and each one's split
+    and whether its data are synthetic."""
+    seeds: dict[Key, list[dict]] = {}
+    for row in scores[scores["fraction"] == 1].to_dict("records"):
+        seeds.setdefault(Key.of([row[name] for name in KEY_COLUMNS]), []).append(row)
+    samples, about = {}, {}
+    for key, rows in seeds.items():
+        if defined := [row for row in rows if len(row["replicates"])]:
+            about[key] = rows[0]["split"], rows[0]["synthetic"]
+            samples[key] = Sample(
+                np.array([row["value"] for row in rows]),
+                by_seed([row["replicates"] for row in rows]),
+                min(row["patients"] for row in rows),
+                min(row["informative"] for row in rows),
+                rows[0]["seeded"],
+                defined[0]["limits"],
+            )
+    return samples, about

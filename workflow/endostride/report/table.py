@@ -53,7 +53,7 @@ class Table:
 def number(value: float, digits: int = 3, signed: bool = False) -> str:
     if math.isnan(value):
         return UNDEFINED
-    return f"{value:{'+' * signed}z.{digits}f}".replace("-", "−")
+    return f"{value:{'+' if signed else ''}z.{digits}f}".replace("-", "−")
 
 
 def mean_and_sd(values: np.ndarray, digits: int = 3, signed: bool = False) -> str:
@@ -64,10 +64,11 @@ def mean_and_sd(values: np.ndarray, digits: int = 3, signed: bool = False) -> st
     return f"{mean} ± {number(float(values.std(ddof=1)), digits)}"
 
 
-def bounds(interval: Interval, signed: bool = False, digits: int = 3) -> str:
+def bounds(interval: Interval, signed: bool = False, digits: int = 3, scale: float = 1) -> str:
     if math.isnan(interval.low):
         return "–"
-    return f"[{number(interval.low, digits, signed)}, {number(interval.high, digits, signed)}]"
+    low, high = (number(scale * end, digits, signed) for end in (interval.low, interval.high))
+    return f"[{low}, {high}]"
 
 
 def latex_text(text: str) -> str:

@@ -1,6 +1,7 @@
 """The plot of a new video's scores."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -10,19 +11,32 @@ from endostride.report.style import line_style, panels
 RESEARCH_ONLY = "For research only. Not a medical device, and not for the care of patients."
 
 
-def timeline(scores: pd.DataFrame, threshold: float, title: str) -> Figure:
+def timeline(scores: pd.DataFrame, task: str, threshold: float, title: str) -> Figure:
+    """For a yes/no label."""
     figure, grid = panels(2, 1, 3.4, sharex=True)
-    polyp, anomaly = grid[:, 0]
-    polyp.plot(scores["end_time"], scores["polyp_score"], marker=".", ms=2, **line_style(0))
+    probe, anomaly = grid[:, 0]
+    probe.plot(scores["end_time"], scores[f"{task}_score"], marker=".", ms=2, **line_style(0))
     if not math.isnan(threshold):
-        polyp.axhline(
+        probe.axhline(
             threshold, color="0.45", ls=":", lw=0.9, label="Alarm threshold, chosen on val"
         )
-        polyp.legend(loc="best")
-    polyp.set(ylabel="Polyp score", ylim=(-0.03, 1.03), title=title)
+        probe.legend(loc="best")
+    probe.set(ylabel=f"{task} score", ylim=(-0.03, 1.03), title=title)
     anomaly.plot(
         scores["end_time"], scores["mahalanobis"], marker=".", ms=2, color=line_style(1)["color"]
     )
     anomaly.set(ylabel="Mahalanobis distance", xlabel="Time of the clip's last frame (s)")
+    figure.supxlabel(RESEARCH_ONLY, fontsize=7)
+    return figure
+
+
+def class_timeline(scores: pd.DataFrame, task: str, classes: Sequence[str], title: str) -> Figure:
+    figure, grid = panels(1, 1, 2.8)
+    axes = grid[0, 0]
+    for number, name in enumerate(classes):
+        axes.plot(scores["end_time"], scores[f"score_{name}"], label=name, **line_style(number))
+    axes.set(ylabel=f"{task} score", ylim=(-0.03, 1.03), title=title)
+    axes.set_xlabel("Time of the clip's last frame (s)")
+    axes.legend(axes.lines, classes, loc="center left", bbox_to_anchor=(1, 0.5))
     figure.supxlabel(RESEARCH_ONLY, fontsize=7)
     return figure

@@ -1,25 +1,27 @@
-"""Collects every score, and works out the intervals."""
+"""Computes every metric from the predictions, and works out the intervals."""
 
 from pathlib import Path
 
-from endostride.formats.dataset import DatasetIndex
 from endostride.formats.results import write_results
 from endostride.plan import paths
-from endostride.plan.jobs import stride_study_of
-from endostride.report import summary
+from endostride.plan.study import study_of
+from endostride.report.summary import write_summaries
 from endostride.stages.launch import Allocation
+from endostride.studies.stride.control_tables import videos_table
+from endostride.studies.stride.focus import labelled_task
+
+_WHO = "encoder stride eval_stride task protocol metric"
+_INTERVAL, _ADDED = "mean sd low high note synthetic", "arm layer fold"
+_COLUMNS = {
+    "metrics": "encoder stride seed eval_stride task protocol split metric value predictions note "
+    f"clips patients diagnostic dataset synthetic {_ADDED}",
+    "intervals": f"{_WHO} seeds {_INTERVAL} arm",
+    "differences": f"{_WHO} against against_stride primary {_INTERVAL} arm against_arm",
+    "trials": f"{_WHO} seed split trial value note synthetic {_ADDED}",
+}
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    study = stride_study_of(file)
-    index = DatasetIndex.read(study.index)
-    scores = summary.gather_scores(study, index)
-    samples = summary.samples_of(scores)
-    tables = {
-        paths.METRICS: summary.metrics_table(scores),
-        paths.INTERVALS: summary.intervals_table(samples, study.config),
-        paths.DIFFERENCES: summary.differences_table(samples, study.config),
-        paths.VIDEOS: summary.videos_table(index),
-    }
-    for path, table in tables.items():
-        write_results(path, table.assign(synthetic=index.synthetic))
+    study = study_of(file, "stride")
+    write_summaries(study, paths.RESULTS, {name: each.split() for name, each in _COLUMNS.items()})
+    write_results(paths.VIDEOS, videos_table(labelled_task(study.tasks)))

@@ -3,17 +3,22 @@
 from pathlib import Path
 
 from endostride.plan import paths
-from endostride.plan.jobs import stride_study_of
-from endostride.report.paper_figures import anomaly_roc, anomaly_timeline, frames, loss, umap
+from endostride.plan.study import study_of
+from endostride.report.general_figure import comparison
 from endostride.report.results import Results
-from endostride.report.review_figures import matrix, stride_curves, worst_clips
 from endostride.report.style import save_figure
 from endostride.stages.launch import Allocation
+from endostride.studies.stride.anomaly_figures import anomaly_roc, anomaly_timeline
+from endostride.studies.stride.clip_figures import frames, umap, worst_clips
+from endostride.studies.stride.score_figures import loss, matrix, stride_curves
 
-_FIGURES = (anomaly_roc, anomaly_timeline, umap, frames, loss, matrix, stride_curves, worst_clips)
+_FIGURES = (
+    *(comparison, anomaly_roc, anomaly_timeline, umap, frames),
+    *(loss, matrix, stride_curves, worst_clips),
+)
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    results = Results(stride_study_of(file))
+    results = Results(study_of(file, "stride"))
     for draw in _FIGURES:
-        save_figure(draw(results), paths.figure(draw.__name__), results.index.synthetic)
+        save_figure(draw(results), paths.figure(draw.__name__), results.synthetic)

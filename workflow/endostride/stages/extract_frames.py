@@ -6,7 +6,7 @@ from pathlib import Path
 
 from endostride.data.images import Packer
 from endostride.datasets import open_dataset
-from endostride.datasets.crops import cut_out
+from endostride.datasets.boxes import cut_out
 from endostride.formats.frames import StoredFrame, write_frames
 from endostride.plan import paths
 from endostride.plan.jobs import ExtractJob
@@ -35,6 +35,6 @@ def run(file: Path, allocation: Allocation) -> None:
             yield frame
 
     write_frames(job.output, info, counted())
-    log.info("Stored %d frames.", progress.done)
+    log.info("Stored %d frames of %s.", progress.done, video.name)
     if job.delete_source:
         video.source.unlink()

@@ -1,4 +1,4 @@
-"""Projects each stride's test embeddings to two dimensions."""
+"""Projects each encoder's test embeddings to two dimensions."""
 
 from pathlib import Path
 
@@ -6,27 +6,26 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from endostride.formats.dataset import DatasetIndex
 from endostride.formats.parquet import write_parquet
 from endostride.plan.jobs import ProjectJob
-from endostride.protocols.clips import clip_table, with_embeddings
 from endostride.stages.launch import Allocation
+from endostride.tasks.samples import load_samples
 
 _FEWEST_CLIPS = 5
 
 
 def run(file: Path, allocation: Allocation) -> None:
     job = ProjectJob.read(file)
-    index = DatasetIndex.read(job.index)
     panels = []
-    for each in job.sets:
-        table = clip_table(index.videos, job.frames, each.stride, job.settings)
-        table = table[table["split"] == "test"]
-        if len(table) > job.max_clips:
-            table = table.sample(job.max_clips, random_state=0).sort_index()
-        x, y = _project(with_embeddings(table, index, each.folders["natural"]).vectors).T
-        shown = table[["video", "start", "polyp", "brightness"]]
-        panels.append(shown.assign(stride=str(each.stride), x=x, y=y))
+    for name, task, sampling, features in job.panels:
+        samples = load_samples(task, sampling, features).of("test")
+        if len(samples) > job.max_clips:
+            drawn = samples.table.sample(job.max_clips, random_state=0).index
+            samples = samples.where(samples.table.index.isin(drawn))
+        x, y = _project(samples.vectors).T
+        target = samples.target[:, 0] if samples.target.ndim > 1 else samples.target
+        shown = samples.table[["video", "start", "brightness"]]
+        panels.append(shown.assign(panel=name, target=target, x=x, y=y))
     write_parquet(
         job.output, "projection", pa.Table.from_pandas(pd.concat(panels), preserve_index=False)
     )

@@ -3,30 +3,54 @@
 from importlib import import_module
 from pathlib import Path
 
-from endostride.errors import DamagedFile, StudyError
-from endostride.formats.damage import set_aside
+from endostride.errors import DamagedFile, StudyError, raise_all
+from endostride.formats.damage import checksum, set_aside
+from endostride.formats.remembering import remembering
 from endostride.plan import paths
 from endostride.plan.jobs import Job
-from endostride.plan.receipts import made_from, write_receipt
+from endostride.plan.receipts import made_from, read_receipt, write_receipt
 from endostride.stages.launch import Allocation
 
-_STAGE_OF_RULE = {
-    "embed_colour": "embed",
-    "write_msn_report": "write_report",
-    **{f"evaluate_{name}": "evaluate" for name in ("linear", "anomaly", "matrix", "controls")},
-}
+_STAGE_OF_RULE = {"embed_colour": "embed", "write_msn_report": "write_report"}
 
 
 def run_job(file: Path, allocation: Allocation) -> None:
-    job = Job.read_outline(file)
-    stage = import_module(f"endostride.stages.{_STAGE_OF_RULE.get(job.rule, job.rule)}")
+    """With its companions. It goes last itself, since its output tells that all are done."""
+    job, problems = Job.read_outline(file), list[str]()
+    with remembering():
+        for other in map(Job.read_outline, job.companions):
+            # An earlier attempt may have finished it.
+            if other.output.exists() and (not other.leaves_receipt or read_receipt(other)):
+                continue
+            try:
+                _run_alone(other, allocation)
+            except StudyError as error:
+                problems.append(str(error))
+        try:
+            _run_alone(job, allocation)
+        except StudyError as error:
+            if not problems:
+                raise
+            problems.append(str(error))
+    if problems:
+        job.output.unlink(missing_ok=True)
+        raise_all(list(dict.fromkeys(problems)))
+
+
+def _run_alone(job: Job, allocation: Allocation) -> None:
+    fits = job.output.is_relative_to(paths.EVALUATIONS)
+    name = "fit_probe" if fits else _STAGE_OF_RULE.get(job.rule, job.rule)
+    stage = import_module(f"endostride.stages.{name}")
+    for path, expected in job.code.items():
+        if not path.exists() or checksum(path) != expected:
+            raise StudyError(f"{path} has changed since this run began. Start the workflow again.")
     try:
         if not job.leaves_receipt:
-            stage.run(file, allocation)
+            stage.run(job.file, allocation)
             return
         job.receipt.unlink(missing_ok=True)
         source = made_from(job)
-        stage.run(file, allocation)
+        stage.run(job.file, allocation)
         write_receipt(job, source)
     except DamagedFile as error:
         # An encoder that the user brought is theirs, wherever they keep it.

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from endostride.formats.atomic import write_text
-from endostride.formats.dataset import DatasetIndex
 from endostride.plan import paths
-from endostride.plan.jobs import stride_study_of
+from endostride.plan.study import study_of
 from endostride.report.page import render_contact_sheets
 from endostride.stages.launch import Allocation
+from endostride.studies.stride.focus import labelled_task
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    write_text(
-        paths.CONTACT_SHEETS, render_contact_sheets(DatasetIndex.read(stride_study_of(file).index))
-    )
+    task = labelled_task(study_of(file, "stride").tasks)
+    write_text(paths.CONTACT_SHEETS, render_contact_sheets(task))

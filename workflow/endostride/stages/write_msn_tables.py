@@ -1,23 +1,38 @@
-"""The EndoSSL study's numbers, tables and exported predictions."""
+"""The EndoSSL study's numbers, tables, macros and exported predictions."""
 
 import shutil
 from pathlib import Path
 
-from endostride.formats.results import write_results
+from endostride.formats.atomic import write_text
 from endostride.plan import paths
-from endostride.plan.jobs import msn_study_of
-from endostride.report.msn_results import MsnResults, export_phases, gather
-from endostride.report.msn_tables import scores_table, table1, table2
+from endostride.plan.study import study_of
+from endostride.report.macros import macros
+from endostride.report.results import Results
+from endostride.report.summary import write_summaries
 from endostride.report.table import save_table
 from endostride.stages.launch import Allocation
+from endostride.studies.endossl.phase_export import export_phases
+from endostride.studies.endossl.tables import scores_table, table1, table2
+
+_RUN = "encoder family panel seed task protocol fraction draw split"
+_WHO, _INTERVAL = (
+    "family encoder panel task protocol split metric",
+    "synthetic mean sd low high note",
+)
+_COLUMNS = {
+    "metrics": f"{_RUN} metric value predictions note frames=clips patients dataset synthetic",
+    "intervals": f"{_WHO} {_INTERVAL}",
+    "differences": f"{_WHO} against against_family against_protocol primary {_INTERVAL}",
+    "trials": f"{_RUN} trial f_f1=value note synthetic",
+}
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    study = msn_study_of(file)
-    for path, numbers in gather(study).items():
-        write_results(path, numbers)
-    results = MsnResults(study)
+    study = study_of(file, "msn")
+    write_summaries(study, paths.MSN, {name: each.split() for name, each in _COLUMNS.items()})
+    results = Results(study)
     for table in (table1(results), table2(results), scores_table(results)):
         save_table(table, paths.MSN / f"{table.name.removeprefix('msn-')}.tex")
+    write_text(paths.MSN_MACROS, macros(results, "Msn", per_cent=True))
     shutil.rmtree(paths.MSN_PREDICTIONS, ignore_errors=True)
     export_phases(results, paths.MSN_PREDICTIONS)

@@ -1,20 +1,23 @@
 """Writes an HTML report."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
 from endostride.formats.atomic import write_text
-from endostride.plan.jobs import FinalJob, MsnStudyJob, StudyJob
-from endostride.report.msn_results import MsnResults
+from endostride.plan.jobs import FinalJob
+from endostride.plan.study import Study
 from endostride.report.page import render_page
 from endostride.report.results import Results
 from endostride.stages.launch import Allocation
 
+_SECTIONS = {
+    "stride": "endostride.studies.stride.page:section",
+    "msn": "endostride.studies.endossl.page:section",
+}
+
 
 def run(file: Path, allocation: Allocation) -> None:
     job = FinalJob.read(file)
-    stride, msn = job.studies.get("stride"), job.studies.get("msn")
-    page = render_page(
-        Results(StudyJob.read(stride)) if stride else None,
-        MsnResults(MsnStudyJob.read(msn)) if msn else None,
-    )
-    write_text(job.output, page)
+    studies = [Results(Study.read(job.studies[name])) for name in _SECTIONS if name in job.studies]
+    sections = [resolve_name(_SECTIONS[results.study.rule])(results) for results in studies]
+    write_text(job.output, render_page(studies, sections))

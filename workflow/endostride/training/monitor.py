@@ -11,7 +11,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from endostride.formats.atomic import replacing
 from endostride.formats.encoder import SAMPLE
-from endostride.formats.progress import PROGRESS, TrainingProgress
+from endostride.formats.training_status import PROGRESS, TrainingStatus
 from endostride.progress import clock, peak_megabytes
 from endostride.training.recipe import Recipe
 
@@ -32,7 +32,7 @@ class Monitor:
         steps_per_second = (step - self.reported_step) / (now - self.reported_at)
         self.reported_step, self.reported_at = step, now
         means = dict(zip(recipe.logged, history.mean(axis=0).tolist(), strict=True))
-        progress = TrainingProgress(
+        progress = TrainingStatus(
             step=step,
             steps=recipe.steps,
             loss=means["loss"],

@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from endostride.cli import main
+from endostride.formats.phase_files import CHOLEC80_PHASES
+
+
+@pytest.fixture
+def score(capsys):
+    def run(truth, predicted):
+        code, output = (
+            main(["score-phases", str(truth), str(predicted), "--json"]),
+            capsys.readouterr(),
+        )
+        return output.err if code else json.loads(output.out)
+
+    return run
+
+
+def test_the_six_known_answers(reference, score):
+    scores = score(
+        reference / "data/cholec80-phases/truth", reference / "data/cholec80-phases/predicted"
+    )
+    known = {
+        "accuracy": 0.860588,
+        "accuracy_per_video": 0.869414,
+        "f_f1": 0.812782,
+        "jaccard": 0.688202,
+        "v_f1": 0.811533,
+        "v_f1_present": 0.821172,
+    }
+    assert {name: scores[name] for name in known} == pytest.approx(known, abs=1e-6)
+    assert all(
+        scores["intervals"][name][0] < value < scores["intervals"][name][1]
+        for name, value in known.items()
+    )
+
+
+@pytest.fixture
+def against_25_fps_truth(tmp_path, score):
+    for name in ("truth", "predicted"):
+        (tmp_path / name).mkdir()
+    lines = "".join(f"{frame}\t{CHOLEC80_PHASES[frame // 50]}\n" for frame in range(201))
+    (tmp_path / "truth/video01-phase.txt").write_text("Frame\tPhase\n" + lines)
+
+    def run(text):
+        (tmp_path / "predicted/video01-phase.txt").write_text(text)
+        return score(tmp_path / "truth", tmp_path / "predicted")
+
+    return run
+
+
+@pytest.mark.parametrize("line", ["{}\t{}\n", "{},{}\r\n", "{} {}\n\n"])
+def test_numbered_predictions_at_1_fps_are_joined_by_frame(against_25_fps_truth, line):
+    text = "".join(
+        line.format(25 * second, phase) for second, phase in enumerate([0, 0, 1, 1, 2, 2, 3, 0])
+    )
+    assert against_25_fps_truth(text)["accuracy"] == 7 / 8
+
+
+@pytest.mark.parametrize(
+    ("frames", "message"),
+    [
+        (range(8), "does not cover"),
+        ([0, 25, 75, 100, 125, 150, 175], "evenly"),
+        ([0, 0], "line 2: frame 0 comes twice"),
+    ],
+)
+def test_predictions_that_skip_frames_are_refused(against_25_fps_truth, frames, message):
+    assert message in against_25_fps_truth("".join(f"{frame}\t0\n" for frame in frames))

@@ -1,0 +1,140 @@
+"""The intervals, on simulated studies whose truth is known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from endostride.metrics.binary import binary_metric
+from endostride.metrics.intervals import Sample, difference_interval, jackknife, score_interval
+
+CLIPS = 40
+SEPARATION, SEED_SD = 1.5, 0.3
+
+
+def patients(rng, count):
+    """A third have no polyp. Each has a level and a polyp contrast of their own, and noise that
+    carries over from clip to clip. Gives the labels, and a function that scores them."""
+    length = rng.integers(3, 16, count) * (np.arange(count) % 3 > 0)
+    target = (np.arange(CLIPS) < length[:, None]).astype(int)
+    level, contrast = rng.normal(0, 0.5, (2, count, 1))
+
+    def noise():
+        white = rng.normal(size=(count, CLIPS + 4))
+        return sum(white[:, lag : lag + CLIPS] for lag in range(5)) / np.sqrt(5)
+
+    shared = level + target * contrast + 0.7 * noise()
+    return target.ravel(), lambda separation: (shared + target * separation + 0.3 * noise()).ravel()
+
+
+def measure(metric, target, score):
+    return binary_metric(metric, target, score, (score > 0.9).astype(int)).value
+
+
+def sample(metric, target, scores):
+    names = list(range(len(target) // CLIPS))
+    patient_of = np.repeat(names, CLIPS)
+    replicates = [
+        jackknife(lambda kept, s=s: measure(metric, target[kept], s[kept]), patient_of, names)
+        for s in scores
+    ]
+    values = np.array([measure(metric, target, score) for score in scores])
+    return Sample(values, np.array(replicates), len(names), len(set(patient_of[target == 1])))
+
+
+def rates(metric, seeds, seed_sd, effect=0.0, runs=1000):
+    """How often the interval covers the truth, and how often Δ's excludes zero."""
+    rng = np.random.default_rng(0)
+    target, scorer = patients(rng, 9000)
+    qualities = stats.norm.ppf((np.arange(15) + 0.5) / 15, SEPARATION, max(seed_sd, 1e-9))
+    truth = np.mean([measure(metric, target, scorer(quality)) for quality in qualities])
+    covered = claimed = 0
+    for _ in range(runs):
+        target, scorer = patients(rng, 12)
+        first, second = (
+            sample(
+                metric, target, [scorer(q) for q in rng.normal(SEPARATION + gain, seed_sd, seeds)]
+            )
+            for gain in (0, effect)
+        )
+        own, difference = score_interval(first, 5), difference_interval(second, first, 5)
+        covered += own.low <= truth <= own.high
+        claimed += difference.low > 0 or difference.high < 0
+    print(
+        f"{metric}, {seeds} seeds, SD {seed_sd}: covered {covered / runs}, claimed {claimed / runs}"
+    )
+    return covered / runs, claimed / runs
+
+
+@pytest.mark.parametrize(
+    ("metric", "seeds", "seed_sd"),
+    [
+        ("f1", 3, SEED_SD),
+        ("f1", 2, SEED_SD),
+        ("f1", 2, 1.0),
+        ("f1", 3, 0),
+        pytest.param("auroc", 3, SEED_SD, marks=pytest.mark.slow),
+    ],
+)
+def test_intervals_cover_and_no_effect_is_rarely_claimed(metric, seeds, seed_sd):
+    covered, claimed = rates(metric, seeds, seed_sd)
+    assert covered >= 0.92
+    assert claimed <= 0.08
+
+
+def test_a_real_effect_is_found():
+    assert rates("f1", 3, 0.1, effect=-1.0, runs=200)[1] > 0.5
+
+
+def test_the_jackknife_of_a_mean_gives_the_paired_t_interval():
+    gains = np.random.default_rng(0).normal(0.1, 0.05, 9)
+    replicates = jackknife(lambda kept: gains[kept].mean(), np.arange(9), list(range(9)))
+    ours = Sample(np.full(2, gains.mean()), np.array([replicates] * 2), 9, 9)
+    interval = difference_interval(
+        ours, Sample(np.zeros(1), np.zeros((1, 9)), 9, 9, seeded=False), 5
+    )
+    assert (interval.low, interval.high) == pytest.approx(
+        stats.ttest_1samp(gains, 0).confidence_interval()
+    )
+
+
+@pytest.mark.parametrize(
+    ("count", "seeds", "reason"),
+    [(12, 1, "one seed"), (4, 3, "4 test patient(s) are too few")],
+)
+def test_no_claim_comes_from_one_seed_or_few_patients(count, seeds, reason):
+    target, scorer = patients(np.random.default_rng(0), count)
+    first, second = (sample("f1", target, [scorer(q) for _ in range(seeds)]) for q in (3, 0.5))
+    interval = difference_interval(first, second, 5)
+    assert np.isnan(interval.low)
+    assert reason in interval.note
+
+
+@pytest.mark.parametrize("metric", ["average_precision", "auroc", "f1"])
+def test_a_perfect_score_gets_a_note_in_place_of_an_interval(metric):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        target, _ = patients(rng, 12)
+        perfect = sample(metric, target, [target + 0.5 * rng.random(len(target))])
+        interval = score_interval(perfect, 5)
+        assert interval.mean == pytest.approx(1)
+        assert np.isnan(interval.low)
+        assert interval.note
+
+
+def test_encoders_without_seeds_get_an_interval_of_their_difference():
+    gains = np.random.default_rng(0).normal(1.5, 0.5, 9)
+    replicates = jackknife(lambda kept: gains[kept].mean(), np.arange(9), list(range(9)))
+    facts = {"seeded": False, "limits": (0, np.inf)}
+    ours = Sample(np.array([gains.mean()]), np.array([replicates]), 9, 9, **facts)
+    expected = pytest.approx(stats.ttest_1samp(gains, 0).confidence_interval())
+    assert (
+        difference_interval(ours, Sample(np.zeros(1), np.zeros((1, 9)), 9, 9, **facts), 5)[2:4]
+        == expected
+    )
+    assert score_interval(ours, 5)[2:4] == expected
+
+
+def test_an_interval_stays_within_the_limits_of_its_metric():
+    replicates = np.array([np.linspace(-0.95, -0.6, 9)])
+    interval = score_interval(Sample(np.array([-0.8]), replicates, 9, 9, False, (-1, 1)), 5)
+    assert -1 < interval.low < -0.8 < interval.high < 1

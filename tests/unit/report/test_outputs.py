@@ -1,0 +1,176 @@
+"""Tables, figures and the report, from small studies run in this process."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from endostride.cli import main
+from endostride.errors import StudyError
+from endostride.formats.results import read_results, write_results
+from endostride.plan import paths
+from endostride.report.table import Table, mean_and_sd, to_latex
+from support.oracles import checked_scores
+from support.studies import (
+    ALL_RULES,
+    NO_EXTRAS,
+    compile_latex,
+    planned,
+    run_jobs,
+    small,
+    write_sheet_study,
+)
+from support.videos import footage, write_video
+
+AWKWARD = r"a_b & 5% #1 $x^2$ {\bad} ~<script>é"
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """A finished study whose every name is hostile to LaTeX, HTML, CSV or a path."""
+    folder = tmp_path_factory.mktemp("awkward")
+    write_sheet_study(folder, names=["../../up", "*", "v2", "=1+1", AWKWARD])
+    entry = small()["datasets"]["mine"]
+    study = {"dataset": AWKWARD, "datasets": {AWKWARD: entry}, "seeds": [0, 1]}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        baselines = {"baselines": ["untrained", "[c_%]"], "encoders": {"[c_%]": {"kind": "colour"}}}
+        run_jobs(planned(small(study, baselines)), *ALL_RULES)
+    return folder
+
+
+def test_every_metric_follows_from_its_stored_predictions(awkward):
+    assert len(checked_scores(awkward)) > 200
+
+
+def test_table_1_holds_the_means_of_metrics_csv(awkward):
+    rows = pd.read_csv(awkward / paths.METRICS).query(
+        "encoder == 'videomae' and protocol == 'linear'"
+    )
+    f1 = rows.query("task == 'polyp' and metric == 'f1'").pivot(
+        index="seed", columns="stride", values="value"
+    )
+    lines = (awkward / "results/table1.md").read_text().replace("−", "-")
+    for label, values, sign in (
+        ("Dense", f1[1], ""),
+        ("Sparse", f1[3], ""),
+        ("Δ", f1[3] - f1[1], "+"),
+    ):
+        expected = re.escape(f"{values.mean():{sign}.3f} ± {values.std():.3f}")
+        assert re.search(rf"\| {label} [^|]*\| {expected}", lines)
+    assert "No interval, and so no claim: 2 test patient(s) are too few" in lines
+
+
+def test_tables_and_macros_compile(awkward, need):
+    need("pdflatex")
+    tables = [awkward / paths.table(name) for name in (*paths.TABLES, "clinical")]
+    body = r"\DatasetName \PrimaryInterval \typeout{F1 \result{videomae-3/3/polyp/linear/f1}}"
+    log = compile_latex(awkward / "results", tables, r"\input{macros}", body)
+    assert re.search(r"F1 [01]\.\d{3}", log)
+    assert r"a\_b \& 5\% \#1" in tables[0].read_text()
+
+
+def test_any_text_compiles(tmp_path, need):
+    need("pdflatex")
+    texts = [
+        chr(code) + "x"
+        for code in (*range(33, 127), *range(161, 384), 0x394, 0x416, 0x4E2D, 0x1F600)
+    ]
+    table = Table("t", "".join(texts), ["a", "b"], [[[text, text] for text in texts]], texts)
+    (tmp_path / "t.tex").write_text(to_latex(table))
+    assert "Output written" in compile_latex(tmp_path, [tmp_path / "t.tex"])
+
+
+def test_the_report_stands_alone_and_keeps_text_as_text(awkward):
+    page = (awkward / paths.REPORT).read_text()
+    assert "<script" not in page
+    assert AWKWARD in html.unescape(page)
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page)
+    )
+    assert page.count("data:image/png") == len(paths.FIGURES)
+    assert "No claim is made" in page
+
+
+def test_figures_embed_truetype_fonts(awkward):
+    for name in paths.FIGURES:
+        content = (awkward / paths.figure(name)).read_bytes()
+        assert b"/FontFile2" in content
+        assert b"/Type3" not in content
+
+
+def test_the_planted_polyps_are_detected_and_listed_apart_from_metrics_csv(awkward):
+    polyps = read_results(awkward / paths.POLYPS).query("encoder == '[c_%]' and eval_stride == '1'")
+    assert (
+        polyps[["first_seen_seconds", "frames", "detected"]].to_numpy().tolist()
+        == [[0.6, 10, 1]] * 2
+    )
+    assert "'=1+1" in (awkward / paths.BREAKDOWN).read_text()
+    assert "sensitivity" in set(read_results(awkward / paths.BREAKDOWN)["metric"])
+    assert "sensitivity" not in set(read_results(awkward / paths.METRICS)["metric"])
+
+
+@given(st.lists(st.text("='+-@a0.NA,\" ", min_size=1), min_size=1))
+def test_names_come_back_from_csv_unchanged_and_never_as_formulas(tmp_path_factory, names):
+    path = tmp_path_factory.mktemp("csv") / "t.csv"
+    write_results(path, pd.DataFrame({"video": names, "value": -1.5}))
+    assert read_results(path).to_dict("list") == {"video": names, "value": [-1.5] * len(names)}
+    assert not pd.read_csv(path, dtype=str, na_filter=False)["video"].str.match("[=+@-]").any()
+
+
+def test_one_seed_has_no_sd_and_an_undefined_score_no_number():
+    assert [mean_and_sd(np.array(v)) for v in ([0.5], [0.5, np.nan])] == ["0.500", "undefined"]
+
+
+def test_without_labels_brightness_is_scored_and_polyps_are_undefined(here):
+    write_sheet_study(here)
+    write_video(here / "4.mp4", footage(4, 6))
+    run_jobs(planned(small(datasets={"mine": {"labels": None}})), *ALL_RULES)
+    scores = pd.read_csv(paths.METRICS).query("protocol == 'linear' and metric == 'accuracy'")
+    assert scores.groupby("task")["value"].count().to_dict() == {"brightness": 2, "polyp": 0}
+    assert "Undefined: no training clip has a polyp label" in paths.table("table1").read_text()
+    assert "Too short for an evaluation clip at stride 3: v4" in paths.REPORT.read_text()
+
+
+def test_one_stride_with_no_val_or_test_split_and_no_extras_still_reports(here):
+    write_sheet_study(here, splits=("train", "train"))
+    run_jobs(planned(small(NO_EXTRAS, strides=["0.08s"])), *ALL_RULES)
+    assert not pd.read_csv(paths.METRICS)["diagnostic"].any()
+    assert "no labelled clips in the test split" in paths.REPORT.read_text()
+
+
+def test_a_stride_that_no_video_fits_is_an_error(here):
+    write_sheet_study(here)
+    with pytest.raises(
+        StudyError, match="No training video is long enough for 4 frames at stride 30"
+    ):
+        run_jobs(planned(small(strides=[30])), *ALL_RULES)
+
+
+def test_check_lists_every_problem_at_once(here, capsys):
+    write_sheet_study(here)
+    (here / "study.yaml").write_text(yaml.safe_dump(small(baselines=["resnet50"])))
+    assert main(["check"]) == 0
+    assert "about 200 frames" in capsys.readouterr().out
+    (here / "0.mp4").unlink()
+    (here / "3.mp4").write_text("not a video")
+    write_video(here / "4.mp4", footage(4, 6))
+    (here / "labels.csv").write_text(
+        re.sub(r"(v2,\d+),1", r"\1,0", (here / "labels.csv").read_text())
+    )
+    assert main(["check"]) == 1
+    said = capsys.readouterr().out
+    for problem in (
+        "0.mp4 does not exist",
+        "3.mp4 cannot be opened",
+        "val split has one class",
+        "stride 3: v4",
+        "resnet50.a1_in1k are not cached",
+    ):
+        assert problem in said
+    assert not (here / "results").exists()

@@ -1,0 +1,156 @@
+"""The whole evaluation, on embeddings with a planted truth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from endostride.data.clips import ClipGrid
+from endostride.formats.dataset import DatasetIndex, IndexedVideo
+from endostride.formats.embeddings import write_embeddings
+from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
+from endostride.formats.labels import read_flags, write_labels
+from endostride.formats.origins import embedding_file
+from endostride.plan.study import Row
+from endostride.report.results import Results
+from endostride.report.summary import Key
+from endostride.report.table import number
+from endostride.studies.stride.findings import findings
+from support.studies import EVALUATION_RULES, NO_EXTRAS, planned, run_jobs, small
+
+LENGTH = 1500
+
+
+def planted_study(embed, *changes):
+    """30 patients. `embed(rng, pre-training stride, centre labels)` stands in for the encoders."""
+    phantom = {"kind": "phantom", "patients": 30, "seconds": LENGTH / 30}
+    study = {
+        "datasets": {"mine": phantom},
+        "strides": [1, 30],
+        "seeds": [0, 1, 2],
+        "clip": {"frames": 16},
+    }
+    plan = planned(
+        small(study, {"evaluate": {"hop": 15}, "controls": NO_EXTRAS["controls"]}, *changes)
+    )
+    rng, videos, polyps = np.random.default_rng(0), [], {}
+    for each in plan.data[0].videos:
+        frames = (StoredFrame(n, n / 30, rng.random(), b"") for n in range(LENGTH))
+        write_frames(each.store, StoreInfo(32, 30), frames)
+        labels = plan.data[0].dataset.flag(each.video, range(LENGTH), "polyp")
+        write_labels(each.labels, LENGTH, {"polyp": labels})
+        polyps[each.store] = labels.values
+        known = each.video.model_dump(include={"name", "patient", "site", "split", "fingerprint"})
+        counts = {
+            "frames": LENGTH,
+            "labelled_frames": LENGTH,
+            "positive_frames": labels.values.sum(),
+        }
+        videos.append(
+            IndexedVideo(
+                **known, **counts, store=each.store, labels=each.labels, fps=30, lesions={}
+            )
+        )
+    DatasetIndex(
+        name="planted", kind="phantom", synthetic=True, credit="", videos=videos, warnings=()
+    ).write(plan.study.indices[0])
+    for training, job in zip(plan.of("pretrain"), plan.of("embed"), strict=True):
+        training.card.write(training.output)
+        for each in job.sets:
+            grid = ClipGrid(LENGTH, 16, each.stride, 15)
+            starts = grid.positions(grid.centres)[:, 0]
+            for store, polyp in polyps.items():
+                vectors = embed(rng, training.card.stride, polyp[grid.centres])
+                write_embeddings(
+                    embedding_file(each.folders["natural"], store),
+                    "v",
+                    starts,
+                    starts / 30,
+                    vectors,
+                )
+    run_jobs(plan, *EVALUATION_RULES, "aggregate", "write_tables")
+    return Results(plan.study)
+
+
+def own(stride, *column):
+    return Key(Row("videomae", stride), stride, *column)
+
+
+def against_stride_1(results, key):
+    return results.difference(key, results.against(key, Row("videomae", "1")))
+
+
+def noise(width):
+    return lambda rng, stride, polyp: rng.normal(size=(len(polyp), width))
+
+
+def test_on_noise_only_the_in_sample_gaussian_scores_and_it_is_flagged(here):
+    change = {"seeds": [0], "controls": {"in_sample": True}, "evaluate": {"matrix": False}}
+    results = planted_study(noise(200), change)
+    for stride in results.strides:
+        assert results.mean(own(stride, "polyp", "mahalanobis", "auroc")) == pytest.approx(
+            0.5, abs=0.07
+        )
+        in_sample = results.rows(own(stride, "polyp", "mahalanobis_in_sample", "auroc")).iloc[0]
+        assert in_sample["value"] > 0.9
+        assert in_sample["diagnostic"]
+        assert in_sample["note"].startswith("inflated")
+    assert "would inflate the Mahalanobis AUROC" in findings(results)[-1]
+    shown = (here / "results/tables/anomaly.tex").read_text()
+    assert number(results.mean(own(stride, "polyp", "mahalanobis", "auroc"))) in shown
+    assert number(in_sample["value"]) not in shown
+
+
+def test_a_pure_prevalence_effect_shows_in_table_1_and_vanishes_in_the_matrix(here):
+    results = planted_study(noise(4))
+    in_table = own("30", "polyp", "linear", "f1")
+    assert against_stride_1(results, in_table).low > 0
+    assert "Prevalence differs between the rows" in (here / "results/table1.tex").read_text()
+    for column in results.strides:
+        key = in_table._replace(protocol="matrix", at=column)
+        difference = against_stride_1(results, key)
+        assert difference.low < 0 < difference.high
+        assert abs(difference.mean) < 0.05
+    matrix = results.metrics.query("protocol == 'matrix' and task == 'polyp' and metric == 'f1'")
+    clips = [pd.read_parquet(path)[["video", "centre", "target"]] for path in matrix["predictions"]]
+    assert len(clips) == 12
+    assert all(each.equals(clips[0]) for each in clips)
+    assert "includes zero" in findings(results)[1]
+
+
+def test_a_real_effect_of_the_pre_training_stride_is_found(here):
+    def embed(rng, stride, polyp):
+        return rng.normal(size=(len(polyp), 4)) + polyp[:, None] * (1.0 if stride == 30 else 0.3)
+
+    results = planted_study(embed)
+    assert results.difference(*results.primary).low > 0
+    assert "excludes zero, in favour of stride 30" in findings(results)[1]
+    assert pd.read_csv("results/differences.csv")["primary"].sum() == 1
+
+
+def test_a_guard_band_leaves_out_healthy_clips_near_a_polyp(here):
+    results = planted_study(
+        noise(2), {"seeds": [0], "strides": [1], "evaluate": {"guard_seconds": 2}}
+    )
+    (scored,) = results.predictions(own("1", "polyp", "linear", "f1"))
+    assert results.mean(own("1", "polyp", "linear", "unlabelled_clips")) > 0
+    for video in results.indices["polyp"].videos:
+        polyp = np.flatnonzero(read_flags(video.labels, ["polyp"]))
+        healthy = scored.query("video == @video.name and target == 0")["centre"].to_numpy()
+        assert (np.abs(healthy[:, None] - polyp) > 60).all()
+
+
+def test_a_collapsed_seed_is_kept_as_undefined_and_costs_no_table(here):
+    generators = iter(range(10**6))
+
+    def embed(rng, stride, polyp):
+        collapsed = next(generators) < 60  # The first encoder, at both strides.
+        return np.zeros((len(polyp), 4)) if collapsed else rng.normal(size=(len(polyp), 4))
+
+    results = planted_study(embed)
+    key = own("1", "polyp", "mahalanobis", "auroc")
+    assert np.isnan(results.values(key)).tolist() == [True, False, False]
+    assert results.interval(key).note == "the score is undefined for 1 of 3 seeds"
+    other = own("30", "polyp", "mahalanobis", "auroc")
+    assert results.interval(other).low > 0
+    assert np.isnan(against_stride_1(results, other).mean)
+    assert "do not vary" in (here / "results/tables/anomaly.md").read_text()

@@ -1,0 +1,201 @@
+"""What makes a step fast on a GPU, as far as a CPU can show it; and the checks for a GPU."""
+
+import numpy as np
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from endostride.config.architectures import image_architecture, video_architecture
+from endostride.config.load import load_config
+from endostride.data.sampling import ClipSampler, ImageSampler
+from endostride.formats.encoder import EncoderCard
+from endostride.models.encoders import VideoClipEncoder
+from endostride.models.image_vit import seeded_image_vit
+from endostride.models.video_vit import seeded_video_vit
+from endostride.objectives.msn.recipe import MsnRecipe
+from endostride.objectives.videomae.recipe import VideoMAERecipe
+from endostride.training.devices import Team
+from endostride.training.inference import DeviceEncoder
+from endostride.training.loop import LoopOptions, train
+from endostride.training.step import Stepper
+from support.studies import videomae_settings
+from support.videos import footage, store_of
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
+needs_gpu = [
+    pytest.mark.cuda,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU"),
+]
+
+
+def on_gpu(test):
+    for mark in needs_gpu:
+        test = mark(test)
+    return test
+
+
+@pytest.fixture(params=["videomae", "videomae with a varying count", "msn"])
+def make(request, tmp_path):
+    store = store_of(tmp_path / "v.arrow", footage(0, 48))
+    config = load_config(
+        {
+            "pretrain": {"steps": 12, "batch_size": 4, "max_gradient_norm": 1},
+            "msn": {"pretrain": {"epochs": 2, "batch_size": 8}},
+        }
+    )
+
+    def recipe():
+        if request.param == "msn":
+            trunk, sampler = (
+                seeded_image_vit(image_architecture("tiny", 64), 0),
+                ImageSampler([store], [np.arange(48)], 8, 0),
+            )
+            return MsnRecipe(trunk, EncoderCard(kind="msn"), config.msn.pretrain, sampler)
+        frames = 8 if request.param == "videomae" else 4
+        sampler = ClipSampler([store], frames=frames, size=64, stride=1, seed=0)
+        return VideoMAERecipe(
+            video_architecture("tiny", frames, 64), videomae_settings(**config.pretrain), sampler
+        )
+
+    return recipe
+
+
+def batch(recipe, step, device=CPU):
+    return {
+        k: torch.from_numpy(v).to(device)
+        for k, v in recipe.batches(step, range(recipe.batch_size)).items()
+    }
+
+
+def test_a_step_compiles_once_into_one_graph(make):
+    recipe, counter = make(), CompileCounterWithBackend("eager")
+    torch.compiler.reset()
+    compiled = torch.compile(recipe.model, backend=counter, fullgraph=True, dynamic=False)
+    for step in range(4):
+        torch.testing.assert_close(
+            compiled(**batch(recipe, step)), recipe.model(**batch(recipe, step))
+        )
+    assert counter.frame_count == 1
+
+
+class Waits(TorchDispatchMode):
+    """Records the operations whose result a host has to wait for."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        masked = operation is torch.ops.aten.index.Tensor and any(
+            i is not None and i.dtype == torch.bool for i in args[1]
+        )
+        shaped_by_data = (
+            torch.Tag.dynamic_output_shape in operation.tags
+            and operation is not torch.ops.aten.index.Tensor
+        )
+        if masked or shaped_by_data or torch.Tag.data_dependent_output in operation.tags:
+            self.seen.append(operation)
+        return operation(*args, **(kwargs or {}))
+
+
+def test_a_step_never_makes_the_host_wait(make):
+    recipe = make()
+    stepper, inputs = Stepper(recipe, Team(CPU), False, False), batch(recipe, 0)
+    with Waits() as waits:
+        logged = stepper(3, inputs)
+        assert waits.seen == []
+        logged[0].item()
+        assert waits.seen
+
+
+def gradient_of(recipe, device, bf16):
+    logged = Stepper(recipe, Team(device), bf16, False)(0, batch(recipe, 0, device))
+    return logged[0].item(), torch.cat(
+        [p.grad.flatten() for p in recipe.model.parameters() if p.requires_grad]
+    ).cpu()
+
+
+@pytest.mark.parametrize("device", [CPU, pytest.param(GPU, marks=needs_gpu)])
+def test_bf16_stays_close_to_float32(make, device):
+    (loss, gradient), (exact_loss, exact) = (
+        gradient_of(make(), device, True),
+        gradient_of(make(), CPU, False),
+    )
+    assert loss != exact_loss
+    assert loss == pytest.approx(exact_loss, rel=5e-3)
+    assert torch.cosine_similarity(gradient, exact, dim=0) > 0.98
+
+
+def test_training_goes_on_if_compiling_fails(make, monkeypatch, caplog):
+    def no_compiler(graph, inputs):
+        raise OSError("no C compiler")
+
+    real = torch.compile
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", lambda model, **_: real(model, backend=no_compiler))
+    recipe = make()
+    logged = Stepper(recipe, Team(CPU), False, True)(0, batch(recipe, 0))
+    assert logged[0] == gradient_of(make(), CPU, False)[0]
+    assert "goes on without it" in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", ["videomae"], indirect=True)
+def test_the_real_compiler_gives_the_same_losses(make):
+    torch.compiler.reset()
+    steppers = [Stepper(make(), Team(CPU), False, compiled) for compiled in (True, False)]
+    for step in range(3):
+        torch.testing.assert_close(
+            *(each(step, batch(each.recipe, step)) for each in steppers), atol=1e-4, rtol=0
+        )
+    assert steppers[0].compiled
+
+
+@on_gpu
+def test_a_compiled_run_on_a_gpu_follows_the_cpu_and_resumes(make, tmp_path):
+    torch.compiler.reset()
+    expected = train(make(), tmp_path / "cpu", Team(CPU), LoopOptions()).history[:, 0]
+    interrupted, options = make(), LoopOptions(workers=2, checkpoint_seconds=0)
+    interrupted.prepare = lambda step: 1 / (step - 7)
+    with pytest.raises(ZeroDivisionError):
+        train(interrupted, tmp_path / "gpu", Team(GPU), options)
+    outcome = train(make(), tmp_path / "gpu", Team(GPU), options)
+    assert outcome.performance["compiled"]
+    np.testing.assert_allclose(outcome.history[:, 0], expected, rtol=0.05)
+
+
+@on_gpu
+def test_a_step_on_a_gpu_has_no_synchronisation(make):
+    torch.compiler.reset()
+    recipe = make()
+    stepper, batches = (
+        Stepper(recipe, Team(GPU), True, True),
+        [batch(recipe, s, GPU) for s in range(6)],
+    )
+    try:
+        for step, inputs in enumerate(batches):
+            torch.cuda.set_sync_debug_mode("error" if step >= 4 else "default")
+            stepper(step, inputs)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert stepper.compiled
+
+
+@on_gpu
+def test_embeddings_on_a_gpu_are_those_of_the_cpu():
+    def embed(device):
+        encoder = VideoClipEncoder(seeded_video_vit(video_architecture("small", 8, 64), 0))
+        return DeviceEncoder(encoder, device)(footage(0, 16), [np.arange(16).reshape(2, 8)])[0]
+
+    np.testing.assert_allclose(embed(GPU), embed(CPU), atol=0.05)
+
+
+def test_running_out_of_memory_is_not_blamed_on_the_compiler(make, monkeypatch):
+    def full(**batch):
+        raise torch.OutOfMemoryError("out of memory")
+
+    monkeypatch.setattr(torch, "compile", lambda model, **_: full)
+    recipe = make()
+    with pytest.raises(torch.OutOfMemoryError):
+        Stepper(recipe, Team(CPU), False, True)(0, batch(recipe, 0))

@@ -1,0 +1,58 @@
+"""Checks one section of the settings, and words each mistake with its fix."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from endostride.config.base import Record
+from endostride.errors import suggest
+
+
+def validated(
+    model: type[Record],
+    raw: Any,
+    place: tuple[str, ...],
+    problems: list[str],
+    as_a_whole: bool = True,
+) -> Any:
+    """The record; or None, with the reasons added to `problems`."""
+    try:
+        return model.model_validate(raw)
+    except ValidationError as error:
+        errors = [e for e in error.errors() if e["loc"] or as_a_whole]
+        # A list whose items are all wrong is also reported as too short, which would mislead.
+        errors = [e for e in errors if not (e["type"] == "too_short" and e["input"])]
+        # Every row and cell repeats a mistake in the settings that it overrides.
+        inherited = any(e["loc"][:1] == ("pretrain",) for e in errors)
+        errors = [e for e in errors if not (e["loc"][:1] in (("rows",), ("panels",)) and inherited)]
+        problems.extend(_explain(model, place, details) for details in errors)
+        return None
+
+
+def _record_in(annotation: Any) -> Any:
+    """The record inside a type such as dict[str, tuple[Variant, ...]]."""
+    if isinstance(annotation, type) and issubclass(annotation, Record):
+        return annotation
+    return next(filter(None, map(_record_in, get_args(annotation))), None)
+
+
+def _explain(model: Any, place: tuple[str, ...], error: ErrorDetails) -> str:
+    location = (*place, *error["loc"])
+    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if error["type"] == "extra_forbidden":
+        for part in error["loc"][:-1]:
+            if part in model.model_fields:
+                model = _record_in(model.model_fields[part].annotation)
+        return f"{key} is not a setting. {suggest(str(location[-1]), list(model.model_fields))}"
+    if error["type"] == "missing":
+        return f"{key} is missing; add it."
+    if error["type"] == "tuple_type":
+        message = f"write a list, such as [{error['input']}]"
+    if error["type"] == "model_type":
+        message = "it should hold 'key: value' lines, as in config.yaml"
+    if isinstance(error["input"], Mapping):
+        return f"{key}: {message}." if key else f"{message}."
+    return f"{key} is {error['input']!r}: {message}."

@@ -1,0 +1,15 @@
+"""How far a training run has come, for `endostride status`."""
+
+from endostride.formats.versions import Document
+
+PROGRESS = "progress.json"
+
+
+class TrainingStatus(Document):
+    KIND = "progress"
+
+    step: int
+    steps: int
+    loss: float
+    samples_per_second: float
+    seconds_left: float

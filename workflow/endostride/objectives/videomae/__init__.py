@@ -1,0 +1,35 @@
+"""VideoMAE v2: reconstruct the pixels of hidden tubes."""
+
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from endostride.config.architectures import PATCH
+from endostride.config.base import Share
+from endostride.config.parts import Objective, lazily
+from endostride.config.schema import ClipSettings
+from endostride.objectives.clip_settings import ClipTraining, misfit
+
+
+class VideoMaeSettings(ClipTraining):
+    mask_ratio: Annotated[Share, Field(gt=0)]
+    decoder_mask_ratio: Share
+    normalise_targets: bool
+
+    @field_validator("decoder_mask_ratio")
+    @classmethod
+    def _whole_cells(cls, ratio: float) -> float:
+        if ratio not in (0, 0.25, 0.5, 0.75):
+            raise ValueError("a running cell has four places, so write 0, 0.25, 0.5 or 0.75")
+        return ratio
+
+
+def _check(settings: VideoMaeSettings, clip: ClipSettings) -> str | None:
+    if int(settings.mask_ratio * (clip.size // PATCH) ** 2) == 0:
+        return "pretrain.mask_ratio hides nothing at this clip.size; raise either"
+    return misfit(settings, clip)
+
+
+OBJECTIVE = Objective(
+    "VideoMAE", VideoMaeSettings, lazily(f"{__name__}.recipe:build"), check=_check
+)

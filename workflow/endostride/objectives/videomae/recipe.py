@@ -1,0 +1,65 @@
+"""How VideoMAE is trained: its masked batches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from endostride.config.architectures import VideoArchitecture
+from endostride.data.sampling import ClipSampler, Purpose, keyed_rng
+from endostride.objectives import Built, Material
+from endostride.objectives.clip_recipe import ClipRecipe, clip_sampler, load_start
+from endostride.objectives.videomae import VideoMaeSettings
+from endostride.objectives.videomae.masks import running_cell_mask, token_indices, tube_mask
+from endostride.objectives.videomae.model import VideoMAE
+
+
+@dataclass(frozen=True)
+class MaskedClips:
+    """The inputs of `VideoMAE.forward` at a step, for some positions of the global batch."""
+
+    sampler: ClipSampler
+    architecture: VideoArchitecture
+    settings: VideoMaeSettings
+
+    def __call__(self, step: int, positions: range) -> dict[str, np.ndarray]:
+        return {"clips": self.sampler.clips(step, positions), **self.masks(step, positions)}
+
+    def masks(self, step: int, positions: range) -> dict[str, np.ndarray]:
+        grid, settings = self.architecture, self.settings
+        hidden, skipped = [], []
+        # Masks are drawn for the whole batch, since the loss divides by its count of tokens.
+        for position in range(settings.batch_size):
+            rng = keyed_rng(self.sampler.seed, Purpose.MASK, step, position)
+            hidden.append(tube_mask(rng, grid, settings.mask_ratio))
+            phase = int(rng.integers(4))
+            skipped.append(running_cell_mask(phase, grid, settings.decoder_mask_ratio))
+        indices = token_indices(np.stack(hidden), np.stack(skipped), grid.slices)
+        in_loss = indices.pop("in_loss")
+        processes = settings.batch_size // len(positions)  # Their gradients are averaged.
+        indices["weights"] = (in_loss * processes / max(in_loss.sum(), 1)).astype(np.float32)
+        return {name: array[positions.start : positions.stop] for name, array in indices.items()}
+
+
+class VideoMAERecipe(ClipRecipe):
+    model: VideoMAE
+    undecayed = ("mask_token",)
+
+    def __init__(
+        self, architecture: VideoArchitecture, settings: VideoMaeSettings, sampler: ClipSampler
+    ) -> None:
+        super().__init__(settings)
+        self.model = VideoMAE(architecture, sampler.seed, settings.normalise_targets)
+        self.batches = MaskedClips(sampler, architecture, settings)
+
+    def picture(self, batch: dict[str, Tensor]) -> np.ndarray:
+        rows = self.model.reconstruct(batch["clips"][0], batch["visible"][0])
+        shown = rows[:, :: max(1, rows.shape[1] // 8)]
+        return shown.permute(0, 2, 1, 3, 4).flatten(2, 3).flatten(0, 1).cpu().numpy()
+
+
+def build(material: Material, settings: VideoMaeSettings) -> Built:
+    assert material.card.architecture
+    recipe = VideoMAERecipe(material.card.architecture, settings, clip_sampler(material, settings))
+    load_start(recipe.model.encoder, material, settings)
+    return Built(recipe, recipe.model.encoder, material.card)

@@ -1,0 +1,180 @@
+"""From the names under evaluate.tasks to tasks, and the data that each needs."""
+
+from itertools import islice
+
+from endostride.config.parts import Level, is_plugin
+from endostride.config.schema import PAPER_TASKS, TaskSettings
+from endostride.errors import StudyError, listed, suggest
+from endostride.formats.dataset import Crops, LabelColumns
+from endostride.metrics import CONSTANT, metric_named, metrics_of
+from endostride.plan.data import POLYP, DataPlan, DataRequest, columns_of
+from endostride.plan.identity import digest
+from endostride.plan.planning import Planning
+from endostride.tasks.reading import MOST_CLASSES, Cells, read_task
+from endostride.tasks.task import BRIGHTNESS, Task
+
+_HEADLINE = {
+    "binary": "f1",
+    "multiclass": "macro_f1",
+    "ordinal": "kappa",
+    "multilabel": "mean_average_precision",
+}
+
+
+def plan_tasks(planning: Planning, size: int) -> tuple[dict[str, tuple[Task, DataPlan]], DataPlan]:
+    """The tasks on frames of `size`; and those frames, whole, to pre-train on."""
+    config, requests, kinds = planning.config, {}, {}
+    for name, settings in config.tasks.items():
+        try:
+            kinds[name], labels = _labels(planning, name, settings)
+        except StudyError as error:
+            planning.problems.append(str(error))
+            kinds[name], labels = "binary", POLYP  # So that the rest can still be checked.
+        crops = None
+        if settings.level == "box" and labels.classes:
+            crops = Crops(margin=settings.margin, every=int(settings.every or 1))
+        requests[name] = DataRequest(config.dataset, size, labels, crops)
+    whole = next(
+        (each for each in requests.values() if each.labels.columns and not each.crops),
+        DataRequest(config.dataset, size),
+    )
+    tasks = {}
+    for name, request in requests.items():
+        data, settings = (
+            planning.data(request if request.labels.columns else whole),
+            config.tasks[name],
+        )
+        usual = "accuracy" if not request.labels.columns else _HEADLINE[kinds[name]]
+        task = Task(
+            name=name,
+            kind=kinds[name],
+            level=settings.level,
+            labels=request.labels,
+            index=data.index.output,
+            metric=settings.metric or usual,
+            metrics=_metrics(planning, name, kinds[name], settings.metric),
+        )
+        tasks[name] = task, data
+    for name in config.evaluate.metrics:
+        if not any(name in task.metrics for task, _ in tasks.values()) and not planning.problems:
+            known = [each for kind in kinds.values() for each in metrics_of(kind)]
+            raise StudyError(
+                f"evaluate.metrics: no task of this study has '{name}'. {suggest(name, known)}"
+            )
+    return tasks, planning.data(whole)
+
+
+def _metrics(planning: Planning, task: str, kind: str, headline: str | None) -> tuple[str, ...]:
+    if headline and not is_score(headline, kind) and not planning.problems:
+        known = [name for name in metrics_of(kind) if is_score(name, kind)]
+        raise StudyError(
+            f"tasks.{task}.metric: a {kind} task has no score '{headline}'. "
+            + suggest(headline, known)
+        )
+    names = [name for name, metric in metrics_of(kind).items() if metric.usual]
+    for name in filter(None, (headline, *planning.config.evaluate.metrics)):
+        if metric := metric_named(name, kind):
+            names += [name, metric.reference] if isinstance(metric.reference, str) else [name]
+    return tuple(dict.fromkeys(names))
+
+
+def is_score(name: str, kind: str) -> bool:
+    metric = metric_named(name, kind)
+    return bool(metric and not metric.is_reference)
+
+
+def metric_code(planning: Planning, tasks: list[Task]) -> list[str]:
+    """Changes when one of the user's own metrics does."""
+    names = {name.removesuffix(CONSTANT) for task in tasks for name in task.metrics}
+    return sorted(c for name in filter(is_plugin, names) for c in planning.code(name).values())
+
+
+def _labels(planning: Planning, name: str, settings: TaskSettings) -> tuple[str, LabelColumns]:
+    if settings.level != "box" and settings.margin:
+        raise StudyError(f"tasks.{name}.margin is for boxes. Remove it, or set level: box.")
+    if settings.every and (
+        settings.level not in ("frame", "box")
+        or (settings.level == "box" and isinstance(settings.every, str))
+    ):
+        raise StudyError(
+            f"tasks.{name}.every is for level: frame, or in whole frames for level: box. Clips "
+            "are evaluate.hop apart."
+        )
+    if not (columns := columns_of(name, settings)):
+        if settings.model_copy(update={"metric": None}) != TaskSettings():
+            raise StudyError(
+                f"tasks.{BRIGHTNESS} is read off the pixels, and only its metric can be set. For "
+                "a label of that name, give columns too."
+            )
+        return "binary", LabelColumns()
+    if tuple(planning.config.tasks) == PAPER_TASKS and settings == TaskSettings():
+        _warn_unless_labelled(planning, name)
+        return "binary", POLYP
+    known = _columns(planning, settings.level)
+    if (
+        not known
+        and settings.level in ("clip", "frame")
+        and not set(columns) & set(_columns(planning, "video"))
+    ):
+        _warn_unless_labelled(planning, name)
+        return "multilabel" if columns[1:] else "binary", LabelColumns(flags=tuple(columns))
+    for column in columns:
+        if column not in known:
+            raise StudyError(_not_found(planning, name, column, settings.level))
+    return read_task(name, settings, {c: _cells(planning, c, settings.level) for c in columns})
+
+
+def _warn_unless_labelled(planning: Planning, name: str) -> None:
+    source = planning.source(planning.config.dataset)
+    try:
+        known = _columns(planning, "clip")
+    except StudyError:
+        return  # Planning the data reports it.
+    if not known:
+        source.dataset.warnings.append(
+            f"{source.name} has no labels, so the {name} scores are undefined."
+        )
+    elif name not in known:
+        source.dataset.warnings.append(
+            f"The labels of {source.name} have no column '{name}', so its scores are undefined. To "
+            f"score another, name it in evaluate.tasks: {listed(known)}."
+        )
+
+
+def _not_found(planning: Planning, name: str, column: str, level: Level) -> str:
+    opening = f"evaluate.tasks: {planning.config.dataset} has no label '{column}' by {level}."
+    others: tuple[Level, ...] = ("clip", "video", "box")
+    for other in others:
+        if column in _columns(planning, other):
+            return f"{opening} It has one by {other}: write tasks: {{{name}: {{level: {other}}}}}."
+    return f"{opening} {suggest(column, [*_columns(planning, level), BRIGHTNESS])}"
+
+
+def _state(planning: Planning) -> str:
+    """Changes with the labels, so that a long sheet need not be read at every start."""
+    source = planning.source(planning.config.dataset)
+    marks = sorted((video.name, video.label_fingerprint or "") for video in source.videos)
+    return digest("labels", reader=source.dataset.reader, marks=marks)
+
+
+def _columns(planning: Planning, level: Level) -> list[str]:
+    source = planning.source(planning.config.dataset)
+    if level == "video":
+        return source.dataset.label_columns(level)
+    what = f"{source.name}/{level}"
+    return planning.names.reading(
+        what, _state(planning), lambda: source.dataset.label_columns(level)
+    )
+
+
+def _cells(planning: Planning, column: str, level: Level) -> Cells:
+    source = planning.source(planning.config.dataset)
+
+    def read() -> Cells:
+        # Several times the limit on classes, since each may be spelled in a few ways.
+        cells = source.dataset.label_cells(column, level)
+        return dict(islice(cells.items(), 5 * MOST_CLASSES))
+
+    if level == "video":
+        return read()
+    return planning.names.reading(f"{source.name}/{level}/{column}", _state(planning), read)

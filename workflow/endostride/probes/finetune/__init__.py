@@ -1,0 +1,14 @@
+"""The whole encoder and a linear layer, trained end to end."""
+
+from endostride.config.parts import Probe, lazily
+from endostride.config.probes import FinetuneSettings
+
+PROBE = Probe(
+    "fine-tuned",
+    lazily(f"{__name__}.recipe:fit"),
+    FinetuneSettings,
+    reads="pixels",
+    seeded=True,
+    in_matrix=False,
+    rule="finetune",
+)

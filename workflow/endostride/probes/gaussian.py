@@ -1,0 +1,73 @@
+"""Distance from a Gaussian of the negative samples. An AUROC below 0.5 is never flipped."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from endostride.config.parts import Probe
+from endostride.formats.scores import Fact
+from endostride.metrics.binary import METRICS
+from endostride.probes import CannotFit, Fit
+
+if TYPE_CHECKING:
+    from endostride.tasks.samples import Samples
+
+INFLATION = 0.05
+"""An in-sample AUROC this far above the held-out one is flagged."""
+_CLIPS_PER_DIMENSION = 5
+_BARELY_SHRUNK = 1e-6
+"""Just enough to invert. Real shrinkage would hide the artefact that the in-sample fit shows."""
+
+
+def distances(samples: Samples, *_: Any, whitened: bool, fitted_on: str = "train") -> Fit:
+    from scipy.linalg import LinAlgError, cholesky, solve_triangular
+    from sklearn.covariance import empirical_covariance, ledoit_wolf, shrunk_covariance
+
+    healthy = samples.vectors[samples.in_split(fitted_on) & (samples.target == 0)].astype(float)
+    count, width = healthy.shape
+    if count < 3:
+        raise CannotFit(
+            f"the {fitted_on} split has {count} clip(s) labelled healthy, and 3 are needed"
+        )
+    offsets = samples.held_out.vectors - healthy.mean(axis=0)
+    facts, note = {"healthy_clips": count, "dimensions": width}, ""
+    if whitened:
+        if fitted_on == "train":
+            covariance, facts["shrinkage"] = ledoit_wolf(healthy)
+            if count < _CLIPS_PER_DIMENSION * width:
+                least = _CLIPS_PER_DIMENSION
+                note = f"a covariance rests on under {least} healthy clips per dimension"
+        else:
+            covariance = shrunk_covariance(empirical_covariance(healthy), _BARELY_SHRUNK)
+        try:
+            offsets = solve_triangular(cholesky(covariance, lower=True), offsets.T, lower=True).T
+        except LinAlgError:
+            raise CannotFit("the healthy clips' embeddings do not vary") from None
+    scores = np.column_stack([np.zeros(len(offsets)), np.linalg.norm(offsets, axis=1)])
+    return Fit(scores, [Fact(name, float(n), split=fitted_on) for name, n in facts.items()], note)
+
+
+def in_sample(samples: Samples, *_: Any) -> Fit:
+    """As a diagnostic: fitted on the healthy test clips that it then scores."""
+    tested = samples.held_out.in_split("test")
+
+    def auroc(fit: Fit) -> float:
+        assert fit.scores is not None
+        return METRICS["auroc"](samples.of("test").predictions(fit.scores[tested])).value
+
+    fit = distances(samples, whitened=True, fitted_on="test")
+    try:
+        inflated = auroc(fit) - auroc(distances(samples, whitened=True)) > INFLATION
+    except CannotFit:
+        inflated = False
+    note = "inflated: the Gaussian was fitted on the clips that it scores"
+    return fit._replace(note=note) if inflated else fit
+
+
+_anomaly = partial(Probe, kinds=("binary",), decides=False, rule="evaluate_anomaly")
+EUCLIDEAN = _anomaly("Euclidean", partial(distances, whitened=False), in_matrix=False)
+MAHALANOBIS = _anomaly("Mahalanobis", partial(distances, whitened=True))
+IN_SAMPLE = _anomaly("Mahalanobis, in sample", in_sample)

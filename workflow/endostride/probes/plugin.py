@@ -1,0 +1,60 @@
+"""A user's own probe: any classifier with scikit-learn's `fit` and `predict_proba`."""
+
+from __future__ import annotations
+
+from functools import partial
+from inspect import signature
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import ConfigDict
+
+from endostride.config.base import Record
+from endostride.config.parts import Probe
+from endostride.config.plugins import create_plugin, find_plugin
+from endostride.errors import StudyError
+from endostride.probes import Fit, Workplace, label_by_label, training_samples
+
+if TYPE_CHECKING:
+    from endostride.tasks.samples import Samples
+
+
+class Arguments(Record):
+    model_config = ConfigDict(extra="allow")
+
+
+def _takes_a_seed(name: str) -> bool:
+    return "random_state" in signature(find_plugin(name)).parameters
+
+
+def probe_of(name: str) -> Probe:
+    title = name.partition(":")[2]
+    return Probe(title, partial(_fit, name), Arguments, seeded=_takes_a_seed(name))
+
+
+def _fit(name: str, samples: Samples, settings: Arguments, workplace: Workplace) -> Fit:
+    train, new = training_samples(samples), samples.held_out.vectors
+    seed = {"random_state": workplace.seed} if _takes_a_seed(name) else {}
+
+    def probabilities(vectors: np.ndarray, target: np.ndarray, classes: int) -> np.ndarray:
+        present, scores = np.unique(target), np.zeros((len(new), classes))
+        if len(present) < 2 or not len(new):
+            scores[:, present] = 1
+            return scores
+        model = create_plugin(name, seed | settings.model_dump())
+        if not (hasattr(model, "fit") and hasattr(model, "predict_proba")):
+            raise StudyError(f"{name} needs the methods fit(X, y) and predict_proba(X).")
+        model.fit(vectors, target)
+        given = np.asarray(model.predict_proba(new), float)
+        if given.shape != (len(new), len(present)) or not np.isfinite(given).all():
+            raise StudyError(
+                f"{name}.predict_proba gave the shape {list(given.shape)}. Return finite numbers "
+                f"[{len(new)}, {len(present)}], with a column for each class in y, in order."
+            )
+        scores[:, present] = given
+        return scores
+
+    if samples.task.kind != "multilabel":
+        return Fit(probabilities(train.vectors, train.target.astype(int), len(samples.classes)))
+    each = [probabilities(train.vectors[rows], y, 2)[:, 1] for rows, y in label_by_label(train)]
+    return Fit(np.column_stack(each) - 0.5)

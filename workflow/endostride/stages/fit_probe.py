@@ -1,0 +1,94 @@
+"""Fits one probe for one task on one encoder, and stores its predictions."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from endostride.config.parts import DIAGNOSTICS, probe_named
+from endostride.datasets.splits import encoder_leaks
+from endostride.errors import raise_all
+from endostride.formats.dataset import DatasetIndex
+from endostride.formats.encoder import read_card
+from endostride.formats.locks import owning
+from endostride.formats.origins import claim
+from endostride.formats.scores import Outcome, write_outcomes, write_predictions
+from endostride.formats.weights import weights_id
+from endostride.plan.jobs import FitJob, Part
+from endostride.plan.receipts import made_from
+from endostride.probes import CannotFit, Fit, Workplace, context, controls
+from endostride.probes.spectrum import effective_rank
+from endostride.stages.launch import Allocation
+from endostride.tasks.predictions import as_table
+from endostride.tasks.samples import Samples, load_samples, read_vectors
+
+
+def run(file: Path, allocation: Allocation) -> None:
+    job = FitJob.read(file)
+    index, weights = DatasetIndex.read(job.task.index), weights_id(job.encoder)
+    raise_all(encoder_leaks(read_card(job.encoder), job.encoder, index.name, index.videos))
+    with ExitStack() as stack:
+        if job.trains:
+            stack.enter_context(owning(job.output.parent))
+            claim(job.output.parent, made_from(job))  # Trials must not resume from other weights.
+        outcomes = {part.name: _fit(job, part, allocation, weights) for part in job.parts}
+        write_outcomes(job.output, outcomes, weights)
+
+
+def _samples(job: FitJob, part: Part, reads: str) -> Samples:
+    if job.task.level == "box" and read_card(job.encoder).architecture:
+        raise CannotFit("the encoder takes video, and a box is one image")
+    if job.control:
+        return getattr(controls, job.control)(load_samples(job.task, part.sampling, part.features))
+    if reads == "vectors":
+        return load_samples(job.task, part.sampling, part.features).subset(part.subset)
+    samples = load_samples(job.task, part.sampling).subset(part.subset)
+    if reads == "pixels" or not part.features:
+        return samples
+    # Fine-tuning leaves features for its own subset alone.
+    return replace(samples, vectors=read_vectors(samples.table, samples.stores, part.features))
+
+
+def _fit(job: FitJob, part: Part, allocation: Allocation, weights: str) -> Outcome:
+    probe, folder, split = probe_named(job.probe), job.output.parent, job.splits[-1]
+    try:
+        samples = _samples(job, part, probe.reads)
+    except CannotFit as reason:
+        return Outcome(None, False, str(reason))
+    workplace = Workplace(
+        folder / part.name,
+        job.seed,
+        job.encoder,
+        job.plugin,
+        part.features,
+        job.device,
+        allocation.gpus,
+        allocation.threads,
+        job.compute,
+    )
+    given, held_out = (
+        samples if job.probe in DIAGNOSTICS else samples.hiding("test"),
+        samples.held_out,
+    )
+    try:
+        fit, fitted = probe.fit(given, probe.Settings(**job.settings), workplace), True
+    except CannotFit as reason:
+        nothing = np.full((len(held_out), len(samples.classes)), np.nan)
+        fit, fitted = Fit(nothing, note=str(reason)), False
+    facts = list(fit.facts)
+    if job.control in controls.IDENTITIES:  # They have no labels to tell of, and perhaps no val.
+        facts, fit = [], Fit(fit.scores) if fitted else fit
+    elif probe.decides:
+        facts += context.about_labels(samples, split)
+    if part.natural:
+        whole = (load_samples(job.task, part.sampling, f) for f in (part.natural, part.features))
+        facts.append(context.similarity(*whole))
+    if job.with_rank:
+        facts.append(effective_rank(samples, split))
+    if fit.scores is None:
+        return Outcome(None, fitted, fit.note, facts)
+    kept, path = held_out.in_split(*job.splits), folder / f"predictions-{part.name}.parquet"
+    table = as_table(held_out.where(kept), fit.scores[kept], probe.decides and fitted)
+    write_predictions(path, table, weights)
+    return Outcome(path, fitted, fit.note, facts)

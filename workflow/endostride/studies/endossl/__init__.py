@@ -1,0 +1,1 @@
+"""The EndoSSL paper's study."""

@@ -1,0 +1,1 @@
+"""The benchmark on clips. With the default settings it is the stride paper's study."""

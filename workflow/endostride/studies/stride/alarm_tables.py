@@ -1,0 +1,132 @@
+"""Alarms, and scores by video, site and polyp, as tables."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from endostride.formats.scores import read_predictions
+from endostride.plan.study import Row
+from endostride.report.general_table import tested_on
+from endostride.report.numbers import capital
+from endostride.report.results import Results, View
+from endostride.report.table import Table, mean_and_sd, number
+from endostride.studies.stride.clinical import WatchedVideo, clinical_scores, distance_scores
+from endostride.studies.stride.focus import short_name, yes_or_no_tasks
+
+_WHICH = ["encoder", "stride", "seed", "eval_stride", "protocol"]
+_ADDED = ["synthetic", "task", "arm"]
+_BREAKDOWN = [*_WHICH, "by", "group", "metric", "value", "note", *_ADDED]
+_POLYPS = [
+    *_WHICH,
+    *("video", "polyp", "size_mm", "histology", "first_seen_seconds", "frames"),
+    *("detected", "seconds_to_detection", *_ADDED),
+]
+
+
+def breakdown_and_events(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """breakdown.csv and polyps.csv."""
+    breakdown, events = [], []
+    for task in yes_or_no_tasks(results, over_time=True):
+        index, metrics = results.indices[task.name], results.metrics
+        videos = [WatchedVideo.load(task, index, v) for v in index.videos if v.split == "test"]
+        protocols = [c.protocol for c in results.columns if c.task == task.name]
+        chosen = (metrics["task"] == task.name) & metrics["protocol"].isin(protocols)
+        sources = metrics[chosen & (metrics["predictions"] != "") & (metrics["metric"] == "auroc")]
+        hop = results.config.tasks[task.name].every or results.config.evaluate.hop
+        for which in sources.query("protocol != 'euclidean'").to_dict("records"):
+            predictions = read_predictions(which["predictions"])
+            if "predicted" in predictions:
+                scores, found = clinical_scores(predictions, videos, hop)
+                events += [which | row for row in found]
+            else:
+                scores = distance_scores(predictions, videos)
+            breakdown += [which | row for row in scores]
+    return pd.DataFrame(breakdown, columns=_BREAKDOWN), pd.DataFrame(events, columns=_POLYPS)
+
+
+def _views(rows: pd.DataFrame) -> Iterator[tuple[View, str, pd.DataFrame]]:
+    for (*row, at, protocol), seeds in rows.groupby(
+        ["encoder", "stride", "arm", "eval_stride", "protocol"], sort=False
+    ):
+        yield View(Row(*row), at), protocol, seeds
+
+
+def clinical_table(results: Results, breakdown: pd.DataFrame) -> Table:
+    tasks = [task.name for task in yes_or_no_tasks(results, over_time=True)]
+    event = "polyp" if tasks == ["polyp"] else "event"
+    metrics = {
+        "sensitivity": f"{capital(event)}s\ndetected",
+        "median_seconds_to_detection": "Median time to\ndetection (s)",
+        "false_alarms_per_minute": "False alarms\nper minute",
+        "polyp_free_time_in_alarm": f"{capital(event)}-free\ntime in alarm",
+    }
+    table = Table("clinical", f"Alarms {tested_on(results)}.", ["Encoder", *metrics.values()])
+    overall = breakdown[(breakdown["by"] == "all") & breakdown["metric"].isin([*metrics, "polyps"])]
+    if overall.empty:
+        table.note(
+            f"Undefined: no {tasks[0]} probe could be fitted."
+            if tasks
+            else "Not run: alarms need a yes/no label on clips or frames."
+        )
+    for (task, at), rows in overall.groupby(["task", "eval_stride"], sort=False):
+        count = number(rows.loc[rows["metric"] == "polyps", "value"].max(), 0)
+        parts = [task if event == "event" else "", at and f"Evaluated at stride {at}"]
+        table.sections.append([["; ".join([*filter(None, parts), f"{event}s: {count}"])]])
+        for view, protocol, seeds in _views(rows):
+            name = results.name(view, with_stride=not at)
+            if rows["protocol"].nunique() > 1:
+                name += f", {results.study.probes[protocol]}"
+            values = [seeds.loc[seeds["metric"] == each, "value"].to_numpy() for each in metrics]
+            table.sections[-1].append([name, *(mean_and_sd(each, 2) for each in values)])
+        table.note(
+            "The threshold gives the best clip F1 on val. An alarm is timed at its clip's last "
+            "frame, and consecutive alarms are one; so an alarm that never stops finds every "
+            f"{event} with few false alarms, and shows only in the last column."
+        )
+        table.note(
+            "An event is an unbroken stretch of positive frames." if event == "event" else ""
+        )
+        for note in filter(None, rows.loc[rows["metric"] != "polyps", "note"]):
+            table.note(f"Undefined: {note}.")
+    return table
+
+
+def breakdown_tables(results: Results, breakdown: pd.DataFrame) -> Iterator[Table]:
+    """Of the first yes/no task, by the first probe that sounds alarms."""
+    for task, protocol in breakdown.query("metric == 'f1'")[["task", "protocol"]].to_numpy()[:1]:
+        headings = {
+            "polyps": "Polyps" if task == "polyp" else "Events",
+            "sensitivity": "Detected",
+            "median_seconds_to_detection": "Median time\nto detection (s)",
+            "false_alarms_per_minute": "False alarms\nper minute",
+            "f1": "F1",
+            "prevalence": "Prevalence",
+            "f1_always_positive": f"Always\n“{task}” F1",
+            "auroc": "AUROC",
+        }
+        own = breakdown[(breakdown["task"] == task) & (breakdown["protocol"] == protocol)]
+        for by in ("video", "site", "size", "histology"):
+            rows = own[(own["by"] == by) & own["metric"].isin(list(headings))]
+            shown = {m: text for m, text in headings.items() if m in set(rows["metric"])}
+            table = Table(by, f"{capital(task)} probe by {by}.", [by.title(), *shown.values()])
+            _fill(results, table, rows, list(shown))
+            if table.sections:
+                yield table
+
+
+def _fill(results: Results, table: Table, rows: pd.DataFrame, metrics: list[str]) -> None:
+    subjects = {view.row for view in results.subjects}
+    for view, _, of_view in _views(rows):
+        if view.row not in subjects:
+            continue
+        table.sections.append([[short_name(results, view._replace(at=view.at or view.row.stride))]])
+        for group, seeds in of_view.groupby("group", sort=False):
+            cells = [group]
+            for metric in metrics:
+                values = seeds.loc[seeds["metric"] == metric, "value"].to_numpy()
+                unseeded = metric in ("polyps", "prevalence", "f1_always_positive")
+                digits = 0 if metric == "polyps" else 2
+                cells.append(mean_and_sd(values[:1] if unseeded else values, digits))
+            table.sections[-1].append(cells)
+        if reasons := sorted(set(of_view["note"]) - {""}):
+            table.note(f"Undefined where {'; or '.join(reasons)}.")

@@ -1,0 +1,237 @@
+"""One encoder's cells: each task by each probe, at its own stride and in the matrix; controls."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from endostride.config.parts import probe_named
+from endostride.config.schema import Arm
+from endostride.formats.dataset import LabelColumns
+from endostride.plan.data import DataPlan
+from endostride.plan.encoders import PlannedEncoder, enlist
+from endostride.plan.evaluations import Fitter, embed_clips, embed_frames, why_not
+from endostride.plan.jobs import EmbedJob, Order, Panel, Part, Stride
+from endostride.plan.planning import Planning
+from endostride.plan.study import Cell, Entry, Row
+from endostride.tasks.task import Sampling, Task
+
+_IDENTITY_METRICS = ("balanced_accuracy", "chance")
+
+
+def matrix_protocol(probe: str) -> str:
+    return "matrix" if probe == "linear" else f"matrix_{probe}"
+
+
+def panel_name(row: Row, at: str) -> str:
+    return "/".join((row.encoder, row.arm, at))
+
+
+class EncoderCells:
+    def __init__(
+        self,
+        planning: Planning,
+        fitter: Fitter,
+        row: Row,
+        encoder: PlannedEncoder,
+        arm: Arm,
+        tasks: Mapping[str, tuple[Task, DataPlan]],
+        stride: Stride | None,
+    ) -> None:
+        """An encoder with a `stride` is scored at that, as in the paper; a baseline at each."""
+        self._planning, self._fitter, self._config = planning, fitter, planning.config
+        self.row, self.encoder, self._arm, self._stride = row, encoder, arm, stride
+        self._strides = self._config.strides if stride is None else (stride,)
+        self.is_subject = stride is not None or not arm.objective
+        """Whether the study is about it, rather than only comparing with it."""
+        self.entries: list[Entry] = []
+        self.panels: list[Panel] = []
+        self._first = next(iter(tasks.values()))[0]
+        self._embedded: dict[tuple[Path, Stride | None], EmbedJob] = {}
+        for task, data in tasks.values():
+            self._add_task(task, data)
+
+    def _add_task(self, task: Task, data: DataPlan) -> None:
+        config, shape = self._config, self.encoder.known and self.encoder.known.architecture
+        if task.has_strides and shape and shape.frames != self._arm.clip.frames:
+            self._planning.problems.append(
+                f"baselines: {self.encoder.label} takes clips of {shape.frames} frames. "
+                "Set clip.frames to that."
+            )
+        if not (unsuited := why_not(None, task, self.encoder)):
+            enlist(self._planning, self.encoder, data)
+            source = self._embeddings(task, data)
+            own = [self._part(task, source, stride) for stride in self._strides]
+            own = own if task.has_strides else own[:1]
+        for name, options in config.probes.items():
+            probe = probe_named(options["kind"])
+            if not task.labels.columns and not probe.decides:
+                continue  # Neither class of brightness is the normal one.
+            if reason := unsuited or why_not(probe, task, self.encoder):
+                self._leave_out(task, name, reason)
+                continue
+            for part in own:
+                self._fit(task, name, options, [part], source)
+                if not task.labels.columns and options["kind"] == "linear" and name == "linear":
+                    update = {"kind": "continuous", "metric": "r2", "metrics": ("r2",)}
+                    amount = task.model_copy(update=update)
+                    self._fit(amount, "ridge", {**options, "kind": "ridge"}, [part], source)
+            if self._has_matrix and task.has_strides and probe.in_matrix:
+                parts = [self._part(task, source, stride, True) for stride in config.strides]
+                protocol = matrix_protocol(name)
+                self._fit(task, protocol, options, parts, source, rule="evaluate_matrix")
+        if task is self._first and self.is_subject and not unsuited:
+            self.projected = source
+            for part in own:
+                assert part.features
+                name = panel_name(self.row, part.name)
+                self.panels.append(Panel(name, task, part.sampling, part.features))
+                self._add_controls(task, part, source)
+
+    @property
+    def _has_matrix(self) -> bool:
+        config = self._config
+        return config.evaluate.matrix and bool(self._arm.objective or config.strides[1:])
+
+    @property
+    def _reorderings(self) -> list[Order]:
+        controls = self._config.controls
+        wanted: dict[Order, bool] = {
+            "shuffled": controls.shuffled_frames,
+            "repeated": controls.repeated_frames,
+        }
+        possible = self._stride and self._first.level == "clip" and self._arm.clip.frames > 1
+        return [order for order, on in wanted.items() if on and possible]
+
+    def _every(self, task: Task) -> Stride:
+        every = self._config.tasks[task.name].every or self._config.evaluate.hop
+        return 1 if task.level == "box" else every
+
+    def _embeddings(self, task: Task, data: DataPlan) -> EmbedJob:
+        every = None if task.has_strides else self._every(task)
+        key = data.videos[0].store if data.videos else Path(), every
+        if key in self._embedded:
+            return self._embedded[key]
+        planning, precision = self._planning, self._arm.pretrain.get("precision", "auto")
+        if every:
+            job = embed_frames(planning, data, self.encoder, every, precision)
+        else:
+            orders: dict[Stride, list[Order]] = {
+                stride: ["natural", *(self._reorderings if stride == self._stride else ())]
+                for stride in (self._config.strides if self._has_matrix else self._strides)
+            }
+            job = embed_clips(
+                planning, data, self.encoder, orders, self._arm.clip.frames, precision
+            )
+        return self._embedded.setdefault(key, job)
+
+    def _part(self, task: Task, source: EmbedJob, stride: Stride, shared: bool = False) -> Part:
+        """With `shared`, on the centres that all strides have. Arms always share theirs."""
+        config, settings = self._config, self._config.evaluate
+        if not task.has_strides:
+            sampling = Sampling(hop=source.hop, trailing=True, guard_seconds=settings.guard_seconds)
+            return Part("frames", sampling, source.sets[0].folders["natural"])
+        lengths = sorted({arm.clip.frames for arm in config.arms})
+        strides = config.strides if shared else (stride,) if lengths[1:] else ()
+        rule = settings.matrix_label_rule if shared else settings.label_rule
+        sampling = Sampling(
+            frames=self._arm.clip.frames,
+            stride=stride,
+            hop=settings.hop,
+            shared_with=tuple((frames, each) for frames in lengths for each in strides),
+            label_rule="centre" if lengths[1:] else rule,
+            label_fraction=settings.label_fraction,
+            guard_seconds=settings.guard_seconds,
+        )
+        folders = next(each.folders for each in source.sets if each.stride == stride)
+        return Part(str(stride), sampling, folders["natural"])
+
+    def _cell(self, task: Task, at: str, protocol: str) -> Cell:
+        return Cell(self.row, at if task.has_strides else "", task.name, protocol)
+
+    def _leave_out(self, task: Task, protocol: str, reason: str) -> None:
+        seed = self.encoder.seed
+        cells = dict.fromkeys(self._cell(task, str(at), protocol) for at in self._strides)
+        self.entries += [
+            Entry(cell=cell, task=task, seed=seed, seeded=seed is not None, note=reason)
+            for cell in cells
+        ]
+
+    def _fit(
+        self,
+        task: Task,
+        protocol: str,
+        options: Mapping[str, Any],
+        parts: Sequence[Part],
+        source: EmbedJob,
+        **more: Any,
+    ) -> None:
+        probe, own = probe_named(options["kind"]), self.encoder.seed
+        if from_pixels := probe.reads == "pixels":
+            parts = [part._replace(features=None) for part in parts]
+        for seed in self._config.seeds if probe.seeded and own is None else (own,):
+            job = self._fitter.job(
+                self.encoder,
+                task,
+                options,
+                parts,
+                None if from_pixels else source,
+                seed=seed or 0,
+                **more,
+            )
+            self.entries += [
+                Entry(
+                    cell=self._cell(task, part.name, protocol),
+                    task=task,
+                    seed=seed,
+                    seeded=seed is not None,
+                    encoder=self.encoder.folder,
+                    scores=job.output,
+                    part=part.name,
+                    sampling=part.sampling,
+                    features=part.features,
+                    decides=probe.decides,
+                    diagnostic=job.rule == "evaluate_controls",
+                )
+                for part in parts
+            ]
+
+    def _add_controls(self, task: Task, part: Part, source: EmbedJob) -> None:
+        config, on = self._config, self._config.controls
+        linear = config.probes.get("linear") or {
+            "kind": "linear",
+            **config.evaluate.probe.model_dump(),
+        }
+
+        def fit(task: Task, protocol: str, options: Mapping[str, Any], **more: Any) -> None:
+            parts = [more.pop("part", part)]
+            self._fit(task, protocol, options, parts, source, rule="evaluate_controls", **more)
+
+        has_gaussian = (
+            "mahalanobis" in config.probes and task.kind == "binary" and task.labels.columns
+        )
+        if on.in_sample and has_gaussian:
+            fit(task, "mahalanobis_in_sample", {"kind": "in_sample"})
+        if on.shuffled_labels:
+            shuffled = {"linear": linear}
+            if has_gaussian:
+                shuffled["mahalanobis"] = {"kind": "mahalanobis"}
+            if has_gaussian and on.in_sample:
+                shuffled["mahalanobis_in_sample"] = {"kind": "in_sample"}
+            for name, options in shuffled.items():
+                fit(task, f"{name}_shuffled_labels", options, control="shuffled_labels")
+        for order in self._reorderings:
+            folder = next(
+                each.folders[order] for each in source.sets if each.stride == self._stride
+            )
+            reordered = part._replace(features=folder, natural=part.features)
+            fit(task, f"linear_{order}_frames", linear, part=reordered)
+        # The rest is about clips, whatever their labels are.
+        level = "clip" if task.level == "video" else task.level
+        unlabelled = {"kind": "multiclass", "level": level, "labels": LabelColumns(), "metrics": ()}
+        plain = task.model_copy(update=unlabelled)
+        for name in ("video", "site") if on.identity else ():
+            update = {"name": name, "metric": _IDENTITY_METRICS[0], "metrics": _IDENTITY_METRICS}
+            fit(plain.model_copy(update=update), "identity", linear, control=name)
+        if on.effective_rank:
+            whole = plain.model_copy(update={"name": "embedding"})
+            fit(whole, "spectrum", {"kind": "spectrum"})

@@ -1,0 +1,145 @@
+"""Scores against the stride, and the loss against the step."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from endostride.formats.results import read_history
+from endostride.plan.study import Row
+from endostride.report.numbers import capital
+from endostride.report.results import Column, Results, View
+from endostride.report.style import MARKERS, empty_figure, line_style, panels, say_why_empty
+from endostride.report.table import number
+from endostride.studies.stride.cells import matrix_protocol
+from endostride.studies.stride.focus import is_the_papers, short_name, why_undefined
+from endostride.studies.stride.tables import BRIGHTNESS, F1, PAPER_SCORES, matrix_column, no_matrix
+
+_MOST_CURVES_ABREAST = 5
+
+
+def matrix(results: Results) -> Figure:
+    if not (column := matrix_column(results)):
+        return empty_figure(no_matrix(results))
+    rows = results.study.rows
+    keys = [[results.key(View(row, at), *column) for at in results.strides] for row in rows]
+    means = np.array([[results.mean(key) for key in row] for row in keys])
+    if np.isnan(means).all():
+        return empty_figure(why_undefined(results, keys[0][0]))
+    names = [results.name(View(row)) for row in rows]
+    width = 1.2 + 0.06 * max(map(len, names)) + 0.6 * len(results.strides)
+    figure, grid = panels(1, 1, 1.0 + 0.36 * len(rows), width)
+    axes = grid[0, 0]
+    # A fixed scale, so that a difference of 0.01 does not look like a large one.
+    lowest = min(0.5 if column.metric == "auroc" else 0.0, np.nanmin(means))
+    highest = max(1.0, np.nanmax(means))
+    image = axes.imshow(means, cmap="Blues", vmin=lowest, vmax=highest, aspect="auto")
+    for (row, place), mean in np.ndenumerate(means):
+        colour = "white" if image.norm(mean) > 0.6 else "black"
+        axes.text(place, row, number(mean), ha="center", va="center", color=colour)
+    axes.set_xticks(range(len(results.strides)), results.strides)
+    axes.set_yticks(range(len(rows)), names)
+    axes.set_xlabel("Evaluation stride")
+    axes.spines[:].set_visible(False)
+    figure.colorbar(image, label=f"{column.task} {results.title(column.task, column.metric)}")
+    return figure
+
+
+def stride_curves(results: Results) -> Figure:
+    """Table 1's protocol, and under it one column of the matrix, where only the encoder varies."""
+    columns = {
+        f"{c.task}, {results.study.probes[c.protocol]}\n{results.title(c.task, c.metric)}": c
+        for c in results.columns[:_MOST_CURVES_ABREAST]
+    }
+    if is_the_papers(results):
+        columns = {
+            "Polyp F1": F1,
+            "Polyp AUROC": F1._replace(metric="auroc"),
+            "Polyp AP": F1._replace(metric="average_precision"),
+            "Mahalanobis AUROC": PAPER_SCORES["Mahalanobis AUROC"],
+            "Brightness accuracy": BRIGHTNESS,
+        }
+    if not columns:
+        return empty_figure("No probe suits any of the tasks.")
+    trained = bool(results.subjects[0].row.stride)
+    rows = ["", str(results.config.primary_eval_stride)][
+        : 2 if trained and matrix_column(results) else 1
+    ]
+    figure, grid = panels(
+        len(rows), len(columns), 1.0 + 1.45 * len(rows), sharex=True, sharey="col"
+    )
+    legend: dict[str, Any] = {}
+    for row, at in zip(grid, rows, strict=True):
+        for axes, (title, column) in zip(row, columns.items(), strict=True):
+            axes.set_title("" if at else title, fontsize=7)
+            if at:
+                column = column._replace(protocol=matrix_protocol(column.protocol))
+            legend |= _curves(axes, results, column, at)
+        row[0].set_ylabel(f"Matrix, at stride {at}" if at else "At its own stride")
+    grid[-1, len(columns) // 2].set_xlabel("Pre-training stride" if trained else "Stride")
+    if legend:
+        abreast = max(1, min(len(legend), 6, 90 // max(map(len, legend))))
+        figure.legend(legend.values(), legend, loc="outside lower center", ncols=abreast)
+    return figure
+
+
+def _curves(axes: Axes, results: Results, column: Column, at: str) -> dict[str, Any]:
+    """A line for each encoder and arm. Returns the entries of the legend."""
+    lines: dict[Row, list] = {}
+    for view in results.views:
+        key = results.key(View(view.row, at or view.at), *column)
+        lines.setdefault(view.row._replace(stride=view.row.stride and "any"), []).append(key)
+    if all(np.isnan(results.mean(key)) for keys in lines.values() for key in keys):
+        say_why_empty(axes, "undefined" if results.has(key) else "not run")
+        return {}
+    places, legend = np.arange(len(results.strides)), dict[str, Any]()
+    for n, (row, keys) in enumerate(lines.items()):
+        keys, style = keys if keys[1:] else keys * len(places), line_style(n)
+        means, name = (
+            [results.mean(key) for key in keys],
+            results.name(View(row), with_stride=False),
+        )
+        size: dict[str, Any] = {"ms": 3.5, "zorder": 3} if row.stride else {"ms": 2.5, "lw": 0.9}
+        (legend[name],) = axes.plot(
+            places, means, marker=MARKERS[n % len(MARKERS)], **size, **style
+        )
+        low, high = np.array([results.interval(key)[2:4] for key in keys]).T
+        if not n:
+            trivial = [results.trivial(key) for key in keys]
+        if not n and not np.isnan(low).all():
+            axes.vlines(places, low, high, color=style["color"], lw=0.6)
+            band = axes.fill_between(places, low, high, color=style["color"], alpha=0.15, lw=0)
+            legend["95% interval"] = band
+    (legend["constant answer"],) = axes.plot(
+        places, trivial, color="0.45", ls=":", marker="_", lw=0.9
+    )
+    axes.set_xticks(places, results.strides)
+    axes.margins(x=0.12)
+    return legend
+
+
+def loss(results: Results) -> Figure:
+    trained = {row: folders for row, folders in results.study.encoders().items() if row.stride}
+    if not trained:
+        return empty_figure("Nothing was pre-trained.")
+    figure, grid = panels(1, 1, 2.6, width=5 if results.config.arms[1:] else 3.6)
+    axes = grid[0, 0]
+    for place, (row, folders) in enumerate(trained.items()):
+        name = short_name(results, View(row, row.stride))
+        histories = [read_history(folder, "loss") for folder in folders]
+        if any(history is None for history in histories):
+            return empty_figure(f"{capital(name)}: the record of training is lost.")
+        losses = pd.concat(histories, axis=1)
+        window, style = max(1, len(losses) // 40), line_style(place)
+        smooth = (
+            losses.rolling(window, min_periods=1, center=True).mean().iloc[:: max(1, window // 10)]
+        )
+        axes.plot(smooth.mean(axis=1), label=name, **style)
+        low, high = smooth.min(axis=1), smooth.max(axis=1)
+        axes.fill_between(smooth.index, low, high, color=style["color"], alpha=0.18, lw=0)
+    axes.set(xlabel="Step", ylabel=f"Loss (mean of {window} steps)" if window > 1 else "Loss")
+    axes.set_title("The runs pose different tasks, so loss does not rank them", fontsize=7)
+    axes.legend(title="Band: range over seeds", title_fontsize=7)
+    return figure

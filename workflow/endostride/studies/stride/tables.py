@@ -1,0 +1,262 @@
+"""Table 1, and the tables that set the encoders beside one another."""
+
+from collections.abc import Sequence
+
+from endostride.plan.study import Row
+from endostride.report.general_table import (
+    difference_name,
+    general_table,
+    heading,
+    shown_differences,
+    tested_on,
+)
+from endostride.report.numbers import Numbers, capital
+from endostride.report.results import Column, Results, View
+from endostride.report.table import Table, number
+from endostride.studies.stride.cells import matrix_protocol
+from endostride.studies.stride.focus import (
+    DISTANCES,
+    first_column,
+    first_task,
+    is_the_papers,
+    short_name,
+    yes_or_no_tasks,
+)
+from endostride.tasks.task import Task
+
+F1, BRIGHTNESS = Column("polyp", "linear", "f1"), Column("brightness", "linear", "accuracy")
+PAPER_SCORES = {
+    "polyp F1": F1,
+    "brightness accuracy": BRIGHTNESS,
+    "Euclidean AUROC": Column("polyp", "euclidean", "auroc"),
+    "Mahalanobis AUROC": Column("polyp", "mahalanobis", "auroc"),
+}
+# Published: "Temporal stride as an inductive bias for semantic learning in medical videos",
+# Table 1 and section 3.2. One seed; stride 1, then stride 30.
+PUBLISHED = {
+    "polyp F1": {"1": 0.603, "30": 0.768},
+    "brightness accuracy": {"1": 0.968, "30": 0.955},
+    "Euclidean AUROC": {"1": 0.449, "30": 0.565},
+    "Mahalanobis AUROC": {"1": 0.925, "30": 0.998},
+}
+
+
+def label_rule(results: Results, task: Task, in_matrix: bool = False) -> str:
+    settings = results.config.evaluate
+    rule = settings.matrix_label_rule if in_matrix else settings.label_rule
+    if task.level != "clip" or not task.labels.columns:
+        return ""
+    if len({arm.clip.frames for arm in results.config.arms}) > 1:
+        return (
+            "Clips of different lengths share their centres, and take their centre frame's label."
+        )
+    if task.kind in ("multiclass", "ordinal"):
+        return "A clip has the class of its centre frame."
+    frames = {"any": "any of its frames", "centre": "its centre frame"}
+    where = frames.get(rule, f"at least {settings.label_fraction:.0%} of its frames")
+    return (
+        f"A clip is positive if {'a polyp' if task.name == 'polyp' else 'the label'} is in {where}."
+    )
+
+
+def _subjects(
+    results: Results, table: Table, scores: Sequence[Column], fixed: Sequence[Column] = ()
+) -> None:
+    numbers = Numbers(results, table)
+    table.sections.append(
+        [
+            [
+                short_name(results, view),
+                *(numbers.score(results.key(view, *column)) for column in scores),
+                *(numbers.fixed(results.key(view, *column)) for column in fixed),
+            ]
+            for view in results.subjects
+        ]
+    )
+    reference, other = map(str, results.config.compared_strides)
+    table.sections.append([])
+    for view, against in shown_differences(results):
+        label = difference_name(results, view, against)
+        if view.row.stride and not results.config.arms[1:]:
+            if (view.at, against.row.stride) != (other, reference):
+                continue
+            label = " − ".join(short_name(results, each).split()[0] for each in (view, against))
+        keys = [results.key(view, *column) for column in (*scores, *fixed)]
+        pairs = [(key, results.against(key, against.row)) for key in keys]
+        table.sections[-1] += numbers.difference_rows([f"Δ ({label})"], pairs)
+
+
+def table1(results: Results) -> Table:
+    if is_the_papers(results):
+        return _papers_table1(results)
+    table = general_table(results, "table1")
+    if results.strides[1:] and any(task.has_strides for task in results.study.tasks.values()):
+        table.note("Lines of different strides are scored on different clips.")
+    for task in results.study.tasks.values():
+        if any(arm.clip.frames > 1 for arm in results.config.arms):
+            table.note(label_rule(results, task))
+    return table
+
+
+def _papers_table1(results: Results) -> Table:
+    header = ["Polyp detection\n(F1)", "Brightness\n(accuracy)", "Polyp\nprevalence"]
+    table = Table(
+        "table1", f"Linear probes {tested_on(results)}.", ["Encoder", *header, "Always\n“polyp” F1"]
+    )
+    table.note("Each encoder is evaluated at its pre-training stride.")
+    table.note(label_rule(results, first_task(results)))
+    balance = [F1._replace(metric=name) for name in ("prevalence", "f1_always_positive")]
+    _subjects(results, table, [F1, BRIGHTNESS], balance)
+    trivial = [results.trivial(results.key(view, *F1)) for view in results.subjects]
+    if max(trivial) - min(trivial) >= 0.005:
+        remedy = "; the stride matrix holds it fixed" if results.config.evaluate.matrix else ""
+        table.note(f"Prevalence differs between the rows, and F1 rises with it{remedy}.")
+    majority = [results.trivial(results.key(view, *BRIGHTNESS)) for view in results.subjects]
+    if max(majority) > 0:
+        table.note(
+            f"The commoner brightness class holds {', '.join(map(number, majority))} of the clips."
+        )
+    table.notes += [
+        text for text, who in results.study.caveats.items() if who in results.study.titles
+    ]
+    return table
+
+
+def anomaly_table(results: Results) -> Table:
+    tasks = [task.name for task in yes_or_no_tasks(results)]
+    columns = [c for c in results.columns if c.task in tasks and c.protocol in DISTANCES]
+    header = [
+        f"{c.task}\n{c.protocol.title()}" if tasks[1:] else c.protocol.title() for c in columns
+    ]
+    of = f" of {tasks[0]}" if len(tasks) == 1 and tasks != ["polyp"] else ""
+    table = Table(
+        "anomaly", f"Anomaly detection{of} (AUROC) {tested_on(results)}.", ["Encoder", *header]
+    )
+    if not columns:
+        table.note("Not run: it needs a yes/no label, and the probe euclidean or mahalanobis.")
+        return table
+    table.note("The Gaussian is fitted on the healthy clips of training patients. Chance is 0.5.")
+    _subjects(results, table, columns)
+    return table
+
+
+def published_table(results: Results) -> Table:
+    table = Table(
+        "published",
+        f"The paper's published values beside ours {tested_on(results)}.",
+        ["Score", "Stride", "Published", "Ours"],
+        notes=["The paper gives one seed and no split, so the two need not share a test set."],
+    )
+    numbers, views = Numbers(results, table), {view.at: view for view in results.subjects}
+    table.sections = [
+        [
+            [
+                capital(name),
+                stride,
+                number(value),
+                numbers.score(results.key(views[stride], *PAPER_SCORES[name]))
+                if stride in views
+                else "not run",
+            ]
+            for stride, value in values.items()
+        ]
+        for name, values in PUBLISHED.items()
+    ]
+    return table
+
+
+def matrix_column(results: Results) -> Column | None:
+    column = first_column(results)
+    column = column._replace(protocol=matrix_protocol(column.protocol))
+    wanted = (entry.cell[2:] == column[:2] for entry in results.study.entries)
+    return column if any(wanted) else None
+
+
+def no_matrix(results: Results) -> str:
+    if not results.config.evaluate.matrix:
+        return "The matrix is switched off (evaluate.matrix)."
+    return "There is no matrix: it needs clips at several strides, and a probe such as linear."
+
+
+def matrix_table(results: Results) -> Table:
+    task, column = first_task(results), matrix_column(results)
+    table = Table(
+        "matrix",
+        f"{capital(task.name)} probe of every encoder at every stride {tested_on(results)}.",
+        ["Encoder", *(f"Evaluated at\nstride {stride}" for stride in results.strides)],
+    )
+    if not column:
+        table.note(no_matrix(results))
+        return table
+    table.note("All cells share their clip centres. Within a column, only the encoder differs.")
+    table.note(label_rule(results, task, in_matrix=True))
+    numbers, rows = Numbers(results, table), results.study.rows
+
+    def across(row: Row, metric: str) -> list:
+        return [results.key(View(row, at), *column[:2], metric) for at in results.strides]
+
+    differences = dict.fromkeys((view.row, other.row) for view, other in shown_differences(results))
+    usual = ("auroc", "f1") if task.kind == "binary" else (task.metric,)
+    metrics = [
+        m for m in dict.fromkeys([column.metric, *usual]) if results.has(across(rows[0], m)[0])
+    ]
+    for metric in metrics:
+        lines = [[capital(results.title(task.name, metric))]]
+        lines += [[results.name(View(r)), *map(numbers.score, across(r, metric))] for r in rows]
+        for row, other in differences:
+            pairs = [(key, results.against(key, other)) for key in across(row, metric)]
+            label = f"Δ ({difference_name(results, View(row), View(other))})"
+            lines += numbers.difference_rows([label], pairs)
+        table.sections.append(lines)
+    references = [getattr(results.metric(task.name, each), "reference", None) for each in metrics]
+    table.sections.append(
+        [
+            [capital(results.title(task.name, name)), *map(numbers.fixed, across(rows[0], name))]
+            for name in dict.fromkeys([*references, "prevalence"])
+            if isinstance(name, str) and results.has(across(rows[0], name)[0])
+        ]
+    )
+    table.notes += results.caveats
+    return table
+
+
+def baselines_table(results: Results) -> Table:
+    columns = {heading(results, column): column for column in results.columns}
+    with_intervals = len(columns)
+    if papers := is_the_papers(results):
+        with_intervals = 2
+        columns = {
+            "Polyp F1": F1,
+            "Polyp AUROC": F1._replace(metric="auroc"),
+            "Average\nprecision": F1._replace(metric="average_precision"),
+            "Mahalanobis\nAUROC": PAPER_SCORES["Mahalanobis AUROC"],
+            "Brightness\naccuracy": BRIGHTNESS,
+        }
+    table = Table(
+        "baselines",
+        f"Encoders and baselines under the protocol of Table 1 on {results.data_name()}: "
+        "mean over seeds, with its 95% interval over patients and seeds.",
+        ["Encoder", *columns],
+    )
+    numbers = Numbers(results, table)
+    for at in dict.fromkeys(view.at for view in results.views if columns):
+        views = [view for view in results.views if view.at == at]
+        title = f"Evaluated at stride {at}"
+        if papers:
+            prevalence, trivial = (
+                numbers.fixed(results.key(views[0], *F1[:2], metric))
+                for metric in ("prevalence", "f1_always_positive")
+            )
+            title += f": prevalence {prevalence}, always “polyp” F1 {trivial}"
+        table.sections.append([[title]] if papers or (at and results.strides[1:]) else [])
+        for view in views:
+            keys = [results.key(view, *column) for column in columns.values()]
+            table.sections[-1].append(
+                [
+                    results.name(view, with_stride=False),
+                    *map(numbers.with_interval, keys[:with_intervals]),
+                    *map(numbers.fixed, keys[with_intervals:]),
+                ]
+            )
+    table.notes += results.caveats
+    return table

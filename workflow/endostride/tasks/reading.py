@@ -1,0 +1,112 @@
+"""Works out what kind of label a column holds, and says so if that is in doubt."""
+
+from collections.abc import Mapping, Sequence
+
+from endostride.config.schema import TaskSettings
+from endostride.datasets.base import YES_OR_NO
+from endostride.errors import StudyError, listed, suggest
+from endostride.formats.dataset import LabelColumns
+from endostride.formats.sheets import as_flag, as_number, is_placeholder
+
+MOST_CLASSES = 200
+Cells = Mapping[str, str]
+"""Each different value of a column, and where it is first written."""
+
+
+def _plain(cell: str) -> str | float:
+    number = as_number(cell)
+    return cell.casefold() if number is None else number
+
+
+def as_class(cell: str, order: Sequence[str]) -> str | None:
+    """The class that a cell stands for; None if it is unknown."""
+    if not order:
+        return None if is_placeholder(cell) else cell
+    if tuple(order) == YES_OR_NO:
+        # As a class, a sheet spells out its column polyp.
+        flag = {"polyp": True, "no polyp": False}.get(cell, as_flag(cell))
+        return None if flag is None else order[flag]
+    return next((name for name in order if _plain(name) == _plain(cell)), None)
+
+
+def read_task(
+    name: str, settings: TaskSettings, columns: Mapping[str, Cells]
+) -> tuple[str, LabelColumns]:
+    """The task's kind, and how its `columns` are to be stored."""
+    of_video, kind = settings.level == "video", settings.kind
+    if len(columns) > 1 and kind not in (None, "multilabel"):
+        raise StudyError(
+            f"tasks.{name} has several columns. Make its kind multilabel, or keep one."
+        )
+    if len(columns) > 1 or kind == "multilabel":
+        if settings.level == "box" or settings.classes:
+            raise StudyError(f"tasks.{name}: a multilabel task has neither boxes nor classes.")
+        for column, cells in columns.items():
+            _require_flags(column, cells, f"Each column of tasks.{name} must be yes or no.")
+        return "multilabel", LabelColumns(flags=tuple(columns), of_video=of_video)
+    ((column, cells),) = columns.items()
+    if order := settings.classes:
+        _require_classes(name, kind, column, cells, order)
+        return kind or "multiclass", LabelColumns(classes=column, order=order, of_video=of_video)
+    given = {cell: place for cell, place in cells.items() if not is_placeholder(cell)}
+    flags = [cell for cell in given if as_flag(cell) is not None]
+    numbers = sorted({n for cell in given if (n := as_number(cell)) is not None})
+    numeric = all(as_number(cell) is not None for cell in given)
+    # Among words, "yes" and "no" with a stray "yse" are a mistake, not three classes.
+    looks_binary = len(flags) == len(given) or (len(flags) > 1 and not numeric)
+    if kind == "binary" or (not kind and looks_binary):
+        fix = f"For classes, write tasks: {{{name}: {{kind: multiclass}}}}."
+        if kind:
+            fix = f"Or name the two classes in tasks.{name}.classes, the negative one first."
+        _require_flags(column, cells, fix)
+        if settings.level == "box":
+            return "binary", LabelColumns(classes=column, order=YES_OR_NO)
+        return "binary", LabelColumns(flags=(column,), of_video=of_video)
+    if len({_plain(cell) for cell in given}) > MOST_CLASSES:
+        raise StudyError(
+            f"'{column}' has more than {MOST_CLASSES} different values. Group them into classes."
+        )
+    if numeric and not kind:
+        raise StudyError(
+            f"'{column}' holds the numbers {listed([f'{n:g}' for n in numbers])}. Say whether "
+            f"their order matters: tasks: {{{name}: {{kind: ordinal}}}}, or kind: multiclass."
+        )
+    if kind == "ordinal" and not numeric:
+        raise StudyError(
+            f"'{column}' holds words, whose order is not known. List them from the lowest to the "
+            f"highest, in tasks.{name}.classes."
+        )
+    for cell, place in cells.items():
+        if cell.lower() == "none":
+            raise StudyError(
+                f"{place}: '{column}' is '{cell}', which may be a class or may mean unknown. List "
+                f"the classes in tasks.{name}.classes, with it or without it."
+            )
+    order = tuple(f"{number:g}" for number in numbers) if numeric else ()
+    if of_video and not order:  # The video sheet does not give its words one spelling.
+        order = tuple({cell.casefold(): cell for cell in sorted(given, reverse=True)}.values())[
+            ::-1
+        ]
+    return kind or "multiclass", LabelColumns(classes=column, order=order, of_video=of_video)
+
+
+def _require_flags(column: str, cells: Cells, fix: str) -> None:
+    for cell, place in cells.items():
+        if as_flag(cell) is None and not is_placeholder(cell):
+            raise StudyError(
+                f"{place}: '{column}' is '{cell}'. Write 1 or 0 (or yes, no, true, false), or "
+                f"leave it empty if it is unknown. {fix}"
+            )
+
+
+def _require_classes(
+    name: str, kind: str | None, column: str, cells: Cells, order: Sequence[str]
+) -> None:
+    if len(order) < 2 or (kind == "binary" and len(order) > 2):
+        raise StudyError(f"tasks.{name}.classes needs two classes, or more if it is not binary.")
+    for cell, place in cells.items():
+        if as_class(cell, order) is None and not is_placeholder(cell):
+            raise StudyError(
+                f"{place}: '{column}' is '{cell}', which is not in tasks.{name}.classes. "
+                + suggest(cell, order)
+            )

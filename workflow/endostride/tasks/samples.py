@@ -1,0 +1,233 @@
+"""The samples of a task: clips, frames, boxes or videos, with their labels and embeddings."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from endostride.data.clips import ClipGrid, clip_labels
+from endostride.datasets.base import YES_OR_NO
+from endostride.formats.dataset import DatasetIndex, IndexedVideo
+from endostride.formats.embeddings import read_embeddings
+from endostride.formats.frames import FrameStore
+from endostride.formats.labels import read_classes, read_flags
+from endostride.formats.origins import embedding_file
+from endostride.formats.remembering import remembered
+from endostride.metrics import Predictions, metric_named
+from endostride.tasks.task import Sampling, Subset, Task
+
+
+@dataclass(frozen=True)
+class Samples:
+    task: Task
+    sampling: Sampling
+    classes: tuple[str, ...]
+    table: pd.DataFrame
+    """video, patient, site, split; start, centre and end (rows of the store); frame (the centre's
+    number in the source); time (seconds, of the start); brightness. In order within each video."""
+    target: np.ndarray
+    """float [N] positions in `classes`; or for multilabel, [N, C] of 1 and 0. NaN is unknown."""
+    vectors: np.ndarray
+    """float32 [N, D]. D is 0 for a probe that reads pixels."""
+    stores: Mapping[str, Path]
+    """By video."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def where(self, mask: np.ndarray | pd.Series) -> Self:
+        chosen = np.asarray(mask, bool)
+        if chosen.all():
+            return self
+        table = self.table[chosen].reset_index(drop=True)
+        return replace(self, table=table, target=self.target[chosen], vectors=self.vectors[chosen])
+
+    def in_split(self, *splits: str) -> np.ndarray:
+        return self.table["split"].isin(splits).to_numpy()
+
+    def of(self, *splits: str) -> Self:
+        return self.where(self.in_split(*splits))
+
+    @property
+    def labelled(self) -> np.ndarray:
+        known = ~np.isnan(self.target)
+        return known.any(axis=1) if known.ndim > 1 else known
+
+    @property
+    def held_out(self) -> Self:
+        """The samples that a probe has to score."""
+        return self.where(~self.in_split("train"))
+
+    def by_video(self) -> dict[str, np.ndarray]:
+        """Each video's positions in `table`."""
+        return self.table.groupby("video", sort=False).indices
+
+    def hiding(self, split: str) -> Self:
+        target = self.target.copy()
+        target[self.in_split(split)] = np.nan
+        return replace(self, target=target)
+
+    def subset(self, subset: Subset) -> Self:
+        """Keeps val, test and that share of the labelled training videos.
+
+        A draw's subsets are nested, and do not depend on the encoder. Videos that bring a new
+        class come first, and a subset is lengthened until it has two classes.
+        """
+        usable = self.in_split("train") & self.labelled
+        classes = {
+            name: set(self.target[rows[usable[rows]]].ravel().tolist())
+            for name, rows in self.by_video().items()
+            if usable[rows].any()
+        }
+        order = sorted(
+            classes, key=lambda v: hashlib.sha256(f"{subset.draw}/{v}".encode()).digest()
+        )
+        least = 1
+        others = [name for name in order if classes[name] - classes[order[0]]]
+        if others and len(classes[order[0]]) < 2:
+            order.insert(1, order.pop(order.index(others[0])))
+            least = 2
+        chosen = order[: max(least, round(subset.fraction * len(order)))]
+        return self.where(~self.in_split("train") | self.table["video"].isin(chosen))
+
+    def predictions(self, scores: np.ndarray, decides: bool = True) -> Predictions:
+        """Of the labelled samples, from `scores` [N, C] for all."""
+        known, kind = self.labelled, self.task.kind
+        target, scores = self.target[known], scores[known].astype(np.float64)
+        if kind == "binary":
+            scores = np.outer(scores[:, 1] - scores[:, 0], [-1, 1])
+        if kind == "multilabel":
+            predicted = (scores > 0).astype(np.int64)
+        else:
+            predicted = scores.argmax(axis=1) if scores.size else np.empty(0, np.int64)
+            target = target if kind == "continuous" else target.astype(np.int64)
+        video = pd.factorize(self.table["video"])[0][known]
+        patient = self.table["patient"].to_numpy()[known]
+        return Predictions(
+            kind, self.classes, target, scores, predicted if decides else None, video, patient
+        )
+
+    def merit(self, scores: np.ndarray) -> float:
+        """The task's metric of `scores` [N, C], signed so that more is better. May be NaN."""
+        metric = metric_named(self.task.metric, self.task.kind)
+        assert metric
+        value = metric(self.predictions(scores)).value
+        return value if metric.higher_is_better else -value
+
+
+def load_samples(task: Task, sampling: Sampling, features: Path | None = None) -> Samples:
+    """`features` is a folder of embeddings."""
+    index, table = _index(task.index), _table(task.index, sampling)
+    vectors = np.empty((len(table), 0), np.float32)
+    if features:
+        vectors = _vectors(task.index, sampling, features)
+    if task.labels.columns:
+        target = _labels(task, sampling)
+    else:
+        target, train = table["brightness"].to_numpy(), (table["split"] == "train").to_numpy()
+        if task.kind == "binary":
+            target = (target > np.median(target[train])) * 1.0 if train.any() else target * np.nan
+    stores = {video.name: video.store for video in index.videos}
+    samples = Samples(task, sampling, classes_of(task, index), table, target, vectors, stores)
+    return _pooled(samples) if task.level == "video" else samples
+
+
+def classes_of(task: Task, index: DatasetIndex) -> tuple[str, ...]:
+    if task.kind == "multilabel":
+        return task.labels.flags
+    if task.kind == "continuous":
+        return (task.name,)
+    return index.classes if task.labels.classes else YES_OR_NO
+
+
+def frame_labels(task: Task, index: DatasetIndex, video: IndexedVideo) -> np.ndarray:
+    """float [frames, columns]: 1 and 0, or positions in the classes; NaN is unknown."""
+    if not task.labels.classes:
+        return read_flags(video.labels, task.labels.flags)
+    number = {name: float(i) for i, name in enumerate(index.classes)}
+    return np.array([[number.get(name or "", math.nan)] for name in read_classes(video.labels)])
+
+
+@remembered
+def _index(path: Path) -> DatasetIndex:
+    return DatasetIndex.read(path)
+
+
+def _positions(video: IndexedVideo, sampling: Sampling) -> np.ndarray:
+    """[N, T]: the frames that each sample's label comes from."""
+    shapes = ((sampling.frames, sampling.stride), *sampling.shared_with)
+    grids = [ClipGrid.of(video, frames, stride, sampling.hop) for frames, stride in shapes]
+    return grids[0].positions(reduce(np.intersect1d, [grid.centres for grid in grids]))
+
+
+@remembered
+def _table(index: Path, sampling: Sampling) -> pd.DataFrame:
+    parts = []
+    for video in _index(index).videos:
+        positions, store = _positions(video, sampling), FrameStore(video.store)
+        centres = positions[:, sampling.frames // 2]
+        lit_by = centres[:, None] if sampling.shared_with else positions
+        columns = {
+            **video.model_dump(include={"patient", "site", "split"}),
+            "start": positions[:, 0],
+            "centre": centres,
+            "end": positions[:, -1],
+            "frame": store.numbers[centres],
+            "time": store.times[positions[:, 0]],
+            "brightness": store.brightness[lit_by].mean(axis=1, dtype=np.float64),
+        }
+        parts.append(pd.DataFrame({"video": video.name, **columns}))
+    return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+
+
+@remembered
+def _labels(task: Task, sampling: Sampling) -> np.ndarray:
+    """A clip has the class of its centre frame; for yes or no, the sampling's rule decides."""
+    parts, index = [], _index(task.index)
+    for video in index.videos:
+        positions, columns = _positions(video, sampling), frame_labels(task, index, video).T
+        rule = sampling.label_rule if task.kind in ("binary", "multilabel") else "centre"
+        if sampling.guard_seconds and task.kind in ("binary", "multilabel"):
+            times = FrameStore(video.store).times
+            columns = np.array([_guarded(each, times, sampling.guard_seconds) for each in columns])
+        labels = [clip_labels(each[positions], rule, sampling.label_fraction) for each in columns]
+        parts.append(np.column_stack(labels))
+    return np.concatenate(parts) if task.kind == "multilabel" else np.concatenate(parts)[:, 0]
+
+
+def _guarded(flag: np.ndarray, times: np.ndarray, seconds: float) -> np.ndarray:
+    seen = times[flag == 1]
+    near = np.searchsorted(seen, times + seconds, "right") > np.searchsorted(seen, times - seconds)
+    return np.where(near & (flag == 0), np.nan, flag)
+
+
+@remembered
+def _vectors(index: Path, sampling: Sampling, folder: Path) -> np.ndarray:
+    stores = {video.name: video.store for video in _index(index).videos}
+    return read_vectors(_table(index, sampling), stores, folder)
+
+
+def read_vectors(table: pd.DataFrame, stores: Mapping[str, Path], folder: Path) -> np.ndarray:
+    parts = [
+        read_embeddings(embedding_file(folder, stores[name]), rows.to_numpy())
+        for name, rows in table.groupby("video", sort=False)["start"]
+    ]
+    return np.concatenate(parts) if parts else np.empty((0, 1), np.float32)
+
+
+def _pooled(clips: Samples) -> Samples:
+    """A video is the mean of its clips."""
+    if not (videos := list(clips.by_video().values())):
+        return clips
+    first, middle, last = np.array([(rows[0], rows[len(rows) // 2], rows[-1]) for rows in videos]).T
+    table = clips.table.iloc[first].reset_index(drop=True)
+    for column, rows in (("centre", middle), ("frame", middle), ("end", last)):
+        table[column] = clips.table[column].to_numpy()[rows]
+    vectors = np.stack([clips.vectors[rows].mean(axis=0) for rows in videos])
+    return replace(clips, table=table, target=clips.target[first], vectors=vectors)

@@ -1,0 +1,52 @@
+"""A planned task, and which clips or frames stand for it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from endostride.config.base import Record
+from endostride.config.parts import Level
+from endostride.formats.dataset import LabelColumns
+
+BRIGHTNESS = "brightness"
+"""The task whose label comes from the pixels: brighter than the median training clip, or not."""
+
+
+class Task(Record):
+    name: str
+    kind: str
+    """One of `config.parts.LABEL_KINDS`; or continuous, which only a diagnostic is."""
+    level: Level
+    labels: LabelColumns
+    """Without columns for BRIGHTNESS."""
+    index: Path
+    metric: str
+    """The one that tables show, and that the validation split chooses by."""
+    metrics: tuple[str, ...]
+
+    @property
+    def has_strides(self) -> bool:
+        """A frame or a box is the same sample whatever the stride."""
+        return self.level in ("clip", "video")
+
+
+class Sampling(Record):
+    frames: int = 1
+    stride: int | str = 1
+    hop: int | str
+    trailing: bool = False
+    """A sample is one frame, and a video encoder sees the clip that ends there."""
+    shared_with: tuple[tuple[int, int | str], ...] = ()
+    """Frames and strides. If there are any, only centres at which all of them fit are kept."""
+    label_rule: str = "centre"
+    label_fraction: float = 1
+    guard_seconds: float = 0
+
+
+class Subset(NamedTuple):
+    """A share of the training videos."""
+
+    fraction: float = 1
+    draw: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.fraction:g}-{self.draw}"
