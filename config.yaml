@@ -2,20 +2,22 @@
 #     snakemake --configfile study.yaml
 # Mappings are merged and lists are replaced. Paths are relative to the working directory.
 # The defaults are sized for a laptop; workflow/studies/real-colon.yaml has the paper's sizes.
+# A study of the phantom gets those of workflow/studies/demonstration.yaml, unless it sets any of them.
 
 studies: [stride]             # what the default target makes: stride, msn or both
 
 dataset: phantom              # names an entry of datasets; the other entries are not checked
-datasets:                     # kinds: phantom, sheet, real-colon, cholec80, polypsset
+datasets:                     # kinds: phantom, world, sheet, real-colon, cholec80, polypsset
   phantom: {kind: phantom, patients: 20, seconds: 60}
 
 strides: [1, 30]              # frames between a clip's frames; "0.5s" gives seconds
 seeds: [0, 1, 2]
 
-split:                        # used only where the data set brings no split of its own
+split:                        # used where the data set brings no split of its own, or with folds
   val: 0.2                    # share of patients
   test: 0.3
   seed: 0
+  folds: null                 # 5, or site: cross-validation, in place of test (docs/statistics.md)
 
 frames:
   size: auto                  # side of the stored square, in pixels; auto: clip.size or msn.size,
@@ -52,12 +54,15 @@ evaluate:
   tasks: [polyp, brightness]  # columns of the labels, or entries of tasks; the first is the primary one
   probes: [linear, euclidean, mahalanobis]  # also temporal, finetune, and other entries of probes
   metrics: []                 # besides each task's usual ones; your own as "my_module:thing"
+  external: []                # entries of datasets that are only scored, such as another hospital's
+  false_alarms_per_minute: 1  # the rate at which all encoders' detections are compared
   hop: 1s                     # between the centres of evaluation clips, in frames or seconds
   label_rule: any             # when a clip is positive in a yes/no label: any, centre or fraction
   label_fraction: 0.5         # the least share of positive frames, for the rule "fraction"
   guard_seconds: 0            # negative frames this close to a positive one count as unlabelled
   probe:                      # the linear probe
-    c: [0.001, 0.01, 0.1, 1]  # inverse L2 strengths; the validation split chooses one
+    # Inverse L2 strengths. The validation split chooses one.
+    c: [1.0e-4, 0.001, 0.01, 0.1, 1, 10, 100, 1000, 10000]
     balanced: true            # weigh the classes equally
   matrix: true                # every encoder at every stride, on the same clips
   matrix_label_rule: centre   # the other rules make labels differ between the matrix's columns
@@ -98,7 +103,7 @@ encoders:                       # docs/encoders.md lists the kinds
 
 controls:                     # diagnostics; never part of Table 1
   in_sample: true             # the healthy Gaussian, fitted on the clips that it scores
-  shuffled_labels: true
+  shuffled_labels: true       # shifted in time within each video, 20 times
   shuffled_frames: true       # this and the next cost one more embedding pass each
   repeated_frames: true
   identity: true              # probes for the video and the site
@@ -109,7 +114,7 @@ statistics:
   primary:                    # the one comparison that is not exploratory
     metric: auto              # of the first task and probe; auto: auroc, or the task's own if not binary
     strides: auto             # [reference, other]; auto: the smallest and the largest
-    eval_stride: auto         # its column of the matrix; auto: the reference stride
+    eval_stride: auto         # its column of the matrix; auto: the mean of the two strides' columns
 
 umap:
   max_clips: 4000             # test clips per panel; more are subsampled

@@ -70,3 +70,14 @@ def test_snakemakes_own_report_works(polypgen):
     folder, study = polypgen
     snakemake(folder, study, "--report", "snakemake.html")
     assert "anomaly_roc.png" in (folder / "snakemake.html").read_text()
+
+
+def test_folds_give_an_interval_from_all_patients_where_the_split_gives_none(polypgen):
+    folder, study = polypgen
+    assert pd.read_csv(folder / paths.INTERVALS)["low"].isna().all()
+    folds = {"pretrain": False, "strides": [1], "baselines": study["baselines"][:2]}
+    snakemake(folder, study | folds | {"split": {"folds": 5}}, str(paths.table("table1")))
+    (primary,) = pd.read_csv(folder / paths.DIFFERENCES).query("primary").itertuples()
+    assert primary.low < primary.mean < primary.high
+    overall = pd.read_csv(folder / paths.METRICS).query("fold.isna() and metric == 'auroc'")
+    assert set(overall.query("not diagnostic")["patients"]) == {13}

@@ -35,7 +35,7 @@ rule write_msn_tables:
         index=job.input("index"),
     output:
         shown("EndoSSL", "results/msn/{n}.csv", n=paths.SUMMARIES),
-        shown("EndoSSL", "results/msn/{n}.{s}", n=["table1", "table2", "scores"], s=["tex", "md"]),
+        shown("EndoSSL", "results/msn/{n}.{s}", n=paths.MSN_TABLE_NAMES, s=["tex", "md"]),
         "results/msn/macros.tex",
     log:
         job.log,

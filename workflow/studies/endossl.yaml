@@ -24,7 +24,7 @@ msn:
     - {name: MSN-S}
     - {name: MSN-B, start: dino-base}
     - {name: MSN-L, model: large, start: null, learning_rate: 1.0e-3}   # DINO has no ViT-L
-  supervised: [resnet50, vit-small]
+  supervised: [resnet50, vit-small, dino-small]   # DINO is MSN's start, so it isolates MSN
   frozen: [dino-small]
   finetune: {epochs: 30, batch_size: 256, learning_rate: [3.0e-5, 1.0e-4, 5.0e-4]}
   temporal: {epochs: 30, learning_rate: [3.0e-5, 1.0e-4, 5.0e-4, 1.0e-3], weight_decay: [0, 1.0e-5, 5.0e-5]}

@@ -1,4 +1,4 @@
-# The stride paper's experiment, with three seeds in place of one.
+# The stride paper's experiment, with five seeds in place of one.
 dataset: real-colon
 datasets:
   real-colon:
@@ -9,7 +9,8 @@ datasets:
     archives_on_disk: 3
 
 strides: [1, 30]
-seeds: [0, 1, 2]
+seeds: [0, 1, 2, 3, 4]
+baselines: [untrained, colour, dinov2-small]
 clip: {frames: 16, size: 224}
 pretrain:
   model: small

@@ -5,7 +5,14 @@ import pytest
 from scipy import stats
 
 from endostride.metrics.binary import binary_metric
-from endostride.metrics.intervals import Sample, difference_interval, jackknife, score_interval
+from endostride.metrics.intervals import (
+    Sample,
+    difference_interval,
+    holm,
+    jackknife,
+    score_interval,
+)
+from support.simulation import Cohort
 
 CLIPS = 40
 SEPARATION, SEED_SD = 1.5, 0.3
@@ -58,7 +65,7 @@ def rates(metric, seeds, seed_sd, effect=0.0, runs=1000):
         )
         own, difference = score_interval(first, 5), difference_interval(second, first, 5)
         covered += own.low <= truth <= own.high
-        claimed += difference.low > 0 or difference.high < 0
+        claimed += difference.p < 0.05
     print(
         f"{metric}, {seeds} seeds, SD {seed_sd}: covered {covered / runs}, claimed {claimed / runs}"
     )
@@ -69,8 +76,7 @@ def rates(metric, seeds, seed_sd, effect=0.0, runs=1000):
     ("metric", "seeds", "seed_sd"),
     [
         ("f1", 3, SEED_SD),
-        ("f1", 2, SEED_SD),
-        ("f1", 2, 1.0),
+        ("f1", 3, 1.0),
         ("f1", 3, 0),
         pytest.param("auroc", 3, SEED_SD, marks=pytest.mark.slow),
     ],
@@ -88,13 +94,40 @@ def test_a_real_effect_is_found():
 def test_the_jackknife_of_a_mean_gives_the_paired_t_interval():
     gains = np.random.default_rng(0).normal(0.1, 0.05, 9)
     replicates = jackknife(lambda kept: gains[kept].mean(), np.arange(9), list(range(9)))
-    ours = Sample(np.full(2, gains.mean()), np.array([replicates] * 2), 9, 9)
+    ours = Sample(np.full(3, gains.mean()), np.array([replicates] * 3), 9, 9)
     interval = difference_interval(
         ours, Sample(np.zeros(1), np.zeros((1, 9)), 9, 9, seeded=False), 5
     )
     assert (interval.low, interval.high) == pytest.approx(
         stats.ttest_1samp(gains, 0).confidence_interval()
     )
+    assert interval.p == pytest.approx(stats.ttest_1samp(gains, 0).pvalue)
+    shift = interval.detectable / stats.sem(gains)
+    assert stats.nct.sf(stats.t.ppf(0.975, 8), 8, shift) == pytest.approx(0.8, abs=0.01)
+
+
+@pytest.mark.parametrize("folds", [1, 5])
+def test_with_refitted_probes_no_effect_is_rarely_claimed_and_a_large_one_is_found(
+    reference, folds
+):
+    """tests/benchmarks/calibration.py has the same with 1,000 runs."""
+    cohort = Cohort(reference)
+    assert cohort.simulate(60, folds, 0)[0] <= 0.1
+    assert cohort.simulate(10, folds, 0.5, gain=1.5)[0] >= 0.9
+
+
+def test_two_seeds_give_an_interval_but_no_verdict():
+    target, scorer = patients(np.random.default_rng(0), 12)
+    first, second = (sample("f1", target, [scorer(q) for _ in range(2)]) for q in (3, 0.5))
+    interval = difference_interval(first, second, 5)
+    assert interval.low > 0
+    assert np.isnan(interval.p)
+    assert "needs three seeds" in interval.note
+
+
+def test_holms_method_in_a_worked_example():
+    corrected = holm(np.array([0.04, np.nan, 0.01, 0.03, 0.005, 0.9]))
+    np.testing.assert_allclose(corrected, [0.09, np.nan, 0.04, 0.09, 0.025, 0.9])
 
 
 @pytest.mark.parametrize(

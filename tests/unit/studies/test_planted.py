@@ -14,24 +14,24 @@ from endostride.plan.study import Row
 from endostride.report.results import Results
 from endostride.report.summary import Key
 from endostride.report.table import number
-from endostride.studies.stride.findings import findings
+from endostride.studies.stride import findings as stride_findings
+from endostride.studies.stride.alarm_tables import breakdown_and_events
 from support.studies import EVALUATION_RULES, NO_EXTRAS, planned, run_jobs, small
 
 LENGTH = 1500
+STUDY = {
+    "datasets": {"mine": {"kind": "phantom", "patients": 30, "seconds": LENGTH / 30}},
+    "strides": [1, 30],
+    "seeds": [0, 1, 2],
+    "clip": {"frames": 16},
+    "evaluate": {"hop": 15},
+    "controls": NO_EXTRAS["controls"],
+}
 
 
 def planted_study(embed, *changes):
     """30 patients. `embed(rng, pre-training stride, centre labels)` stands in for the encoders."""
-    phantom = {"kind": "phantom", "patients": 30, "seconds": LENGTH / 30}
-    study = {
-        "datasets": {"mine": phantom},
-        "strides": [1, 30],
-        "seeds": [0, 1, 2],
-        "clip": {"frames": 16},
-    }
-    plan = planned(
-        small(study, {"evaluate": {"hop": 15}, "controls": NO_EXTRAS["controls"]}, *changes)
-    )
+    plan = planned(small(STUDY, *changes))
     rng, videos, polyps = np.random.default_rng(0), [], {}
     for each in plan.data[0].videos:
         frames = (StoredFrame(n, n / 30, rng.random(), b"") for n in range(LENGTH))
@@ -69,6 +69,17 @@ def planted_study(embed, *changes):
                 )
     run_jobs(plan, *EVALUATION_RULES, "aggregate", "write_tables")
     return Results(plan.study)
+
+
+def findings(results, alarms=False):
+    breakdown = pd.DataFrame(columns=["by", "metric", "task"])
+    return stride_findings.findings(
+        results, breakdown_and_events(results)[0] if alarms else breakdown
+    )
+
+
+def primary(results):
+    return next(each for each in findings(results) if each.startswith("Primary comparison"))
 
 
 def own(stride, *column):
@@ -114,7 +125,17 @@ def test_a_pure_prevalence_effect_shows_in_table_1_and_vanishes_in_the_matrix(he
     clips = [pd.read_parquet(path)[["video", "centre", "target"]] for path in matrix["predictions"]]
     assert len(clips) == 12
     assert all(each.equals(clips[0]) for each in clips)
-    assert "includes zero" in findings(results)[1]
+    gap = results.difference(*results.primary)
+    assert (
+        f"inconclusive: the data fit any difference from {number(gap.low, signed=True)}"
+        in primary(results)
+    )
+    assert f"finds a true difference of {number(gap.detectable)}" in primary(results)
+    # On noise, an F1 above the constant answer's is luck, and the alarm is best left on.
+    assert (here / "results/table1.md").read_text().count("†") >= 3
+    told = findings(results, alarms=True)
+    endless = next(n for n, each in enumerate(told) if "alarm hardly stops" in each)
+    assert endless < told.index(primary(results))
 
 
 def test_a_real_effect_of_the_pre_training_stride_is_found(here):
@@ -123,8 +144,57 @@ def test_a_real_effect_of_the_pre_training_stride_is_found(here):
 
     results = planted_study(embed)
     assert results.difference(*results.primary).low > 0
-    assert "excludes zero, in favour of stride 30" in findings(results)[1]
-    assert pd.read_csv("results/differences.csv")["primary"].sum() == 1
+    assert "excludes zero, in favour of stride 30" in primary(results)
+    rows = pd.read_csv("results/differences.csv")
+    assert rows.query("primary")["eval_stride"].tolist() == ["mean"]
+    family = rows.dropna(subset="p_holm").sort_values("p")
+    assert len(family) == 4
+    assert family["p_holm"].iloc[0] == pytest.approx(4 * family["p"].iloc[0])
+
+
+def test_encoders_that_each_win_at_home_are_equal_and_the_interaction_shows_it(here):
+    calls = iter(range(10**6))
+
+    def embed(rng, stride, polyp):
+        at_home = (next(calls) // 30 % 2 == 0) == (stride == 1)
+        return rng.normal(size=(len(polyp), 4)) + polyp[:, None] * at_home
+
+    results = planted_study(embed)
+    key, other = results.primary
+    gaps = {
+        at: results.difference(key._replace(at=at), other._replace(at=at))
+        for at in ("1", "30", "mean", "interaction", "diagonal")
+    }
+    assert gaps["1"].high < 0 < gaps["30"].low
+    assert gaps["mean"].mean == pytest.approx((gaps["1"].mean + gaps["30"].mean) / 2)
+    assert gaps["interaction"].mean == pytest.approx(gaps["30"].mean - gaps["1"].mean)
+    assert abs(gaps["diagonal"].mean) < 0.03
+    assert "inconclusive" in primary(results)
+    assert any("The two columns disagree in sign" in each for each in findings(results))
+
+    assert not any("was changed" in each for each in findings(results))
+    asked = {"statistics": {"primary": {"eval_stride": 1}}}
+    changed = planned(small(STUDY, asked))
+    run_jobs(changed, "aggregate")
+    results = Results(changed.study)
+    assert "in favour of stride 1" in primary(results)
+    assert any("was changed" in each and "mean over both" in each for each in findings(results))
+
+
+def test_a_score_inside_the_range_of_shifted_labels_is_no_signal(here):
+    def embed(rng, stride, polyp):
+        drift = np.cumsum(rng.normal(size=(len(polyp), 4)), axis=0) / 5
+        return drift - drift.mean(axis=0) + polyp[:, None] * (3 if stride == 30 else 0)
+
+    change = {"seeds": [0], "controls": {"shuffled_labels": True}, "evaluate": {"matrix": False}}
+    results = planted_study(embed, change)
+    for stride, has_signal in (("1", False), ("30", True)):
+        least, most = (
+            results.mean(own(stride, "polyp", "linear_shuffled_labels", f"auroc_{end}_of_shifts"))
+            for end in ("least", "most")
+        )
+        assert most - least > 0.15  # Shuffling single clips would give about a third of this.
+        assert (results.mean(own(stride, "polyp", "linear", "auroc")) > most) == has_signal
 
 
 def test_a_guard_band_leaves_out_healthy_clips_near_a_polyp(here):

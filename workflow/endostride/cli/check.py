@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
+from endostride.cli.design import check_design
 from endostride.cli.study import config_of, enter_study
 from endostride.config.architectures import image_architecture
 from endostride.config.base import SPLITS
@@ -18,16 +19,12 @@ from endostride.data.images import Packer
 from endostride.datasets.sheet import SheetDataset
 from endostride.errors import StudyError, listed
 from endostride.formats.frames import FrameStore
-from endostride.formats.sheets import as_flag
 from endostride.plan.build import Plan, build_plan
-from endostride.plan.data import DataPlan
 from endostride.plan.jobs import BaselineJob, DownloadJob, EmbedJob, ExtractJob, PretrainJob
 from endostride.plan.leftovers import unmasked_warning
 from endostride.plan.names import Names
 from endostride.plan.schedule import Schedule
 from endostride.plan.starting import phantom_objections
-from endostride.tasks.reading import as_class
-from endostride.tasks.task import Task
 
 
 class _Length(NamedTuple):
@@ -56,22 +53,21 @@ def _check(plan: Plan) -> int:
         *plan.study.warnings,
         *filter(None, [unmasked_warning([plan])]),
     ]
-    lengths = {name: n for data in plan.data for name, n in _lengths(data, problems).items()}
+    lengths = _lengths(plan, problems)
     if plan.study.rule == "stride":
         _check_lengths(plan, lengths, problems, warnings)
-        for task in plan.study.tasks.values():
-            data = next(each for each in plan.data if each.index.output == task.index)
-            _check_classes(task, data, problems, warnings)
         warnings += [
             f"Not run: {entry.cell.task} by {entry.cell.protocol}, since {entry.note}."
             for entry in plan.study.entries
             if entry.note
         ]
+    design = check_design(plan, problems, warnings)
     warnings += _weights_to_fetch(plan)
 
     jobs = Counter(job.rule for job in plan.jobs)
     pending = Counter(job.rule for job in filter(Schedule(plan.jobs).is_due, plan.jobs))
     print(f"{len(lengths)} videos, about {sum(n.frames for n in lengths.values()):,} frames.\n")
+    print(design, "\n")
     print(tabulate([(r, n, pending[r]) for r, n in jobs.items()], ("Rule", "Jobs", "To run")), "\n")
     needed, free = _disk_bytes(plan, lengths), shutil.disk_usage(".").free
     parts = ", ".join(f"{name} {size / 1e9:.2f}" for name, size in needed.items() if size)
@@ -86,18 +82,20 @@ def _check(plan: Plan) -> int:
     return int(bool(problems))
 
 
-def _lengths(data: DataPlan, problems: list[str]) -> Lengths:
+def _lengths(plan: Plan, problems: list[str]) -> Lengths:
     """Opens each video that is not stored yet, and decodes its first frame."""
-    dataset, lengths = data.dataset, {}
-    for each in data.videos:
+    lengths = {}
+    videos = {each.listed.name: (each, data) for data in plan.data for each in data.videos}
+    for name, (each, data) in videos.items():
+        dataset = data.dataset_of(each)
         try:
             if each.store.exists():
                 store = FrameStore(each.store)
-                lengths[each.video.name] = _Length(len(store), store.fps, store.gaps)
+                lengths[name] = _Length(len(store), store.fps, store.gaps)
             elif dataset.can_read(each.video.own_source):
                 if isinstance(dataset, SheetDataset):
                     next(dataset.frames(each.video, Packer(32, 50), Path(tempfile.gettempdir()))[1])
-                lengths[each.video.name] = _Length(*dataset.length(each.video))
+                lengths[name] = _Length(*dataset.length(each.video))
         except StudyError as error:
             problems.append(str(error))
     return lengths
@@ -113,7 +111,7 @@ def _clip_counts(plan: Plan, lengths: Lengths, stride: int | str) -> dict[str, i
 
 
 def _check_lengths(plan: Plan, lengths: Lengths, problems: list[str], warnings: list[str]) -> None:
-    split_of = {each.video.name: each.video.split for data in plan.data for each in data.videos}
+    split_of = {each.listed.name: each.video.split for data in plan.data for each in data.videos}
     by_stride = plan.of("pretrain") or any(task.has_strides for task in plan.study.tasks.values())
     for stride in plan.study.config.strides if by_stride else ():
         counts = _clip_counts(plan, lengths, stride)
@@ -125,38 +123,6 @@ def _check_lengths(plan: Plan, lengths: Lengths, problems: list[str], warnings: 
             for split in SPLITS
             if split in emptied
         ]
-
-
-def _check_classes(task: Task, data: DataPlan, problems: list[str], warnings: list[str]) -> None:
-    dataset, videos = data.dataset, [each.video for each in data.videos]
-    all_negative = getattr(dataset.options, "unlisted", "") == "negative" and task.level != "video"
-    for split in SPLITS if all(video.split for video in videos) else ():
-        if not (group := [video for video in videos if video.split == split]):
-            warnings.append(f"The {split} split has no videos.")
-            continue
-        for column in task.labels.columns:
-            try:
-                known = [dataset.cells_of(video, column, task.level) for video in group]
-            except StudyError as error:
-                problems.append(str(error))
-                return
-            if None in known:
-                continue
-            cells = {cell for each in known for cell in each or ()}
-            flags, opening = set(map(as_flag, cells)), f"The {split} split has one class"
-            # One label of several can be done without.
-            faults = warnings if task.kind == "multilabel" else problems
-            if task.labels.classes:
-                if len({as_class(cell, task.labels.order) for cell in cells} - {None}) < 2:
-                    faults = problems if split == "train" else warnings
-                    faults.append(f"{opening} of {task.name}, or none. Add a video with another.")
-            elif True not in flags:
-                faults.append(f"{opening}: no {column}. Add a video with one.")
-            elif False not in flags and not all_negative:
-                faults.append(
-                    f"{opening}: nothing is labelled 0 in {column}. Label some, or give the data "
-                    "set the option unlisted: negative."
-                )
 
 
 def _weights_to_fetch(plan: Plan) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from endostride.cli.study import config_of, enter_study
+from endostride.config.parts import dataset_named
 from endostride.config.schema import Config
 from endostride.datasets import open_dataset
 from endostride.datasets.fingerprints import holds_content, measure, still_matches
@@ -80,7 +81,7 @@ def _cost(path: Path) -> str | None:
         job = extraction_of(path)
         if not job:
             return f"{path} may be the only copy of its frames: its source is not known."
-        if job.source.kind != "phantom" and not _source_is_as_it_was(job):
+        if not dataset_named(job.source.kind).synthetic and not _source_is_as_it_was(job):
             return f"{path} cannot be made again, since {job.video.source} is gone or has changed."
     trained = path.is_relative_to(paths.RESULTS / "encoders") or path.is_relative_to(
         paths.EVALUATIONS / "finetune"

@@ -34,7 +34,8 @@ def _grid(study: Study) -> str:
         if entry.encoder and entry.scores:
             row, task = entry.cell.row, entry.cell.task if entry.cell.row.family else ""
             seed = entry.seed if row.stride or row.family else None
-            runs.setdefault((row, task, seed, entry.encoder), set()).add(entry.scores)
+            fold = entry.fold if row.stride else ""
+            runs.setdefault((row, task, seed, fold, entry.encoder), set()).add(entry.scores)
     trained = {run: each for run, each in runs.items() if run[0].stride or run[0].family == "msn"}
     lines = [
         {
@@ -43,9 +44,10 @@ def _grid(study: Study) -> str:
             "Arm": row.arm,
             "Stride": row.stride,
             "Seed": "" if seed is None else str(seed),
+            "Fold": fold,
             **dict(zip(("State", ""), _state(folder, scores), strict=True)),
         }
-        for (row, task, seed, folder), scores in (trained or runs).items()
+        for (row, task, seed, fold, folder), scores in (trained or runs).items()
     ]
     shown = [
         {key: cell for key, cell in line.items() if any(each[key] for each in lines)}

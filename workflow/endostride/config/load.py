@@ -68,13 +68,17 @@ def default_settings() -> dict[str, Any]:
 def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) -> Config:
     """The checked settings. `files` are where the overrides came from, for messages."""
     defaults = default_settings()
-    raw = merged(defaults | {"pretrain": {}}, overrides)
+    raw = merged(defaults | {"pretrain": {}}, _with_demonstration(overrides, defaults))
     raw["baselines"] = raw["baselines"] or []
     problems: list[str] = []
     if "arms" in raw:
         problems.append("arms is not a setting. Did you mean 'sweep'?")
     _add_arms(raw, defaults, problems)
     datasets = {str(raw["dataset"]): "dataset"}
+    if isinstance(raw["evaluate"], Mapping):
+        datasets = (
+            dict.fromkeys(_listed(raw["evaluate"]["external"]), "evaluate.external") | datasets
+        )
     encoders = dict.fromkeys(_listed(raw["baselines"]), "baselines")
     sections = [raw["pretrain"] or {}, *(arm.pretrain for arm in raw["arms"])]
     encoders |= {str(each["start"]): "pretrain.start" for each in sections if each.get("start")}
@@ -100,6 +104,22 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
     origin = ", ".join(map(str, files)) or "config.yaml or --config"
     raise_all([f"{origin}: {problem}" for problem in dict.fromkeys(problems)])
     return config
+
+
+def _with_demonstration(
+    overrides: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> Mapping[str, Any]:
+    """The demonstration has sizes of its own, since other defaults would orphan users' encoders."""
+    demo = read_yaml(workflow_root() / "workflow/studies/demonstration.yaml")
+
+    def overlap(given: Any, own: Any) -> bool:
+        if not (isinstance(given, Mapping) and isinstance(own, Mapping)):
+            return given is not None
+        return any(overlap(given.get(key), value) for key, value in own.items())
+
+    on_phantom = overrides.get("dataset", defaults["dataset"]) == defaults["dataset"]
+    applies = on_phantom and not overlap(overrides, demo) and not overrides.get("sweep")
+    return merged(demo, overrides) if applies else overrides
 
 
 def _listed(names: Any) -> list[str]:

@@ -36,6 +36,7 @@ METRICS = (
 )
 DATASETS = {
     "phantom": "endostride.datasets.phantom:Phantom",
+    "world": "endostride.datasets.worlds:World",
     "sheet": "endostride.datasets.sheet:SheetDataset",
     "real-colon": "endostride.datasets.real_colon:RealColon",
     "cholec80": "endostride.datasets.cholec80:Cholec80",

@@ -37,10 +37,19 @@ class SplitSettings(Record):
     val: Annotated[Share, Field(gt=0)]
     test: Annotated[Share, Field(gt=0)]
     seed: Whole
+    folds: int | Literal["site"] | None = None
+
+    @field_validator("folds", mode="before")
+    @classmethod
+    def _count_or_site(cls, folds: Any) -> Any:
+        text = str(folds).strip().lower()
+        if folds is not None and text != "site" and not (text.isdecimal() and 2 <= int(text) <= 20):
+            raise ValueError("write a number from 2 to 20, or site")
+        return folds if folds is None else text if text == "site" else int(text)
 
     @model_validator(mode="after")
     def _leaves_training_patients(self) -> Self:
-        if self.val + self.test >= 1:
+        if self.val + self.test >= 1 and not self.folds:
             raise ValueError("val and test must add up to less than 1, to leave some for train")
         return self
 
@@ -87,6 +96,8 @@ class EvaluateSettings(Record):
     tasks: Annotated[Names, GRID_SIDE]
     probes: Annotated[Names, GRID_SIDE]
     metrics: Names
+    external: Annotated[Names, Field(max_length=50)]
+    false_alarms_per_minute: Annotated[Positive, Field(le=12)]
     hop: Spacing
     label_rule: LabelRule
     label_fraction: Annotated[Positive, Field(le=1)]
@@ -166,6 +177,10 @@ class Config(Record):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.dataset in self.evaluate.external:
+            raise ValueError(
+                f"evaluate.external: {self.dataset} is the study's own data; remove it"
+            )
         own = [arm.objective for arm in self.arms if arm.objective]
         if not own and not self.baselines:
             raise ValueError("pretrain is false and baselines is empty; name encoders to compare")

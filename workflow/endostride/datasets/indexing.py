@@ -27,7 +27,10 @@ def footage_leaks(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) 
 def classes_of(videos: Sequence[IndexedVideo], order: Sequence[str]) -> tuple[tuple[str, ...], int]:
     """The classes, in `order` if there is one; and how many frames have none."""
     counts = Counter(name for video in videos for name in read_classes(video.labels))
-    return tuple(order or natsorted(filter(None, counts))), counts[None]
+    # Two data sets may write a class in different letter case.
+    spellings = {name.casefold(): name for name in reversed([*order, *filter(None, counts)])}
+    others = natsorted(set(spellings.values()) - set(order))
+    return (*order, *others), counts[None]
 
 
 def data_warnings(

@@ -129,12 +129,12 @@ class Phantom(Dataset[PhantomOptions]):
         return source_images(self._filmed(video, scratch), None, wanted)
 
     def _filmed(self, video: Video, scratch: Path) -> Path:
-        from endostride.datasets.phantom_render import write_video
+        from endostride.datasets.phantom_render import SIDE, render, write_video
 
         path = scratch / f"{video.fingerprint}.mp4"
         if not path.exists():
             with replacing(path) as temporary:
-                write_video(self._scene_of(video), temporary)
+                write_video(render(self._scene_of(video)), SIDE, temporary)
         return path
 
     def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:

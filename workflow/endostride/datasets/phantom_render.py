@@ -1,6 +1,6 @@
 """Draws the phantom: slow content (tube, folds, vessels, polyps) under fast nuisance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
@@ -23,13 +23,13 @@ _PHASE_LOOKS = (
 )
 
 
-def write_video(scene: Scene, path: Path) -> None:
+def write_video(images: Iterable[np.ndarray], side: int, path: Path) -> None:
     with av.open(str(path.absolute()), "w", format="mp4") as container:
         options = {"preset": "ultrafast", "crf": "16", "threads": "1"}
         stream = container.add_stream("libx264", FPS, options)
         assert isinstance(stream, av.VideoStream)
-        stream.width = stream.height = SIDE
-        for image in render(scene):
+        stream.width = stream.height = side
+        for image in images:
             planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
             frame = av.VideoFrame.from_ndarray(planes.astype(np.uint8, copy=False), "yuv420p")
             container.mux(stream.encode(frame))

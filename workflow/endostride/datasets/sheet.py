@@ -37,6 +37,7 @@ _ABOUT_THE_RECORDING = ("video", "path", "split", "fps", "crop", "mask", "exclud
 _PLACING = ("video", "frame", "start", "end", "x1", "y1", "x2", "y2")
 _SPLIT_NAMES: dict[str, Split] = {
     **{split: split for split in SPLITS},
+    "external": "external",
     "training": "train",
     "valid": "val",
     "validation": "val",
@@ -72,10 +73,14 @@ class SheetDataset(Dataset[SheetOptions]):
         videos: dict[str, Video] = {}
         self._columns = sheet.columns
         self._rows: dict[str, Row] = {}
-        for row in sheet:
+        rows = list(sheet)
+        # A column that only marks the external videos leaves the others to be split.
+        has_split = any(row.cells.get("split", "").lower() not in ("", "external") for row in rows)
+        has_split |= "split" in sheet.columns and not any(row.cells.get("split") for row in rows)
+        for row in rows:
             try:
                 self._rows[row.required("video").casefold()] = row
-                video = self._video(row, "split" in sheet.columns, fingerprints, label_fingerprint)
+                video = self._video(row, has_split, fingerprints, label_fingerprint)
                 if videos.setdefault(video.name.casefold(), video) is not video:
                     raise row.error(f"video '{video.name}' is listed twice. Rename or remove one.")
             except StudyError as error:
@@ -117,9 +122,9 @@ class SheetDataset(Dataset[SheetOptions]):
             raise row.error(f"{source} cannot be read: {error.strerror}.") from error
         if fingerprint is None:
             raise row.error(f"{source} does not exist. Paths are relative to the sheet.")
-        split = row.required("split").lower() if has_split else None
+        split = row.required("split").lower() if has_split or row.cells.get("split") else None
         if split is not None and split not in _SPLIT_NAMES:
-            raise row.error(f"'split' is '{split}'. {suggest(split, SPLITS)}")
+            raise row.error(f"'split' is '{split}'. {suggest(split, [*SPLITS, 'external'])}")
         fps = row.number("fps")
         if fps is not None and not 0 < fps <= 1000:
             raise row.error(f"'fps' is {fps:g}. Write the frames per second, or leave it empty.")

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from endostride.config.base import SPLITS, Record, Split
 from endostride.config.schema import SplitSettings
@@ -12,7 +13,7 @@ from endostride.formats.dataset import IndexedVideo, Video
 from endostride.formats.encoder import EncoderCard
 from endostride.formats.versions import Document
 
-_FILL_ORDER: tuple[Split, ...] = ("train", "test", "val")
+Saved = TypeVar("Saved", bound=Document)
 
 
 class Placement(Record):
@@ -33,27 +34,25 @@ class SavedSplit(Document):
     """False if it was first seen with settings that do not give it."""
 
 
-def assign_splits(
-    videos: Sequence[Video],
-    findings: Callable[[Video], Collection[str]],
-    settings: SplitSettings,
-    path: Path,
-) -> SavedSplit:
-    """The split saved at `path`, with any new `videos` added. Nothing is written.
+Findings = Callable[[Video], Collection[str]]
+"""The classes, or the positive labels, that occur in a video."""
 
-    `findings` are the classes, or the positive labels, that occur in a video.
-    """
-    before = _read(path) if path.exists() else SavedSplit(videos={}, settings=settings)
-    if before.settings not in (None, settings):
-        was = ", ".join(f"{key}: {value}" for key, value in before.settings or ())
-        raise StudyError(
-            f"The patients were split with split: {{{was}}}, and other values cannot apply to "
-            f"that split. Set them back, or delete {path} to split afresh; the encoders are then "
-            "trained again."
-        )
-    saved, follows = _extended(before.videos, videos, findings, settings), before.follows_settings
-    if before.settings is None:
-        fresh = _extended({}, videos, findings, settings)
+
+def assign_splits(
+    videos: Sequence[Video], findings: Findings, settings: SplitSettings, path: Path
+) -> SavedSplit:
+    """The split saved at `path`, with any new `videos` added. Nothing is written."""
+    before = read_saved(SavedSplit, path, settings) or SavedSplit(videos={}, settings=settings)
+    shares = {"train": 1 - settings.val - settings.test, "test": settings.test, "val": settings.val}
+
+    def extended(saved: dict[str, Placement], listed: Sequence[Video]) -> dict[str, Placement]:
+        split_of = known_splits(saved, listed)
+        deal(split_of, listed, findings, shares, settings.seed)
+        return placed(saved, listed, split_of)
+
+    saved, follows = extended(before.videos, videos), before.follows_settings
+    if before.settings is None:  # The first release did not stratify by site.
+        fresh = extended({}, [video.model_copy(update={"site": None}) for video in videos])
         follows = all(fresh[video.name].split == saved[video.name].split for video in videos)
     patients = {video.patient for video in videos}
     if empty := set(SPLITS) - {saved[video.name].split for video in videos}:
@@ -65,34 +64,45 @@ def assign_splits(
     return SavedSplit(videos=saved, settings=settings, follows_settings=follows)
 
 
-def _read(path: Path) -> SavedSplit:
+def read_saved(kind: type[Saved], path: Path, settings: SplitSettings) -> Saved | None:
     try:
-        return SavedSplit.read(path)
+        saved = kind.read(path) if path.exists() else None
     except DamagedFile as error:
         raise StudyError(
             f"{path} cannot be read: {error.reason}. Restore it from a copy, or delete it to split "
             "afresh; the encoders are trained again if that gives other training patients."
         ) from error
+    if (earlier := getattr(saved, "settings", None)) and earlier != settings:
+        was = ", ".join(f"{key}: {value}" for key, value in earlier if value is not None)
+        raise StudyError(
+            f"The patients were split with split: {{{was}}}, and other values cannot apply to "
+            f"that split. Set them back, or delete {path} to split afresh; the encoders are then "
+            "trained again."
+        )
+    return saved
 
 
-def _extended(
-    saved: dict[str, Placement],
-    videos: Sequence[Video],
-    findings: Callable[[Video], Collection[str]],
-    settings: SplitSettings,
-) -> dict[str, Placement]:
+def _known(saved: Mapping[str, Placement], videos: Sequence[Video]) -> dict[str, Placement]:
     """A video is known by its content, so that renaming it moves nothing; or else by its name."""
-    by_content = {placed.fingerprint: placed for placed in saved.values()}
-    known = {
-        video.name: placed
+    by_content = {each.fingerprint: each for each in saved.values()}
+    return {
+        video.name: found
         for video in videos
-        if (placed := by_content.get(video.fingerprint) or saved.get(video.name))
+        if (found := by_content.get(video.fingerprint) or saved.get(video.name))
     }
-    split_of = {placed.patient: placed.split for placed in saved.values()}
-    split_of |= {video.patient: known[video.name].split for video in videos if video.name in known}
-    patients = {video.patient for video in videos}
-    if patients - split_of.keys():
-        _place_new_patients(split_of, patients, _strata(videos, findings), settings)
+
+
+def known_splits(saved: Mapping[str, Placement], videos: Sequence[Video]) -> dict[str, str]:
+    """By patient."""
+    known = _known(saved, videos)
+    split_of: dict[str, str] = {each.patient: each.split for each in saved.values()}
+    return split_of | {v.patient: known[v.name].split for v in videos if v.name in known}
+
+
+def placed(
+    saved: dict[str, Placement], videos: Sequence[Video], split_of: Mapping[str, Any]
+) -> dict[str, Placement]:
+    known = _known(saved, videos)
     return saved | {
         video.name: Placement(
             patient=video.patient,
@@ -103,9 +113,7 @@ def _extended(
     }
 
 
-def _strata(
-    videos: Sequence[Video], findings: Callable[[Video], Collection[str]]
-) -> list[set[str]]:
+def _strata(videos: Sequence[Video], findings: Findings) -> list[set[str]]:
     """Patients by their rarest finding, from the rarest on; then those who have none."""
     having: dict[str, set[str]] = defaultdict(set)
     for video in videos:
@@ -118,27 +126,40 @@ def _strata(
     return [*strata, left]
 
 
-def _place_new_patients(
-    split_of: dict[str, Split],
-    patients: set[str],
-    strata: Sequence[set[str]],
-    settings: SplitSettings,
+def deal(
+    part_of: dict[str, str],
+    videos: Sequence[Video],
+    findings: Findings,
+    shares: Mapping[str, float],
+    seed: int | str,
 ) -> None:
-    share = {"train": 1 - settings.val - settings.test, "val": settings.val, "test": settings.test}
+    """Adds the patients that `part_of` lacks, so that each part gets its share of each stratum.
 
-    def shuffled(patient: str) -> bytes:
-        return hashlib.sha256(f"{settings.seed}/{patient}".encode()).digest()
+    A stratum is dealt site by site, which spreads each site over the parts as well.
+    """
+    site_of = {video.patient: video.site or "" for video in videos}
+    if site_of.keys() <= part_of.keys():
+        return
+    overall, alike = Counter(map(part_of.get, site_of)), len(set(shares.values())) == 1
 
-    for stratum in strata:
-        for patient in sorted(stratum - split_of.keys(), key=shuffled):
-            overall = Counter(split_of.get(other) for other in patients)
-            within = Counter(split_of.get(other) for other in stratum)
-            # Empty splits first, then those without this kind of patient, then by shortfall.
-            need = [
-                (overall[s] > 0, within[s] > 0, within[s] and (within[s] + 0.5) / share[s])
-                for s in _FILL_ORDER
-            ]
-            split_of[patient] = _FILL_ORDER[need.index(min(need))]
+    def shuffled(patient: str) -> tuple[str, bytes]:
+        return site_of[patient], hashlib.sha256(f"{seed}/{patient}".encode()).digest()
+
+    for stratum in _strata(videos, findings):
+        within = Counter(map(part_of.get, stratum))
+        for patient in sorted(stratum - part_of.keys(), key=shuffled):
+            # Empty parts first, then those without this kind of patient, then by shortfall.
+            need = {
+                part: (
+                    overall[part] > 0,
+                    within[part] and (within[part] + 0.5) / share,
+                    overall[part] if alike else 0,
+                )
+                for part, share in shares.items()
+            }
+            part_of[patient] = min(need, key=need.__getitem__)
+            for counts in (overall, within):
+                counts[part_of[patient]] += 1
 
 
 def leaks(videos: Sequence[Video], saved: Path | None = None) -> list[str]:

@@ -105,6 +105,18 @@ class IndexedVideo(Record):
     lesions: dict[str, Lesion]
     gaps: tuple[tuple[int, int], ...] = ()
     """Excluded stretches of frames."""
+    fold: str = ""
+    """Under cross-validation, the one that tests it. `split` is that in the index's fold."""
+    dataset: str = ""
+    """If it comes from another data set than the index is named after."""
+
+    @property
+    def is_tested(self) -> bool:
+        return self.split == "test" or bool(self.fold)
+
+    @property
+    def role(self) -> str:
+        return f"fold {self.fold}" if self.fold else self.split
 
 
 class DatasetIndex(Document):
@@ -120,6 +132,12 @@ class DatasetIndex(Document):
     """Those of the warnings that a table of scores has to repeat."""
     classes: tuple[str, ...] = ()
     """Of the task that the labels were stored for, if it has any."""
+
+    def tested(self, on: str = "", fold: str = "") -> list[IndexedVideo]:
+        """The external videos of the data set `on`; or else the test's, in `fold` or in any."""
+        if on:
+            return [v for v in self.videos if (v.split, v.dataset or self.name) == ("external", on)]
+        return [video for video in self.videos if video.is_tested and fold in ("", video.fold)]
 
     @model_validator(mode="before")
     @classmethod

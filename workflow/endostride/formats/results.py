@@ -37,6 +37,7 @@ def read_results(path: Path) -> pd.DataFrame:
         path,
         dtype=dict.fromkeys(_TEXT_COLUMNS, str),
         keep_default_na=False,
+        converters={"fraction": float},  # It is part of a key, and so must be exact.
         na_values={name: [""] for name in numbers},
     )
     for name in table.columns.intersection(_TEXT_COLUMNS):

@@ -88,6 +88,9 @@ class Metric:
     """Every task of its kinds gets it."""
     rests_on: Callable[[Predictions], int] = all_patients
     """How many patients tell anything about it."""
+    leaving_out: Callable[[Predictions, np.ndarray, int], np.ndarray] | None = None
+    """From each sample's block [N] and the number of blocks G, to the metric without each [G].
+    Only a shortcut: without it, the metric is computed G times."""
 
     def __call__(self, predictions: Predictions) -> Value:
         if not len(predictions):

@@ -1,10 +1,15 @@
 """Alarms as the endoscopist meets them: each clip's answer arrives with its last frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from endostride.formats.labels import Flag
+
+DEADLINES = (2, 5)
+"""Seconds from an event's first frame, within which an alarm counts at the matched rate."""
+WINDOW_SECONDS = 5
 
 
 def runs(flags: np.ndarray) -> list[range]:
@@ -63,9 +68,7 @@ def score_alarms(
     on_any = np.zeros(len(ends), bool)
     delays = {}
     for name, frames in events.items():
-        on_this = np.searchsorted(frames, ends, "right") > np.searchsorted(
-            frames, ends - hop, "right"
-        )
+        on_this = _in_view(frames, ends, hop)
         on_any |= on_this
         hits = ends[on_this & alarming]
         delays[name] = float(times[hits[0]] - times[frames[0]]) if len(hits) else np.nan
@@ -73,8 +76,59 @@ def score_alarms(
     continues[1:] = alarming[:-1] & (np.diff(ends) == hop)
     alarm_of = np.cumsum(alarming & ~continues)
     false_alarms = set(alarm_of[alarming]) - set(alarm_of[alarming & on_any])
-    minutes = len(ends) * hop * (times[-1] - times[0]) / max(len(times) - 1, 1) / 60
+    minutes = _minutes(len(ends) * hop, times)
     free = ~on_any
     return AlarmSummary(
-        delays, len(false_alarms), float(minutes), int(free.sum()), int((free & alarming).sum())
+        delays, len(false_alarms), minutes, int(free.sum()), int((free & alarming).sum())
     )
+
+
+def _in_view(frames: np.ndarray, ends: np.ndarray, hop: int) -> np.ndarray:
+    return np.searchsorted(frames, ends, "right") > np.searchsorted(frames, ends - hop, "right")
+
+
+def _minutes(frames: int, times: np.ndarray) -> float:
+    return float(frames * (times[-1] - times[0]) / max(len(times) - 1, 1) / 60)
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """All that one video's alarms depend on, at any threshold."""
+
+    on_events: np.ndarray
+    """[E, D] the highest score on each event before each of the `DEADLINES`."""
+    in_windows: np.ndarray
+    """[W] the highest score of the negative clips in each window. Counting windows, not alarms,
+    makes one long false alarm cost as much as many short ones."""
+    negative_minutes: float
+
+
+def peaks(
+    ends: np.ndarray,
+    score: np.ndarray,
+    negative: np.ndarray,
+    hop: int,
+    events: dict[str, np.ndarray],
+    times: np.ndarray,
+) -> Peaks:
+    """As `score_alarms`, with each clip's `score` [N] and whether its label is `negative` [N]."""
+    on_events, free = np.empty((len(events), len(DEADLINES))), negative.copy()
+    for row, frames in zip(on_events, events.values(), strict=True):
+        free &= ~(on_this := _in_view(frames, ends, hop))
+        waited = times[ends] - times[frames[0]] - 1e-6
+        row[:] = [score[on_this & (waited <= limit)].max(initial=-np.inf) for limit in DEADLINES]
+    firsts = np.unique(times[ends[free]] // WINDOW_SECONDS, return_index=True)[1]
+    return Peaks(
+        on_events, np.maximum.reduceat(score[free], firsts), _minutes(free.sum() * hop, times)
+    )
+
+
+def found_at_rate(videos: Sequence[Peaks], per_minute: float) -> np.ndarray:
+    """[E, D]: whether each event is found in time, at the lowest threshold that gives these videos
+    no more than `per_minute` false alarms. Without a negative clip there is none, and E is 0."""
+    windows = np.sort(np.concatenate([[], *(each.in_windows for each in videos)]))[::-1]
+    if not len(windows):
+        return np.empty((0, len(DEADLINES)), bool)
+    allowed = int(per_minute * sum(each.negative_minutes for each in videos))
+    threshold = windows[allowed] if allowed < len(windows) else -np.inf
+    return np.concatenate([each.on_events for each in videos]) > threshold

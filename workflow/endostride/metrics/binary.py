@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from endostride.metrics import Metric, Predictions, Value, all_patients, reference_metric, undefined
+from endostride.metrics import (
+    Metric,
+    Predictions,
+    Value,
+    all_patients,
+    ranking,
+    reference_metric,
+    undefined,
+)
 
 RANKING = ("auroc", "average_precision")
 REFERENCES = ("prevalence", "f1_always_positive", "accuracy_majority")
@@ -77,8 +85,24 @@ METRICS = {
     **_metric("recall", "recall"),
     **_metric("accuracy", "accuracy", reference="accuracy_majority", rests_on=all_patients),
     **_metric("balanced_accuracy", "balanced accuracy"),
-    **_metric("auroc", "AUROC", reference=0.5),
-    **_metric("average_precision", "average precision", reference="prevalence"),
+    **_metric("auroc", "AUROC", reference=0.5, leaving_out=ranking.auroc_leaving_out),
+    **_metric(
+        "average_precision",
+        "average precision",
+        reference="prevalence",
+        leaving_out=ranking.average_precision_leaving_out,
+    ),
+    "within_patient_auroc": Metric(
+        ranking.within_patients,
+        "AUROC within patients",
+        ("binary",),
+        needs_decisions=False,
+        limits=(0, 1),
+        reference=0.5,
+        usual=True,
+        rests_on=ranking.patients_with_both_classes,
+        leaving_out=ranking.within_patients_leaving_out,
+    ),
     **_metric("prevalence", "prevalence"),
     **_metric("f1_always_positive", "F1 of always saying yes"),
     **_metric("accuracy_majority", "share of the commoner class"),

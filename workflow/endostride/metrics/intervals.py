@@ -3,20 +3,24 @@
 Patients enter by a jackknife, since clips of one patient are far from independent. Seeds enter
 by the standard error of their mean. The two variances are added, and the t quantile has
 Satterthwaite's degrees of freedom.
+
+Under cross-validation each patient also trains the other folds' models, which a jackknife of fixed
+predictions cannot see. Its variance is then scaled as Nadeau and Bengio (2003) scale that of folds.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit, logit, stdtr, stdtrit
 
 Result = TypeVar("Result")
 MAX_BLOCKS = 40
 """More patients than this are left out in blocks, which bounds the cost."""
 MIN_PATIENTS_PER_CLASS = 3
+SEEDS_FOR_A_VERDICT = 3
 _ROUNDING = 1e-12
 """Scores that differ by less are equal: a perfect average precision can be 0.9999999999999998."""
 
@@ -29,9 +33,14 @@ def jackknife(
     `patient_of` [N] names each clip's patient, and `statistic` takes a mask [N]. `patients` is the
     whole split, with or without clips, so that the results of any two encoders line up.
     """
+    block_of, count = blocks_of(patient_of, patients)
+    return [statistic(block_of != i) for i in range(count)]
+
+
+def blocks_of(patient_of: np.ndarray, patients: Sequence[str]) -> tuple[np.ndarray, int]:
+    """The block of each sample [N], and how many blocks there are."""
     block = {patient: i % MAX_BLOCKS for i, patient in enumerate(sorted(patients))}
-    block_of = np.array([block[patient] for patient in patient_of])
-    return [statistic(block_of != i) for i in range(min(len(patients), MAX_BLOCKS))]
+    return np.array([block[p] for p in patient_of], int), min(len(patients), MAX_BLOCKS)
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,24 @@ class Sample:
     """False if neither the encoder nor the probe has any randomness: one seed is then enough."""
     limits: tuple[float, float] = (0, 1)
     """Of the metric."""
+    folds: int = 1
+
+    def plus(self, other: "Sample", weight: float = 1, scale: float = 1) -> "Sample":
+        """scale * (self + weight * other), paired by patient and by seed. Where one has fewer
+        seeds, they are used in turn."""
+        seeds = np.arange(max(len(self.values), len(other.values)))
+        own, theirs = seeds % len(self.values), seeds % len(other.values)
+        aligned = self.replicates.shape[1] == other.replicates.shape[1]
+        return replace(
+            self,
+            values=scale * (self.values[own] + weight * other.values[theirs]),
+            replicates=scale * (self.replicates[own] + weight * other.replicates[theirs])
+            if aligned
+            else np.full((1, 1), math.nan),
+            patients=min(self.patients, other.patients),
+            informative=min(self.informative, other.informative),
+            seeded=self.seeded or other.seeded,
+        )
 
 
 def by_seed(replicates: Sequence[Sequence[float]]) -> np.ndarray:
@@ -63,6 +90,16 @@ class Interval(NamedTuple):
     low: float = math.nan
     high: float = math.nan
     note: str = ""
+    p: float = math.nan
+    """Of a difference that can carry a verdict: the two-sided p-value of there being none."""
+    detectable: float = math.nan
+    """The true difference that a study like this one finds four times in five."""
+    from_patients: float = math.nan
+    """Their share of the variance. The rest is the seeds'."""
+    p_holm: float = math.nan
+    """`p`, corrected for the number of comparisons in the study's family, if it is one of them."""
+    lead_low: float = math.nan
+    """Of a score: the lower end of the paired interval of its lead over a constant answer."""
 
 
 def score_interval(sample: Sample, min_patients: int) -> Interval:
@@ -72,7 +109,7 @@ def score_interval(sample: Sample, min_patients: int) -> Interval:
         return Interval(mean, sd, note=reason)
     if min(mean - least, most - mean) < _ROUNDING:
         return Interval(mean, sd, note="the score is at the end of its range")
-    reach, span = _half_width(sample), most - least
+    reach, span = _Spread.of(sample).times(0.975), most - least
     low, high = max(mean - reach, least), min(mean + reach, most)
     if math.isfinite(span):
         share = (mean - least) / span
@@ -86,21 +123,31 @@ def score_interval(sample: Sample, min_patients: int) -> Interval:
 
 def difference_interval(sample: Sample, reference: Sample, min_patients: int) -> Interval:
     """For `sample` minus `reference`, paired by patient and by seed."""
-    aligned = sample.replicates.shape[1] == reference.replicates.shape[1]
-    difference = Sample(
-        sample.values - reference.values,
-        sample.replicates - reference.replicates if aligned else np.empty((1, 0)),
-        min(sample.patients, reference.patients),
-        min(sample.informative, reference.informative),
-    )
+    difference = sample.plus(reference, -1)
     mean, sd = _mean_and_sd(difference)
+    seeds = min((len(each.values) for each in (sample, reference) if each.seeded), default=0)
     reason = _obstacle(difference, min_patients)
-    if not reason and len(difference.values) == 1 and (sample.seeded or reference.seeded):
+    if not reason and seeds == len(difference.values) == 1:
         reason = "one seed cannot tell an effect from the luck of initialisation"
     if reason:
         return Interval(mean, sd, note=reason)
-    reach, span = _half_width(difference), sample.limits[1] - sample.limits[0]
-    return Interval(mean, sd, max(mean - reach, -span), min(mean + reach, span))
+    spread, span = _Spread.of(difference), sample.limits[1] - sample.limits[0]
+    reach = spread.times(0.975)
+    interval = Interval(mean, sd, max(mean - reach, -span), min(mean + reach, span))
+    if 0 < seeds < SEEDS_FOR_A_VERDICT:
+        return interval._replace(note=f"a verdict needs three seeds, and there are only {seeds}")
+    if not spread.error:
+        return interval._replace(note="it does not vary at all, so it cannot be tested")
+    p = 2 * float(stdtr(spread.freedom, -abs(mean) / spread.error))
+    detectable = reach + spread.times(0.8)
+    return interval._replace(p=p, detectable=detectable, from_patients=spread.from_patients)
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """The p-values [N] of one family, corrected for their number. NaN stays, and does not count."""
+    order, corrected = np.argsort(p)[: int((~np.isnan(p)).sum())], np.full(len(p), math.nan)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return corrected
 
 
 def _mean_and_sd(sample: Sample) -> tuple[float, float]:
@@ -124,16 +171,26 @@ def _obstacle(sample: Sample, min_patients: int) -> str:
     return ""
 
 
-def _half_width(sample: Sample) -> float:
-    seeds, blocks = sample.replicates.shape
-    # Each source's variance, with its degrees of freedom.
-    sources = [
-        ((blocks - 1) * sample.replicates.mean(axis=0).var(), min(sample.informative, blocks) - 1)
-    ]
-    if seeds > 1:
-        sources.append((sample.values.var(ddof=1) / seeds, seeds - 1))
-    total = sum(variance for variance, _ in sources)
-    if total < _ROUNDING**2:
-        return 0.0
-    freedom = total**2 / sum(variance**2 / degrees for variance, degrees in sources)
-    return float(stdtrit(freedom, 0.975) * math.sqrt(total))
+class _Spread(NamedTuple):
+    error: float
+    freedom: float
+    from_patients: float
+
+    @classmethod
+    def of(cls, sample: Sample) -> "_Spread":
+        (seeds, blocks), folds = sample.replicates.shape, sample.folds
+        patients = (blocks - 1) * sample.replicates.mean(axis=0).var()
+        if folds > 1:
+            patients *= 1 + folds / (folds - 1)
+        # Each source's variance, with its degrees of freedom.
+        sources = [(patients, min(sample.informative, blocks) - 1)]
+        if seeds > 1:
+            sources.append((sample.values.var(ddof=1) / seeds, seeds - 1))
+        if (total := sum(variance for variance, _ in sources)) < _ROUNDING**2:
+            return cls(0, 1, 0)
+        freedom = total**2 / sum(variance**2 / degrees for variance, degrees in sources)
+        return cls(math.sqrt(total), float(freedom), float(patients / total))
+
+    def times(self, probability: float) -> float:
+        """The error, times Student's quantile."""
+        return float(stdtrit(self.freedom, probability) * self.error)

@@ -1,5 +1,6 @@
 """The jobs that turn a data set into stored frames and labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
 from endostride.datasets.boxes import chosen_boxes, geometry
 from endostride.datasets.fingerprints import Fingerprints
+from endostride.datasets.folds import SavedFolds, assign_folds
 from endostride.datasets.splits import SavedSplit, assign_splits, leaks
 from endostride.errors import DamagedFile, StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns, Video
@@ -28,24 +30,27 @@ _THREADS_FOR_LONG_VIDEOS = 4
 
 @dataclass
 class DataPlan:
-    dataset: Dataset
+    sources: Sequence["Source"]
+    """The study's own data set, then the external ones."""
     size: int
     """The side of the stored frames, in pixels."""
     videos: list[StoredVideo]
     jobs: list[Job]
     index: IndexJob
     problems: list[str]
-    fingerprints: Fingerprints
-    split: SavedSplit | None
+    split: SavedSplit | SavedFolds | None
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.sources[0].dataset
+
+    def dataset_of(self, video: StoredVideo) -> Dataset:
+        return next((s.dataset for s in self.sources if s.name == video.dataset), self.dataset)
 
     def save(self) -> None:
-        self.fingerprints.save()
+        self.sources[0].fingerprints.save()
         if self.split:
-            self.split.write(split_file(self.index.dataset))
-
-
-def split_file(dataset: str) -> Path:
-    return Path(paths.SPLITS.format(name=slug(dataset)))
+            self.split.write(self.sources[0].split_file)
 
 
 def content_of(store: Path) -> str:
@@ -62,6 +67,8 @@ class DataRequest:
     labels: LabelColumns = POLYP
     crops: Crops | None = None
     all_train: bool = False
+    fold: str = ""
+    external: tuple[str, ...] = ()
 
 
 def columns_of(name: str, settings: TaskSettings) -> list[str]:
@@ -72,21 +79,40 @@ def columns_of(name: str, settings: TaskSettings) -> list[str]:
 class Source:
     """A data set, listed once for all that a study wants of it."""
 
-    def __init__(self, config: Config, name: str) -> None:
-        self.config, self.name = config, name
-        self.dataset, self.fingerprints = (
-            open_dataset(config.datasets[name]),
-            Fingerprints(paths.SOURCES),
-        )
-        self.videos = self.dataset.videos(self.fingerprints)
+    def __init__(self, config: Config, name: str, fingerprints: Fingerprints) -> None:
+        self.config, self.name, self.fingerprints = config, name, fingerprints
+        self.dataset = open_dataset(config.datasets[name])
+        self.videos = self.dataset.videos(fingerprints)
+        self._internal = [video for video in self.videos if video.split != "external"]
+
+    @property
+    def split_file(self) -> Path:
+        folds = self.config.split.folds
+        name = f"{slug(self.name)}.{folds}-folds" if folds else slug(self.name)
+        return Path(paths.SPLITS.format(name=name))
 
     @cached_property
-    def split(self) -> SavedSplit:
-        """For a data set that brings none."""
-        split = assign_splits(self.videos, self._findings, self.config.split, split_file(self.name))
+    def folds(self) -> SavedFolds:
+        return assign_folds(self._internal, self._findings, self.config.split, self.split_file)
+
+    def in_fold(self, fold: str) -> tuple[list[Video], SavedSplit | SavedFolds | None]:
+        """The videos with their splits, and what has to be saved of those."""
+        saved: SavedSplit | SavedFolds
+        if self.config.split.folds:
+            saved, places = self.folds, self.folds.folds[fold]
+        elif any(video.split is None for video in self.videos):
+            saved, places = self._split, self._split.videos
+        else:
+            return self.videos, None
+        moved = [v.model_copy(update={"split": places[v.name].split}) for v in self._internal]
+        return [*moved, *(video for video in self.videos if video.split == "external")], saved
+
+    @cached_property
+    def _split(self) -> SavedSplit:
+        split = assign_splits(self._internal, self._findings, self.config.split, self.split_file)
         if not split.follows_settings:
             self.dataset.warnings.append(
-                f"The split in {split_file(self.name)} is used as it was saved. It is not the one "
+                f"The split in {self.split_file} is used as it was saved. It is not the one "
                 "that the settings under split give now, since they or the patients have changed. "
                 "To split afresh, delete that file; the encoders are then trained again."
             )
@@ -107,45 +133,67 @@ class Source:
         return found - {""}
 
 
-def plan_data(source: Source, request: DataRequest, names: Names) -> DataPlan:
-    """Problems are collected rather than raised, where the rest can still be checked."""
-    config, dataset, videos, split = source.config, source.dataset, source.videos, None
-    problems = list(dataset.problems)
+def plan_data(
+    sources: Sequence[Source], request: DataRequest, names: Names, first_fold: DataPlan | None
+) -> DataPlan:
+    """`sources` are the data set, and the external ones that the request names. Problems are
+    collected rather than raised, where the rest can still be checked."""
+    own, *others = sources
+    videos, split = own.videos, None
+    problems = [problem for each in sources for problem in each.dataset.problems]
     if request.all_train:
         videos = [video.model_copy(update={"split": "train"}) for video in videos]
-    if any(video.split is None for video in videos):
+    else:
         try:
-            split = source.split
-            videos = [v.model_copy(update={"split": split.videos[v.name].split}) for v in videos]
+            videos, split = own.in_fold(request.fold)
         except StudyError as error:
             problems = problems or [str(error)]  # Rows that failed may be all that it lacks.
-    problems += leaks(videos, split_file(request.name) if split else None)
-    if request.crops:
-        videos = _with_boxes(dataset, videos, request.crops)
-    if not problems and not any(video.split == "train" for video in videos):
-        problems.append(f"No video of {request.name} is in the train split. Add one, or move one.")
-
-    videos = sorted(videos, key=lambda video: video.name)
-    stored = [_stored(config, request, dataset, video, names) for video in videos]
-    problems += [
-        f"{each.video.source} is gone, and its frames are not stored with these settings. "
-        "Put it back, or take the video out of the study."
-        for each in stored
-        if not each.store.exists() and not dataset.can_read(each.video.own_source)
+    folds = split.folds if isinstance(split, SavedFolds) else {}
+    fold_of = {
+        n: fold for fold, each in folds.items() for n, p in each.items() if p.split == "test"
+    }
+    stored, jobs, downloads = [], list[Job](), list[DownloadJob]()
+    by_source = [(own, videos)] + [
+        (each, [video.model_copy(update={"split": "external"}) for video in each.videos])
+        for each in others
     ]
-    label_downloads = _label_downloads(dataset, stored)
-    index = _index(config, request, dataset, stored, tuple(job.output for job in label_downloads))
-    if not index.output.exists():
-        # A mistake in the labels should show now, not after hours of extraction.
-        try:
-            problems += dataset.check_labels(
-                videos, index.class_column, of_boxes=bool(request.crops)
+    parts = []
+    for source, given in by_source:
+        given = _with_boxes(source.dataset, given, request.crops) if request.crops else given
+        part = [
+            _stored(source, request, video, names).model_copy(
+                update={"fold": fold_of.get(video.name, "")}
+                if source is own
+                else {"dataset": source.name}
             )
-        except StudyError as error:
-            problems.append(str(error))
-    jobs = [*_extractions(config, request, dataset, stored), *label_downloads, index]
+            for video in sorted(given, key=lambda video: video.name)
+        ]
+        parts.append((source.dataset, part))
+        stored += part
+        jobs += _extractions(source, request, part)
+        downloads += _label_downloads(source.dataset, part)
+    problems += leaks([each.listed for each in stored], own.split_file if split else None)
+    if not problems and not any(each.video.split == "train" for each in stored):
+        problems.append(f"No video of {request.name} is in the train split. Add one, or move one.")
+    # The folds share their label files, which the first one writes.
+    waits_for = [job.output for job in ([first_fold.index] if first_fold else downloads)]
+    index = _index(sources, request, stored, waits_for)
+    for dataset, part in parts:
+        problems += [
+            f"{each.video.source} is gone, and its frames are not stored with these settings. "
+            "Put it back, or take the video out of the study."
+            for each in part
+            if not each.store.exists() and not dataset.can_read(each.video.own_source)
+        ]
+        if not index.output.exists():
+            # A mistake in the labels should show now, not after hours of extraction.
+            try:
+                videos = [each.video for each in part]
+                problems += dataset.check_labels(videos, index.class_column, bool(request.crops))
+            except StudyError as error:
+                problems.append(str(error))
     return DataPlan(
-        dataset, request.size, stored, jobs, index, problems, source.fingerprints, split
+        sources, request.size, stored, [*jobs, *downloads, index], index, problems, split
     )
 
 
@@ -161,9 +209,8 @@ def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Vid
     return boxed
 
 
-def _stored(
-    config: Config, request: DataRequest, dataset: Dataset, video: Video, names: Names
-) -> StoredVideo:
+def _stored(source: Source, request: DataRequest, video: Video, names: Names) -> StoredVideo:
+    config, dataset = source.config, source.dataset
     facts = {
         "source": video.fingerprint,
         **picked(video, "fps", "picture", "pixels"),
@@ -184,7 +231,7 @@ def _stored(
         frames=frames,
         video=video.name,
         source=video.label_fingerprint,
-        unlisted=getattr(config.datasets[request.name], "unlisted", None),
+        unlisted=getattr(config.datasets[source.name], "unlisted", None),
         task=wanted.classes,
         flags=None if wanted == POLYP else wanted.flags or None,
         order=wanted.order or None,
@@ -217,10 +264,8 @@ def _misread(dataset: Dataset, video: Video, names: Names, content: str) -> str 
     )
 
 
-def _extractions(
-    config: Config, request: DataRequest, dataset: Dataset, stored: list[StoredVideo]
-) -> list[Job]:
-    source = config.datasets[request.name]
+def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]) -> list[Job]:
+    config, dataset, source = origin.config, origin.dataset, origin.config.datasets[origin.name]
     held, deleting = (
         getattr(source, "archives_on_disk", 0),
         getattr(source, "delete_archives", False),
@@ -277,25 +322,30 @@ def _label_downloads(dataset: Dataset, stored: list[StoredVideo]) -> list[Downlo
 
 
 def _index(
-    config: Config,
+    sources: Sequence[Source],
     request: DataRequest,
-    dataset: Dataset,
     stored: list[StoredVideo],
-    downloads: tuple[Path, ...],
+    waits_for: list[Path],
 ) -> IndexJob:
+    own, *others = sources
     described = [
-        (picked(each.video, "name", "patient", "site", "split"), each.labels.name)
+        (picked(each.listed, "name", "patient", "site", "split"), each.labels.name)
         for each in stored
     ]
     identity = digest(
-        "dataset", name=request.name, videos=described, lesions=dataset.lesion_fingerprint()
+        "dataset",
+        name=request.name,
+        videos=described,
+        lesions=own.dataset.lesion_fingerprint(),
+        folds=[each.fold for each in stored] if request.fold else None,
     )
     return IndexJob(
         rule="index_dataset",
         name=f"{slug(request.name)}-{identity}",
-        inputs={"frames": [each.store for each in stored], "annotations": downloads},
+        inputs={"frames": [each.store for each in stored], "annotations": waits_for},
         dataset=request.name,
-        source=config.datasets[request.name],
+        source=own.config.datasets[request.name],
+        external={each.name: own.config.datasets[each.name] for each in others},
         labels=request.labels,
         crops=request.crops,
         videos=tuple(stored),

@@ -125,7 +125,7 @@ def enlist(planning: Planning, encoder: PlannedEncoder, data: DataPlan) -> None:
     planning.jobs += encoder.jobs
     # Where the splits leak, so does every encoder; the cause alone is worth reading.
     if encoder.known and not data.problems:
-        videos = [each.video for each in data.videos]
+        videos = [each.listed for each in data.videos]
         planning.problems += encoder_leaks(
             encoder.known, encoder.folder, data.index.dataset, videos
         )

@@ -56,7 +56,7 @@ def _embedding(
     sets: tuple[EmbeddingSet, ...],
     **fields: Any,
 ) -> EmbedJob:
-    stores = {each.video.name: each.store for each in data.videos}
+    stores = {each.listed.name: each.store for each in data.videos}
     resources = device_settings(planning.config, encoder.light)
     if colour := encoder.known is not None and encoder.known.kind == "colour":
         resources |= {"gpus": 0, "threads": min(resources["threads"], 4)}
@@ -118,6 +118,7 @@ class Fitter:
         source: Job | None,
         *,
         seed: int = 0,
+        fold: str = "",
         rule: str | None = None,
         splits: tuple[Split, ...] | None = None,
         control: str | None = None,
@@ -128,12 +129,12 @@ class Fitter:
         planning, kind, splits = self._planning, options["kind"], splits or self._splits
         probe = probe_named(kind)
         settings = probe.Settings(**{key: each for key, each in options.items() if key != "kind"})
-        code = planning.code(kind) | planning.code(task.metric)
+        code = planning.code(kind) | planning.code(task.merit)
         details = {
             "probe": kind,
-            "task": picked(task, "name", "kind", "level", "metric"),
+            "task": picked(task, "name", "kind", "level", "metric", "chosen_by"),
             "parts": [(part.name, part.sampling, part.natural) for part in parts],
-            "options": (splits, control, with_rank),
+            "options": (splits, control, with_rank, fold),
             "code": list(code.values()),
         }
         identity = digest(
@@ -182,6 +183,7 @@ class Fitter:
             probe=kind,
             settings=settings.model_dump(mode="json"),
             seed=seed,
+            fold=fold,
             parts=tuple(parts),
             splits=splits,
             control=control,

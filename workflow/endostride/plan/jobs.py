@@ -109,11 +109,21 @@ class StoredVideo(Record):
     labels: Path
     cells: dict[str, str] = Field(default_factory=dict)
     """Its labels in the video sheet, by column, if the task is about whole videos."""
+    fold: str = ""
+    dataset: str = ""
+    """If it comes from an external data set."""
+
+    @property
+    def listed(self) -> Video:
+        """With names that no other data set of the study has."""
+        names = {key: f"{self.dataset}/{getattr(self.video, key)}" for key in ("name", "patient")}
+        return self.video.model_copy(update=names) if self.dataset else self.video
 
 
 class IndexJob(Job):
     dataset: str
     source: DatasetOptions
+    external: dict[str, DatasetOptions]
     videos: tuple[StoredVideo, ...]
     labels: LabelColumns
     crops: Crops | None
@@ -189,6 +199,7 @@ class FitJob(DeviceJob):
     settings: dict[str, Any]
     seed: int
     parts: tuple[Part, ...]
+    fold: str = ""
     splits: tuple[Split, ...]
     """Those whose predictions are kept. The last is scored."""
     control: str | None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from endostride.config.parts import dataset_named
 from endostride.errors import StudyError, listed
 from endostride.formats.atomic import PARTIAL_SUFFIX
 from endostride.formats.damage import DAMAGED_SUFFIX
@@ -69,7 +70,7 @@ def _used(plan: Plan) -> Iterator[Path]:
         yield job.output.parent if has_folder else job.output
         if isinstance(job, IndexJob):
             yield from (each.labels for each in job.videos)
-            yield from [paths.PHANTOM_VIDEOS] if job.source.kind == "phantom" else []
+            yield from [paths.PHANTOM_VIDEOS] if dataset_named(job.source.kind).synthetic else []
         if isinstance(job, EmbedJob):
             for folder in (folder for each in job.sets for folder in each.folders.values()):
                 yield folder / ORIGIN

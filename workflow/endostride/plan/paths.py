@@ -9,6 +9,7 @@ FRAMES = RESULTS / "frames"
 PHANTOM_VIDEOS = RESULTS / "phantom"
 
 SPLITS = "results/splits/{name}.json"
+PRIMARY = RESULTS / "splits" / "primary.comparison.json"
 LABELS = "results/labels/{name}.parquet"
 
 # The first output of each rule whose jobs are named after their content.
@@ -32,6 +33,7 @@ OUTPUT = {
 }
 EMBEDDINGS = RESULTS / "embeddings"
 EVALUATIONS = RESULTS / "evaluations"
+OUT_OF_FOLD = RESULTS / "predictions"
 
 METRICS = RESULTS / "metrics.csv"
 INTERVALS = RESULTS / "intervals.csv"
@@ -44,7 +46,7 @@ MACROS = RESULTS / "macros.tex"
 REPORT = RESULTS / "report.html"
 CONTACT_SHEETS = RESULTS / "frames.html"
 
-TABLES = ("table1", "anomaly", "baselines", "matrix", "controls", "data")
+TABLES = ("table1", "anomaly", "baselines", "matrix", "controls", "data", "external", "verdicts")
 FIGURES = (
     *("anomaly_roc", "anomaly_timeline", "umap", "frames", "loss"),
     *("matrix", "stride_curves", "worst_clips", "comparison"),
@@ -69,7 +71,8 @@ MSN_SUMMARIES = [MSN / f"{name}.csv" for name in SUMMARIES]
 MSN_MACROS = MSN / "macros.tex"
 MSN_PREDICTIONS = MSN / "predictions"
 MSN_REPORT = MSN / "report.html"
-MSN_TABLES = [MSN / f"{n}{s}" for n in ("table1", "table2", "scores") for s in (".tex", ".md")]
+MSN_TABLE_NAMES = ("table1", "table2", "scores", "fewer_labels")
+MSN_TABLES = [MSN / f"{n}{s}" for n in MSN_TABLE_NAMES for s in (".tex", ".md")]
 MSN_FIGURES = ("low_shot", "ribbons", "confusion", "prototypes")
 
 

@@ -1,10 +1,15 @@
 """What the parts of one plan share."""
 
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from endostride.config.load import default_settings
 from endostride.config.plugins import plugin_files
 from endostride.config.schema import Config
+from endostride.datasets.fingerprints import Fingerprints
+from endostride.errors import StudyError
+from endostride.plan import paths
 from endostride.plan.data import DataPlan, DataRequest, Source, plan_data
 from endostride.plan.jobs import Job
 from endostride.plan.names import Names
@@ -16,18 +21,34 @@ class Planning:
         self.jobs: list[Job] = []
         self.problems: list[str] = []
         self.caveats: dict[str, str] = {}
+        self._fingerprints = Fingerprints(paths.SOURCES)
         self._sources: dict[str, Source] = {}
         self._data: dict[DataRequest, DataPlan] = {}
         self._code: dict[str, dict[Path, str]] = {}
 
     def source(self, name: str) -> Source:
         if name not in self._sources:
-            self._sources[name] = Source(self.config, name)
+            self._sources[name] = Source(self.config, name, self._fingerprints)
         return self._sources[name]
+
+    @cached_property
+    def folds(self) -> list[str]:
+        """A study without cross-validation has one, with no name."""
+        try:
+            return (
+                list(self.source(self.config.dataset).folds.folds)
+                if self.config.split.folds
+                else [""]
+            )
+        except StudyError:
+            return [""]  # Planning the data reports it.
 
     def data(self, request: DataRequest) -> DataPlan:
         if request not in self._data:
-            self._data[request] = plan_data(self.source(request.name), request, self.names)
+            sources, first = list(map(self.source, (request.name, *request.external))), None
+            if request.fold and request.fold != self.folds[0]:
+                first = self.data(replace(request, fold=self.folds[0]))
+            self._data[request] = plan_data(sources, request, self.names, first)
         return self._data[request]
 
     def code(self, name: str | None) -> dict[Path, str]:
@@ -44,13 +65,15 @@ class Planning:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        found = [warning for each in self.data_plans for warning in each.dataset.warnings]
+        found = [warning for each in self._sources.values() for warning in each.dataset.warnings]
         chosen = self.config.split.model_dump() != self.defaults["split"]
         if chosen and not any(each.split for each in self.data_plans):
             found.append("split has no effect here, since the data come with a split of their own.")
+        if self.config.split.folds and self.config.split.test != self.defaults["split"]["test"]:
+            found.append("split.test has no effect, since each patient is tested in one fold.")
         return tuple(dict.fromkeys([*found, *self.caveats]))
 
     @property
     def splits_by_settings(self) -> bool:
         splits = [each.split for each in self.data_plans if each.split]
-        return bool(splits) and all(split.follows_settings for split in splits)
+        return bool(splits) and all(getattr(split, "follows_settings", True) for split in splits)

@@ -56,4 +56,6 @@ def read_receipt(job: Job) -> Receipt | None:
 def _side_files(job: Job) -> Iterable[Path]:
     if job.output.is_relative_to(paths.EVALUATIONS):
         return job.output.parent.rglob("*.parquet")
+    if job.rule == "aggregate":
+        return paths.OUT_OF_FOLD.glob("*.parquet")
     return paths.MSN_PREDICTIONS.rglob("*.txt") if job.rule == "write_msn_tables" else ()

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Sequence
 
+from endostride.config.parts import dataset_named
 from endostride.config.schema import Config
 from endostride.datasets.fingerprints import holds_content
 from endostride.formats.atomic import update_text
@@ -27,6 +28,7 @@ from endostride.plan.jobs import (
     Job,
     PretrainJob,
 )
+from endostride.plan.primary import described, record_primary
 from endostride.plan.receipts import read_receipt, write_receipt
 from endostride.plan.schedule import Schedule
 
@@ -35,7 +37,11 @@ def phantom_objections(config: Config) -> list[str]:
     """The phantom is what a forgotten config file gives, and it would replace the real tables."""
 
     def real(settings: Config) -> list[str]:
-        return [name for name, source in settings.datasets.items() if source.kind != "phantom"]
+        return [
+            name
+            for name, source in settings.datasets.items()
+            if not dataset_named(source.kind).synthetic
+        ]
 
     return [
         f"This folder holds a study of {', '.join(names)}, and these settings are the phantom's. "
@@ -74,6 +80,8 @@ def begin(plans: Sequence[Plan], schedule: Schedule, running: Sequence[Job]) -> 
             each.output.unlink(missing_ok=True)
     rules = {job.rule for job in running}
     for plan in plans:
+        if "aggregate" in rules and plan.of("aggregate"):
+            record_primary(plan.study.config.dataset, described(plan.study.primary))
         # Tables of earlier settings would otherwise outlive a run that fails half-way.
         if any(job.rule in rules and job.writes_tables for job in plan.finals):
             is_reported = plan.study.rule in plan.study.config.studies

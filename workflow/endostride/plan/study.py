@@ -1,6 +1,6 @@
 """A study is encoders x tasks x probes, compared in pairs. This is what its tables are told."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +30,26 @@ class Cell(NamedTuple):
     task: str
     protocol: str
     """The probe, or a variant of it."""
+    on: str = ""
+    """The data set whose external videos are scored. Empty for the study's own test."""
+    fraction: float = 1
+    """Of the training videos."""
+
+
+MEAN, INTERACTION, DIAGONAL = "mean", "interaction", "diagonal"
+"""Values of `Cell.at` that combine the matrix's columns of the two compared strides: their mean,
+their difference, and each encoder's own."""
+
+
+def combined(cell: Cell, strides: Sequence[int | str]) -> dict[Cell, float]:
+    """The cells that make up `cell`, with their weights. `strides` are the two compared."""
+    first, second = map(str, strides)
+    weights: dict[str, dict[str, float]] = {
+        MEAN: {first: 0.5, second: 0.5},
+        INTERACTION: {first: -1, second: 1},
+        DIAGONAL: {cell.row.stride: 1},
+    }
+    return {cell._replace(at=at): w for at, w in weights.get(cell.at, {cell.at: 1}).items()}
 
 
 class Comparison(NamedTuple):
@@ -38,13 +58,14 @@ class Comparison(NamedTuple):
 
 
 class Entry(Record):
-    """One cell under one seed."""
+    """One cell under one seed, in one fold."""
 
     cell: Cell
     task: Task
     seed: int | None
     seeded: bool
     """Whether another seed would give another result."""
+    fold: str = ""
     encoder: Path | None = None
     scores: Path | None = None
     part: str = ""
@@ -54,6 +75,7 @@ class Entry(Record):
     split: Split = "test"
     decides: bool = True
     diagnostic: bool = False
+    in_matrix: bool = False
     note: str = ""
     """Why it is not run."""
 
@@ -67,6 +89,11 @@ class Study(Job):
     comparisons: tuple[Comparison, ...]
     primary: tuple[Comparison, str] | None = None
     """The one that is not exploratory, with its metric."""
+    family: tuple[tuple[Comparison, str], ...] = ()
+    """The others that can earn a verdict, after Holm's correction for their number."""
+    earlier_primaries: tuple[str, ...] = ()
+    """What the primary comparison has been in this folder, if it was changed."""
+    folds: tuple[str, ...] = ()
     titles: dict[str, str] = Field(default_factory=dict)
     """What to call the objectives."""
     probes: dict[str, str] = Field(default_factory=dict)
@@ -87,12 +114,12 @@ class Study(Job):
     def rows(self) -> list[Row]:
         return list(dict.fromkeys(entry.cell.row for entry in self.entries))
 
-    def encoders(self) -> dict[Row, dict[Path, int | None]]:
-        """Each row's folders, with their seeds."""
-        found: dict[Row, dict[Path, int | None]] = {}
+    def encoders(self) -> dict[Row, dict[Path, Entry]]:
+        """Each row's folders, each with one of its entries."""
+        found: dict[Row, dict[Path, Entry]] = {}
         for entry in self.entries:
             if entry.encoder:
-                found.setdefault(entry.cell.row, {}).setdefault(entry.encoder, entry.seed)
+                found.setdefault(entry.cell.row, {}).setdefault(entry.encoder, entry)
         return found
 
 
@@ -106,7 +133,7 @@ def paired(entries: Iterable[Entry], pairs: Iterable[tuple[Row, Row]]) -> Iterat
     none, against the one at that row's own stride."""
     cells: dict[Row, dict[Cell, None]] = {}
     for entry in entries:
-        if entry.scores and not entry.diagnostic:
+        if entry.scores and not entry.diagnostic and entry.cell.fraction == 1:
             cells.setdefault(entry.cell.row, {})[entry.cell] = None
     for row, other in pairs:
         for cell in cells.get(row, ()):

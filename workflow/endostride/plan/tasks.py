@@ -1,13 +1,14 @@
 """From the names under evaluate.tasks to tasks, and the data that each needs."""
 
+from dataclasses import replace
 from itertools import islice
 
 from endostride.config.parts import Level, is_plugin
-from endostride.config.schema import PAPER_TASKS, TaskSettings
+from endostride.config.schema import PAPER_TASKS, Config, TaskSettings
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import Crops, LabelColumns
 from endostride.metrics import CONSTANT, metric_named, metrics_of
-from endostride.plan.data import POLYP, DataPlan, DataRequest, columns_of
+from endostride.plan.data import POLYP, DataPlan, DataRequest, Source, columns_of
 from endostride.plan.identity import digest
 from endostride.plan.planning import Planning
 from endostride.tasks.reading import MOST_CLASSES, Cells, read_task
@@ -21,9 +22,12 @@ _HEADLINE = {
 }
 
 
-def plan_tasks(planning: Planning, size: int) -> tuple[dict[str, tuple[Task, DataPlan]], DataPlan]:
+def plan_tasks(
+    planning: Planning, size: int, fold: str
+) -> tuple[dict[str, tuple[Task, DataPlan]], DataPlan]:
     """The tasks on frames of `size`; and those frames, whole, to pre-train on."""
     config, requests, kinds = planning.config, {}, {}
+    plain = DataRequest(config.dataset, size, fold=fold, external=config.evaluate.external)
     for name, settings in config.tasks.items():
         try:
             kinds[name], labels = _labels(planning, name, settings)
@@ -33,12 +37,12 @@ def plan_tasks(planning: Planning, size: int) -> tuple[dict[str, tuple[Task, Dat
         crops = None
         if settings.level == "box" and labels.classes:
             crops = Crops(margin=settings.margin, every=int(settings.every or 1))
-        requests[name] = DataRequest(config.dataset, size, labels, crops)
+        requests[name] = replace(plain, labels=labels, crops=crops)
     whole = next(
         (each for each in requests.values() if each.labels.columns and not each.crops),
-        DataRequest(config.dataset, size),
+        plain,
     )
-    tasks = {}
+    tasks: dict[str, tuple[Task, DataPlan]] = {}
     for name, request in requests.items():
         data, settings = (
             planning.data(request if request.labels.columns else whole),
@@ -53,6 +57,7 @@ def plan_tasks(planning: Planning, size: int) -> tuple[dict[str, tuple[Task, Dat
             index=data.index.output,
             metric=settings.metric or usual,
             metrics=_metrics(planning, name, kinds[name], settings.metric),
+            chosen_by=None if tasks else primary_metric(config, name, kinds[name]),
         )
         tasks[name] = task, data
     for name in config.evaluate.metrics:
@@ -76,6 +81,13 @@ def _metrics(planning: Planning, task: str, kind: str, headline: str | None) -> 
         if metric := metric_named(name, kind):
             names += [name, metric.reference] if isinstance(metric.reference, str) else [name]
     return tuple(dict.fromkeys(names))
+
+
+def primary_metric(config: Config, task: str, kind: str) -> str | None:
+    """Of the first task, unless it is that task's usual one."""
+    if asked := config.statistics.primary.metric:
+        return asked if is_plugin(asked) else asked.lower()
+    return config.tasks[task].metric or ("auroc" if kind == "binary" else None)
 
 
 def is_score(name: str, kind: str) -> bool:
@@ -121,7 +133,17 @@ def _labels(planning: Planning, name: str, settings: TaskSettings) -> tuple[str,
     for column in columns:
         if column not in known:
             raise StudyError(_not_found(planning, name, column, settings.level))
-    return read_task(name, settings, {c: _cells(planning, c, settings.level) for c in columns})
+    cells = {c: dict(_cells(planning, planning.config.dataset, c, settings.level)) for c in columns}
+    for other in planning.config.evaluate.external:
+        for column in columns:
+            if column in _columns(planning, settings.level, other):
+                cells[column] = {**_cells(planning, other, column, settings.level), **cells[column]}
+            else:
+                raise StudyError(
+                    f"evaluate.external: {other} has no label '{column}'. Add it, or leave out "
+                    f"{other} or the task {name}."
+                )
+    return read_task(name, settings, cells)
 
 
 def _warn_unless_labelled(planning: Planning, name: str) -> None:
@@ -150,25 +172,22 @@ def _not_found(planning: Planning, name: str, column: str, level: Level) -> str:
     return f"{opening} {suggest(column, [*_columns(planning, level), BRIGHTNESS])}"
 
 
-def _state(planning: Planning) -> str:
+def _state(source: Source) -> str:
     """Changes with the labels, so that a long sheet need not be read at every start."""
-    source = planning.source(planning.config.dataset)
     marks = sorted((video.name, video.label_fingerprint or "") for video in source.videos)
     return digest("labels", reader=source.dataset.reader, marks=marks)
 
 
-def _columns(planning: Planning, level: Level) -> list[str]:
-    source = planning.source(planning.config.dataset)
+def _columns(planning: Planning, level: Level, dataset: str | None = None) -> list[str]:
+    source = planning.source(dataset or planning.config.dataset)
     if level == "video":
         return source.dataset.label_columns(level)
     what = f"{source.name}/{level}"
-    return planning.names.reading(
-        what, _state(planning), lambda: source.dataset.label_columns(level)
-    )
+    return planning.names.reading(what, _state(source), lambda: source.dataset.label_columns(level))
 
 
-def _cells(planning: Planning, column: str, level: Level) -> Cells:
-    source = planning.source(planning.config.dataset)
+def _cells(planning: Planning, dataset: str, column: str, level: Level) -> Cells:
+    source = planning.source(dataset)
 
     def read() -> Cells:
         # Several times the limit on classes, since each may be spelled in a few ways.
@@ -177,4 +196,4 @@ def _cells(planning: Planning, column: str, level: Level) -> Cells:
 
     if level == "video":
         return read()
-    return planning.names.reading(f"{source.name}/{level}/{column}", _state(planning), read)
+    return planning.names.reading(f"{source.name}/{level}/{column}", _state(source), read)

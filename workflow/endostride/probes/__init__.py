@@ -6,7 +6,7 @@ test metric, and the test labels are hidden from it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +17,8 @@ from endostride.formats.scores import Fact
 
 if TYPE_CHECKING:
     from endostride.tasks.samples import Samples
+
+_CLEARLY = 0.005
 
 
 class Fit(NamedTuple):
@@ -62,9 +64,18 @@ def training_samples(samples: Samples) -> Samples:
 def trial_fact(samples: Samples, trial: str, merit: float, note: str = "") -> Fact:
     from endostride.metrics import metric_named
 
-    metric = metric_named(samples.task.metric, samples.task.kind)
+    metric = metric_named(samples.task.merit, samples.task.kind)
     value = merit if metric and metric.higher_is_better else -merit
-    return Fact(f"trial_{samples.task.metric}", value, note, "val", trial=trial)
+    return Fact(f"trial_{samples.task.merit}", value, note, "val", trial=trial)
+
+
+def at_the_end(name: str, merits: Mapping[float, float]) -> list[Fact]:
+    """If the best of a grid's values is at one of its ends, and clearly better than the next."""
+    values = sorted(merits)
+    for end, inner in zip((values[0], values[-1]), (values[1:2], values[-2:-1]), strict=True):
+        if inner and merits[end] == max(merits.values()) > merits[inner[0]] + _CLEARLY:
+            return [Fact("at_grid_end", end, f"{name} was chosen at the end of its grid", "val")]
+    return []
 
 
 def label_by_label(train: Samples) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -27,6 +27,27 @@ def about_labels(samples: Samples, split: str) -> Iterator[Fact]:
             yield Fact(f"{name}_time_only", *metric(by_clock), split)
 
 
+def site_alone(samples: Samples, split: str) -> Iterator[Fact]:
+    """What knowing the site, and its share of each class in train, would score."""
+    task, scored = samples.task, samples.of(split)
+    train = samples.where(samples.in_split("train") & samples.labelled)
+    if not (task.labels.columns and train.table["site"].nunique() > 1):
+        return
+    present = (
+        train.target
+        if task.kind == "multilabel"
+        else np.eye(len(samples.classes))[train.target.astype(int)]
+    )
+    shares = pd.DataFrame(present).groupby(train.table["site"]).mean()
+    overall = np.nanmean(present, axis=0)
+    scores = shares.reindex(scored.table["site"]).fillna(dict(enumerate(overall))).to_numpy()
+    # Above or below the usual share, as a probe that weighs the classes equally would decide.
+    by_site = scored.predictions(scores - overall)
+    for name in dict.fromkeys([task.metric, task.merit, *{"auroc"}.intersection(task.metrics)]):
+        if metric := metric_named(name, task.kind):
+            yield Fact(f"{name}_site_only", *metric(by_site), split)
+
+
 def _by_clock(train: Samples, scored: Samples) -> np.ndarray:
     """The commonest training class at each second. A model can learn this much without looking,
     where classes keep their order, as the phases of an operation do."""

@@ -9,15 +9,30 @@ from endostride.probes import CannotFit
 from endostride.tasks.samples import Samples
 
 IDENTITIES = ("video", "site")
+SHIFTS = 20
 _MOST_IDENTITY_CLIPS = 10_000
 
 
-def shuffled_labels(samples: Samples) -> Samples:
-    """Shuffled within each split, so that class balance stays and nothing else does."""
-    target, rng = samples.target.copy(), np.random.default_rng(0)
-    for split in ("train", "val", "test"):
-        chosen = samples.in_split(split) & samples.labelled
-        target[chosen] = rng.permutation(target[chosen])
+def shuffled_labels(samples: Samples, draw: int = 0) -> Samples:
+    """Each video's labels, shifted in time and wrapped around.
+
+    That keeps their runs. Shuffling single clips would not: neighbouring clips look alike, so the
+    scores would vary far less than they do with no signal. A label that does not change within a
+    video is swapped between the videos of a split instead.
+    """
+    target, rng = samples.target.copy(), np.random.default_rng(draw)
+    known = samples.labelled
+    videos = [rows[known[rows]] for rows in samples.by_video().values()]
+    videos = [rows for rows in videos if len(rows)]
+    if any(not np.array_equal(target[rows[1:]], target[rows[:-1]], True) for rows in videos):
+        for rows in videos:
+            target[rows] = np.roll(target[rows], rng.integers(len(rows)), axis=0)
+        return replace(samples, target=target)
+    split_of = samples.table["split"].to_numpy()
+    for split in np.unique(split_of):
+        group = [rows for rows in videos if split_of[rows[0]] == split]
+        for rows, other in zip(group, rng.permutation(len(group)), strict=True):
+            target[rows] = samples.target[group[other][0]]
     return replace(samples, target=target)
 
 
@@ -34,6 +49,7 @@ def video(samples: Samples) -> Samples:
 
 def site(samples: Samples) -> Samples:
     """Which site is this new patient from?"""
+    samples = samples.of("train", "val", "test")
     sites = samples.table["site"]
     return _identity(samples.where(sites.isin(sites[samples.in_split("train")].dropna())), "site")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from endostride.probes import (
     CannotFit,
     Fit,
     Workplace,
+    at_the_end,
     label_by_label,
     training_samples,
     trial_fact,
@@ -53,6 +55,7 @@ def fit(samples: Samples, settings: LinearSettings, workplace: Workplace | None 
     elif len(trials) > 1:
         note = f"the {samples.task.name} probe is not tuned: val has no clip to tune it on"
     facts = [trial_fact(samples, f"c={c:g}", m) for c, m in zip(strengths, merits, strict=True)]
+    facts += at_the_end("c", dict(zip(strengths, merits, strict=True)))
     if samples.task.has_strides:  # Else it is told by the trials alone, as EndoSSL's files have it.
         facts.append(Fact("c", strengths[best], note, "val", int(val.labelled.sum())))
     return Fit(trials[best], facts, note)
@@ -83,7 +86,9 @@ def _path(
         if len(present) < 2:
             scores[:] = 1 if target.any() else -1
         elif len(new):
-            model.set_params(C=c).fit(train, target)
+            # With hardly any penalty, classes that can be told apart have no finite optimum.
+            with warnings.catch_warnings(action="ignore" if c > 1 else "default"):
+                model.set_params(C=c).fit(train, target)
             if classes:
                 scores[:, present] = model.predict_proba(new)
             else:

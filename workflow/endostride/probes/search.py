@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from endostride.config.probes import TrialGrid
-from endostride.probes import CannotFit, Fit, Workplace, trial_fact
+from endostride.probes import CannotFit, Fit, Workplace, at_the_end, trial_fact
 from endostride.tasks.samples import Samples
 from endostride.training.devices import Team
 from endostride.training.loop import LoopOptions, train
@@ -37,17 +37,19 @@ def best_of_grid(
     perfect = val.target - 0.5 if val.target.ndim > 1 else np.eye(classes)[as_targets(val)]
     if np.isnan(val.merit(np.nan_to_num(perfect))):
         raise CannotFit(f"val has too few {samples.task.name} labels to choose an epoch by")
-    best, facts = None, []
+    best, facts, by_rate = None, [], dict.fromkeys(grid.learning_rate, -np.inf)
     for rate, decay in product(grid.learning_rate, grid.weight_decay):
         recipe = make(Trial(rate, decay, grid.epochs, workplace.seed, val.merit))
         train(recipe, workplace.folder / recipe.trial.name, team, options)
         merits = recipe.model.merits
         note = f"best epoch {int(merits.argmax()) + 1}"
         facts.append(trial_fact(samples, recipe.trial.name, float(merits.max()), note))
+        by_rate[rate] = max(by_rate[rate], float(merits.max()))
         if best is None or merits.max() > best.model.merits.max():
             best = recipe
     assert best
     best.model.eval()
+    facts += at_the_end("learning_rate", by_rate)
     held_out = samples.held_out
     scores = np.zeros((len(held_out), classes))
     for split in set(held_out.table["split"]):

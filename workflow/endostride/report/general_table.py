@@ -1,19 +1,26 @@
 """Any study as one table: a line for each encoder, and a column for each task and probe."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from endostride.plan.study import Row
 from endostride.report.numbers import NOT_RUN, Numbers, counted
 from endostride.report.results import Column, Results, View
 from endostride.report.table import Table, number
 
+_WITHOUT_LOOKING = {
+    "Constant answer": "",
+    "Elapsed time alone": "_time_only",
+    "Site alone": "_site_only",
+}
+
 
 def tested_on(results: Results) -> str:
     """The end of a caption: what was tested, and what ± means."""
-    videos = next(iter(results.indices.values())).videos
-    patients = len({video.patient for video in videos if video.split == "test"})
-    seeds, text = len(results.config.seeds), counted(patients, "held-out patient")
+    seeds, text = len(results.config.seeds), counted(results.test_patients, "held-out patient")
+    if folds := results.study.folds:
+        by_site = " that each leave out a site" if results.config.split.folds == "site" else ""
+        text += f", averaged over {len(folds)} folds{by_site}"
     if any(entry.seeded for entry in results.study.entries):
         text += f"; mean ± SD over {seeds} seeds" if seeds > 1 else "; one seed"
     return f"on {results.data_name()}, {text}"
@@ -41,6 +48,12 @@ def general_table(results: Results, name: str) -> Table:
     columns = results.columns
     header = ["Encoder", *(heading(results, column) for column in columns)]
     table = Table(name, f"Test scores {tested_on(results)}.", header)
+    fill(results, table, columns)
+    return table
+
+
+def fill(results: Results, table: Table, columns: Sequence[Column]) -> None:
+    """Adds the scores, what no skill would score, and the paired differences."""
     numbers = Numbers(results, table)
     left_out = {entry.cell for entry in results.study.entries if entry.note}
     for views in dict.fromkeys(
@@ -54,7 +67,7 @@ def general_table(results: Results, name: str) -> Table:
             if any(intervals := list(map(numbers.interval, keys))):
                 table.sections[-1].append(["95% interval", *intervals])
     if columns:
-        table.sections.append(_trivial_rows(results))
+        table.sections.append(trivial_rows(results, columns))
         table.sections.append([])
     for view, other in shown_differences(results):
         keys = [results.key(view, *column) for column in columns]
@@ -68,14 +81,13 @@ def general_table(results: Results, name: str) -> Table:
             table.note(f"In {metric.title}, lower is better.")
     for caveat in results.caveats:
         table.note(caveat)
-    return table
 
 
 def not_run(results: Results) -> Iterator[str]:
     shown, reasons = {column[:2] for column in results.columns}, dict[tuple, dict[str, None]]()
     for entry in results.study.entries:
         if entry.note:
-            row, _, task, protocol = entry.cell
+            row, _, task, protocol = entry.cell[:4]
             who = f", for {row.encoder}" if (task, protocol) in shown else ""
             reasons.setdefault((task, who, entry.note), {})[results.study.probes[protocol]] = None
     for (task, who, reason), probes in reasons.items():
@@ -92,14 +104,14 @@ def difference_name(results: Results, view: View, other: View) -> str:
     return ", ".join([" − ".join(", ".join(parts) for parts in own), *shared])
 
 
-def _trivial_rows(results: Results) -> list[list[str]]:
+def trivial_rows(results: Results, columns: Sequence[Column]) -> list[list[str]]:
     """One for each stride, if class balance differs between them."""
     rows = []
-    for label, suffix in (("Constant answer", ""), ("Elapsed time alone", "_time_only")):
+    for label, suffix in _WITHOUT_LOOKING.items():
         by_stride = {}
         for at in dict.fromkeys(view.at for view in results.views):
             cells = []
-            for column in results.columns:
+            for column in columns:
                 keys = [results.key(view, *column) for view in results.views if view.at == at]
                 values = [
                     results.mean(key._replace(metric=key.metric + suffix))

@@ -1,12 +1,12 @@
 """Every number as a LaTeX macro, so that a paper's text cannot drift from its tables."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from endostride.config.base import macro_key
-from endostride.plan.study import Row
+from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Row
 from endostride.report.results import Results
-from endostride.report.summary import KEY_COLUMNS, Key
+from endostride.report.summary import KEY_COLUMNS, Key, keys_of
 from endostride.report.table import bounds, latex_text, number
 
 _PREAMBLE = r"""% \input this in the preamble. Keys name encoder, clips, task, probe and metric:
@@ -28,16 +28,28 @@ def _distinct(names: Mapping[object, str]) -> dict[object, str]:
     return {thing: key for key, thing in taken.items()}
 
 
-def _row_name(row: Row) -> str:
-    return "-".join(filter(None, (row.panel, row.encoder, row.stride, row.arm)))
+def _row_name(row: Row, rows: Iterable[Row]) -> str:
+    clashes = any(each[::4] == row[::4] and each.family != row.family for each in rows)
+    family = row.family if clashes else ""
+    return "-".join(filter(None, (row.panel, row.encoder, family, row.stride, row.arm)))
 
 
 def macros(results: Results, prefix: str = "", per_cent: bool = False) -> str:
     """`prefix` tells two studies in one paper apart: "Msn" gives \\MsnPrimaryDelta and msn/."""
-    keys = list(dict.fromkeys(map(Key.of, results.metrics[KEY_COLUMNS].to_numpy())))
-    rows = _distinct({key.row: _row_name(key.row) for key in keys})
-    tasks, protocols, metrics = (
-        _distinct({key[part]: str(key[part]) for key in keys}) for part in (2, 3, 4)
+    whole = results.metrics.query("fraction == 1 and fold == ''")
+    keys = dict.fromkeys(map(Key.of, whole[KEY_COLUMNS].to_numpy()))
+    for pair in results.study.comparisons:
+        if pair.cell.at in (MEAN, INTERACTION, DIAGONAL):
+            compared = (keys_of(pair, name) for name in results.study.tasks[pair.cell.task].metrics)
+            keys |= {
+                k: None
+                for k, other in compared
+                if not math.isnan(results.difference(k, other).mean)
+            }
+    known = dict.fromkeys(key.row for key in keys)
+    rows = _distinct({row: _row_name(row, known) for row in known})
+    tasks, protocols, metrics, external = (
+        _distinct({key[part]: str(key[part]) for key in keys}) for part in (2, 3, 4, 5)
     )
     others: dict[object, list[Row]] = {}
     for cell, other in results.study.comparisons:
@@ -51,7 +63,8 @@ def macros(results: Results, prefix: str = "", per_cent: bool = False) -> str:
 
     defined = {}
     for key in keys:
-        parts = (prefix.lower(), rows[key.row], key.at, tasks[key.task], protocols[key.protocol])
+        where = prefix.lower(), key.on and f"external/{external[key.on]}"
+        parts = (*where, rows[key.row], key.at, tasks[key.task], protocols[key.protocol])
         name, (scale, digits) = "/".join(filter(None, (*parts, metrics[key.metric]))), units(key)
         values = scale * results.values(key)
         defined[name] = number(values.mean(), digits)
@@ -65,11 +78,10 @@ def macros(results: Results, prefix: str = "", per_cent: bool = False) -> str:
                 defined[f"{name}/minus/{rows[row]}"] = number(scale * gap.mean, digits, signed=True)
             if not math.isnan(gap.low):
                 defined[f"{name}/minus/{rows[row]}/interval"] = bounds(gap, True, digits, scale)
-    videos = next(iter(results.indices.values())).videos
     named = {
         "DatasetName": results.data_name(),
         "SeedCount": str(len({e.seed for e in results.study.entries} - {None})),
-        "TestPatients": str(len({video.patient for video in videos if video.split == "test"})),
+        "TestPatients": str(results.test_patients),
         "PrimaryDelta": number(math.nan),
         "PrimaryInterval": "(no interval)",
     }

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from endostride.report.results import Results
 from endostride.report.summary import Key
 from endostride.report.table import UNDEFINED, Table, bounds, mean_and_sd, number
@@ -24,7 +26,7 @@ class Numbers:
         self._scale, self._digits = (100, 1) if per_cent else (1, 3)
 
     def score(self, key: Key, digits: int | None = None, spread: bool = True) -> str:
-        """Mean ± SD over seeds, marked if class balance or the clock alone does as well."""
+        """Mean ± SD over seeds, marked if class balance, the clock or the site does as well."""
         results, digits = self.results, self._digits if digits is None else digits
         values = self._scale * results.values(key)
         text = mean_and_sd(values, digits) if spread else number(values.mean(), digits)
@@ -32,13 +34,13 @@ class Numbers:
             self.table.note(f"Undefined: {note}." if text == UNDEFINED else f"{capital(note)}.")
         if any(results.rows(key).get("diagnostic", ())):
             return text
-        by_clock = results.mean(key._replace(metric=f"{key.metric}_time_only"))
-        for trivial, mark, meaning in (
-            (results.trivial(key), "†", "always giving the same answer"),
-            (by_clock, "*", "the usual class at that elapsed time"),
-        ):
-            if results.is_no_better(key, trivial):
-                self.table.note(f"{mark} No better than {meaning}.")
+        if not results.beats_constant(key):
+            self.table.note("† Not clearly better than always giving the same answer.")
+            return f"{text}†"
+        for suffix, mark, what in (("time", "*", "that elapsed time"), ("site", "‡", "that site")):
+            alone = results.mean(key._replace(metric=f"{key.metric}_{suffix}_only"))
+            if results.is_no_better(key, alone):
+                self.table.note(f"{mark} No better than the usual class at {what}.")
                 return text + mark
         return text
 
@@ -61,15 +63,20 @@ class Numbers:
 
     def difference(self, key: Key, other: Key) -> tuple[str, str]:
         """The paired difference, and its interval, which is empty if none can be given."""
-        change = self._scale * (self.results.values(key) - self.results.values(other))
+        own, theirs = map(self.results.values, (key, other))
+        seeds = max(len(own), len(theirs))
+        change = self._scale * (np.resize(own, seeds) - np.resize(theirs, seeds))
         metric = self.results.metric(key.task, key.metric)
         if metric and metric.is_reference:
             return number(change.mean(), self._digits, signed=True), ""
         interval = self.results.difference(key, other)
         if (text := mean_and_sd(change, self._digits, signed=True)) == UNDEFINED:
             return text, ""
-        self.table.note(interval.note and f"No interval, and so no claim: {interval.note}.")
-        return text, "" if interval.note else bounds(interval, True, self._digits, self._scale)
+        if math.isnan(interval.low):
+            self.table.note(f"No interval, and so no claim: {interval.note}.")
+            return text, ""
+        self.table.note(interval.note and f"No claim is made: {interval.note}.")
+        return text, bounds(interval, True, self._digits, self._scale)
 
     def difference_rows(
         self, label: Sequence[str], pairs: Sequence[tuple[Key, Key | None]]

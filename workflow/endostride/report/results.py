@@ -1,10 +1,11 @@
 """A finished study, as its tables, figures and report read it: from the CSV files."""
 
+import copy
 import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,8 @@ from endostride.formats.scores import read_predictions
 from endostride.metrics import Metric, metric_named
 from endostride.metrics.intervals import Interval
 from endostride.plan import paths
-from endostride.plan.study import Cell, Row, Study
-from endostride.report.summary import AGAINST_COLUMNS, KEY_COLUMNS, Key, against_parts
+from endostride.plan.study import Cell, Row, Study, combined
+from endostride.report.summary import AGAINST_COLUMNS, KEY_COLUMNS, Key, against_parts, keys_of
 
 _UNDEFINED = Interval(math.nan, math.nan, note="the score is undefined")
 
@@ -43,6 +44,25 @@ class Results:
         self.synthetic = any(index.synthetic for index in self.indices.values())
         self.metrics = _read(self.folder / "metrics.csv")
         self._rows = self.metrics.groupby(KEY_COLUMNS, sort=False).indices
+        self.on = self.fold = ""
+
+    def within(self, on: str = "", fold: str = "") -> Self:
+        """The same results, whose keys are those of an external data set, or of one fold."""
+        scoped = copy.copy(self)
+        scoped.on, scoped.fold = on, fold
+        return scoped
+
+    @property
+    def elsewhere(self) -> list[Self]:
+        """At each site that a fold leaves out, and on each external data set."""
+        sites = self.study.folds if self.config.split.folds == "site" else ()
+        external = dict.fromkeys(entry.cell.on for entry in self.study.entries if entry.cell.on)
+        return [*(self.within(fold=site) for site in sites), *map(self.within, external)]
+
+    @property
+    def test_patients(self) -> int:
+        videos = next(iter(self.indices.values())).tested(self.on, self.fold)
+        return len({video.patient for video in videos})
 
     def data_name(self, *tasks: str) -> str:
         indices = [self.indices[task] for task in tasks or self.indices]
@@ -70,10 +90,18 @@ class Results:
         """What the study is about: the encoders that it trains, if it trains any."""
         return [view for view in self.views if view.row.stride] or self.views
 
+    @cached_property
+    def _all_rows(self) -> list[Row]:
+        return self.study.rows
+
     def name(self, view: View, with_stride: bool = True) -> str:
         row, at = view
         parts = [self.study.titles.get(row.encoder, row.encoder) if row.stride else row.encoder]
         parts.append(row.arm.replace("pretrain.", ""))
+        if row.family and any(
+            r[::4] == row[::4] and r.family != row.family for r in self._all_rows
+        ):
+            parts.append(row.family)
         if with_stride and self.strides[1:] and (row.stride or at):
             parts.append(f"stride {row.stride}" if row.stride else f"at stride {at}")
         return ", ".join(filter(None, parts))
@@ -93,7 +121,8 @@ class Results:
         # A diagnostic's task, such as the site, is on the samples of the first.
         tasks = self.study.tasks
         by_stride = tasks.get(task, next(iter(tasks.values()))).has_strides
-        return Key(view.row, view.at if by_stride else "", task, protocol, metric)
+        at = view.at if by_stride else ""
+        return Key(view.row, at, task, protocol, metric, self.on, fold=self.fold)
 
     def metric(self, task: str, name: str) -> Metric | None:
         tasks = self.study.tasks
@@ -105,15 +134,16 @@ class Results:
     def has(self, key: Key) -> bool:
         return key.flat in self._rows
 
-    def rows(self, key: Key, low_shot: bool = False) -> pd.DataFrame:
-        """One for each seed; or with `low_shot`, for each subset of the first seed."""
-        rows = self.metrics.iloc[self._rows.get(key.flat, [])]
-        if low_shot:
-            return rows[rows["seed"] == rows["seed"].iloc[0]] if len(rows) else rows
-        return rows[rows["fraction"] == 1] if "fraction" in rows else rows
+    def rows(self, key: Key) -> pd.DataFrame:
+        """One for each seed, or for each draw of a share of the training videos."""
+        return self.metrics.iloc[self._rows.get(key.flat, [])]
 
     def values(self, key: Key) -> np.ndarray:
-        return self.rows(key)["value"].to_numpy() if self.has(key) else np.array([np.nan])
+        total = np.zeros(1)
+        for cell, weight in combined(key.cell, self.config.compared_strides).items():
+            own = self.rows(key.in_cell(cell))["value"].to_numpy()
+            total = total + weight * (own if len(own) else np.nan)
+        return total
 
     def mean(self, key: Key) -> float:
         return float(self.values(key).mean())
@@ -130,8 +160,14 @@ class Results:
         sign = -1 if metric and not metric.higher_is_better else 1
         return sign * (self.mean(key) - than) <= 1e-12
 
+    def beats_constant(self, key: Key) -> bool:
+        """By the paired interval, or where there is none, by the score alone."""
+        return not (self.is_no_better(key, self.trivial(key)) or self.interval(key).lead_low <= 0)
+
     def notes(self, key: Key) -> list[str]:
-        return list(dict.fromkeys(filter(None, self.rows(key)["note"])))
+        cells = combined(key.cell, self.config.compared_strides)
+        notes = (note for cell in cells for note in self.rows(key.in_cell(cell))["note"])
+        return list(dict.fromkeys(filter(None, notes)))
 
     def predictions(self, key: Key) -> list[pd.DataFrame]:
         """On the split that is scored, for each seed; none if nothing could be fitted."""
@@ -140,11 +176,11 @@ class Results:
         return [table[table["split"] == split] for table, split in tables]
 
     @cached_property
-    def _intervals(self) -> dict[tuple[str, ...], Interval]:
+    def _intervals(self) -> dict[tuple[Any, ...], Interval]:
         return _by(_read(self.folder / "intervals.csv"), KEY_COLUMNS)
 
     @cached_property
-    def _differences(self) -> dict[tuple[str, ...], Interval]:
+    def _differences(self) -> dict[tuple[Any, ...], Interval]:
         table = _read(self.folder / "differences.csv")
         table = table.assign(against_protocol=table.get("against_protocol", table["protocol"]))
         table = table.assign(**{name: "" for name in AGAINST_COLUMNS if name not in table})
@@ -157,7 +193,7 @@ class Results:
     def against(self, key: Key, row: Row) -> Key | None:
         """The number of `row` that `key` is compared with, if there is one."""
         other = self._against.get((key.cell, row))
-        return other and Key(*other, key.metric)
+        return other and key.in_cell(other)
 
     def interval(self, key: Key) -> Interval:
         return self._intervals.get(key.flat, _UNDEFINED)
@@ -168,19 +204,20 @@ class Results:
 
     @property
     def primary(self) -> tuple[Key, Key] | None:
-        if not self.study.primary:
-            return None
-        (cell, other), metric = self.study.primary
-        return Key(*cell, metric), Key(*other, metric)
+        return self.study.primary and keys_of(*self.study.primary)
 
 
 def _read(path: Path) -> pd.DataFrame:
     """A study's files lack the columns that it has no use for."""
     table = read_results(path)
-    return table.assign(**{name: "" for name in KEY_COLUMNS if name not in table})
+    table["on"] = (
+        table["dataset"].where(table["split"] == "external", "") if "dataset" in table else ""
+    )
+    absent = dict.fromkeys(KEY_COLUMNS, "") | {"fraction": 1}
+    return table.assign(**{name: each for name, each in absent.items() if name not in table})
 
 
-def _by(table: pd.DataFrame, columns: Sequence[str]) -> dict[tuple[str, ...], Interval]:
+def _by(table: pd.DataFrame, columns: Sequence[str]) -> dict[tuple[Any, ...], Interval]:
     keys = table[list(columns)].itertuples(index=False, name=None)
-    values = table[list(Interval._fields)].itertuples(index=False, name=None)
+    values = table.reindex(columns=Interval._fields).itertuples(index=False, name=None)
     return {key: Interval(*value) for key, value in zip(keys, values, strict=True)}

@@ -23,6 +23,7 @@ _SPELLED_OUT = {
     "|": r"\textbar{}",
     "−": "$-$",
     "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
     "`": r"\`{}",
 }
 

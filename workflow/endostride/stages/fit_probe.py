@@ -1,6 +1,6 @@
 """Fits one probe for one task on one encoder, and stores its predictions."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from endostride.formats.dataset import DatasetIndex
 from endostride.formats.encoder import read_card
 from endostride.formats.locks import owning
 from endostride.formats.origins import claim
-from endostride.formats.scores import Outcome, write_outcomes, write_predictions
+from endostride.formats.scores import Fact, Outcome, write_outcomes, write_predictions
 from endostride.formats.weights import weights_id
+from endostride.metrics import metric_named
 from endostride.plan.jobs import FitJob, Part
 from endostride.plan.receipts import made_from
 from endostride.probes import CannotFit, Fit, Workplace, context, controls
@@ -68,7 +69,7 @@ def _fit(job: FitJob, part: Part, allocation: Allocation, weights: str) -> Outco
         job.compute,
     )
     given, held_out = (
-        samples if job.probe in DIAGNOSTICS else samples.hiding("test"),
+        samples if job.probe in DIAGNOSTICS else samples.hiding("test", "external"),
         samples.held_out,
     )
     try:
@@ -80,7 +81,9 @@ def _fit(job: FitJob, part: Part, allocation: Allocation, weights: str) -> Outco
     if job.control in controls.IDENTITIES:  # They have no labels to tell of, and perhaps no val.
         facts, fit = [], Fit(fit.scores) if fitted else fit
     elif probe.decides:
-        facts += context.about_labels(samples, split)
+        facts += [*context.about_labels(samples, split), *context.site_alone(samples, split)]
+    if job.control == "shuffled_labels" and fitted:
+        facts += _other_shifts(job, part, fit, workplace)
     if part.natural:
         whole = (load_samples(job.task, part.sampling, f) for f in (part.natural, part.features))
         facts.append(context.similarity(*whole))
@@ -89,6 +92,27 @@ def _fit(job: FitJob, part: Part, allocation: Allocation, weights: str) -> Outco
     if fit.scores is None:
         return Outcome(None, fitted, fit.note, facts)
     kept, path = held_out.in_split(*job.splits), folder / f"predictions-{part.name}.parquet"
-    table = as_table(held_out.where(kept), fit.scores[kept], probe.decides and fitted)
+    table = as_table(held_out.where(kept), fit.scores[kept], probe.decides and fitted, job.fold)
     write_predictions(path, table, weights)
     return Outcome(path, fitted, fit.note, facts)
+
+
+def _other_shifts(job: FitJob, part: Part, first: Fit, workplace: Workplace) -> list[Fact]:
+    """One shift says little, so here are the mean and the range of the score over many. The probe
+    keeps the strength that it chose for the first."""
+    probe, name = probe_named(job.probe), "auroc" if job.task.kind == "binary" else job.task.metric
+    chosen = {fact.metric: [fact.value] for fact in first.facts if fact.metric in job.settings}
+    settings, metric = probe.Settings(**job.settings | chosen), metric_named(name, job.task.kind)
+    samples, values = load_samples(job.task, part.sampling, part.features), []
+    assert metric
+    for draw in range(controls.SHIFTS):
+        shifted = controls.shuffled_labels(samples, draw)
+        with suppress(CannotFit):
+            scores = probe.fit(shifted, settings, workplace).scores[
+                shifted.held_out.in_split("test")
+            ]
+            values.append(metric(shifted.of("test").predictions(scores)).value)
+    if not (values := [value for value in values if not np.isnan(value)]):
+        return []
+    summaries = {"mean": sum(values) / len(values), "least": min(values), "most": max(values)}
+    return [Fact(f"{name}_{word}_of_shifts", value) for word, value in summaries.items()]

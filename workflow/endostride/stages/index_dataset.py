@@ -24,25 +24,28 @@ log = logging.getLogger(__name__)
 
 def run(file: Path, allocation: Allocation) -> None:
     job = IndexJob.read(file)
-    dataset, wanted, listed = open_dataset(job.source), job.labels, [v.video for v in job.videos]
-    unlabelled = [each.video for each in job.videos if not each.labels.exists()]
-    for source, video in {video.label_source: video for video in unlabelled}.items():
-        if source and video.label_fingerprint:
-            dataset.require_unchanged(video, source, video.label_fingerprint)
-    problems = dataset.check_labels(listed, job.class_column, bool(job.crops))
+    dataset, wanted, problems = open_dataset(job.source), job.labels, list[str]()
+    datasets = {"": dataset} | {name: open_dataset(each) for name, each in job.external.items()}
+    listed = {name: [e.video for e in job.videos if e.dataset == name] for name in datasets}
+    unlabelled = {(e.dataset, e.video.label_source): e for e in job.videos if not e.labels.exists()}
+    for (name, source), each in unlabelled.items():
+        if source and each.video.label_fingerprint:
+            datasets[name].require_unchanged(each.video, source, each.video.label_fingerprint)
+    for name, given in listed.items():
+        problems += datasets[name].check_labels(given, job.class_column, bool(job.crops))
     raise_all(problems)
     stores = [FrameStore(each.store) for each in job.videos]
     videos, progress = [], Progress("videos labelled", len(stores))
     for each, store in zip(job.videos, stores, strict=True):
         try:
             if not each.labels.exists():
-                _store_labels(job, dataset, each, store)
-            videos.append(_indexed(job, dataset, each, store))
+                _store_labels(job, datasets[each.dataset], each, store)
+            videos.append(_indexed(job, datasets[each.dataset], each, store))
         except StudyError as error:
             problems.append(str(error))
         progress.advance()
     raise_all(problems or footage_leaks(videos, stores))
-    caveats, classes = dataset.audit(listed), wanted.order
+    caveats, classes = dataset.audit(listed[""]), wanted.order
     warnings = [*dataset.warnings, *caveats, *data_warnings(videos, stores, wanted.flags)]
     if wanted.classes:
         classes, unknown = classes_of(videos, classes or dataset.class_order(wanted.classes))
@@ -55,8 +58,8 @@ def run(file: Path, allocation: Allocation) -> None:
     DatasetIndex(
         name=job.dataset,
         kind=job.source.kind,
-        synthetic=dataset.synthetic,
-        credit=dataset.credit,
+        synthetic=any(each.synthetic for each in datasets.values()),
+        credit=" ".join(dict.fromkeys(each.credit for each in datasets.values())).strip(),
         videos=tuple(videos),
         warnings=tuple(warnings),
         caveats=tuple(caveats),
@@ -92,7 +95,9 @@ def _indexed(job: IndexJob, dataset: Dataset, each: StoredVideo, store: FrameSto
         flags = read_flags(each.labels, job.labels.flags)
         labelled, positive = (~np.isnan(flags)).all(axis=1).sum(), (flags == 1).any(axis=1).sum()
     return IndexedVideo(
-        **each.video.model_dump(include={"name", "patient", "site", "split", "fingerprint"}),
+        **each.listed.model_dump(include={"name", "patient", "site", "split", "fingerprint"}),
+        fold=each.fold,
+        dataset=each.dataset,
         store=each.store,
         labels=each.labels,
         frames=len(store),

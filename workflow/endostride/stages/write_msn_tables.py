@@ -11,6 +11,7 @@ from endostride.report.results import Results
 from endostride.report.summary import write_summaries
 from endostride.report.table import save_table
 from endostride.stages.launch import Allocation
+from endostride.studies.endossl.low_shot import fewer_labels
 from endostride.studies.endossl.phase_export import export_phases
 from endostride.studies.endossl.tables import scores_table, table1, table2
 
@@ -21,8 +22,9 @@ _WHO, _INTERVAL = (
 )
 _COLUMNS = {
     "metrics": f"{_RUN} metric value predictions note frames=clips patients dataset synthetic",
-    "intervals": f"{_WHO} {_INTERVAL}",
-    "differences": f"{_WHO} against against_family against_protocol primary {_INTERVAL}",
+    "intervals": f"{_WHO} {_INTERVAL} lead_low",
+    "differences": f"{_WHO} against against_family against_protocol primary {_INTERVAL} "
+    "fraction p p_holm detectable from_patients",
     "trials": f"{_RUN} trial f_f1=value note synthetic",
 }
 
@@ -31,7 +33,7 @@ def run(file: Path, allocation: Allocation) -> None:
     study = study_of(file, "msn")
     write_summaries(study, paths.MSN, {name: each.split() for name, each in _COLUMNS.items()})
     results = Results(study)
-    for table in (table1(results), table2(results), scores_table(results)):
+    for table in (table1(results), table2(results), scores_table(results), fewer_labels(results)):
         save_table(table, paths.MSN / f"{table.name.removeprefix('msn-')}.tex")
     write_text(paths.MSN_MACROS, macros(results, "Msn", per_cent=True))
     shutil.rmtree(paths.MSN_PREDICTIONS, ignore_errors=True)

@@ -12,7 +12,7 @@ _IDENTIFYING = ["video", "patient", "site", "split", "start", "centre", "end", "
 _SCORE_OF = "score_"
 
 
-def as_table(samples: Samples, scores: np.ndarray, decides: bool) -> pd.DataFrame:
+def as_table(samples: Samples, scores: np.ndarray, decides: bool, fold: str) -> pd.DataFrame:
     """A row for each labelled sample. `scores` [N, C] is for all of them."""
     p = samples.predictions(scores, decides)
     columns = {"target": _named(p, p.target)}
@@ -21,7 +21,7 @@ def as_table(samples: Samples, scores: np.ndarray, decides: bool) -> pd.DataFram
         columns["predicted"] = _named(p, p.predicted)
     columns |= {_SCORE_OF + name: p.scores[:, i] for i, name in enumerate(p.classes)}
     table = samples.table.loc[samples.labelled, _IDENTIFYING].reset_index(drop=True)
-    return pd.concat([table.assign(fold=""), pd.DataFrame(columns)], axis=1)
+    return pd.concat([table.assign(fold=fold), pd.DataFrame(columns)], axis=1)
 
 
 def _named(p: Predictions, values: np.ndarray) -> np.ndarray | pd.Series:

@@ -68,9 +68,9 @@ class Samples:
         """Each video's positions in `table`."""
         return self.table.groupby("video", sort=False).indices
 
-    def hiding(self, split: str) -> Self:
+    def hiding(self, *splits: str) -> Self:
         target = self.target.copy()
-        target[self.in_split(split)] = np.nan
+        target[self.in_split(*splits)] = np.nan
         return replace(self, target=target)
 
     def subset(self, subset: Subset) -> Self:
@@ -115,7 +115,7 @@ class Samples:
 
     def merit(self, scores: np.ndarray) -> float:
         """The task's metric of `scores` [N, C], signed so that more is better. May be NaN."""
-        metric = metric_named(self.task.metric, self.task.kind)
+        metric = metric_named(self.task.merit, self.task.kind)
         assert metric
         value = metric(self.predictions(scores)).value
         return value if metric.higher_is_better else -value
@@ -150,8 +150,9 @@ def frame_labels(task: Task, index: DatasetIndex, video: IndexedVideo) -> np.nda
     """float [frames, columns]: 1 and 0, or positions in the classes; NaN is unknown."""
     if not task.labels.classes:
         return read_flags(video.labels, task.labels.flags)
-    number = {name: float(i) for i, name in enumerate(index.classes)}
-    return np.array([[number.get(name or "", math.nan)] for name in read_classes(video.labels)])
+    number = {name.casefold(): float(i) for i, name in enumerate(index.classes)}
+    names = read_classes(video.labels)
+    return np.array([[number.get((name or "").casefold(), math.nan)] for name in names])
 
 
 @remembered

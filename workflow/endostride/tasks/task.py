@@ -20,8 +20,15 @@ class Task(Record):
     """Without columns for BRIGHTNESS."""
     index: Path
     metric: str
-    """The one that tables show, and that the validation split chooses by."""
+    """The one that tables show."""
     metrics: tuple[str, ...]
+    chosen_by: str | None = None
+    """The metric of the primary comparison, if it is about this task."""
+
+    @property
+    def merit(self) -> str:
+        """The metric that the validation split chooses by."""
+        return self.chosen_by or self.metric
 
     @property
     def has_strides(self) -> bool:

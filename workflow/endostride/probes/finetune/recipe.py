@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from endostride.config.base import SPLITS
 from endostride.config.probes import FinetuneSettings
 from endostride.data.clips import encoder_grid
 from endostride.data.embedding import embed_clips
@@ -141,7 +140,7 @@ def fit(samples: Samples, settings: FinetuneSettings, workplace: Workplace) -> F
     train = training_samples(samples)
     stores, positions = zip(*clips_of(train), strict=True)
     sampler = ImageSampler(stores, positions, settings.batch_size, workplace.seed)
-    scored = {str(split): clips_of(samples.of(split)) for split in SPLITS}
+    scored = {split: clips_of(samples.of(split)) for split in set(samples.table["split"])}
 
     def make(trial: Trial) -> FinetuneRecipe:
         encoder, classes = open_encoder(workplace.encoder, workplace.plugin), len(samples.classes)

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from endostride.config.base import SPLITS
 from endostride.config.probes import TemporalSettings
 from endostride.data.sampling import shuffled_item
 from endostride.models.mstcn import MsTcn, mstcn_loss
@@ -84,7 +83,7 @@ def fit(samples: Samples, settings: TemporalSettings, workplace: Workplace) -> F
     options = LoopOptions(
         "float32", compile=False, checkpoint_seconds=workplace.compute.checkpoint_seconds
     )
-    splits = {str(split): samples.of(split) for split in SPLITS}
+    splits = {split: samples.of(split) for split in set(samples.table["split"])}
     features = {
         split: [each.vectors[rows] for rows in each.by_video().values()]
         for split, each in splits.items()

@@ -27,7 +27,9 @@ def low_shot(results: Results) -> Figure:
         for method in rows_of(results):
             supervised = method.family == "supervised"
             protocol = "temporal" if temporal else "finetune" if supervised else "linear"
-            rows = results.rows(key_of(method, task, protocol), low_shot=True)
+            key = key_of(method, task, protocol)
+            shares = sorted({*results.config.msn.low_shot.fractions, 1})
+            rows = pd.concat(results.rows(key._replace(fraction=share)) for share in shares)
             if rows["fraction"].nunique() < 2:
                 continue
             scores = (100 * rows["value"]).groupby(100 * rows["fraction"]).agg(["mean", "std"])
@@ -37,18 +39,10 @@ def low_shot(results: Results) -> Figure:
                 else f"{method.encoder}, {results.study.probes[protocol]}"
             )
             style = line_style(int(supervised))
-            axes.plot(scores["mean"], marker=MARKERS[supervised], ms=3, label=label, **style)
-            reach = scores["std"].fillna(0)
-            axes.fill_between(
-                scores.index,
-                scores["mean"] - reach,
-                scores["mean"] + reach,
-                color=style["color"],
-                alpha=0.18,
-                lw=0,
-            )
+            style |= {"marker": MARKERS[supervised], "ms": 3, "elinewidth": 0.7, "label": label}
+            axes.errorbar(scores.index, scores["mean"], scores["std"], **style)
             axes.set_xticks(scores.index, [f"{share:.0f}" for share in scores.index])
-            trivial = 100 * results.trivial(key_of(method, task, protocol))
+            trivial = 100 * results.trivial(key)
         axes.set_title(title)
         if not axes.lines:
             say_why_empty(axes, "Not run (msn.low_shot)")
@@ -57,7 +51,10 @@ def low_shot(results: Results) -> Figure:
         axes.set_ylim(0, 102)
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.24), labelspacing=0.2)
         axes.set_xlabel("Training videos (%)")
-    grid[0, 0].set_ylabel(f"F-F1 (%), ± SD over {results.config.msn.low_shot.draws} draws")
+    grid[0, 0].set_ylabel("F-F1 (%)")
+    figure.supxlabel(
+        "Bars: SD over draws of the videos; at 100%, over seeds, if there are several.", fontsize=7
+    )
     return figure
 
 

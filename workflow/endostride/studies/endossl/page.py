@@ -1,50 +1,84 @@
 """EndoSSL's part of the report."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 
+from endostride.formats.results import read_results
+from endostride.metrics.intervals import SEEDS_FOR_A_VERDICT
 from endostride.plan import paths
+from endostride.plan.study import Row
+from endostride.report import doubts
+from endostride.report.numbers import capital
 from endostride.report.page import SYNTHETIC, contact_sheets, picture, render
-from endostride.report.results import Results
+from endostride.report.results import Results, View
+from endostride.report.summary import Key
 from endostride.report.table import bounds, number
-from endostride.report.verdicts import primary_finding
+from endostride.report.verdicts import primary_finding, verdicts_table
 from endostride.studies.endossl import tables
-from endostride.studies.endossl.tables import TASK_NAMES, key_of, rows_of
+from endostride.studies.endossl.low_shot import fewer_labels, half_the_labels
+from endostride.studies.endossl.tables import TASK_NAMES, key_of
 
 
 def findings(results: Results) -> list[str]:
     sentences, probes = [SYNTHETIC] if results.synthetic else [], results.study.probes
+    sentences += [*doubts.missing_classes(results), *doubts.grid_ends(results)]
     if results.primary:
         key, other = results.primary
-        names = key.row.encoder, other.row.encoder
+        names = results.name(View(key.row)), results.name(View(other.row))
         what = (
             f"for {TASK_NAMES[key.task].lower()}, the F-F1 of {names[0]} ({probes[key.protocol]}) "
             f"minus that of {names[1]} ({probes[other.protocol]})"
         )
-        sentences.append(primary_finding(results, what, names, "difference"))
-    for task in results.indices:
-        best: dict[str, tuple[float, str]] = {}
-        for row in rows_of(results):
-            for protocol, label in probes.items():
-                interval = results.interval(key_of(row, task, protocol))
-                if not math.isnan(interval.mean):
-                    ends = "no interval" if math.isnan(interval.low) else bounds(interval)
-                    told = f"{row.encoder}, {label}: {number(interval.mean)}, {ends}"
-                    best[row.family] = max(best.get(row.family, (-1, "")), (interval.mean, told))
-        if told := "; ".join(f"{family}: {text}" for family, (_, text) in best.items()):
-            sentences.append(f"{TASK_NAMES[task]}, the highest test F-F1 of each family. {told}.")
-    if len(results.config.msn.seeds) == 1:
-        sentences.append("There is one seed, so no claim is made that one method beats another.")
+        sentences.append(primary_finding(results, what, names))
+    sentences += [*half_the_labels(results), *_chosen_on_val(results)]
+    if len(results.config.msn.seeds) < SEEDS_FOR_A_VERDICT:
+        sentences.append("With under three seeds, no claim is made that one method beats another.")
     return sentences
+
+
+def _chosen_on_val(results: Results) -> Iterator[str]:
+    """Choosing the row by its test score would make that score too high."""
+    trials = read_results(paths.MSN / "trials.csv").query("panel == '' and fraction == 1")
+    run = ["task", "protocol", "family", "encoder"]
+    on_val = (
+        trials.groupby([*run, "seed"], sort=False)["f_f1"].max().groupby(run, sort=False).mean()
+    )
+    for (task, protocol), rows in on_val.dropna().groupby(run[:2], sort=False):
+        told = []
+        for *_, family, encoder in rows.groupby("family", sort=False).idxmax():
+            key = key_of(Row(encoder, family=family), task, protocol)
+            interval = results.interval(key)
+            ends = "no interval" if math.isnan(interval.low) else bounds(interval)
+            told.append(f"{family}: {encoder}, {number(results.mean(key))}, {ends}")
+        yield (
+            f"{TASK_NAMES[task]} ({results.study.probes[protocol]}): the test F-F1 of the row of "
+            f"each family that does best on val. {capital('; '.join(told))}."
+        )
+
+
+def _compared_in(results: Results, key: Key, other: Key) -> list[str]:
+    share = f" with {key.fraction:.0%} of the videos" if key.fraction < 1 else ""
+    who = f"{results.name(View(key.row))}{share} − {results.name(View(other.row))}"
+    return [who, f"{TASK_NAMES[key.task]}, {results.study.probes[key.protocol]} F-F1"]
 
 
 def section(results: Results) -> str:
     warnings = [*results.study.warnings, *(w for i in results.indices.values() for w in i.warnings)]
+    kinds = {index.kind for index in results.indices.values()}
     return render(
         "msn.html",
         title=results.data_name(),
         findings=findings(results),
         warnings=list(dict.fromkeys([*warnings, *tables.collapses(results)])),
-        tables=[tables.table1(results), tables.scores_table(results), tables.table2(results)],
+        tables=[
+            tables.table1(results),
+            *([tables.published_table()] if {"cholec80", "polypsset"} & kinds else []),
+            verdicts_table(results, "msn-verdicts", partial(_compared_in, results)),
+            tables.scores_table(results),
+            fewer_labels(results),
+        ],
+        ablations=tables.table2(results),
         figures={name: picture(paths.msn_figure(name, ".png")) for name in paths.MSN_FIGURES},
         data=[
             (

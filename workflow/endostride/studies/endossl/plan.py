@@ -7,7 +7,7 @@ from endostride.config.base import Split
 from endostride.config.endossl import PolypTask, Variant
 from endostride.config.parts import probe_named
 from endostride.config.sources import CheckpointOptions, ImageModelOptions
-from endostride.errors import StudyError
+from endostride.errors import StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns
 from endostride.formats.encoder import CARD
 from endostride.metrics.multiclass import REFERENCES, SCORES
@@ -24,11 +24,18 @@ from endostride.tasks.task import Sampling, Subset, Task
 
 NEEDS_WEIGHTS = "not run: needs weights"
 PROBES = ("linear", "finetune", "temporal")
+HALF = 0.5
+"""The paper claims that MSN needs only this share of the labels."""
 _WHOLE = (Subset(),)
 
 
 def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
     config, msn, fitter = planning.config, planning.config.msn, Fitter(planning, "msn", ("test",))
+    if config.split.folds or config.evaluate.external:
+        raise StudyError(
+            "The EndoSSL study keeps its fixed splits, so split.folds and evaluate.external cannot "
+            "apply to it. Leave them out; or cross-validate such labels as evaluate.tasks."
+        )
     planners = [_TaskPlanner(planning, fitter, name) for name in msn.tasks]
     for planner in planners:
         planner.plan_table()
@@ -55,6 +62,11 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
         config=config,
         comparisons=comparisons,
         primary=primary and (primary, "f_f1"),
+        family=tuple(
+            (pair, "f_f1")
+            for pair in comparisons
+            if pair != primary and not pair.cell.row.panel and pair.cell.fraction in (1, HALF)
+        ),
         probes={name: probe_named(name).title for name in PROBES},
         caveats=planning.caveats,
         splits_by_settings=planning.splits_by_settings,
@@ -69,7 +81,8 @@ def on_boxes(row: Row) -> str:
 
 
 def _comparisons(planning: Planning, entries: Sequence[Entry]) -> Iterator[Comparison]:
-    """The first MSN row against each other row, and each ablation against its default."""
+    """The first MSN row against each other row; that row with fewer labels against the first
+    supervised one with all; and each ablation against its default."""
     msn = planning.config.msn
     cells = dict.fromkeys(entry.cell for entry in entries if entry.scores)
     rows = list(dict.fromkeys(cell.row for cell in cells))
@@ -80,6 +93,11 @@ def _comparisons(planning: Planning, entries: Sequence[Entry]) -> Iterator[Compa
             pair = [Cell(row, "", "polyps", on_boxes(row)) for row in (ours, other)]
             if on_boxes(other) != on_boxes(ours) and all(cell in cells for cell in pair):
                 yield Comparison(*pair)
+        for other in [row for row in others if row.family == "supervised"][:1]:
+            for cell in (cell for cell in cells if cell.row == ours and cell.fraction < 1):
+                protocol = "temporal" if cell.protocol == "temporal" else "finetune"
+                if cell.protocol != "finetune":
+                    yield Comparison(cell, Cell(other, "", cell.task, protocol))
     for panel, variants in msn.panels.items():
         if ran := [row for row in rows if row.panel == panel]:
             usual = {
@@ -124,6 +142,10 @@ class _TaskPlanner:
         if given.unlabelled:
             extra = DataRequest(given.unlabelled, size, crops=crops, all_train=True)
         data = planning.data(DataRequest(dataset, size, labels, crops))
+        if outside := [each.video.name for each in data.videos if each.video.split == "external"]:
+            data.dataset.warnings.append(
+                f"EndoSSL does not score external videos: {listed(outside)}."
+            )
         self.setting = Setting(data, None, 1 if crops else given.every or 1, extra)
         self.task = Task(
             name=name,
@@ -245,7 +267,7 @@ class _TaskPlanner:
             self._entered.add((row, job.output))
             self.entries += [
                 Entry(
-                    cell=Cell(row, "", self.task.name, probe),
+                    cell=Cell(row, "", self.task.name, probe, fraction=part.subset.fraction),
                     task=self.task,
                     seed=seed,
                     seeded=encoder.seed is not None or probe != "linear",

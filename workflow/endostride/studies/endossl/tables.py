@@ -10,7 +10,7 @@ from endostride.formats.results import read_history
 from endostride.objectives.msn.collapse import collapse_warning
 from endostride.plan.study import Row
 from endostride.report.numbers import NOT_RUN, Numbers
-from endostride.report.results import Results
+from endostride.report.results import Results, View
 from endostride.report.summary import Key
 from endostride.report.table import Table, number
 from endostride.studies.endossl.plan import on_boxes
@@ -117,7 +117,7 @@ def table1(results: Results) -> Table:
     compared = ((a.row, b.row) for a, b in results.study.comparisons if not a.row.panel)
     for ours, other in dict.fromkeys(compared):
         pairs = [(key, results.against(key, other)) for key in keys(ours)]
-        label = f"Δ ({ours.encoder} − {other.encoder})"
+        label = f"Δ ({results.name(View(ours))} − {results.name(View(other))})"
         table.sections[-1] += numbers.difference_rows([label, "", ""], pairs)
     if "phases" in results.indices:
         table.note(
@@ -171,7 +171,7 @@ def table2(results: Results) -> Table:
                 continue
             key = key_of(row, task, "linear")
             other = references.get(row)
-            change = " ".join(numbers.difference(key, Key(*other, key.metric))) if other else ""
+            change = " ".join(numbers.difference(key, key.in_cell(other))) if other else ""
             used, warning = _final_use(row, folders_of(results, row)[task])
             shown = NOT_RUN if math.isnan(used) else number(used, 1)
             score, interval = _score(numbers, key), numbers.interval(key, 0) or NOT_RUN
@@ -217,6 +217,34 @@ def scores_table(results: Results) -> Table:
         lines = [[f"{TASK_NAMES[task]}: the commonest class holds {share}% of the frames"]]
         for key in keys:
             scores = (numbers.with_interval(key._replace(metric=name), 0) for name in headings)
-            lines.append([f"{key.row.encoder}, {results.study.probes[key.protocol]}", *scores])
+            lines.append(
+                [f"{results.name(View(key.row))}, {results.study.probes[key.protocol]}", *scores]
+            )
         table.sections.append(lines)
     return table
+
+
+def published_table() -> Table:
+    """Table 1 of Hirsch et al., "Self-supervised learning for endoscopic video analysis", 2023."""
+    rows = (
+        "Supervised, ResNet50, ImageNet, 71.5, –, 80.3, 72.1",
+        "TeCNO, ResNet50, ImageNet, –, 83.3, –, –",
+        "OperA, ResNet50, ImageNet, –, 84.4, –, –",
+        "DINO, ViT-S, ImageNet, 64.9, 77.4, 72.4, 61.0",
+        "DINO, ResNet50, public, 71.1, –, 81.6, 72.4",
+        "MSN, ViT-S, public, 65.0, 83.4, 80.9, 70.6",
+        "MSN, ViT-B, public, 71.2, 82.6, 82.9, 74.6",
+        "MSN, ViT-L, public, 65.6, 84.0, 82.0, 73.6",
+        "MSN, ViT-S, private, 70.7, 87.0, 84.3, 78.5",
+        "MSN, ViT-B, private, 73.5, 87.3, 85.8, 78.2",
+        "MSN, ViT-L, private, 76.3, 89.6, 86.9, 80.4",
+    )
+    scores = ["Phases\nfine-tuned", "MS-TCN\nF-F1", "MS-TCN\nV-F1", "Polyp\ntype"]
+    return Table(
+        "msn-published",
+        "Published values (%) on Cholec80 and PolypsSet, from Table 1 of Hirsch et al. (2023). "
+        "None was measured here.",
+        ["Method", "Arch.", "Pre-training", *scores],
+        [[row.split(", ") for row in rows]],
+        ["The private videos are not available. The paper gives no intervals."],
+    )

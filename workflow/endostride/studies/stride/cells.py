@@ -36,11 +36,15 @@ class EncoderCells:
         arm: Arm,
         tasks: Mapping[str, tuple[Task, DataPlan]],
         stride: Stride | None,
+        fold: str,
     ) -> None:
         """An encoder with a `stride` is scored at that, as in the paper; a baseline at each."""
         self._planning, self._fitter, self._config = planning, fitter, planning.config
         self.row, self.encoder, self._arm, self._stride = row, encoder, arm, stride
         self._strides = self._config.strides if stride is None else (stride,)
+        named = self._config.encoders.get(row.encoder) if stride is None else None
+        self.fold, self._is_the_start = fold, bool(named and named.kind == "untrained")
+        self._external: list[str] = []
         self.is_subject = stride is not None or not arm.objective
         """Whether the study is about it, rather than only comparing with it."""
         self.entries: list[Entry] = []
@@ -57,6 +61,8 @@ class EncoderCells:
                 f"baselines: {self.encoder.label} takes clips of {shape.frames} frames. "
                 "Set clip.frames to that."
             )
+        outside = (each for each in data.videos if each.video.split == "external")
+        self._external = list(dict.fromkeys(each.dataset or config.dataset for each in outside))
         if not (unsuited := why_not(None, task, self.encoder)):
             enlist(self._planning, self.encoder, data)
             source = self._embeddings(task, data)
@@ -72,14 +78,20 @@ class EncoderCells:
             for part in own:
                 self._fit(task, name, options, [part], source)
                 if not task.labels.columns and options["kind"] == "linear" and name == "linear":
-                    update = {"kind": "continuous", "metric": "r2", "metrics": ("r2",)}
+                    update = {
+                        "kind": "continuous",
+                        "metric": "r2",
+                        "metrics": ("r2",),
+                        "chosen_by": None,
+                    }
                     amount = task.model_copy(update=update)
                     self._fit(amount, "ridge", {**options, "kind": "ridge"}, [part], source)
             if self._has_matrix and task.has_strides and probe.in_matrix:
                 parts = [self._part(task, source, stride, True) for stride in config.strides]
                 protocol = matrix_protocol(name)
                 self._fit(task, protocol, options, parts, source, rule="evaluate_matrix")
-        if task is self._first and self.is_subject and not unsuited:
+        # Without the untrained network's, no diagnostic could be credited to pre-training.
+        if task is self._first and (self.is_subject or self._is_the_start) and not unsuited:
             self.projected = source
             for part in own:
                 assert part.features
@@ -99,7 +111,8 @@ class EncoderCells:
             "shuffled": controls.shuffled_frames,
             "repeated": controls.repeated_frames,
         }
-        possible = self._stride and self._first.level == "clip" and self._arm.clip.frames > 1
+        takes_video = self._stride or self._is_the_start
+        possible = takes_video and self._first.level == "clip" and self._arm.clip.frames > 1
         return [order for order, on in wanted.items() if on and possible]
 
     def _every(self, task: Task) -> Stride:
@@ -116,7 +129,7 @@ class EncoderCells:
             job = embed_frames(planning, data, self.encoder, every, precision)
         else:
             orders: dict[Stride, list[Order]] = {
-                stride: ["natural", *(self._reorderings if stride == self._stride else ())]
+                stride: ["natural", *(self._reorderings if stride in self._strides else ())]
                 for stride in (self._config.strides if self._has_matrix else self._strides)
             }
             job = embed_clips(
@@ -152,7 +165,14 @@ class EncoderCells:
         seed = self.encoder.seed
         cells = dict.fromkeys(self._cell(task, str(at), protocol) for at in self._strides)
         self.entries += [
-            Entry(cell=cell, task=task, seed=seed, seeded=seed is not None, note=reason)
+            Entry(
+                cell=cell,
+                task=task,
+                fold=self.fold,
+                seed=seed,
+                seeded=seed is not None,
+                note=reason,
+            )
             for cell in cells
         ]
 
@@ -168,6 +188,9 @@ class EncoderCells:
         probe, own = probe_named(options["kind"]), self.encoder.seed
         if from_pixels := probe.reads == "pixels":
             parts = [part._replace(features=None) for part in parts]
+        tests = [""]
+        if self._external and more.get("rule") != "evaluate_controls":
+            tests, more["splits"] = ["", *self._external], ("val", "external", "test")
         for seed in self._config.seeds if probe.seeded and own is None else (own,):
             job = self._fitter.job(
                 self.encoder,
@@ -176,11 +199,15 @@ class EncoderCells:
                 parts,
                 None if from_pixels else source,
                 seed=seed or 0,
+                fold=self.fold,
                 **more,
             )
             self.entries += [
                 Entry(
-                    cell=self._cell(task, part.name, protocol),
+                    cell=self._cell(task, part.name, protocol)._replace(on=on),
+                    split="external" if on else "test",
+                    fold=self.fold,
+                    in_matrix=job.rule == "evaluate_matrix",
                     task=task,
                     seed=seed,
                     seeded=seed is not None,
@@ -192,6 +219,7 @@ class EncoderCells:
                     decides=probe.decides,
                     diagnostic=job.rule == "evaluate_controls",
                 )
+                for on in tests
                 for part in parts
             ]
 
@@ -220,18 +248,23 @@ class EncoderCells:
             for name, options in shuffled.items():
                 fit(task, f"{name}_shuffled_labels", options, control="shuffled_labels")
         for order in self._reorderings:
-            folder = next(
-                each.folders[order] for each in source.sets if each.stride == self._stride
-            )
-            reordered = part._replace(features=folder, natural=part.features)
+            folders = next(each.folders for each in source.sets if str(each.stride) == part.name)
+            plain_clips = part
+            if order == "repeated":
+                # With only the centre frame left, a label from the others could not be seen at all.
+                sampling = part.sampling.model_copy(update={"label_rule": "centre"})
+                plain_clips = part._replace(sampling=sampling)
+                fit(task, "linear_centre_labels", linear, part=plain_clips)
+            reordered = plain_clips._replace(features=folders[order], natural=part.features)
             fit(task, f"linear_{order}_frames", linear, part=reordered)
         # The rest is about clips, whatever their labels are.
         level = "clip" if task.level == "video" else task.level
         unlabelled = {"kind": "multiclass", "level": level, "labels": LabelColumns(), "metrics": ()}
-        plain = task.model_copy(update=unlabelled)
+        plain = task.model_copy(update=unlabelled | {"chosen_by": None})
         for name in ("video", "site") if on.identity else ():
             update = {"name": name, "metric": _IDENTITY_METRICS[0], "metrics": _IDENTITY_METRICS}
-            fit(plain.model_copy(update=update), "identity", linear, control=name)
+            # One strength will do to show a shortcut, and there may be hundreds of classes.
+            fit(plain.model_copy(update=update), "identity", linear | {"c": [0.1]}, control=name)
         if on.effective_rank:
             whole = plain.model_copy(update={"name": "embedding"})
             fit(whole, "spectrum", {"kind": "spectrum"})

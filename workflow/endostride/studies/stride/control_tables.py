@@ -1,5 +1,7 @@
 """The tables that tell what the scores rest on: the controls, the data and the training runs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -8,13 +10,17 @@ from endostride.data.clips import ClipGrid
 from endostride.errors import listed
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.encoder import read_card
+from endostride.metrics.intervals import Interval
+from endostride.probes.controls import SHIFTS
 from endostride.report.general_table import tested_on
 from endostride.report.numbers import Numbers, capital
 from endostride.report.results import Results, View
-from endostride.report.table import Table, number
+from endostride.report.summary import Key
+from endostride.report.table import Table, bounds, number
 from endostride.studies.stride.focus import first_task, labelled_task
 from endostride.tasks.task import Task
 
+_SHIFTED = "… with labels shifted in time"
 _COSINE = "cosine_to_natural_order"
 
 
@@ -25,16 +31,19 @@ def _controls(results: Results) -> list[list[tuple[str, str, str, str]]]:
     return [
         [
             (f"{capital(name)} probe, {results.title(name, metric)}", name, "linear", metric),
-            ("… with shuffled labels", name, "linear_shuffled_labels", metric),
+            ("… within patients", name, "linear", "within_patient_auroc"),
+            ("… of the site alone", name, "linear", f"{metric}_site_only"),
+            (_SHIFTED, name, "linear_shuffled_labels", metric),
             ("… with shuffled frames", name, "linear_shuffled_frames", metric),
-            ("… with the centre frame repeated", name, "linear_repeated_frames", metric),
+            ("… with the centre frame's label", name, "linear_centre_labels", metric),
+            ("… and only that frame, repeated", name, "linear_repeated_frames", metric),
         ],
         [
             ("Mahalanobis, AUROC, held out", name, "mahalanobis", "auroc"),
-            ("… with shuffled labels", name, "mahalanobis_shuffled_labels", "auroc"),
+            (_SHIFTED, name, "mahalanobis_shuffled_labels", "auroc"),
             ("… fitted in sample", name, "mahalanobis_in_sample", "auroc"),
             (
-                "… in sample, shuffled labels",
+                "… in sample, labels shifted in time",
                 name,
                 "mahalanobis_in_sample_shuffled_labels",
                 "auroc",
@@ -53,28 +62,51 @@ def _controls(results: Results) -> list[list[tuple[str, str, str, str]]]:
 
 
 def controls_table(results: Results) -> Table:
-    only_strides = results.subjects[0].row.stride and not results.config.arms[1:]
+    diagnosed = {entry.cell.row for entry in results.study.entries if entry.diagnostic}
+    views = [view for view in results.views if view.row in diagnosed] or results.subjects
     header = [
-        f"Stride {view.at}" if only_strides else results.name(view).replace(", ", "\n")
-        for view in results.subjects
+        f"Stride {view.at}"
+        if view.row.stride and not results.config.arms[1:]
+        else results.name(view).replace(", ", "\n")
+        for view in views
     ]
     table = Table(
         "controls", f"Diagnostics, not results, {tested_on(results)}.", ["Diagnostic", *header]
     )
-    if not any(entry.diagnostic for entry in results.study.entries):
+    if not diagnosed:
         table.note("All controls are switched off.")
         return table
     numbers = Numbers(results, table)
-    table.note("With shuffled labels, a score far from chance comes from the protocol.")
     for section in _controls(results):
         table.sections.append([])
         for label, task, protocol, metric in section:
-            keys = [results.key(view, task, protocol, metric) for view in results.subjects]
-            if any(map(results.has, keys)):
-                show = numbers.fixed if metric == "chance" else numbers.score
-                digits = 1 if metric == "effective_rank" else 3
-                table.sections[-1].append([label, *(show(key, digits) for key in keys)])
+            keys = [results.key(view, task, protocol, metric) for view in views]
+            if not any(map(results.has, keys)):
+                continue
+            if protocol.endswith("shuffled_labels"):
+                table.sections[-1] += _over_shifts(numbers, label, keys)
+                continue
+            show = numbers.fixed if metric.endswith(("chance", "_only")) else numbers.score
+            digits = 1 if metric == "effective_rank" else 3
+            table.sections[-1].append([label, *(show(key, digits) for key in keys)])
     return table
+
+
+def _over_shifts(numbers: Numbers, label: str, keys: Sequence[Key]) -> list[list[str]]:
+    numbers.table.note(
+        f"Shifted labels keep their runs, but no longer match the picture: a score inside their "
+        f"range, over {SHIFTS} shifts and all seeds, shows no signal. Labels that never change "
+        "within a video are swapped between videos instead."
+    )
+
+    def over(key: Key, word: str) -> np.ndarray:
+        return numbers.results.values(key._replace(metric=f"{key.metric}_{word}_of_shifts"))
+
+    ends = [(over(key, "least").min(), over(key, "most").max()) for key in keys]
+    return [
+        [label, *(number(over(key, "mean").mean()) for key in keys)],
+        ["… their range", *(bounds(Interval(0, 0, *each), digits=2) for each in ends)],
+    ]
 
 
 def _clip_grids(results: Results, index: DatasetIndex) -> dict[str, list[ClipGrid]]:
@@ -96,17 +128,17 @@ def too_short(results: Results) -> list[str]:
     index, sentences = results.indices[labelled_task(results.study.tasks).name], []
     for kind, grids in _clip_grids(results, index).items():
         pairs = zip(index.videos, grids, strict=True)
-        if names := [f"{v.name} ({v.split})" for v, grid in pairs if not len(grid.centres)]:
+        if names := [f"{v.name} ({v.role})" for v, grid in pairs if not len(grid.centres)]:
             sentences.append(f"Too short for an evaluation clip {kind}: {listed(names, 30)}.")
     return sentences
 
 
 def data_table(results: Results) -> Table:
     task = labelled_task(results.study.tasks)
-    index, table = (
-        results.indices[task.name],
-        Table("data", f"The data set {results.data_name()}.", ["", *SPLITS]),
-    )
+    index = results.indices[task.name]
+    roles = [f"fold {fold}" for fold in results.study.folds] or list(SPLITS)
+    roles += {video.role for video in index.videos}.difference(roles)
+    table = Table("data", f"The data set {results.data_name()}.", ["", *roles])
     having = "… with a polyp" if task.name == "polyp" else f"… with {task.name}"
     counts = [
         ("Patients", lambda group: len({video.patient for video in group}), True),
@@ -120,14 +152,14 @@ def data_table(results: Results) -> Table:
         ("… labelled", lambda group: sum(v.labelled_frames for v in group), task.labels.columns),
         (having, lambda group: sum(video.positive_frames for video in group), task.labels.flags),
     ]
-    groups = [[video for video in index.videos if video.split == split] for split in SPLITS]
+    groups = [[video for video in index.videos if video.role == role] for role in roles]
     rows = [[label, *(f"{count(g):,}" for g in groups)] for label, count, shown in counts if shown]
     table.sections += [rows, []]
     for kind, grids in _clip_grids(results, index).items():
         pairs = list(zip(index.videos, grids, strict=True))
         spans = [np.ptp(grid.offsets) / video.fps for video, grid in pairs]
         span = " to ".join(dict.fromkeys(number(s, 2) for s in (min(spans), max(spans))))
-        clips = [sum(len(g.centres) for v, g in pairs if v.split == split) for split in SPLITS]
+        clips = [sum(len(g.centres) for v, g in pairs if v.role == role) for role in roles]
         table.sections[-1].append([f"Clips {kind} ({span} s)", *(f"{n:,}" for n in clips)])
     table.notes = list(filter(None, [index.credit, *too_short(results)]))
     return table
@@ -143,18 +175,24 @@ def videos_table(task: Task) -> pd.DataFrame:
         table[name if name not in table else "positive_frames"] = [
             video.positive_frames for video in index.videos
         ]
-    return table.assign(synthetic=index.synthetic)
+    return table.assign(
+        split=["test" if video.fold else video.split for video in index.videos],
+        synthetic=index.synthetic,
+        fold=[video.fold for video in index.videos],
+        dataset=[video.dataset or index.name for video in index.videos],
+    )
 
 
 def training_table(results: Results) -> Table:
     rows = []
     for row, folders in results.study.encoders().items():
-        for folder, seed in folders.items() if row.stride else ():
+        for folder, entry in folders.items() if row.stride else ():
             if measured := read_card(folder).performance:
                 device = f"{measured['processes']} × {measured['device']}"
                 rows.append(
                     [
-                        f"{results.name(View(row))}, seed {seed}",
+                        f"{results.name(View(row))}, seed {entry.seed}"
+                        + (entry.fold and f", fold {entry.fold}"),
                         f"{device}, bf16" if measured["bf16"] else device,
                         number(measured["clips_per_second"], 1),
                         f"{measured['data_wait_share']:.0%}",

@@ -1,26 +1,81 @@
 """What the numbers allow one to say, in plain sentences."""
 
 import math
+from collections.abc import Iterator
 
+import pandas as pd
+
+from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, combined
 from endostride.probes.gaussian import INFLATION
-from endostride.report.general_table import shown_differences
+from endostride.report import doubts
 from endostride.report.page import SYNTHETIC
 from endostride.report.results import Results, View
+from endostride.report.summary import keys_of
 from endostride.report.table import number
-from endostride.report.verdicts import excludes_zero, is_better, primary_finding, stated
+from endostride.report.verdicts import primary_finding, stated, verdict
+from endostride.studies.stride.alarm_tables import endless_alarms
+from endostride.studies.stride.comparisons import start_of
 from endostride.studies.stride.focus import first_column, first_task, is_the_papers
-from endostride.studies.stride.tables import F1, PAPER_SCORES
+from endostride.studies.stride.tables import F1
+from endostride.studies.stride.verdict_tables import compared_in, place_of
 
-_EXPLORATORY = "exploratory, and not corrected for their number."
+_TELLING_AUROC = 0.1
+"""From this far from chance on, the site alone is worth a warning."""
 
 
-def findings(results: Results) -> list[str]:
+def findings(results: Results, breakdown: pd.DataFrame) -> list[str]:
     sentences = [SYNTHETIC] if results.synthetic else []
+    sentences += [*_against_the_start(results), *_sites(results)]
+    sentences += [*endless_alarms(results, breakdown), *doubts.missing_classes(results)]
+    sentences += [*doubts.grid_ends(results), *doubts.changed_primary(results)]
     if is_the_papers(results) and not results.strides[1:]:
         sentences.append("There is one stride, so no strides are compared.")
-    sentences.append(_primary(results))
-    sentences += _between_strides(results) if is_the_papers(results) else _differences(results)
-    return sentences + _baselines(results) + _trivial(results) + _in_sample(results)
+    sentences += [_primary(results), *_columns(results), *_elsewhere(results), *_family(results)]
+    return [*sentences, *_prevalence(results), *_trivial(results), *_in_sample(results)]
+
+
+def _against_the_start(results: Results) -> Iterator[str]:
+    column, told = first_column(results), dict[str, list[str]]()
+    for view in (view for view in results.subjects if view.row.stride):
+        if not (start := start_of(results.config, view.row)):
+            yield (
+                "Nothing here shows that pre-training helps, since the network that it starts from "
+                "is not scored. Add it to baselines."
+            )
+            return
+        key = results.key(view, *column)
+        gap = results.difference(key, other := results.against(key, start))
+        if (found := verdict(results, key, other)) != "better" and not math.isnan(gap.mean):
+            words = "makes the encoder worse" if found == "worse" else "is not shown to help"
+            told.setdefault(words, []).append(f"{stated(gap)} for {results.name(view)}")
+    score = f"{column.task} {results.title(column.task, column.metric)}"
+    for words, cases in told.items():
+        yield (
+            f"Pre-training {words}: against the network that it starts from, it changes the "
+            f"{score} by {'; and by '.join(cases)}."
+        )
+
+
+def _sites(results: Results) -> Iterator[str]:
+    task, telling, view = first_task(results), [], results.subjects[0]
+    for each in results.subjects:
+        key = results.key(each, "site", "identity", "balanced_accuracy")
+        score, chance = results.mean(key), results.mean(key._replace(metric="chance"))
+        if score > (1 + chance) / 2:
+            telling.append(
+                f"{number(score, 2)} for {results.name(each)} (chance: {number(chance, 2)})"
+            )
+    if telling:
+        yield (
+            "The features give away the site, so a score may rest on where a video was made. A "
+            f"probe names it with a balanced accuracy of {'; and '.join(telling)}."
+        )
+    key = results.key(view, *first_column(results)[:2], "auroc_site_only")
+    if abs(results.mean(key) - 0.5) >= _TELLING_AUROC:
+        yield (
+            f"Knowing only the site gives a {task.name} AUROC of {number(results.mean(key))}, "
+            "where chance is 0.5. The AUROC within patients is free of this."
+        )
 
 
 def _primary(results: Results) -> str:
@@ -31,80 +86,90 @@ def _primary(results: Results) -> str:
     key, other = results.primary
     score = f"the {key.task} {results.title(key.task, key.metric)}"
     clips = f", on the same clips at stride {key.at}" if key.at and results.strides[1:] else ""
+    if key.at == MEAN:
+        clips = ", averaged over the clips of strides {} and {}".format(
+            *results.config.compared_strides
+        )
     if key.at != other.at:
         clips = ", each at its own stride, so on different clips and labels"
     if key.row.stride and other.row.stride not in ("", key.row.stride):
         names = f"stride {key.row.stride}", f"stride {other.row.stride}"
         arm = f" with {key.row.arm}" if key.row.arm else ""
         what = f"{score} after pre-training at {names[0]}{arm}, minus that at {names[1]}{clips},"
-        return primary_finding(results, what, names, "effect of stride")
+        return primary_finding(results, what, names)
     names = results.name(View(key.row)), results.name(View(other.row))
     what = f"{score} of {names[0]}, minus that of {names[1]}{clips},"
-    return primary_finding(results, what, names, "difference")
+    return primary_finding(results, what, names)
 
 
-def _between_strides(results: Results) -> list[str]:
+def _columns(results: Results) -> Iterator[str]:
+    """What the mean over the matrix's two columns hides."""
+    if not results.primary or results.primary[0].at != MEAN:
+        return
+    key, other = results.primary
+    strides = [cell.at for cell in combined(key.cell, results.config.compared_strides)]
+    first, second, interaction, diagonal = (
+        results.difference(key._replace(at=at), other._replace(at=at))
+        for at in (*strides, INTERACTION, DIAGONAL)
+    )
+    if math.isnan(first.mean + second.mean):
+        return
+    text = (
+        f"On the clips of stride {strides[0]} the difference is {stated(first)}, and on those of "
+        f"stride {strides[1]} it is {stated(second)}."
+    )
+    if first.mean * second.mean < 0:
+        text += " The two columns disagree in sign."
+    if not math.isnan(interaction.mean):
+        text += (
+            f" The second minus the first, their interaction, is {stated(interaction)}; above "
+            "zero, each encoder suits its own stride. With each at its own stride, on shared "
+            f"labels, the difference is {stated(diagonal)}."
+        )
+    yield f"{text} These are descriptive."
+
+
+def _elsewhere(results: Results) -> Iterator[str]:
+    told = []
+    for scoped in results.elsewhere if results.primary else ():
+        assert results.primary
+        pair = (each._replace(on=scoped.on, fold=scoped.fold) for each in results.primary)
+        told.append(f"{place_of(scoped)}: {stated(results.difference(*pair))}")
+    if told:
+        yield f"The primary difference elsewhere, which is descriptive. {'. '.join(told)}."
+
+
+def _family(results: Results) -> Iterator[str]:
+    found: dict[str, list[str]] = {}
+    for key, other in (keys_of(*each) for each in results.study.family):
+        gap, (who, score) = results.difference(key, other), compared_in(results, key, other)
+        found.setdefault(verdict(results, key, other), []).append(
+            f"{who}, in {score}: {stated(gap)}"
+        )
+    found.pop("", None)
+    if tested := sum(map(len, found.values())):
+        unclear = len(found.pop("inconclusive", ()))
+        told = "".join(
+            f" The first is {word} in: {'; '.join(each)}." for word, each in found.items()
+        )
+        yield (
+            f"Of the {tested} secondary comparisons, corrected for their number, {unclear} are "
+            f"inconclusive.{told} Every other difference in this report is descriptive."
+        )
+
+
+def _prevalence(results: Results) -> Iterator[str]:
+    if not is_the_papers(results):
+        return
     views = {view.at: view for view in results.subjects}
     reference, other = (views[str(stride)] for stride in results.config.compared_strides)
-    keys = {name: results.key(other, *column) for name, column in PAPER_SCORES.items()}
-    gaps = {
-        n: results.difference(key, results.against(key, reference.row)) for n, key in keys.items()
-    }
-    sentences = []
-    if given := {name: gap for name, gap in gaps.items() if not math.isnan(gap.low)}:
-        clear = [f"{name} ({stated(gap)})" for name, gap in given.items() if excludes_zero(gap)]
-        sentences.append(
-            f"Under the paper's protocol, of {len(given)} differences between strides {other.at} "
-            f"and {reference.at}, the interval excludes zero for {', '.join(clear) or 'none'}. "
-            f"These and the comparisons below are {_EXPLORATORY}"
-        )
     after, before = (results.key(view, *F1) for view in (other, reference))
     if abs(trivial := results.trivial(after) - results.trivial(before)) >= 0.005:
-        sentences.append(
+        yield (
             f"From stride {reference.at} to {other.at}, Table 1's F1 changes by "
             f"{number(results.mean(after) - results.mean(before), signed=True)}. Prevalence alone "
             f"moves the F1 of always answering “polyp” by {number(trivial, signed=True)}."
         )
-    return sentences
-
-
-def _differences(results: Results) -> list[str]:
-    sentences = []
-    for view, other in shown_differences(results):
-        told = []
-        for column in results.columns:
-            key = results.key(view, *column)
-            gap = results.difference(key, results.against(key, other.row))
-            if not math.isnan(gap.mean):
-                what = f"{results.study.probes[key.protocol]} {results.title(key.task, key.metric)}"
-                claim = ", with no interval" if math.isnan(gap.low) else ""
-                told.append(f"{key.task}, {what} {stated(gap)}{claim}")
-        if told:
-            sentences.append(
-                f"{results.name(view)} minus {results.name(other)}: {'; '.join(told)}."
-            )
-    return [*sentences, f"All but the primary comparison are {_EXPLORATORY}"] if sentences else []
-
-
-def _baselines(results: Results) -> list[str]:
-    column, sentences = first_column(results), []
-    baselines = [row for row in results.study.rows if not row.stride]
-    for view in (view for view in results.subjects if view.row.stride):
-        key, verdicts = results.key(view, *column), dict[str, list[str]]()
-        for row in baselines:
-            if math.isnan((gap := results.difference(key, results.against(key, row))).mean):
-                continue
-            verdict = "cannot be told from"
-            if math.isnan(gap.low):
-                verdict = "has no interval, and so no claim, against"
-            elif excludes_zero(gap):
-                verdict = "beats" if is_better(results, key, gap) else "is worse than"
-            verdicts.setdefault(verdict, []).append(f"{row.encoder} ({stated(gap)})")
-        if verdicts:
-            told = "; it ".join(f"{word} {', '.join(names)}" for word, names in verdicts.items())
-            score = f"{column.task} {results.title(column.task, column.metric)}"
-            sentences.append(f"In {score}, {results.name(view)}, {told}.")
-    return sentences
 
 
 def _trivial(results: Results) -> list[str]:
@@ -117,15 +182,16 @@ def _trivial(results: Results) -> list[str]:
         clock = {
             n: results.mean(k._replace(metric=f"{k.metric}_time_only")) for n, k in keys.items()
         }
-        constant = {name: results.trivial(key) for name, key in keys.items()}
-        for what, values in (
-            ("always giving the same answer", constant),
-            ("elapsed time alone", clock),
-        ):
-            if weak := [n for n, key in keys.items() if results.is_no_better(key, values[n])]:
-                sentences.append(
-                    f"On {column.task}, the {score} is no better than {what}: {'; '.join(weak)}."
-                )
+        for what, weak in {
+            "not clearly better than always giving the same answer": [
+                name for name, key in keys.items() if not results.beats_constant(key)
+            ],
+            "no better than elapsed time alone": [
+                name for name, key in keys.items() if results.is_no_better(key, clock[name])
+            ],
+        }.items():
+            if weak:
+                sentences.append(f"On {column.task}, the {score} is {what}: {'; '.join(weak)}.")
     return sentences
 
 

@@ -64,9 +64,10 @@ def stride_curves(results: Results) -> Figure:
     if not columns:
         return empty_figure("No probe suits any of the tasks.")
     trained = bool(results.subjects[0].row.stride)
-    rows = ["", str(results.config.primary_eval_stride)][
-        : 2 if trained and matrix_column(results) else 1
-    ]
+    rows = [""]
+    if trained and matrix_column(results):
+        asked = results.config.statistics.primary.eval_stride
+        rows += [str(asked)] if asked else dict.fromkeys(map(str, results.config.compared_strides))
     figure, grid = panels(
         len(rows), len(columns), 1.0 + 1.45 * len(rows), sharex=True, sharey="col"
     )

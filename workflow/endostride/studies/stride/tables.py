@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from endostride.plan.study import Row
+from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Row
+from endostride.report import verdicts
 from endostride.report.general_table import (
     difference_name,
     general_table,
     heading,
     shown_differences,
     tested_on,
+    trivial_rows,
 )
 from endostride.report.numbers import Numbers, capital
 from endostride.report.results import Column, Results, View
@@ -147,6 +149,11 @@ def published_table(results: Results) -> Table:
         ["Score", "Stride", "Published", "Ours"],
         notes=["The paper gives one seed and no split, so the two need not share a test set."],
     )
+    if not results.config.arms[0].pretrain.get("frame_budget"):
+        table.note(
+            "The paper pre-trains on 400,000 frames. Ours draws from all training frames; "
+            "pretrain.frame_budget limits that."
+        )
     numbers, views = Numbers(results, table), {view.at: view for view in results.subjects}
     table.sections = [
         [
@@ -168,7 +175,7 @@ def published_table(results: Results) -> Table:
 def matrix_column(results: Results) -> Column | None:
     column = first_column(results)
     column = column._replace(protocol=matrix_protocol(column.protocol))
-    wanted = (entry.cell[2:] == column[:2] for entry in results.study.entries)
+    wanted = (entry.cell[2:4] == column[:2] for entry in results.study.entries)
     return column if any(wanted) else None
 
 
@@ -180,10 +187,12 @@ def no_matrix(results: Results) -> str:
 
 def matrix_table(results: Results) -> Table:
     task, column = first_task(results), matrix_column(results)
+    ats = [*results.strides, *([MEAN] if results.strides[1:] else [])]
+    mean = "Mean of\n{} and {}".format(*results.config.compared_strides)
     table = Table(
         "matrix",
         f"{capital(task.name)} probe of every encoder at every stride {tested_on(results)}.",
-        ["Encoder", *(f"Evaluated at\nstride {stride}" for stride in results.strides)],
+        ["Encoder", *(mean if at == MEAN else f"Evaluated at\nstride {at}" for at in ats)],
     )
     if not column:
         table.note(no_matrix(results))
@@ -193,10 +202,10 @@ def matrix_table(results: Results) -> Table:
     numbers, rows = Numbers(results, table), results.study.rows
 
     def across(row: Row, metric: str) -> list:
-        return [results.key(View(row, at), *column[:2], metric) for at in results.strides]
+        return [results.key(View(row, at), *column[:2], metric) for at in ats]
 
     differences = dict.fromkeys((view.row, other.row) for view, other in shown_differences(results))
-    usual = ("auroc", "f1") if task.kind == "binary" else (task.metric,)
+    usual = ("auroc", "within_patient_auroc", "f1") if task.kind == "binary" else (task.metric,)
     metrics = [
         m for m in dict.fromkeys([column.metric, *usual]) if results.has(across(rows[0], m)[0])
     ]
@@ -207,6 +216,20 @@ def matrix_table(results: Results) -> Table:
             pairs = [(key, results.against(key, other)) for key in across(row, metric)]
             label = f"Δ ({difference_name(results, View(row), View(other))})"
             lines += numbers.difference_rows([label], pairs)
+            key = pairs[0][0]._replace(at=INTERACTION)
+            if metric == column.metric and (against := results.against(key, other)):
+                interaction, diagonal = (
+                    verdicts.stated(
+                        results.difference(key._replace(at=at), against._replace(at=at))
+                    )
+                    for at in (INTERACTION, DIAGONAL)
+                )
+                table.note(
+                    f"{label} in {results.title(task.name, metric)}: the interaction with the "
+                    f"clips' stride is {interaction}; with each at its own stride, Δ is {diagonal}."
+                )
+        if results.has(across(rows[0], alone := f"{metric}_site_only")[0]):
+            lines.append(["Site alone", *map(numbers.fixed, across(rows[0], alone))])
         table.sections.append(lines)
     references = [getattr(results.metric(task.name, each), "reference", None) for each in metrics]
     table.sections.append(
@@ -258,5 +281,7 @@ def baselines_table(results: Results) -> Table:
                     *map(numbers.fixed, keys[with_intervals:]),
                 ]
             )
+    references = trivial_rows(results, list(columns.values()))
+    table.sections.append([row for row in references if not row[0].startswith("Constant")])
     table.notes += results.caveats
     return table

@@ -1,0 +1,126 @@
+"""What is compared with what, and which comparisons may earn a verdict."""
+
+from collections.abc import Iterator, Sequence
+
+from endostride.config.parts import probe_named
+from endostride.config.schema import Arm, Config
+from endostride.errors import StudyError, suggest
+from endostride.metrics import metric_named
+from endostride.plan.planning import Planning
+from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Cell, Comparison, Entry, Row, paired
+from endostride.studies.stride.cells import matrix_protocol
+from endostride.tasks.task import Task
+
+_SHAPING_THE_UNTRAINED = ("pretrain.model", "pretrain.tubelet")
+
+
+def own_row(arm: Arm, stride: int | str) -> Row:
+    assert arm.objective
+    return Row(arm.objective, str(stride), arm.label)
+
+
+def baseline_row(config: Config, label: str, arm: Arm) -> Row:
+    """A baseline has a row for each arm that changes what it is, or what it sees."""
+    shaping = _SHAPING_THE_UNTRAINED if config.encoders[label].kind == "untrained" else ()
+    kept = {k: v for k, v in arm.coordinates.items() if k.startswith("clip.") or k in shaping}
+    return Row(label, arm=arm.model_copy(update={"coordinates": kept}).label)
+
+
+def _pairs(config: Config) -> Iterator[tuple[Row, Row]]:
+    first, reference = config.arms[0], config.compared_strides[0]
+    for arm in config.arms:
+        baselines = [baseline_row(config, label, arm) for label in config.baselines]
+        for stride in config.strides if arm.objective else ():
+            row = own_row(arm, stride)
+            others = [own_row(arm, reference), own_row(first, stride), *baselines]
+            yield from ((row, other) for other in others if other != row)
+        for row in () if arm.objective else baselines:
+            others = [baselines[0], baseline_row(config, row.encoder, first)]
+            yield from ((row, other) for other in others if other != row)
+
+
+def _primary_rows(config: Config) -> tuple[Row, Row] | None:
+    (first, *arms), (reference, other) = config.arms, config.compared_strides
+    baselines = [baseline_row(config, label, first) for label in config.baselines]
+    if not first.objective:
+        rows = [*baselines, *(baseline_row(config, config.baselines[0], arm) for arm in arms)]
+        return (rows[1], rows[0]) if rows[1:] else None
+    if reference != other:
+        return own_row(first, other), own_row(first, reference)
+    if arms:
+        return own_row(arms[0], reference), own_row(first, reference)
+    return (own_row(first, reference), baselines[0]) if baselines else None
+
+
+def primary_of(
+    planning: Planning, task: Task, comparisons: Sequence[Comparison]
+) -> tuple[Comparison, str] | None:
+    config = planning.config
+    name, options = next(iter(config.probes.items()))
+    probe, asked = probe_named(options["kind"]), config.statistics.primary.metric
+    metrics = {each: metric_named(each, task.kind) for each in task.metrics}
+    possible = [
+        each
+        for each, metric in metrics.items()
+        if metric and metric.has_interval and (probe.decides or not metric.needs_decisions)
+    ]
+    metric = task.merit if task.merit in possible else None
+    if asked and not metric and not planning.problems:
+        raise StudyError(
+            f"statistics.primary.metric: the first task and probe give no interval of '{asked}'. "
+            + suggest(asked, possible)
+        )
+    if not (rows := _primary_rows(config)) or not possible:
+        return None
+    at = str(config.primary_eval_stride)
+    cells = [Cell(rows[0], each, task.name, name) for each in (rows[0].stride, at, "")]
+    if len(config.strides) > 1:
+        # Either column alone would favour the encoder that was trained on such clips.
+        column = at if config.statistics.primary.eval_stride else MEAN
+        cells.insert(0, Cell(rows[0], column, task.name, matrix_protocol(name)))
+    candidates = {each.cell: each for each in comparisons if each.against.row == rows[1]}
+    found = next((candidates[cell] for cell in cells if cell in candidates), None)
+    return found and (found, metric or "auroc")
+
+
+def compared(config: Config, entries: Sequence[Entry]) -> Iterator[Comparison]:
+    reference, other = map(str, config.compared_strides)
+    in_matrix = {entry.cell for entry in entries if entry.in_matrix}
+    for pair in paired(entries, dict.fromkeys(_pairs(config))):
+        yield pair
+        if pair.cell in in_matrix and pair.cell.at == reference != other:
+            strides = {cell.row.stride for cell in pair}
+            for at in (MEAN, INTERACTION, DIAGONAL) if strides == {reference, other} else (MEAN,):
+                yield Comparison(*(cell._replace(at=at) for cell in pair))
+
+
+def start_of(config: Config, row: Row) -> Row | None:
+    """The baseline that a pre-trained row began as, if the study has it."""
+    arm = next(arm for arm in config.arms if arm.label == row.arm)
+    untrained = [name for name in config.baselines if config.encoders[name].kind == "untrained"]
+    start = arm.pretrain.get("start") or next(iter(untrained), None)
+    return baseline_row(config, start, arm) if start in config.baselines else None
+
+
+def family_of(
+    config: Config,
+    entries: Sequence[Entry],
+    comparisons: Sequence[Comparison],
+    primary: tuple[Comparison, str] | None,
+) -> Iterator[tuple[Comparison, str]]:
+    """Table 1's differences, and each pre-trained encoder against its start. It follows from the
+    settings alone, and so is fixed before there is a result."""
+    by_cell, first = {entry.cell: entry for entry in entries}, entries[0].task if entries else None
+    for pair in comparisons:
+        cell, other = pair
+        if cell.on or cell.protocol not in config.probes or not first:
+            continue
+        entry = by_cell[cell]
+        metric = entry.task.metric if entry.decides else "auroc"
+        if cell.row.stride and not other.row.stride:
+            wanted = (first.name, config.evaluate.probes[0], start_of(config, cell.row))
+            if (cell.task, cell.protocol, other.row) != wanted:
+                continue
+            metric = entry.task.merit if entry.decides else "auroc"
+        if (pair, metric) != primary:
+            yield pair, metric
