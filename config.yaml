@@ -2,7 +2,7 @@
 #     snakemake --configfile study.yaml
 # Mappings are merged and lists are replaced. Paths are relative to the working directory.
 # The defaults are sized for a laptop; workflow/studies/real-colon.yaml has the paper's sizes.
-# A study of the phantom gets those of workflow/studies/demonstration.yaml, unless it sets any of them.
+# A study of the phantom has those of workflow/studies/demonstration.yaml, which says when.
 
 studies: [stride]             # what the default target makes: stride, msn or both
 

@@ -43,7 +43,9 @@ def write_video(
     path, frames, codec="libx264", fps=25, milliseconds=None, pix_fmt="yuv420p", options=None
 ):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, Fraction(fps), options or {})
+        # With AVX-512, x264's macroblock tree gives other bytes from one run to the next.
+        repeatable = {"mbtree": "0"} if codec == "libx264" else {}
+        stream = container.add_stream(codec, Fraction(fps), repeatable | (options or {}))
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt, stream.bit_rate = pix_fmt, 2_000_000
         if milliseconds is not None:

@@ -1,7 +1,14 @@
-# What `make` runs: many short videos, and enough steps for pre-training to beat its start.
+# What `make` runs: enough patients and steps for pre-training to beat the untrained network.
+#
+# These replace the defaults in a study of the phantom, unless it has a stride above 60 or sets any
+# of: clip, encoders, the phantom's patients or seconds, or pretrain's model, objective, start or
+# tubelet. Its own settings go on top.
 datasets:
-  phantom: {patients: 160, seconds: 8}
-strides: [1, 30]
-clip: {frames: 4, size: 64}
-pretrain: {steps: 1000, learning_rate: 1.0e-3, mask_ratio: 0.75}
-evaluate: {hop: 10}
+  phantom: {kind: phantom, patients: 240, seconds: 5}
+  long-phantom: {kind: phantom, patients: 20, seconds: 60}
+clip: {frames: 2}
+pretrain: {steps: 2500, learning_rate: 1.0e-3, tubelet: 1, mask_ratio: 0.75, decoder_mask_ratio: 0}
+evaluate: {hop: 6}
+msn:                # phases need time to follow one another
+  phases: {dataset: long-phantom}
+  polyps: {dataset: long-phantom}

@@ -116,7 +116,7 @@ def test_intervals_are_of_the_overall_rows_and_the_primary_is_internal(folds):
 
 
 def test_the_report_and_the_tables_show_folds_and_external_data(folds, need):
-    assert "9 held-out patients, averaged over 3 folds" in paths.HEADLINE["stride"].read_text()
+    assert "9 held-out patients in 3 folds" in paths.HEADLINE["stride"].read_text()
     page = paths.REPORT.read_text()
     for text in ("External data, other (3 patients)", "fold 3", "… by chance", "A perfect probe"):
         assert text in page

@@ -140,7 +140,8 @@ def _check_test(
         )
     elif known := classes.patients([v for v in data.videos if v.video.split != "external"]):
         counts = classes.patients(tested)
-        count, rarest = min((counts[name], name) for name in known)
+        rarest = min(known, key=lambda name: (counts[name], name.startswith("no "), name))
+        count = counts[rarest]
         opening = f"For {task.name}, only {count} tested patient(s) have clips with {rarest}"
         if count < MIN_PATIENTS_PER_CLASS:
             warnings.append(f"{opening}, and an interval needs {MIN_PATIENTS_PER_CLASS}. {remedy}")

@@ -51,7 +51,8 @@ datasets:
 
 strides: [1, {stride}]              # frames between a clip's frames; "1s" gives seconds
 seeds: [0, 1, 2]
-
+"""
+_SIZES = """
 # Small enough for a first run on a laptop. The paper's sizes are on the right, and need a GPU.
 clip:
   frames: {frames:<18}# 16
@@ -70,7 +71,8 @@ def run(arguments: Namespace) -> int:
     frames, stride, hop = _sizes_that_fit(sources)
     profile = (workflow_root() / _PROFILE).read_text().partition("\n")[2]
     files = {
-        STUDY_FILE: _STUDY.format(
+        # The phantom has sizes of its own.
+        STUDY_FILE: (_STUDY + _SIZES if sources else _STUDY).format(
             dataset="mine" if sources else "phantom", frames=frames, stride=stride, hop=hop
         ),
         Path("videos.csv"): _sheet(sources, arguments.videos, folder),

@@ -8,6 +8,7 @@ import yaml
 
 from endostride.config.arms import arms_of, read_sweep
 from endostride.config.base import Record
+from endostride.config.demonstration import is_the_demonstration
 from endostride.config.endossl import TASKS, EndoSslSettings
 from endostride.config.mistakes import validated
 from endostride.config.parts import DATASETS, PROBES, dataset_named, is_plugin, probe_named
@@ -68,7 +69,10 @@ def default_settings() -> dict[str, Any]:
 def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) -> Config:
     """The checked settings. `files` are where the overrides came from, for messages."""
     defaults = default_settings()
-    raw = merged(defaults | {"pretrain": {}}, _with_demonstration(overrides, defaults))
+    if is_the_demonstration(overrides):
+        demonstration = read_yaml(workflow_root() / "workflow/studies/demonstration.yaml")
+        overrides = merged(demonstration, overrides)
+    raw = merged(defaults | {"pretrain": {}}, overrides)
     raw["baselines"] = raw["baselines"] or []
     problems: list[str] = []
     if "arms" in raw:
@@ -104,22 +108,6 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
     origin = ", ".join(map(str, files)) or "config.yaml or --config"
     raise_all([f"{origin}: {problem}" for problem in dict.fromkeys(problems)])
     return config
-
-
-def _with_demonstration(
-    overrides: Mapping[str, Any], defaults: Mapping[str, Any]
-) -> Mapping[str, Any]:
-    """The demonstration has sizes of its own, since other defaults would orphan users' encoders."""
-    demo = read_yaml(workflow_root() / "workflow/studies/demonstration.yaml")
-
-    def overlap(given: Any, own: Any) -> bool:
-        if not (isinstance(given, Mapping) and isinstance(own, Mapping)):
-            return given is not None
-        return any(overlap(given.get(key), value) for key, value in own.items())
-
-    on_phantom = overrides.get("dataset", defaults["dataset"]) == defaults["dataset"]
-    applies = on_phantom and not overlap(overrides, demo) and not overrides.get("sweep")
-    return merged(demo, overrides) if applies else overrides
 
 
 def _listed(names: Any) -> list[str]:

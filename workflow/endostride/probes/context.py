@@ -43,7 +43,7 @@ def site_alone(samples: Samples, split: str) -> Iterator[Fact]:
     scores = shares.reindex(scored.table["site"]).fillna(dict(enumerate(overall))).to_numpy()
     # Above or below the usual share, as a probe that weighs the classes equally would decide.
     by_site = scored.predictions(scores - overall)
-    for name in dict.fromkeys([task.metric, task.merit, *{"auroc"}.intersection(task.metrics)]):
+    for name in ["auroc"] if task.kind == "binary" else dict.fromkeys([task.metric, task.merit]):
         if metric := metric_named(name, task.kind):
             yield Fact(f"{name}_site_only", *metric(by_site), split)
 

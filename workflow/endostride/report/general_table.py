@@ -20,7 +20,7 @@ def tested_on(results: Results) -> str:
     seeds, text = len(results.config.seeds), counted(results.test_patients, "held-out patient")
     if folds := results.study.folds:
         by_site = " that each leave out a site" if results.config.split.folds == "site" else ""
-        text += f", averaged over {len(folds)} folds{by_site}"
+        text += f" in {len(folds)} folds{by_site}"
     if any(entry.seeded for entry in results.study.entries):
         text += f"; mean ± SD over {seeds} seeds" if seeds > 1 else "; one seed"
     return f"on {results.data_name()}, {text}"

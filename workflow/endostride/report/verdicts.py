@@ -60,7 +60,7 @@ def primary_finding(results: Results, what: str, names: tuple[str, str]) -> str:
 
 def verdicts_table(results: Results, name: str, label: Callable[[Key, Key], list[str]]) -> Table:
     """`label` says who is compared, and by what score."""
-    header = ["Comparison", "Score", "Δ [95% interval]", "p", "Detect-\nable Δ", "Verdict"]
+    header = ["Comparison", "Score", "Δ [95% interval]", "p", "Detectable\nΔ", "Verdict"]
     table = Table(name, f"The comparisons that were declared for {results.data_name()}.", header)
     family = [keys_of(*each) for each in results.study.family]
     for title, pairs in (("Primary", [results.primary]), ("Secondary, p by Holm's method", family)):
