@@ -12,12 +12,12 @@ from endostride.report.page import SYNTHETIC
 from endostride.report.results import Results, View
 from endostride.report.summary import keys_of
 from endostride.report.table import number
-from endostride.report.verdicts import primary_finding, stated, verdict
+from endostride.report.verdicts import LEVEL, primary_finding, stated, verdict
 from endostride.studies.stride.alarm_tables import endless_alarms
 from endostride.studies.stride.comparisons import start_of
 from endostride.studies.stride.focus import first_column, first_task, is_the_papers
 from endostride.studies.stride.tables import F1
-from endostride.studies.stride.verdict_tables import compared_in, place_of
+from endostride.studies.stride.verdict_tables import ON_OWN_CLIPS, OWN_CLIPS, compared_in, place_of
 
 _TELLING_AUROC = 0.1
 """From this far from chance on, the site alone is worth a warning."""
@@ -47,6 +47,8 @@ def _against_the_start(results: Results) -> Iterator[str]:
         gap = results.difference(key, other := results.against(key, start))
         if (found := verdict(results, key, other)) != "better" and not math.isnan(gap.mean):
             words = "makes the encoder worse" if found == "worse" else "is not shown to help"
+            if found == "inconclusive" and gap.p < LEVEL:
+                words += " once the number of comparisons is allowed for"
             told.setdefault(words, []).append(f"{stated(gap)} for {results.name(view)}")
     score = f"{column.task} {results.title(column.task, column.metric)}"
     for words, cases in told.items():
@@ -149,9 +151,9 @@ def _family(results: Results) -> Iterator[str]:
     found.pop("", None)
     if tested := sum(map(len, found.values())):
         unclear = len(found.pop("inconclusive", ()))
-        told = "".join(
-            f" The first is {word} in: {'; '.join(each)}." for word, each in found.items()
-        )
+        told = "".join(f" {word.capitalize()}: {'; '.join(each)}." for word, each in found.items())
+        if OWN_CLIPS in told:
+            told += f" {ON_OWN_CLIPS}"
         yield (
             f"Of the {tested} secondary comparisons, corrected for their number, {unclear} are "
             f"inconclusive.{told} Every other difference in this report is descriptive."

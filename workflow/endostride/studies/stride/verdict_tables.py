@@ -10,6 +10,9 @@ from endostride.report.summary import Key
 from endostride.report.table import Table
 from endostride.studies.stride.focus import first_column
 
+OWN_CLIPS = ", own clips"
+ON_OWN_CLIPS = "On their own clips, two strides also differ in their labels and their prevalence."
+
 
 def place_of(results: Results) -> str:
     where = f"Site {results.fold}, left out" if results.fold else "Internal test"
@@ -40,7 +43,7 @@ def compared_in(results: Results, key: Key, other: Key) -> list[str]:
     shown = key.at in results.strides and not key.row.stride
     views = (View(each.row, each.at if shown else "") for each in (key, other))
     probe = results.study.probes.get(key.protocol, "matrix")
-    clips = ", own clips" if key.at != other.at else ""
+    clips = OWN_CLIPS if key.at != other.at else ""
     score = f"{key.task} {probe} {results.title(key.task, key.metric)}{clips}"
     return [difference_name(results, *views), score]
 
@@ -48,5 +51,5 @@ def compared_in(results: Results, key: Key, other: Key) -> list[str]:
 def verdicts_table(results: Results) -> Table:
     table = verdicts.verdicts_table(results, "verdicts", partial(compared_in, results))
     if any(cell.at != other.at for (cell, other), _ in results.study.family):
-        table.note("On their own clips, two strides differ in their labels and prevalence too.")
+        table.note(ON_OWN_CLIPS)
     return table
