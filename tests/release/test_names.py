@@ -12,4 +12,11 @@ from support.wide_plans import STUDIES, stored_names, write_sources
 def test_every_stored_file_keeps_its_released_name(here, study):
     write_sources()
     released = (Path(__file__).parent / f"names/{study}.txt").read_text().splitlines()
-    assert stored_names(study) == released
+    present = stored_names(study)
+    # The untrained network has gained controls, so its job has more to do. Its folders stay.
+    added = ("shuffled", "repeated", ".embedded")
+    assert not [
+        name
+        for name in sorted(set(present) ^ set(released))
+        if not (name.startswith("embeddings/untrained-") and any(word in name for word in added))
+    ]

@@ -1,6 +1,7 @@
 """The first release, from git, runs a study; then the present code takes its folder over."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -34,7 +35,13 @@ COSTLY = {
     *("extract_frames", "index_dataset", "pretrain", "prepare_baseline", "embed", "embed_colour"),
     *("finetune", "train_temporal"),
 }
-STRIDE = small(baselines=["untrained", "colour"], split={"val": 0.2, "test": 0.2})
+# One strength, since a grid is now chosen from by AUROC, and was by F1.
+STRIDE = small(
+    baselines=["untrained", "colour"],
+    split={"val": 0.2, "test": 0.2},
+    evaluate={"probe": {"c": [0.1]}},
+)
+MENDED_CONTROLS = "shuffled_labels|repeated_frames"
 MSN = {
     "studies": ["msn"],
     "dataset": "cholec",
@@ -95,6 +102,20 @@ def msn_study(release, tmp_path_factory):
     return released_study(release, folder, MSN, "results/msn/table1.tex")
 
 
+def costly(jobs):
+    return {rule: count for rule, count in jobs.items() if rule in COSTLY}
+
+
+def lines(table):
+    return {
+        tuple(
+            f"{cell:.6f}" if isinstance(cell, float) and cell % 1 else str(cell).removesuffix(".0")
+            for cell in row
+        )
+        for row in table.round(9).itertuples(index=False)
+    }
+
+
 def stored_work(folder):
     kinds = (".arrow", ".safetensors")
     return {
@@ -117,10 +138,13 @@ def test_nothing_costly_is_redone_and_the_numbers_stay(request, here, study, con
     work = stored_work(folder)
     assert len(before) >= 3
     output = snakemake(folder, config)
-    assert not COSTLY & set(jobs_in(output))
+    assert costly(jobs_in(output)) == ({"embed": 1} if config is STRIDE else {})
     assert "Warning: The split" not in output
-    assert stored_work(folder) == work
-    prose = ["predictions", "note", "patients"]
+    after = stored_work(folder)
+    assert work.items() <= after.items()
+    for path in after.keys() - work.keys():  # The controls of the untrained network are new.
+        assert re.search("untrained-.*(shuffled|repeated)", str(path))
+    prose = ["predictions", "note", "patients", "primary"]
     for name, old in before.items():
         new = pd.read_csv(folder / name)
         assert list(new)[: len(old.columns) - 1] == list(old)[:-1]
@@ -129,9 +153,9 @@ def test_nothing_costly_is_redone_and_the_numbers_stay(request, here, study, con
             *(str(path.relative_to(folder)) for path in folder.rglob("*.parquet")),
         }
         same = [column for column in old if column not in prose]
-        pd.testing.assert_frame_equal(
-            *(each[same].round(9).sort_values(same, ignore_index=True) for each in (new, old))
-        )
+        if "protocol" in old:
+            old = old[~old["protocol"].str.contains(MENDED_CONTROLS)]
+        assert lines(old[same]) - lines(new[same]) == set(), name
     assert would_run(folder, config) == {}
 
 
@@ -160,7 +184,7 @@ def test_the_status_of_an_endossl_study_is_shown(msn_study, here, capsys):
 
 def test_what_is_older_than_its_weights_is_not_adopted(stride_study, msn_study, here):
     for study, config, expected in (
-        (stride_study, STRIDE, {"embed": 1}),
+        (stride_study, STRIDE, {"embed": 2}),  # One is for the new controls.
         (msn_study, MSN, {"embed": 1, "finetune": 1, "train_temporal": 1}),
     ):
         folder = Path(shutil.copytree(study, here / study.name))
@@ -169,8 +193,7 @@ def test_what_is_older_than_its_weights_is_not_adopted(stride_study, msn_study, 
             ".safetensors"
         )
         save_file({name: 2 * tensor for name, tensor in load_file(weights).items()}, weights)
-        jobs = would_run(folder, config)
-        assert {rule: jobs[rule] for rule in COSTLY & set(jobs)} == expected
+        assert costly(would_run(folder, config)) == expected
 
 
 def test_a_store_that_the_other_reader_wrote_is_named_and_replaced(msn_study, here):

@@ -18,9 +18,10 @@ _ENCODERS = {
     "ours": {"kind": "videomae", "stride": "0.2s", "seed": 4},
 }
 _SHEET = {"kind": "sheet", "videos": "videos.csv", "labels": "labels.csv", "mask": "0 0 9 9"}
+_PHANTOM = {"datasets": {"phantom": {"patients": 20}}}
 STUDIES = {
-    "default": ("stride", {}),
-    "default-msn": ("msn", {"msn": {"public_weights": True}}),
+    "default": ("stride", _PHANTOM),
+    "default-msn": ("msn", _PHANTOM | {"msn": {"public_weights": True}}),
     "sheet": (
         "stride",
         {

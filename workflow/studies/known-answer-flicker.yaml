@@ -1,4 +1,5 @@
-# The ramp flips at every frame, so each stride wins on its own clips, and neither overall.
+# The light is still and the ramp flips at every frame,
+# so each stride wins on its own clips, and neither overall.
 dataset: flicker
 datasets:
   flicker: {kind: world, name: flicker}

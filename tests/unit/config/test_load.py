@@ -118,7 +118,27 @@ def test_clips_of_one_frame_have_one_stride():
 
 
 def test_a_data_set_that_is_not_chosen_is_not_checked():
-    assert list(load_config({"datasets": {"other": {"kind": "nonsense"}}}).datasets) == ["phantom"]
+    assert "other" not in load_config({"datasets": {"other": {"kind": "nonsense"}}}).datasets
+
+
+@pytest.mark.parametrize(
+    ("settings", "patients", "frames"),
+    [
+        ({}, 240, 2),
+        (
+            {"strides": [1, "2s"], "datasets": {"phantom": {"seed": 1}}, "pretrain": {"steps": 5}},
+            240,
+            2,
+        ),
+        ({"strides": [1, 100]}, 20, 16),
+        ({"clip": {"size": 32}}, 20, 16),
+        ({"sweep": {"clip.size": [32, 64]}}, 20, 16),
+        ({"datasets": {"phantom": {"patients": 8}}}, 8, 16),
+    ],
+)
+def test_the_demonstration_has_its_own_sizes_only_where_they_fit(settings, patients, frames):
+    config = load_config(settings)
+    assert (config.datasets["phantom"].patients, config.clip.frames) == (patients, frames)
 
 
 def test_the_papers_studies_have_its_settings_and_share_their_encoders():

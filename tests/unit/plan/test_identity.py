@@ -54,7 +54,7 @@ def test_an_arm_that_exists_is_not_trained_or_scored_again(new_jobs):
 
 
 def test_a_new_task_probe_or_metric_redoes_nothing_that_exists(new_jobs, here):
-    assert not new_jobs(evaluate={"metrics": ["recall"]}, statistics={"primary": {"metric": "f1"}})
+    assert not new_jobs(evaluate={"metrics": ["recall"]})
     probes = ["linear", "euclidean", "mahalanobis", "temporal"]
     assert rules(new_jobs(evaluate={"probes": probes})) == {"train_temporal"}
     again = {"evaluate": {"tasks": ["polyp", "brightness", "again"]}}

@@ -21,7 +21,8 @@ from endostride.probes.spectrum import effective_rank
 from endostride.tasks.samples import Samples
 from endostride.tasks.task import Sampling, Task
 
-SETTINGS = load_config({}).evaluate.probe
+# With a weaker penalty these classes part, and two solvers then stop at different weights.
+SETTINGS = load_config({"evaluate": {"probe": {"c": [0.001, 0.01, 0.1, 1]}}}).evaluate.probe
 
 
 @pytest.fixture

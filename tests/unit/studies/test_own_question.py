@@ -193,7 +193,7 @@ def test_frames_are_stored_for_the_largest_encoder_or_else_the_table_says_so(lab
 
 def test_every_probe_runs_on_a_video_encoder_and_on_several_labels(labelled):
     quick = {"temporal": {"layers": 2, "channels": 16, "epochs": 8, "learning_rate": [0.01]}}
-    quick["finetune"] = {"epochs": 12, "batch_size": 8, "learning_rate": [1e-3]}
+    quick["finetune"] = {"epochs": 24, "batch_size": 8, "learning_rate": [1e-3]}
     study = small(
         NO_EXTRAS,
         DOCS["tasks.yaml"],

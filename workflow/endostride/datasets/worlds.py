@@ -35,7 +35,7 @@ _SPLITS: tuple[Split, ...] = ("train", "train", "val", "test", "test")
 _JUMP, _NOISE = 40, 6
 """Grey levels."""
 # The frames between jumps of the light, and the ramp's height in grey levels.
-_WORLDS = {"fast": (1, 16), "slow": (30, 16), "steady": (300, 16), "flicker": (300, 32)}
+_WORLDS = {"fast": (1, 16), "slow": (30, 16), "steady": (300, 16), "flicker": (10**9, 32)}
 
 
 class WorldOptions(KindOptions):
