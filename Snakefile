@@ -10,8 +10,10 @@ import sys
 from endostride.plan import paths
 from endostride.plan.binding import Binding, allocation
 
+# Without exec, bash before version 5 stays as the parent, and SIGTERM ends it before the job has saved.
 RUN = (
-    shlex.quote(sys.executable)
+    "exec "
+    + shlex.quote(sys.executable)
     + " -m endostride.stages {params.job:q} --log {log:q} --threads {threads}"
 )
 RUN_ON_GPUS = RUN + " {params.allocation:q}"

@@ -46,7 +46,7 @@ pretrain:                     # false: train nothing, and compare the baselines
   tubelet: 2                  # frames per token
   repeats: 1                  # crops and masks per decoded clip, within batch_size
   frame_budget: null          # train on this many frames, from the middle of each video; null: all
-  precision: auto             # auto: bf16 on a GPU that has it, else float32; or float32, bf16
+  precision: auto             # auto: bf16 on a GPU that has it, fp16 on another, float32 on a CPU
 
 sweep: {}                     # lists for keys of pretrain or clip: {pretrain.mask_ratio: [0.75, 0.9]}
 
@@ -232,7 +232,10 @@ msn:                          # the EndoSSL study; workflow/studies/endossl.yaml
 device: auto                  # auto, cpu, cuda
 compute:                      # nothing here makes a finished job run again
   threads: auto               # per training or embedding job; auto: 1 for tiny on a CPU, else 16
-  workers: auto               # loader processes per training process
+  workers: auto               # threads that decode for each GPU; auto: all but one
   compile: true               # torch.compile, on CUDA only
   checkpoint_seconds: 300
   embed_batch_size: 32
+  recompute: auto             # activations, in the backward pass; auto: if the GPU lacks the memory
+  request_memory: true        # false, for a cluster that refuses --mem
+  longest_hours: 24           # that a cluster job asks for

@@ -1,7 +1,7 @@
 # snakemake --profile profiles/slurm --configfile study.yaml
 # The lines marked SITE are the ones that a cluster may need (docs/cluster.md).
 executor: slurm
-jobs: 50
+jobs: 50                        # SITE: at most the number that you may have queued
 local-cores: 2
 latency-wait: 60
 keep-going: true
@@ -17,24 +17,21 @@ default-resources:
   # slurm_account: my-account   # SITE
   # slurm_partition: my-cpus    # SITE
 
+# Each job works out its own GPU, memory and time. A value here replaces that.
 set-resources:
   pretrain:
     # slurm_partition: my-gpus  # SITE
-    gpu: 1
     nodes: 1
     slurm_extra: "'--signal=TERM@120'"   # time to save before the limit
   embed:
     # slurm_partition: my-gpus  # SITE
-    gpu: 1
     nodes: 1
   finetune:
     # slurm_partition: my-gpus  # SITE
-    gpu: 1
     nodes: 1
     slurm_extra: "'--signal=TERM@120'"
   train_temporal:
     # slurm_partition: my-gpus  # SITE
-    gpu: 1
     nodes: 1
 
 # An evaluation takes a minute or so, so a few share each Slurm job.

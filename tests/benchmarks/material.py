@@ -11,7 +11,7 @@ from endostride.data.decoding import decode_source
 from endostride.data.images import Packer
 from endostride.datasets.phantom import Phantom, PhantomOptions
 from endostride.datasets.phantom_render import render
-from endostride.formats.frames import FrameStore, write_frames
+from endostride.formats.frames import FrameStore, StoredFrame, write_frames
 from support.videos import write_video
 
 FRAMES, FULL_SIZE_FRAMES, QUALITY = 240, 48, 90
@@ -33,6 +33,13 @@ class Material:
                 )
         write_frames(folder / "store.arrow", *decode_source(self.video, None, Packer(224, QUALITY)))
         self.store = FrameStore(folder / "store.arrow")
+
+    def repeated(self, frames):
+        """The path of a store that is so long."""
+        packed = list(map(Packer(224, QUALITY).pack, self.store.decode(range(FRAMES))))
+        rows = (StoredFrame(n, n / 30, *packed[n % FRAMES]) for n in range(frames))
+        write_frames(self.folder / "long.arrow", self.store.info, rows)
+        return self.folder / "long.arrow"
 
 
 def _frames(video):

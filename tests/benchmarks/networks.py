@@ -3,8 +3,11 @@
 import copy
 import os
 import statistics
+import time
 
 import numpy as np
+import pyarrow as pa
+import simplejpeg
 import timm
 import torch
 from frames import pillow_clip
@@ -21,18 +24,19 @@ from transformers import VideoMAEConfig, VideoMAEForPreTraining, VideoMAEModel
 
 from endostride.config.architectures import image_architecture, video_architecture
 from endostride.config.load import load_config
-from endostride.data.clips import ClipGrid
-from endostride.data.embedding import embed_clips
+from endostride.data.embedding import VideoClips, embed_videos
 from endostride.data.sampling import ClipSampler, ImageSampler
 from endostride.formats.encoder import EncoderCard
+from endostride.formats.frames import FrameStore
 from endostride.models.encoders import VideoClipEncoder
 from endostride.models.image_vit import seeded_image_vit
 from endostride.models.video_vit import seeded_video_vit
 from endostride.objectives.msn.recipe import MsnRecipe
 from endostride.objectives.videomae import VideoMaeSettings
 from endostride.objectives.videomae.recipe import VideoMAERecipe
-from endostride.training.devices import Team
+from endostride.training.devices import Team, precision_on
 from endostride.training.inference import DeviceEncoder
+from endostride.training.kernels import linear
 from endostride.training.loading import batches_on
 from endostride.training.loop import LoopOptions, train
 from endostride.training.step import Stepper
@@ -80,7 +84,9 @@ def videomae_step(material, device, rounds):
         recipe = _videomae_recipe(
             material, batch_size=batch_size, decoder_mask_ratio=decoder_mask_ratio
         )
-        stepper = Stepper(recipe, Team(device), bf16=_on_gpu(device), compiled=_on_gpu(device))
+        stepper = Stepper(
+            recipe, Team(device), precision_on(device, "auto"), compiled=_on_gpu(device)
+        )
         batch = {
             k: torch.from_numpy(v).to(device)
             for k, v in recipe.batches(0, range(batch_size)).items()
@@ -108,11 +114,15 @@ def videomae_step(material, device, rounds):
         side, side, device=device, dtype=torch.bfloat16 if _on_gpu(device) else None
     )
     works = {"ours": masked, "peer": peer, "unmasked": unmasked, "product": lambda: matrix @ matrix}
+    if not _on_gpu(device):
+        works["onednn"] = lambda: linear(matrix, matrix)
     seconds = interleaved({name: _repeated(work, steps) for name, work in works.items()}, rounds)
     return {
         "videomae_step": ratio(seconds, "peer"),
         "videomae_step_without_decoder_mask": ratio(seconds, "peer", "unmasked"),
-        "videomae_efficiency": ratio(seconds, "product")
+        "videomae_efficiency": min(
+            ratio(seconds, each) for each in {"product", "onednn"} & set(works)
+        )
         * GFLOP_PER_CLIP
         * 1e9
         * batch_size
@@ -121,10 +131,38 @@ def videomae_step(material, device, rounds):
     }
 
 
+def feeding(material, device, rounds):
+    """CPU time from the store to the buffer that the device reads, beside that of the JPEGs."""
+    recipe, steps, cpu = _videomae_recipe(material), range(24), torch.device("cpu")
+    jpegs = pa.ipc.open_file(material.store.path).read_all()["jpeg"].to_pylist()
+    image, in_trainer = np.empty((224, 224, 3), np.uint8), []
+
+    def decoding():
+        for number in range(len(steps) * 16 * 16):
+            simplejpeg.decode_jpeg(jpegs[number % FRAMES], buffer=image)
+
+    def fed():
+        started = time.thread_time()
+        for _ in batches_on(cpu, recipe.batches, steps, range(16), workers=2):
+            pass
+        in_trainer.append(time.thread_time() - started)
+
+    seconds = interleaved({"ours": fed, "decoding": decoding}, rounds, time.process_time)
+    seconds["trainer"] = in_trainer[-rounds:]
+    return {
+        "feeding": ratio(seconds, "ours", "decoding"),
+        "feeding_in_one_thread": ratio(seconds, "trainer", "decoding"),
+    }
+
+
 def embedding(material, device, rounds):
-    count, batch_size = (FRAMES - 15, 32) if _on_gpu(device) else (4, 4)
-    grid = ClipGrid(FRAMES, 16, 1, 1)
-    positions = grid.positions(grid.centres)[:count]
+    """As in the study at stride 1, where clips are a second apart and so share no frame."""
+    count, batch_size = (512, 32) if _on_gpu(device) else (4, 4)
+    positions = (30 * np.arange(count)[:, None] + np.arange(16)) % FRAMES
+    videos = [VideoClips(material.store, positions)]
+    if _on_gpu(device):  # A longer video, in which no frame comes round again.
+        store = FrameStore(material.repeated(30 * count))
+        videos = [VideoClips(store, 30 * np.arange(count)[:, None] + np.arange(16))]
     encoder = DeviceEncoder(VideoClipEncoder(seeded_video_vit(VIT_S, 0)).eval(), device)
     model = VideoMAEModel(VIT_S_CONFIG).to(device).eval()
     loader = DataLoader(
@@ -142,16 +180,10 @@ def embedding(material, device, rounds):
             return [model(clips.to(device)).last_hidden_state.mean(dim=1).cpu() for clips in loader]
 
     def ours():
-        embed_clips(
-            encoder,
-            material.store,
-            positions,
-            ["natural"],
-            size=224,
-            batch_size=batch_size,
-            threads=_workers(device),
-        )
+        list(embed_videos(encoder, videos, batch_size, _workers(device)))
 
+    if _on_gpu(device):
+        encoder.compile(material.folder)
     seconds = interleaved({"ours": ours, "peer": peer}, rounds)
     return {"embedding": ratio(seconds, "peer"), "embedding_ms": each(seconds, "ours", count)}
 
@@ -175,7 +207,7 @@ class LightlyMsn(torch.nn.Module):
 
 
 def msn_step(material, device, rounds):
-    batch_size, steps = (128, 20) if _on_gpu(device) else (8, 1)
+    batch_size, steps = (256, 20) if _on_gpu(device) else (8, 1)
     paper = {
         "model": "small",
         "prototypes": 1000,
@@ -191,7 +223,7 @@ def msn_step(material, device, rounds):
         settings,
         sampler,
     )
-    stepper = Stepper(recipe, Team(device), bf16=_on_gpu(device), compiled=_on_gpu(device))
+    stepper = Stepper(recipe, Team(device), precision_on(device, "auto"), compiled=_on_gpu(device))
     batches = batches_on(
         device, recipe.batches, range(recipe.steps), range(batch_size), _workers(device)
     )
@@ -245,7 +277,7 @@ def paper_run(material, device, rounds):
         torch.cuda.reset_peak_memory_stats()
         recipe, options = (
             _videomae_recipe(material, steps=steps),
-            LoopOptions(workers=_workers(device)),
+            LoopOptions(workers=_workers(device), cache=material.folder),
         )
         measured.append(
             train(recipe, material.folder / f"run{attempt}", Team(device), options).performance

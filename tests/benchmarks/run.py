@@ -10,7 +10,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import torch
 from frames import clip_loading, jpeg_extraction, video_extraction
 from material import Material
-from networks import embedding, msn_step, paper_run, videomae_step
+from networks import embedding, feeding, msn_step, paper_run, videomae_step
 
 from endostride.stages.launch import reuse_freed_memory
 
@@ -18,6 +18,7 @@ BENCHMARKS = (
     paper_run,
     videomae_step,
     clip_loading,
+    feeding,
     jpeg_extraction,
     video_extraction,
     embedding,

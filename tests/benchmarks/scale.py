@@ -38,7 +38,9 @@ def measure(label, command):
             peak = max(peak, int((status.partition("VmHWM:")[2].split() or [0])[0]))
             time.sleep(0.05)
     assert process.returncode == 0, command
-    print(f"{label}: {time.perf_counter() - started:.1f} s, {peak / 1024:.0f} MB", flush=True)
+    seconds = time.perf_counter() - started
+    print(f"{label}: {seconds:.1f} s, {peak / 1024:.0f} MB", flush=True)
+    return seconds, peak / 1024
 
 
 def measure_job(label, job):
@@ -60,7 +62,7 @@ def real_colon(root, names, frames):
 def plan():
     study = real_colon(Path("plan"), NAMES, 46_000)
     measure(
-        "dry run, 60 videos x 5 strides x 3 seeds",
+        "dry run, 60 videos x 5 strides x 5 seeds",
         snakemake_command(Path.cwd(), study, "--dry-run"),
     )
 
@@ -148,7 +150,7 @@ def evaluation():
         made.study.model_copy(update={"entries": tuple(entries)}).save()
         (final,) = made.of("aggregate")
         final.model_copy(update={"made_from": ()}).save()
-        measure_job(f"metrics and intervals of 19 encoders, {frames * 2:,} clips", final)
+        measure_job(f"metrics and intervals of all encoders, {frames * 2:,} clips", final)
         job = made.of("project_umap")[0]
         job.model_copy(update={"panels": job.panels[:1] * 5, "made_from": ()}).save()
         measure_job(f"UMAP of five strides, {frames * 2:,} x 384", job)

@@ -29,6 +29,6 @@ def test_the_verdict_is_the_known_one(tmp_path, world, verdict):
     gaps = rows.set_index("eval_stride")
     assert gaps.index[gaps["primary"]].tolist() == ["mean"]
     if world == "flicker":
-        assert gaps.loc["1", "high"] < 0 < gaps.loc["30", "low"]
+        assert gaps.loc["1", "mean"] < -0.1 and gaps.loc["30", "mean"] > 0.1
         assert gaps.loc["interaction", "low"] > 0
         assert "The two columns disagree in sign" in page

@@ -1,6 +1,7 @@
 """Studies on a real Slurm cluster on loopback. Its GPUs are placeholders, so device is cpu."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -112,16 +113,14 @@ def test_a_study_survives_a_cancelled_job_and_an_edited_config(cluster, tmp_path
     )
     assert len(requests(remote, "rule_pretrain")) == 3
     for request in requests(remote, "rule_pretrain"):
-        for asked in (
-            "--gpus=1",
-            "--nodes=1",
-            "-t 240",
-            "--mem 32000",
-            "--signal=TERM@120",
-            "--requeue",
-        ):
+        for asked in ("--nodes=1", "--signal=TERM@120", "--requeue"):
             assert asked in request
-    assert ["--gpus=1" in request for request in requests(remote, "rule_embed")] == [True] * 2
+    asked = {
+        re.search(r"-t (\d+) .*--mem (\d+)|$", each).groups()
+        for each in requests(remote, "rule_pretrain")
+    }
+    assert len(asked) == 2  # The second attempt asks for more.
+    assert ["--gpus" in request for request in requests(remote, "rule_embed")] == [False] * 2
     assert ["--gpus" in request for request in requests(remote, "rule_extract_frames")] == [False]
     assert 1 <= len(requests(remote, "group_evaluate")) < 4
     assert not requests(remote, "rule_aggregate")
@@ -154,7 +153,10 @@ def test_two_nodes_train_what_one_process_does(cluster, tmp_path):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a node whose GPU is missing")
 def test_a_job_whose_gpu_is_missing_fails_at_once(cluster, tmp_path):
     study = small(NO_EXTRAS, strides=[1], device="auto", pretrain={"model": "small"})
+    study["compute"] = {"request_memory": False, "longest_hours": 0.25}
     run_locally(remote := tmp_path / "remote", study)
     finish(remote, submit(remote, cluster, study, "encoders", "--retries", "0"), code=1)
+    (request,) = requests(remote, "rule_pretrain")
+    assert "--gpus=1" in request and "-t 15 " in request and "--mem" not in request
     assert "--cpus-per-task=16" in requests(remote, "rule_pretrain")[0]
     assert "asked for 1 GPU(s)" in next(remote.glob("logs/pretrain/*/seed0.log")).read_text()

@@ -14,8 +14,8 @@ rule embed:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=16000,
-        runtime=240,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
         gpu=job.gpus,
     params:
         job=job.file,
@@ -40,8 +40,8 @@ rule embed_colour:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=4000,
-        runtime=240,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:

@@ -19,8 +19,8 @@ rule evaluate_linear:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=4000,
-        runtime=30,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:
@@ -45,8 +45,8 @@ rule evaluate_anomaly:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=4000,
-        runtime=30,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:
@@ -71,8 +71,8 @@ rule evaluate_matrix:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=4000,
-        runtime=30,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:
@@ -97,8 +97,8 @@ rule evaluate_controls:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=4000,
-        runtime=30,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:
@@ -123,8 +123,8 @@ rule evaluate_probe:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=4000,
-        runtime=30,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:
@@ -148,8 +148,8 @@ rule finetune:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=32000,
-        runtime=240,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
         gpu=job.gpus,
     params:
         job=job.file,
@@ -176,8 +176,8 @@ rule train_temporal:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=16000,
-        runtime=240,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
         gpu=job.gpus,
     params:
         job=job.file,
@@ -204,8 +204,8 @@ rule project_umap:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=4000,
-        runtime=30,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:

@@ -37,8 +37,8 @@ rule extract_frames:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=2000,
-        runtime=240,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:
@@ -61,8 +61,8 @@ rule index_dataset:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=4000,
-        runtime=240,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:

@@ -16,8 +16,8 @@ rule probe_classes:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=8000,
-        runtime=60,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
     params:
         job=job.file,
     shell:

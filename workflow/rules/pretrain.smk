@@ -19,8 +19,8 @@ rule pretrain:
         job.benchmark
     threads: job.threads
     resources:
-        mem_mb=32000,
-        runtime=240,
+        mem_mb=job.megabytes,
+        runtime=job.minutes,
         gpu=job.gpus,
     params:
         job=job.file,

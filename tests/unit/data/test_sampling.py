@@ -7,7 +7,7 @@ from PIL import Image
 from endostride.config.architectures import video_architecture
 from endostride.config.base import in_frames
 from endostride.data.clips import ClipGrid, clip_labels
-from endostride.data.embedding import embed_clips
+from endostride.data.embedding import Embedder, VideoClips, embed_videos
 from endostride.data.random_crop import crop_into, multi_scale_box
 from endostride.data.sampling import ClipSampler, budget_windows
 from endostride.objectives.videomae.recipe import VideoMAERecipe
@@ -101,10 +101,10 @@ def test_the_encoder_gets_the_frames_of_each_order(tmp_path):
     store = store_of(tmp_path / "v.arrow", [numbered(n, 64, 64) for n in range(60)])
     grid = ClipGrid(60, 8, 3, 2)
     positions = grid.positions(grid.centres)
-    natural, shuffled, repeated = embed_clips(
-        lambda frames, clips: [np.array(numbers_in(frames))[index] for index in clips],
-        store, positions, ["natural", "shuffled", "repeated"], size=32, batch_size=7, threads=2,
-    )  # fmt: skip
+    embedder, clips = Embedder(), VideoClips(store, positions, ["natural", "shuffled", "repeated"])
+    embedder.size = 32
+    embedder.embed = lambda frames, clips: [np.array(numbers_in(frames))[each] for each in clips]
+    ((natural, shuffled, repeated),) = embed_videos(embedder, [clips], batch_size=7, threads=2)
     np.testing.assert_array_equal(natural, positions)
     np.testing.assert_array_equal(np.sort(shuffled), positions)
     assert (shuffled != positions).any(axis=1).all()

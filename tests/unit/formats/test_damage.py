@@ -77,7 +77,7 @@ def test_a_file_that_is_merely_out_of_reach_is_not_called_damaged(tmp_path):
             assert not isinstance(error.value, DamagedFile)
 
 
-def test_damage_that_a_loader_process_finds_keeps_its_path(tmp_path):
+def test_damage_that_a_loader_thread_finds_keeps_its_path(tmp_path):
     store = store_of(tmp_path / "v.arrow", footage(0))
     spoil(store.path)
     loader = batches_on(

@@ -78,7 +78,7 @@ def attempts():
 def retrain_differently(monkeypatch):
     """As another GPU would."""
     shutil.rmtree(one("encoders/*/seed0"))
-    monkeypatch.setattr("endostride.training.loop.uses_bf16", lambda *_: True)
+    monkeypatch.setattr("endostride.training.loop.precision_on", lambda *_: "bf16")
 
 
 LOSSES = {
@@ -180,9 +180,7 @@ def test_embedding_goes_on_in_the_precision_that_it_began_with(finished, monkeyp
     path = one("embeddings/*/*/*/v3-*")
     expected = pd.read_parquet(path)
     path.unlink()
-    real = devices.uses_bf16
-    monkeypatch.setattr(devices, "uses_bf16", lambda p, device: p == "auto" or real(p, device))
-    monkeypatch.setattr("endostride.training.inference.uses_bf16", devices.uses_bf16)
+    monkeypatch.setattr(devices, "precision_on", lambda _, name: name.replace("auto", "bf16"))
     rerun()
     pd.testing.assert_frame_equal(pd.read_parquet(path), expected)
     assert pq.read_schema(path).metadata[b"precision"] == b"float32"

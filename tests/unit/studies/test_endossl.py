@@ -371,7 +371,9 @@ def test_a_study_whose_every_row_is_not_run_says_so(few_rows):
 
 def test_fine_tuning_takes_the_precision_that_its_error_advises(few_rows, monkeypatch):
     asked = set()
-    monkeypatch.setattr("endostride.training.loop.uses_bf16", lambda name, _: bool(asked.add(name)))
+    monkeypatch.setattr(
+        "endostride.training.loop.precision_on", lambda _, name: asked.add(name) or "float32"
+    )
     changes = {"supervised": ["untrained"], "finetune": {"precision": "float32"}}
     plan = planned(merged(few_rows, {"msn": changes}), "msn")
     run_jobs(plan, *DATA_RULES, "prepare_baseline", "finetune")

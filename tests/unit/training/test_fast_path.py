@@ -1,25 +1,35 @@
 """What makes a step fast on a GPU, as far as a CPU can show it; and the checks for a GPU."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from endostride.config.architectures import image_architecture, video_architecture
+from endostride.config.architectures import Stack, image_architecture, video_architecture
 from endostride.config.load import load_config
+from endostride.data.embedding import VideoClips, embed_videos
 from endostride.data.sampling import ClipSampler, ImageSampler
+from endostride.errors import StudyError
 from endostride.formats.encoder import EncoderCard
 from endostride.models.encoders import VideoClipEncoder
 from endostride.models.image_vit import seeded_image_vit
+from endostride.models.transformer import Transformer
 from endostride.models.video_vit import seeded_video_vit
 from endostride.objectives.msn.recipe import MsnRecipe
 from endostride.objectives.videomae.recipe import VideoMAERecipe
+from endostride.training.checkpoints import Checkpoints
+from endostride.training.compiling import CompileCache
 from endostride.training.devices import Team
 from endostride.training.inference import DeviceEncoder
+from endostride.training.kernels import ThroughOneDnn
 from endostride.training.loop import LoopOptions, train
+from endostride.training.memory import kept_bytes
 from endostride.training.step import Stepper
-from support.studies import videomae_settings
+from support.studies import spoil, videomae_settings
 from support.videos import footage, store_of
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
@@ -101,7 +111,7 @@ class Waits(TorchDispatchMode):
 
 def test_a_step_never_makes_the_host_wait(make):
     recipe = make()
-    stepper, inputs = Stepper(recipe, Team(CPU), False, False), batch(recipe, 0)
+    stepper, inputs = Stepper(recipe, Team(CPU), "float32", False), batch(recipe, 0)
     with Waits() as waits:
         logged = stepper(3, inputs)
         assert waits.seen == []
@@ -109,18 +119,19 @@ def test_a_step_never_makes_the_host_wait(make):
         assert waits.seen
 
 
-def gradient_of(recipe, device, bf16):
-    logged = Stepper(recipe, Team(device), bf16, False)(0, batch(recipe, 0, device))
+def gradient_of(recipe, device, precision):
+    logged = Stepper(recipe, Team(device), precision, False)(0, batch(recipe, 0, device))
     return logged[0].item(), torch.cat(
         [p.grad.flatten() for p in recipe.model.parameters() if p.requires_grad]
     ).cpu()
 
 
 @pytest.mark.parametrize("device", [CPU, pytest.param(GPU, marks=needs_gpu)])
-def test_bf16_stays_close_to_float32(make, device):
+@pytest.mark.parametrize("half", ["bf16", "fp16"])
+def test_half_precision_stays_close_to_float32(make, device, half):
     (loss, gradient), (exact_loss, exact) = (
-        gradient_of(make(), device, True),
-        gradient_of(make(), CPU, False),
+        gradient_of(make(), device, half),
+        gradient_of(make(), CPU, "float32"),
     )
     assert loss != exact_loss
     assert loss == pytest.approx(exact_loss, rel=5e-3)
@@ -135,25 +146,34 @@ def test_training_goes_on_if_compiling_fails(make, monkeypatch, caplog):
     torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", lambda model, **_: real(model, backend=no_compiler))
     recipe = make()
-    logged = Stepper(recipe, Team(CPU), False, True)(0, batch(recipe, 0))
-    assert logged[0] == gradient_of(make(), CPU, False)[0]
+    logged = Stepper(recipe, Team(CPU), "float32", True)(0, batch(recipe, 0))
+    assert logged[0] == gradient_of(make(), CPU, "float32")[0]
     assert "goes on without it" in caplog.text
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("make", ["videomae"], indirect=True)
-def test_the_real_compiler_gives_the_same_losses(make):
+def test_the_real_compiler_gives_the_same_losses_and_leaves_its_cache(make, tmp_path):
     torch.compiler.reset()
-    steppers = [Stepper(make(), Team(CPU), False, compiled) for compiled in (True, False)]
+    steppers = [
+        Stepper(make(), Team(CPU), "float32", compiled, cache=tmp_path / "c")
+        for compiled in (True, False)
+    ]
     for step in range(3):
         torch.testing.assert_close(
             *(each(step, batch(each.recipe, step)) for each in steppers), atol=1e-4, rtol=0
         )
     assert steppers[0].compiled
+    shapes = [t.shape for t in (*batch(make(), 0).values(), *make().model.parameters())]
+    key = tmp_path / "c", CPU, shapes, "float32", False, 1
+    assert CompileCache(*key).loaded
+    spoil(next((tmp_path / "c").iterdir()))
+    assert not CompileCache(*key).loaded
 
 
 @on_gpu
-def test_a_compiled_run_on_a_gpu_follows_the_cpu_and_resumes(make, tmp_path):
+def test_a_compiled_run_on_a_gpu_follows_the_cpu_and_resumes(make, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch._inductor.config.triton.cudagraph_or_error", True)
     torch.compiler.reset()
     expected = train(make(), tmp_path / "cpu", Team(CPU), LoopOptions()).history[:, 0]
     interrupted, options = make(), LoopOptions(workers=2, checkpoint_seconds=0)
@@ -166,11 +186,11 @@ def test_a_compiled_run_on_a_gpu_follows_the_cpu_and_resumes(make, tmp_path):
 
 
 @on_gpu
-def test_a_step_on_a_gpu_has_no_synchronisation(make):
+def test_a_step_on_a_gpu_reads_nothing_back(make):
     torch.compiler.reset()
     recipe = make()
     stepper, batches = (
-        Stepper(recipe, Team(GPU), True, True),
+        Stepper(recipe, Team(GPU), "bf16", True),
         [batch(recipe, s, GPU) for s in range(6)],
     )
     try:
@@ -183,10 +203,14 @@ def test_a_step_on_a_gpu_has_no_synchronisation(make):
 
 
 @on_gpu
-def test_embeddings_on_a_gpu_are_those_of_the_cpu():
+def test_embeddings_on_a_gpu_are_those_of_the_cpu(tmp_path):
     def embed(device):
         encoder = VideoClipEncoder(seeded_video_vit(video_architecture("small", 8, 64), 0))
-        return DeviceEncoder(encoder, device)(footage(0, 16), [np.arange(16).reshape(2, 8)])[0]
+        clips = VideoClips(store_of(tmp_path / "v", footage(0, 24)), np.arange(24).reshape(3, 8))
+        embedder = DeviceEncoder(encoder, device)
+        if device == GPU:
+            embedder.compile(tmp_path)
+        return np.stack(list(embed_videos(embedder, [clips] * 3, 2, threads=4)))
 
     np.testing.assert_allclose(embed(GPU), embed(CPU), atol=0.05)
 
@@ -198,4 +222,91 @@ def test_running_out_of_memory_is_not_blamed_on_the_compiler(make, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda model, **_: full)
     recipe = make()
     with pytest.raises(torch.OutOfMemoryError):
-        Stepper(recipe, Team(CPU), False, True)(0, batch(recipe, 0))
+        Stepper(recipe, Team(CPU), "float32", True)(0, batch(recipe, 0))
+
+
+def test_running_out_of_memory_names_the_remedy(make, tmp_path):
+    def full(step):
+        raise torch.OutOfMemoryError("out of memory")
+
+    (recipe := make()).prepare = full
+    with pytest.raises(StudyError, match=r"ran out of memory\. Set compute\.recompute"):
+        train(recipe, tmp_path, Team(CPU), LoopOptions())
+
+
+@pytest.mark.parametrize("device", [CPU, pytest.param(GPU, marks=needs_gpu)])
+def test_recomputed_activations_give_the_same_gradients_from_less_memory(make, device):
+    gradients, kept = [], []
+    for room in (1e12, 0):
+        recipe = make()
+        inputs, model = batch(recipe, 0, device), recipe.model
+        (stepper := Stepper(recipe, Team(device), "float32", False, room))(0, inputs)
+        assert stepper.recomputes == (room == 0)
+        gradients.append([p.grad for p in model.parameters() if p.requires_grad])
+        kept.append(kept_bytes(model, partial(model, **inputs)))
+    torch.testing.assert_close(*gradients)
+    assert kept[1] < kept[0]
+
+
+@pytest.mark.parametrize("make", ["videomae"], indirect=True)
+def test_fp16_leaves_out_a_step_that_overflows_and_resumes_with_its_scale(make, tmp_path):
+    def start(scale):
+        stepper = Stepper(recipe := make(), Team(CPU), "fp16", False)
+        stepper.scaler.load_state_dict(stepper.scaler.state_dict() | {"scale": scale})
+        return stepper, Checkpoints(tmp_path, recipe.model, stepper.optimiser, stepper.scaler)
+
+    (first, saving), (second, restoring) = start(2.0**60), start(1.0)
+    first(5, batch(first.recipe, 5))
+    torch.testing.assert_close(
+        *(each.recipe.model.state_dict() for each in (first, second)), atol=0, rtol=0
+    )
+    saving.save(torch.zeros(1, 1), finished=False)
+    restoring.restore()
+    assert second.scaler.get_scale() == 2.0**59
+    assert second.scaler.state_dict() == first.scaler.state_dict()
+
+
+def test_onednn_gives_the_usual_outputs_and_gradients():
+    network = Transformer(Stack(width=192, depth=1, heads=3))
+    tokens, found = torch.randn(1, 787, 192, generator=torch.Generator().manual_seed(0)), []
+    for kernels in (nullcontext(), ThroughOneDnn()):
+        with kernels:
+            loss = network.through_blocks(tokens).square().mean()
+            with torch.no_grad():
+                inferred = network.through_blocks(tokens)
+        found.append((inferred, torch.autograd.grad(loss, list(network.blocks.parameters()))))
+        assert ("Convolution" in str(_nodes(loss.grad_fn))) == isinstance(kernels, ThroughOneDnn)
+    torch.testing.assert_close(*found, atol=2e-5, rtol=1e-4)
+
+
+def _nodes(node, depth=8):
+    return [node, *(_nodes(each, depth - 1) for each, _ in node.next_functions if each and depth)]
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_a_compiled_stream_gives_each_video_its_own_embeddings(
+    tmp_path, monkeypatch, caplog, works
+):
+    def no_compiler(graph, inputs):
+        raise OSError("no C compiler")
+
+    counter, real = CompileCounterWithBackend("eager" if works else no_compiler), torch.compile
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", lambda function: real(function, backend=counter))
+    encoder = VideoClipEncoder(seeded_video_vit(video_architecture("tiny", 4, 64), 0)).eval()
+    stores = [store_of(tmp_path / str(n), footage(n, 40)) for n in range(3)]
+    videos = [
+        VideoClips(s, np.arange(n)[:, None] + range(4))
+        for s, n in zip(stores, (7, 3, 8), strict=True)
+    ]
+    with torch.no_grad():
+        clips = (torch.from_numpy(v.store.decode(v.positions.ravel())) for v in videos)
+        expected = [encoder.network(each.unflatten(0, (-1, 4))) for each in clips]
+    (embedder := DeviceEncoder(encoder, CPU)).compile(tmp_path)
+    with torch.compiler.set_stance("default"):
+        for (found,), each in zip(
+            embed_videos(embedder, videos, 5, threads=3), expected, strict=True
+        ):
+            np.testing.assert_allclose(found, each, atol=1e-5)
+    assert ("goes on without it" in caplog.text) != works
+    assert 1 <= counter.frame_count <= 2

@@ -6,11 +6,13 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
 import pytest
 import torch
+import yaml
 from safetensors.torch import load_file
 
 from endostride.cli import main
@@ -22,7 +24,7 @@ from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
 from endostride.objectives.videomae.recipe import VideoMAERecipe
 from endostride.training import checkpoints
-from endostride.training.devices import Team, choose_device
+from endostride.training.devices import Team, choose_device, precision_on
 from endostride.training.loop import LoopOptions, train
 from support.processes import running, saved_step
 from support.studies import (
@@ -98,6 +100,76 @@ def test_training_lowers_the_loss_on_real_frames_that_it_never_saw(reference, he
 def test_loader_workers_change_nothing(job_for, here):
     job = job_for(steps=9)
     assert_identical(trained(job, here / "a"), trained(job, here / "b", workers=2))
+
+
+def test_threads_need_no_shared_memory_and_hand_on_their_error(job_for, here, monkeypatch):
+    job, decode, calls = job_for(steps=50), FrameStore.decode, iter(range(10**6))
+    for name in ("_new_shared", "_share_fd_cpu_", "_share_filename_cpu_"):
+        monkeypatch.setattr(torch.UntypedStorage, name, None)
+    monkeypatch.setattr(os, "fork", None)
+    monkeypatch.setattr(
+        FrameStore, "decode", lambda *given: decode(*given) if next(calls) < 90 else 1 / 0
+    )
+    before = set(threading.enumerate())
+    with pytest.raises(ZeroDivisionError):
+        trained(job, here / "run", workers=3)
+    assert not [each for each in set(threading.enumerate()) - before if not each.daemon]
+
+
+def test_a_process_that_fails_ends_the_others_with_its_error(here):
+    write_sheet_study(here)
+    (here / "unlucky.py").write_text(
+        "import os, endostride\n"
+        "class Unlucky(endostride.Method):\n"
+        "    calls = 0\n"
+        "    def forward(self, clips):\n"
+        "        self.calls += 1\n"
+        "        assert self.calls < 3 or os.environ['RANK'] == '0', 'only the second fails'\n"
+        "        return self.encoder(clips).square().mean()\n"
+    )
+    study = small(strides=[1]) | {"pretrain": {"objective": "unlucky:Unlucky", "steps": 10**6}}
+    run_jobs(plan := planned(study), *DATA_RULES)
+    with running(plan.of("pretrain")[0], "--gpus", "2") as process:
+        assert "only the second fails" in process.communicate(timeout=120)[1]
+    assert process.returncode
+
+
+def test_a_gpu_that_torch_has_no_code_for_is_named_with_the_remedy(monkeypatch):
+    def refuse(device):
+        raise RuntimeError("CUDA error: no kernel image is available\nmore")
+
+    answers = {
+        "is_available": True,
+        "device_count": 1,
+        "get_device_name": "Tesla V100",
+        "is_bf16_supported": False,
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
+    monkeypatch.setattr(torch.cuda, "set_device", refuse)
+    with pytest.raises(StudyError, match=r"Tesla V100: CUDA error.*pip install .*cu126"):
+        choose_device("auto", gpus=1)
+    assert precision_on(torch.device("cuda"), "auto") == "fp16"
+
+
+def test_check_gpu_tries_each_model_and_names_the_weights_that_it_lacks(here, capsys):
+    write_sheet_study(here)
+    study = small(baselines=["untrained", "resnet18"], evaluate={"probes": ["linear", "finetune"]})
+    study = small(
+        study,
+        compute={"embed_batch_size": 2},
+        probes={"finetune": {"batch_size": 2}},
+        pretrain={"precision": "bf16"},
+    )
+    (here / "study.yaml").write_text(yaml.safe_dump(study))
+    assert main(["check", "--gpu"]) == 1
+    output = capsys.readouterr().out.partition("On the CPU")[2]
+    rows = {line.split()[0]: line.split() for line in output.splitlines() if "%" in line}
+    assert list(rows) == ["pretrain", "embed", "finetune"]
+    assert rows["pretrain"][2] == "2"
+    assert 0 < float(rows["embed"][3].rstrip("%")) < 5
+    assert "embed resnet18: its weights are not here" in output
+    assert not (here / "results").exists()
 
 
 def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsys):

@@ -24,7 +24,8 @@ def _parser() -> argparse.ArgumentParser:
             )
         return sub
 
-    command("check", "List every problem of a study, and estimate its jobs and disk.", True)
+    sub = command("check", "List every problem of a study, and estimate its jobs and disk.", True)
+    sub.add_argument("--gpu", action="store_true", help="also try each model on this node's GPU")
     command("status", "Show how far each cell of the grid has come.", True)
     sub = command("clean", "List, then remove, what the current study does not use.", True)
     sub.add_argument("-n", "--dry-run", action="store_true", help="only list")

@@ -23,6 +23,7 @@ from endostride.plan.build import Plan, build_plan
 from endostride.plan.jobs import BaselineJob, DownloadJob, EmbedJob, ExtractJob, PretrainJob
 from endostride.plan.leftovers import unmasked_warning
 from endostride.plan.names import Names
+from endostride.plan.needs import JPEG_BYTES_PER_PIXEL
 from endostride.plan.schedule import Schedule
 from endostride.plan.starting import phantom_objections
 
@@ -34,7 +35,6 @@ class _Length(NamedTuple):
 
 
 Lengths = dict[str, _Length]
-_JPEG_BYTES_PER_PIXEL = 0.25
 _USUAL_WIDTH = 768
 _COPIES_OF_THE_WEIGHTS = 8
 """While training: the encoder, and two checkpoints with the optimiser's state."""
@@ -43,7 +43,13 @@ _COPIES_OF_THE_WEIGHTS = 8
 def run(arguments: Namespace) -> int:
     config = config_of(enter_study(arguments))
     names = Names()
-    return max(_check(build_plan(config, study, names)) for study in config.studies)
+    plans = [build_plan(config, study, names) for study in config.studies]
+    status = max(map(_check, plans))
+    if arguments.gpu:
+        from endostride.cli.check_gpu import check_gpu
+
+        status = max(status, *map(check_gpu, plans))
+    return status
 
 
 def _check(plan: Plan) -> int:
@@ -150,7 +156,7 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
         if isinstance(job, DownloadJob):
             archives += [file.size for path, file in job.files.items() if not path.exists()]
         elif isinstance(job, ExtractJob) and job.video.name in lengths:
-            needed["frames"] += lengths[job.video.name][0] * job.size**2 * _JPEG_BYTES_PER_PIXEL
+            needed["frames"] += lengths[job.video.name][0] * job.size**2 * JPEG_BYTES_PER_PIXEL
         elif isinstance(job, EmbedJob):
             needed["embeddings"] += sum(
                 4 * width * clips[s.stride] * len(s.folders) for s in job.sets

@@ -13,11 +13,11 @@ from endostride.config.base import in_frames, parse_spacing
 from endostride.config.picture import Picture, parse_crop, parse_rectangles
 from endostride.data.clips import span
 from endostride.data.decoding import decode_source
-from endostride.data.embedding import embed_clips
+from endostride.data.embedding import VideoClips, embed_videos
 from endostride.data.images import Packer
 from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
-from endostride.models.colour import colour_statistics
+from endostride.models.colour import ColourStatistics
 from endostride.models.encoders import ClipEncoder
 from endostride.plan.gpus import visible_gpus
 from endostride.progress import Progress
@@ -87,12 +87,9 @@ def embed_video(
                 f"{span(frames, step)}. Lower --stride."
             )
         positions = starts[:, None] + step * np.arange(frames)
-        (vectors,) = embed_clips(
-            DeviceEncoder(encoder, device) if encoder else colour_statistics,
-            store,
-            positions,
-            ["natural"],
-            size=encoder.size if encoder else None,
+        ((vectors,),) = embed_videos(
+            DeviceEncoder(encoder, device) if encoder else ColourStatistics(),
+            [VideoClips(store, positions)],
             batch_size=32 if device.type == "cuda" else 8,
             threads=threads if device.type == "cuda" else 1,
             progress=Progress("clips", len(starts)),

@@ -78,7 +78,7 @@ Spacing = Annotated[int | str, BeforeValidator(parse_spacing)]
 
 
 Pixels = Annotated[Count, Field(ge=32, le=2048)]
-Precision = Annotated[Literal["auto", "float32", "bf16"], AnyCase]
+Precision = Annotated[Literal["auto", "float32", "bf16", "fp16"], AnyCase]
 ModelSize = Annotated[Literal["tiny", "small", "base", "large"], AnyCase]
 Distinct = AfterValidator(_distinct)
 GRID_SIDE = Field(min_length=1, max_length=50)

@@ -137,6 +137,9 @@ class ComputeSettings(Record):
     compile: bool
     checkpoint_seconds: Positive
     embed_batch_size: Count
+    recompute: Annotated[bool | None, OrAuto] = None
+    request_memory: bool = True
+    longest_hours: Positive = 24
 
 
 class Config(Record):

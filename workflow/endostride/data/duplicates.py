@@ -1,11 +1,13 @@
 """Finds the same footage under two names, also if re-encoded, resized or trimmed.
 
-Brightness over time proposes an alignment for each pair, and the pixels confirm it.
+Brightness over time proposes an alignment for each pair, and the pixels confirm it. Among many
+videos, only those that have alike turns of brightness are paired at all.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 
@@ -18,6 +20,45 @@ _FRAMES_COMPARED = 8
 _THUMBNAIL = 32
 _SAME = 0.9
 """The correlation above which two signals count as one."""
+MOST_VIDEOS_IN_ALL_PAIRS = 300
+_TURN_REACH, _TURNS_SOUGHT, _NEIGHBOURS, _PARTNERS = 4, 32, 2, 4
+
+
+def pairs_to_compare(stores: Sequence[FrameStore], groups: Sequence[str]) -> list[tuple[int, int]]:
+    """Indices of videos of different `groups` that might share footage."""
+    if len(stores) <= MOST_VIDEOS_IN_ALL_PAIRS:
+        return [(a, b) for a, b in combinations(range(len(stores)), 2) if groups[a] != groups[b]]
+    from scipy.spatial import KDTree
+
+    turns, pairs = list(map(_turns, stores)), set()
+    for group in set(groups):
+        others = [video for video, own in enumerate(groups) if own != group and len(turns[video])]
+        if not others:
+            continue
+        tree = KDTree(np.concatenate([turns[video] for video in others]))
+        owner = np.repeat(others, [len(turns[video]) for video in others])
+        for video in (video for video, own in enumerate(groups) if own == group):
+            sought = turns[video][:: -(-len(turns[video]) // _TURNS_SOUGHT) or 1]
+            distances, found = tree.query(sought, range(1, 1 + min(_NEIGHBOURS, tree.n)), eps=1)
+            partners, which = np.unique(owner[found.ravel()], return_inverse=True)
+            votes = np.bincount(which, 1 / (distances.ravel() + 0.02))
+            best = partners[np.argsort(-votes)[:_PARTNERS]].tolist()
+            pairs |= {(min(video, each), max(video, each)) for each in best}
+    return sorted(pairs)
+
+
+def _turns(store: FrameStore) -> np.ndarray:
+    """[N, 11]: the shape, size and level of the brightness around each of its peaks and troughs. A
+    trimmed copy has these at the same moments."""
+    times, light = store.times, np.nan_to_num(store.brightness)
+    offsets = _FINEST_PERIOD * np.arange(-_TURN_REACH, _TURN_REACH + 1)
+    moments = times[1:-1][np.diff(light)[:-1] * np.diff(light)[1:] < 0]
+    moments = moments[(moments >= offsets[-1]) & (moments <= times[-1] - offsets[-1])]
+    around = np.interp(moments[:, None] + offsets, times, light)
+    around = around[(around.argmax(axis=1) == _TURN_REACH) | (around.argmin(axis=1) == _TURN_REACH)]
+    level = around.mean(axis=1, keepdims=True)
+    size = np.linalg.norm(around - level, axis=1, keepdims=True) + 1e-3
+    return np.hstack([(around - level) / size, np.log(size), 10 * level])
 
 
 def shared_footage(

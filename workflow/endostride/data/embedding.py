@@ -1,7 +1,8 @@
-"""Runs an encoder over a video's evaluation clips, decoding shared frames once."""
+"""Runs an encoder over videos' evaluation clips as one stream, decoding shared frames once."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,32 @@ from endostride.data.prefetch import map_ahead
 from endostride.formats.frames import FrameStore
 from endostride.progress import Progress
 
-Embed = Callable[[np.ndarray, Sequence[np.ndarray]], Sequence[np.ndarray]]
-"""From uint8 frames [U, H, W, 3] and sets of indices [B, T] into them, to [B, D] for each set."""
+
+class Embedder:
+    """Three steps, so that a device is never waited for between batches."""
+
+    size: int | None = None
+    """Frames are resized to this, unless it is None."""
+
+    def send(self, frames: np.ndarray, clips: Sequence[np.ndarray]) -> Sequence[Any]:
+        """uint8 frames [U, H, W, 3], then sets of indices [B, T] into them. A thread that decodes
+        calls this."""
+        return frames, *clips
+
+    def embed(self, frames: Any, clips: Sequence[Any]) -> Sequence[Any]:
+        """From what was sent, to [B, D] for each set."""
+        raise NotImplementedError
+
+    def fetch(self, batches: Sequence[Any]) -> np.ndarray:
+        """One set's results for a whole video, as float32 [N, D]."""
+        return np.concatenate(batches)
+
+
+class VideoClips(NamedTuple):
+    store: FrameStore
+    positions: np.ndarray
+    """[N, T] frames. N is at least 1."""
+    orders: Sequence[str] = ("natural",)
 
 
 def reorder(positions: np.ndarray, order: str) -> np.ndarray:
@@ -23,35 +48,34 @@ def reorder(positions: np.ndarray, order: str) -> np.ndarray:
     return positions
 
 
-def embed_clips(
-    embed: Embed,
-    store: FrameStore,
-    positions: np.ndarray,
-    orders: Sequence[str],
-    *,
-    size: int | None,
+def embed_videos(
+    embedder: Embedder,
+    videos: Sequence[VideoClips],
     batch_size: int,
     threads: int = 1,
     progress: Progress | None = None,
-) -> list[np.ndarray]:
-    """[N, D] for each of `orders`, from the clips' frame `positions` [N, T].
+) -> Iterator[list[np.ndarray]]:
+    """For each video, [N, D] for each of its orders.
 
-    Frames are resized to `size`, unless it is None.
+    No batch holds two videos, so that a video's result does not depend on where a job resumed.
     """
 
-    def load(first: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    def load(batch: tuple[VideoClips, int]) -> tuple[Sequence[Any], bool]:
+        (store, positions, orders), first = batch
         clips = positions[first : first + batch_size]
-        needed = np.unique(clips)
-        frames = store.decode(needed)
-        if size and size != store.info.size:
-            frames = np.stack([resize(frame, size) for frame in frames])
-        return frames, [np.searchsorted(needed, reorder(clips, order)) for order in orders]
+        frames = store.decode(needed := np.unique(clips))
+        if embedder.size and embedder.size != store.info.size:
+            frames = np.stack([resize(frame, embedder.size) for frame in frames])
+        indices = [np.searchsorted(needed, reorder(clips, order)) for order in orders]
+        return embedder.send(frames, indices), first + batch_size >= len(positions)
 
+    batches = ((each, n) for each in videos for n in range(0, len(each.positions), batch_size))
     results, asked_at = [], time.monotonic()
-    for frames, clips in map_ahead(load, range(0, len(positions), batch_size), threads):
-        waited = time.monotonic() - asked_at
-        results.append(embed(frames, clips))
+    for (frames, *clips), is_last in map_ahead(load, batches, threads):
         if progress:
-            progress.advance(len(clips[0]), waited)
+            progress.advance(len(clips[0]), time.monotonic() - asked_at)
+        results.append(embedder.embed(frames, clips))
+        if is_last:
+            yield list(map(embedder.fetch, zip(*results, strict=True)))
+            results = []
         asked_at = time.monotonic()
-    return [np.concatenate(parts) for parts in zip(*results, strict=True)]

@@ -1,19 +1,23 @@
 """Training clips, each a pure function of (seed, step, position in the global batch).
 
-No generator is carried from one clip to the next, so loader workers, the number of processes
+No generator is carried from one clip to the next, so loader threads, the number of processes
 and restarts cannot change what is drawn.
 """
 
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 
 from endostride.config.base import in_frames
+from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.clips import ClipGrid, span
 from endostride.data.random_crop import crop_into, multi_scale_box
 from endostride.formats.frames import FrameStore
+
+_FRAMES_FOR_A_THREAD = 16
 
 
 class Purpose(IntEnum):
@@ -57,11 +61,18 @@ class ImageSampler:
     def items(self, step: int, positions: range) -> list[int]:
         return [shuffled_item(self.seed, step * self.batch_size + p, len(self)) for p in positions]
 
-    def images(self, items: Sequence[int]) -> np.ndarray:
+    def images(self, items: Sequence[int], canvas: Canvas = PLAIN) -> np.ndarray:
         """uint8 RGB [B, side, side, 3]; or for clips, [B * T, side, side, 3]."""
-        return np.concatenate(
-            [self.stores[self._video[i]].decode(self._position[i].ravel()) for i in items]
-        )
+        side, frames = self.stores[0].info.size, self._position[0].size
+        batch = canvas.pixels(len(items), frames, side, side, 3)
+
+        def paint(first: int) -> None:
+            for item, out in zip(items[first:], batch[first : first + together], strict=False):
+                self.stores[self._video[item]].decode(self._position[item].ravel(), out)
+
+        together = max(1, _FRAMES_FOR_A_THREAD // frames)
+        canvas.fill(paint, range(0, len(items), together))
+        return batch.reshape(-1, side, side, 3)
 
 
 def budget_windows(lengths: Sequence[int], budget: int | None) -> list[range]:
@@ -108,13 +119,19 @@ class ClipSampler:
         stride = self.strides[video]
         return video, range(start, start + span(self.frames, stride), stride)
 
-    def clips(self, step: int, positions: range) -> np.ndarray:
+    def clips(self, step: int, positions: range, canvas: Canvas = PLAIN) -> np.ndarray:
         """Cropped uint8 RGB clips [B, T, size, size, 3]."""
-        batch = np.empty((len(positions), self.frames, self.size, self.size, 3), np.uint8)
-        for clip, position in zip(batch, positions, strict=True):
-            if position == positions.start or position % self.repeats == 0:
-                video, frames = self.locate(step, position)
-                decoded = self.stores[video].decode(frames)
-            rng = keyed_rng(self.seed, Purpose.CROP, step, position)
-            crop_into(clip, decoded, multi_scale_box(rng, decoded.shape[1], self.size))
+        batch = canvas.pixels(len(positions), self.frames, self.size, self.size, 3)
+
+        def paint(repeated: list[int]) -> None:
+            video, frames = self.locate(step, repeated[0])
+            decoded = self.stores[video].decode(frames)
+            for position in repeated:
+                rng = keyed_rng(self.seed, Purpose.CROP, step, position)
+                box = multi_scale_box(rng, decoded.shape[1], self.size)
+                crop_into(batch[position - positions.start], decoded, box)
+
+        canvas.fill(
+            paint, [list(each) for _, each in groupby(positions, lambda p: p // self.repeats)]
+        )
         return batch

@@ -6,12 +6,16 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from endostride.data.prefetch import map_ahead
 from endostride.errors import StudyError
 
 MAX_MEMBER_BYTES = 200_000_000
+_READERS, _FILES_FOR_A_THREAD = 32, 8
+"""A network file system can take 65 ms for each file, but serves many at once."""
 
 
 class Member(NamedTuple):
@@ -21,12 +25,19 @@ class Member(NamedTuple):
     content: bytes
 
 
+def _read(files: list[tuple[int, str]]) -> list[Member]:
+    return [Member(number, path, Path(path).read_bytes()) for number, path in files]
+
+
 def numbered_files(source: Path, number_of: Callable[[str], int | None]) -> Iterator[Member]:
     """The files whose base name has a number, in the order that is quickest to read."""
     if source.is_dir():
-        for entry in os.scandir(source):
-            if (number := number_of(entry.name)) is not None:
-                yield Member(number, entry.path, Path(entry.path).read_bytes())
+        with os.scandir(source) as entries:
+            numbered = ((number_of(entry.name), entry.path) for entry in entries)
+            files = ((number, path) for number, path in numbered if number is not None)
+            groups = iter(lambda: list(islice(files, _FILES_FOR_A_THREAD)), [])
+            for group in map_ahead(_read, groups, _READERS):
+                yield from group
         return
     last = "its start"
     try:

@@ -91,6 +91,10 @@ class Dataset(ABC, Generic[Given]):
 
         return source_images(video.source, video.fps, wanted, video.picture or Picture())
 
+    def own_label_fingerprints(self, videos: Sequence[Video]) -> dict[str, str]:
+        """By video, where `label_fingerprint` is that of a file which they share."""
+        return {}
+
     def lesions(self, video: Video) -> dict[str, Lesion]:
         return {}
 

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations
 
 from natsort import natsorted
 
-from endostride.data.duplicates import shared_footage
+from endostride.data.duplicates import pairs_to_compare, shared_footage
 from endostride.errors import listed
 from endostride.formats.dataset import IndexedVideo
 from endostride.formats.frames import FrameStore
@@ -14,9 +13,7 @@ from endostride.formats.labels import read_classes
 
 
 def footage_leaks(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) -> list[str]:
-    across_splits = (
-        (a, b) for a, b in combinations(range(len(videos)), 2) if videos[a].split != videos[b].split
-    )
+    across_splits = pairs_to_compare(stores, [video.split for video in videos])
     return [
         f"Leakage: {videos[a].name} ({videos[a].split}) and {videos[b].name} ({videos[b].split}) "
         "show the same footage. Take one of them out of the study."

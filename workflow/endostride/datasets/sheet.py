@@ -209,6 +209,9 @@ class SheetDataset(Dataset[SheetOptions]):
             return None
         return {row.cells.get(column, "") for row in self._rows_of(video.name, level)} - {""}
 
+    def own_label_fingerprints(self, videos: Sequence[Video]) -> dict[str, str]:
+        return {v.name: self._labels.fingerprint(v.name) for v in videos} if self._labels else {}
+
     def lesions(self, video: Video) -> dict[str, Lesion]:
         return self._labels.lesions.get(video.name.casefold(), {}) if self._labels else {}
 

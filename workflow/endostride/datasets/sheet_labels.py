@@ -1,5 +1,8 @@
 """A user's labels, per frame or per interval."""
 
+import hashlib
+import sys
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,16 +17,20 @@ from endostride.formats.sheets import Records, Row, Sheet, column_name, is_place
 
 _ROUNDING_SECONDS = 1.0
 """An interval may overshoot the end by this much, since people round the last time up."""
+_MOST_DIGITS, _MOST_SUGGESTIONS = 12, 30
 _CLOCK_TICK = 1e-3
 """Some containers keep times in whole milliseconds."""
 
 
 class _Entry(NamedTuple):
-    line: int
-    start: float
-    end: float | None
-    """None if `start` is a frame number."""
+    """An interval; or all the rows that differ only in their frame, which may be millions."""
+
     row: Row
+    """The first."""
+    seconds: tuple[float, float] | None
+    frames: "array[int]"
+    lines: "array[int]"
+    """Of each frame."""
 
 
 class LabelSheet:
@@ -38,27 +45,50 @@ class LabelSheet:
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
         self._as_written: dict[str, str] = {}
         self._spellings: dict[str, dict[str, str]] = {}
-        for row in sheet:
-            try:
-                self._add(row)
-            except StudyError as error:
-                self.problems.append(str(error))
+        at = self.columns.index("frame") if "frame" in self.columns else sys.maxsize
+        alike: dict[tuple[str, ...], _Entry] = {}
+        for line, raw in sheet.lines:
+            frame, key = raw[at] if at < len(raw) else "", None
+            if frame.isdecimal() and len(frame) < _MOST_DIGITS:
+                key = (*raw[:at], *raw[at + 1 :])
+                if entry := alike.get(key):
+                    entry.frames.append(int(frame))
+                    entry.lines.append(line)
+                    continue
+            if row := sheet.row(line, raw):
+                try:
+                    entry = self._add(row)
+                    alike |= {key: entry} if key else {}
+                except StudyError as error:
+                    self.problems.append(str(error))
 
-    def _add(self, row: Row) -> None:
+    def _add(self, row: Row) -> _Entry:
         name = row.required("video")
-        start: float
         if row.text("frame") is not None or "start" not in self.columns:
             if row.text("start") is not None or row.text("end") is not None:
                 raise row.error("it has both a frame and an interval. Keep one of them.")
-            start, end = row.whole_number("frame"), None
+            if (frame := row.whole_number("frame")) >= 10**_MOST_DIGITS:
+                raise row.error(f"frame {frame} is past the end of any video. Correct it.")
+            entry = _Entry(row, None, array("q", [frame]), array("q", [row.line]))
         else:
             start, end = row.seconds("start"), row.seconds("end")
             if end <= start:
                 raise row.error(f"it ends at {end:g} s, not after its start at {start:g} s.")
+            entry = _Entry(row, (start, end), array("q"), array("q"))
         if row.flag("polyp") and (polyp_id := row.text("polyp_id")):
             self._describe(self.lesions[name.casefold()], polyp_id, row)
         self._as_written.setdefault(name.casefold(), name)
-        self._entries[name.casefold()].append(_Entry(row.line, start, end, row))
+        self._entries[name.casefold()].append(entry)
+        return entry
+
+    def fingerprint(self, video: str) -> str:
+        """Of this video's rows alone."""
+        digest = hashlib.sha256()
+        for entry in self._entries.get(video.casefold(), ()):
+            digest.update(
+                repr((entry.row.cells, len(entry.frames))).encode() + entry.frames.tobytes()
+            )
+        return digest.hexdigest()[:20]
 
     @staticmethod
     def _describe(lesions: dict[str, Lesion], polyp_id: str, row: Row) -> None:
@@ -79,11 +109,12 @@ class LabelSheet:
 
     def unknown_videos(self, names: Sequence[str]) -> list[str]:
         known = {name.casefold() for name in names}
+        unknown = [(key, name) for key, name in self._as_written.items() if key not in known]
         return [
-            f"{self.path}, row {self._entries[key][0].line}: video '{name}' is not in the "
-            f"video sheet. {suggest(name, names)}"
-            for key, name in self._as_written.items()
-            if key not in known
+            f"{self.path}, row {self._entries[key][0].row.line}: video '{name}' is not in the "
+            # Each suggestion looks at every name, and only the first problems are shown.
+            f"video sheet. {suggest(name, names) if number < _MOST_SUGGESTIONS else ''}"
+            for number, (key, name) in enumerate(unknown)
         ]
 
     def flag(self, video: str, store: FrameStore, column: str, unlisted_is_negative: bool) -> Flag:
@@ -91,18 +122,17 @@ class LabelSheet:
         set_by_line = np.zeros(len(store), int)
         listed = np.zeros(len(store), bool)
         for entry in self._entries.get(video.casefold(), ()):
-            frames = self._frames(entry, video, store)
+            frames, lines = self._frames(entry, video, store)
             listed[frames] = True
             if (value := entry.row.flag(column)) is None:
                 continue
-            if (clashes := values[frames] == (not value)).any():
-                frame = frames.start + int(clashes.argmax())
-                raise self._disagreement(
-                    set_by_line[frame], entry.line, column, video, store, frame
-                )
-            values[frames], set_by_line[frames] = value, entry.line
+            for place in np.flatnonzero(values[frames] == (not value))[:1]:
+                pair = set_by_line[frames[place]], lines[place]
+                raise self._disagreement(pair, column, video, store, frames[place])
+            values[frames], set_by_line[frames] = value, lines
             if value and (name := entry.row.text(f"{column}_id")):
-                ids[frames] = [tuple(sorted({*others, name})) for others in ids[frames]]
+                for frame in frames.tolist():
+                    ids[frame] = tuple(sorted({*ids[frame], name}))
         if unlisted_is_negative:
             values[~listed] = 0
         return flag
@@ -119,18 +149,19 @@ class LabelSheet:
 
     def classes(self, video: str, store: FrameStore, task: str) -> list[str | None]:
         """A placeholder such as "none" is kept, since it may be a class; but any name beats it."""
-        setters: list[_Entry | None] = [None] * len(store)
-        names: list[str | None] = [None] * len(store)
+        names, set_by_line = np.full(len(store), None), np.zeros(len(store), int)
         for entry in self._entries.get(video.casefold(), ()):
             if (name := self._class_of(entry, task)) is None:
                 continue
-            setter = None if is_placeholder(name) else entry
-            for frame in range(len(store))[self._frames(entry, video, store)]:
-                if not (earlier := setters[frame]):
-                    names[frame], setters[frame] = name, setter
-                elif setter and names[frame] != name:
-                    raise self._disagreement(earlier.line, entry.line, task, video, store, frame)
-        return names
+            frames, lines = self._frames(entry, video, store)
+            is_set = set_by_line[frames] > 0
+            if not is_placeholder(name):
+                for place in np.flatnonzero(is_set & (names[frames] != name))[:1]:
+                    pair = set_by_line[frames[place]], lines[place]
+                    raise self._disagreement(pair, task, video, store, frames[place])
+                set_by_line[frames[~is_set]] = lines[~is_set]
+            names[frames[~is_set]] = name
+        return names.tolist()
 
     def boxes(self, video: str, task: str | None) -> list[Box]:
         boxes = []
@@ -139,54 +170,52 @@ class LabelSheet:
             given = [value for value in corners if value is not None]
             if not given:
                 continue
-            if (
-                len(given) < 4
-                or entry.end is not None
-                or given[0] >= given[2]
-                or given[1] >= given[3]
-            ):
+            if len(given) < 4 or entry.seconds or given[0] >= given[2] or given[1] >= given[3]:
                 raise entry.row.error(
                     "a box needs a frame, x1 below x2, and y1 below y2, in pixels."
                 )
             x1, y1, x2, y2 = given
-            boxes.append(
-                Box(int(entry.start), x1, y1, x2, y2, task and self._class_of(entry, task))
-            )
-        return boxes
+            label = task and self._class_of(entry, task)
+            places = zip(entry.lines, entry.frames, strict=True)
+            boxes += [(line, Box(frame, x1, y1, x2, y2, label)) for line, frame in places]
+        return [box for _, box in sorted(boxes)]
 
     def _disagreement(
-        self, first: int, second: int, task: str, video: str, store: FrameStore, frame: int
+        self, lines: tuple[int, int], task: str, video: str, store: FrameStore, frame: int
     ) -> StudyError:
         return StudyError(
-            f"{self.path}, rows {first} and {second} disagree on '{task}' at frame {frame} "
-            f"({store.times[frame]:.2f} s) of {video}. Correct one."
+            f"{self.path}, rows {min(lines)} and {max(lines)} disagree on '{task}' at frame "
+            f"{frame} ({store.times[frame]:.2f} s) of {video}. Correct one."
         )
 
-    def _frames(self, entry: _Entry, video: str, store: FrameStore) -> slice:
-        """An interval holds the frames from its start up to, but without, its end."""
-        place = f"{self.path}, row {entry.line}"
-        if entry.end is None:
-            if entry.start >= len(store):
+    def _frames(
+        self, entry: _Entry, video: str, store: FrameStore
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """With the line of each. An interval leaves out the frame at its end."""
+        if not entry.seconds:
+            frames, lines = np.array(entry.frames), np.array(entry.lines)
+            for past in np.flatnonzero(frames >= len(store))[:1]:
                 raise StudyError(
-                    f"{place}: frame {entry.start} is past the end of {video}, whose frames are "
-                    f"0 to {len(store) - 1}. Frames count from 0."
+                    f"{self.path}, row {lines[past]}: frame {frames[past]} is past the end of "
+                    f"{video}, whose frames are 0 to {len(store) - 1}. Frames count from 0."
                 )
-            return slice(int(entry.start), int(entry.start) + 1)
+            return frames, lines
+        place, (start, end) = f"{self.path}, row {entry.row.line}", entry.seconds
         if store.info.fps_assumed:
             raise StudyError(
                 f"{place}: {video} is a folder of frames, so times need its frame rate. "
                 "Give fps in the video sheet."
             )
         duration = store.times[-1] + 1 / store.fps
-        if entry.start >= duration or entry.end > duration + _ROUNDING_SECONDS:
+        if start >= duration or end > duration + _ROUNDING_SECONDS:
             raise StudyError(
-                f"{place}: {entry.start:g} to {entry.end:g} s goes past the end of {video} "
+                f"{place}: {start:g} to {end:g} s goes past the end of {video} "
                 f"at {duration:.2f} s. Times are seconds or mm:ss."
             )
-        first, after = np.searchsorted(store.times + _CLOCK_TICK, [entry.start, entry.end])
+        first, after = np.searchsorted(store.times + _CLOCK_TICK, [start, end])
         if first == after:
             raise StudyError(
-                f"{place}: no frame of {video} lies between {entry.start:g} and {entry.end:g} s. "
+                f"{place}: no frame of {video} lies between {start:g} and {end:g} s. "
                 "Widen the interval."
             )
-        return slice(int(first), int(after))
+        return np.arange(first, after), np.full(after - first, entry.row.line)

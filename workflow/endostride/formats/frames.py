@@ -6,6 +6,7 @@ all else, verified on opening. Stores of the first release have neither.
 
 import json
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -107,11 +108,6 @@ class FrameStore:
                     raise ValueError("its times or numbers differ from their checksum")
                 batches.append(batch)
             self._table = pa.Table.from_batches(batches)
-            self._jpegs = self._table["jpeg"]
-
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        # A loader process maps the file again, instead of receiving a copy of it.
-        return FrameStore, (self.path,)
 
     def __len__(self) -> int:
         return self._table.num_rows
@@ -132,8 +128,16 @@ class FrameStore:
         return self._column("brightness")
 
     @cached_property
-    def _checksums(self) -> np.ndarray:
-        return self._column("jpeg_crc32")
+    def _jpegs(self) -> tuple[list[int], list[tuple[memoryview, memoryview, memoryview]]]:
+        """Each batch's first row; and its offsets, bytes and checksums. Arrow's own scalars would
+        hold Python's lock for several times as long, which the decoding threads share."""
+        firsts, views = [0], []
+        for batch in self._table.to_batches():
+            _, offsets, content = (memoryview(each or b"") for each in batch["jpeg"].buffers())
+            sums = memoryview(batch["jpeg_crc32"].buffers()[1] if self._checked else b"")
+            views.append((offsets.cast("B").cast("q"), content.cast("B"), sums.cast("B").cast("I")))
+            firsts.append(firsts[-1] + len(batch))
+        return firsts, views
 
     @property
     def frames(self) -> int:
@@ -151,14 +155,18 @@ class FrameStore:
         duration = self.times[-1] - self.times[0]
         return float((len(self) - 1) / duration) if duration > 0 else self.info.nominal_fps
 
-    def decode(self, positions: Iterable[int]) -> np.ndarray:
+    def decode(self, positions: Iterable[int], out: np.ndarray | None = None) -> np.ndarray:
         """uint8 RGB [N, size, size, 3]. An excluded frame is black."""
-        wanted = list(positions)
-        pixels = np.empty((len(wanted), self.info.size, self.info.size, 3), np.uint8)
+        wanted, (firsts, views), side = list(map(int, positions)), self._jpegs, self.info.size
+        pixels = np.empty((len(wanted), side, side, 3), np.uint8) if out is None else out
         for image, position in zip(pixels, wanted, strict=True):
-            jpeg = self._jpegs[int(position)].as_py()
+            if not -firsts[-1] <= position < firsts[-1]:
+                raise IndexError(f"{self.path} has no frame {position}")
+            batch = bisect_right(firsts, position := position % firsts[-1]) - 1
+            (offsets, content, sums), row = views[batch], position - firsts[batch]
+            jpeg = content[offsets[row] : offsets[row + 1]]
             try:
-                if self._checked and zlib.crc32(jpeg) != self._checksums[position]:
+                if self._checked and zlib.crc32(jpeg) != sums[row]:
                     raise ValueError("it differs from its checksum")
                 if jpeg:
                     simplejpeg.decode_jpeg(jpeg, buffer=image)

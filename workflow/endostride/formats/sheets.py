@@ -101,7 +101,7 @@ class Sheet:
                 self.columns = list(map(column_name, cells))
                 if set(required) <= set(self.columns):
                     self._refuse_repeated_columns()
-                    self._lines, self._comma_is_decimal = lines, separator == ";"
+                    self.lines, self._comma_is_decimal = lines, separator == ";"
                     return
         raise StudyError(
             f"{path} has no header row with the columns {', '.join(required)}. "
@@ -109,32 +109,36 @@ class Sheet:
         )
 
     def __iter__(self) -> Iterator[Row]:
-        """Can be walked once."""
-        for line, raw in self._lines:
-            cells = [_tidy(cell) for cell in raw]
-            if not any(cells) or [cell.lower() for cell in cells] == self.columns:
-                continue
-            named = dict(zip(self.columns, cells, strict=False))
-            row = Row(self.path, line, named, self._comma_is_decimal)
-            if any(cells[len(self.columns) :]):
-                raise row.error(
-                    "it has more cells than the header. Put quotes around text that holds "
-                    "the separator, or name the extra column."
-                )
-            yield row
+        """Can be walked once, like `lines`."""
+        return filter(None, (self.row(line, raw) for line, raw in self.lines))
+
+    def row(self, line: int, raw: Sequence[str]) -> Row | None:
+        """None for an empty line, or for the header once more."""
+        cells = [_tidy(cell) for cell in raw]
+        if not any(cells) or [cell.lower() for cell in cells] == self.columns:
+            return None
+        named = dict(zip(self.columns, cells, strict=False))
+        row = Row(self.path, line, named, self._comma_is_decimal)
+        if any(cells[len(self.columns) :]):
+            raise row.error(
+                "it has more cells than the header. Put quotes around text that holds "
+                "the separator, or name the extra column."
+            )
+        return row
 
     def _refuse_repeated_columns(self) -> None:
         for name in filter(None, self.columns):
             if self.columns.count(name) > 1:
                 raise StudyError(f"{self.path} has two columns named '{name}'. Remove one.")
 
-    def _readings(self) -> Iterator[tuple[str, Iterator[tuple[int, Sequence[str]]]]]:
+    def _readings(self) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
         """Each way in which the file might split into cells."""
         try:
             if self.path.suffix.lower() in (".xlsx", ".xlsm"):
                 yield from (("", enumerate(rows, 1)) for rows in _worksheets(self.path))
                 return
-            text = self.path.read_text(encoding="utf-8-sig")
+            content = self.path.read_bytes()
+            content.decode("utf-8-sig")  # So that a wrong byte is found before any row is used.
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise StudyError(
@@ -144,10 +148,11 @@ class Sheet:
         except (OSError, zipfile.BadZipFile) as error:
             raise StudyError(f"{self.path} cannot be read: {error}. Check the path.") from error
         for separator in _SEPARATORS:
-            yield separator, self._delimited(text, separator)
+            yield separator, self._delimited(content, separator)
 
-    def _delimited(self, text: str, separator: str) -> Iterator[tuple[int, Sequence[str]]]:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    def _delimited(self, content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
         first_line = 1
         try:
             for cells in reader:
@@ -171,7 +176,14 @@ class Records:
         self.columns = list(dict.fromkeys(name for cells in self.cells for name in cells))
 
     def __iter__(self) -> Iterator[Row]:
-        return (Row(self.path, line, cells, False) for line, cells in enumerate(self.cells, 1))
+        return (self.row(line, raw) for line, raw in self.lines)
+
+    @property
+    def lines(self) -> Iterator[tuple[int, list[str]]]:
+        return enumerate(([each.get(name, "") for name in self.columns] for each in self.cells), 1)
+
+    def row(self, line: int, raw: Sequence[str]) -> Row:
+        return Row(self.path, line, dict(zip(self.columns, raw, strict=True)), False)
 
 
 def as_flag(cell: str) -> bool | None:
@@ -202,12 +214,14 @@ def _tidy(cell: str) -> str:
 def _worksheets(path: Path) -> Iterator[Iterable[list[str]]]:
     import openpyxl
 
-    for worksheet in openpyxl.load_workbook(path, data_only=True).worksheets:
+    book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    for worksheet in book.worksheets:
+        worksheet.reset_dimensions()  # One formatted cell far away would make millions of them.
         yield ([_as_shown(cell) for cell in row] for row in worksheet.iter_rows())
 
 
 def _as_shown(cell: object) -> str:
-    value, shown_as = getattr(cell, "value", None), getattr(cell, "number_format", "")
+    value, shown_as = getattr(cell, "value", None), getattr(cell, "number_format", "") or ""
     if value is None:
         return ""
     if isinstance(value, int) and re.fullmatch("0+", shown_as):

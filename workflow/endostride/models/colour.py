@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from endostride.data.embedding import Embedder
+
 _BINS = 8
 
 
@@ -22,3 +24,7 @@ def colour_statistics(frames: np.ndarray, clips: Sequence[np.ndarray]) -> list[n
     """
     per_frame = np.stack([_frame_statistics(image) for image in frames])
     return [np.hstack([per_frame[i].mean(axis=1), per_frame[i].std(axis=1)]) for i in clips]
+
+
+class ColourStatistics(Embedder):
+    embed = staticmethod(colour_statistics)

@@ -123,6 +123,11 @@ def open_encoder(folder: Path, plugin: str | None = None) -> ClipEncoder:
             "load_encoder, or --plugin on the command line."
         )
     verify_weights(folder)
+    return encoder_of(card, folder)
+
+
+def encoder_of(card: EncoderCard, folder: Path) -> ClipEncoder:
+    """The caller vouches for the card."""
     if card.kind in ("timm", "huggingface"):
         return ImageClipEncoder(load_public_model(card, folder), card).eval()
     if card.plugin:
@@ -134,6 +139,10 @@ def open_encoder(folder: Path, plugin: str | None = None) -> ClipEncoder:
         with reading(folder / WEIGHTS, SafetensorError):
             weights = load_file(folder / WEIGHTS)
         load_exactly(network, weights, str(folder / WEIGHTS))
+    return as_clip_encoder(network, card)
+
+
+def as_clip_encoder(network: nn.Module, card: EncoderCard) -> ClipEncoder:
     if isinstance(network, VideoViT):
         return VideoClipEncoder(network).eval()
     return ImageClipEncoder(network, card).eval()

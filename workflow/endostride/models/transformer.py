@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from endostride.config.architectures import Stack
 
@@ -92,17 +93,30 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
+    _recomputes = False
+
     def __init__(self, stack: Stack, eps: float = NORM_EPS, scaled: bool = False) -> None:
         super().__init__()
         blocks = (Block(stack.width, stack.heads, eps, scaled) for _ in range(stack.depth))
         self.blocks = nn.ModuleList(blocks)
         self.norm: nn.Module = nn.LayerNorm(stack.width, eps=eps)
 
-    def transform(self, tokens: Tensor, keep: int | None = None) -> Tensor:
+    def set_grad_checkpointing(self) -> None:
+        """Each block then keeps only its input for the backward pass. The name is timm's."""
+        self._recomputes = True
+
+    def through_blocks(self, tokens: Tensor, keep: int | None = None) -> Tensor:
         """[B, N, D] to [B, keep or N, D]. The last block computes only what is kept."""
         for depth, block in enumerate(self.blocks, 1):
-            tokens = block(tokens, keep if depth == len(self.blocks) else None)
-        return self.norm(tokens)
+            inputs = tokens, keep if depth == len(self.blocks) else None
+            if self._recomputes and torch.is_grad_enabled():
+                tokens = checkpoint(block, *inputs, use_reentrant=False, preserve_rng_state=False)
+            else:
+                tokens = block(*inputs)
+        return tokens
+
+    def transform(self, tokens: Tensor, keep: int | None = None) -> Tensor:
+        return self.norm(self.through_blocks(tokens, keep))
 
 
 class VideoTransformer(Transformer):

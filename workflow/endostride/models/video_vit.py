@@ -72,9 +72,7 @@ class VideoViT(VideoTransformer):
         tokens = self.patch_embed(to_tubelets(clips, self.architecture)) + self.positions
         if self.architecture.final_norm == "before":
             return self.transform(tokens).float().mean(dim=1)
-        for block in self.blocks:
-            tokens = block(tokens)
-        return self.norm(tokens.float().mean(dim=1))
+        return self.norm(self.through_blocks(tokens).float().mean(dim=1))
 
 
 def seeded_video_vit(architecture: VideoArchitecture, seed: int) -> VideoViT:

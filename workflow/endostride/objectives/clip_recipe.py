@@ -14,7 +14,7 @@ from endostride.models.foreign import load_exactly
 from endostride.models.video_vit import VideoViT
 from endostride.objectives import Material
 from endostride.objectives.clip_settings import ClipTraining
-from endostride.training.recipe import Recipe, adamw
+from endostride.training.recipe import Recipe, Update, adamw
 from endostride.training.schedules import warm_cosine
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class ClipRecipe(Recipe):
         warmup = round(s.warmup * s.steps)
         return warm_cosine(step, s.steps, warmup, 0.0, s.learning_rate, s.min_learning_rate)
 
-    def update(self, optimiser: torch.optim.Optimizer, step: int) -> None:
+    def update(self, optimiser: Update, step: int) -> None:
         if limit := self.settings.max_gradient_norm:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), limit)
         optimiser.step()

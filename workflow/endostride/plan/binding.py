@@ -1,5 +1,6 @@
 """What the Snakemake rules ask of the plan."""
 
+import math
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,7 @@ from endostride.plan.inspection import Inspector
 from endostride.plan.jobs import FinalJob, Job
 from endostride.plan.leftovers import unmasked_warning
 from endostride.plan.names import Names
+from endostride.plan.needs import Needs
 from endostride.plan.schedule import Schedule
 from endostride.plan.snakemake_adapter import Engine, Step, unsupported
 from endostride.plan.starting import begin, forcing_objections, phantom_objections
@@ -38,6 +40,7 @@ class Binding:
         self.schedule = Schedule(is_forced=lambda job: self.engine.is_forced(job.outputs))
         self._plans: dict[str, Plan] = {}
         self._jobs: dict[tuple[str, str], Job] = {}
+        self._needs: dict[Path, Needs] = {}
         self._running: list[Job] = []
         self.studies: tuple[str, ...] = ()
         if self.engine.leads:
@@ -61,6 +64,8 @@ class Binding:
 
     def _take(self, plan: Plan) -> None:
         self._plans[plan.study.rule] = plan
+        needs = Needs(plan.jobs, plan.data)
+        self._needs |= {job.output: needs for job in plan.jobs}
         self._add([*plan.jobs, *plan.finals])
 
     def _add(self, jobs: list[Job]) -> None:
@@ -92,6 +97,18 @@ class Binding:
                     self._take(plan)
         # A file of other settings can be read, but not made.
         self._jobs.setdefault((rule, name), Job(rule=rule, name=name))
+
+    def gpus(self, job: Job) -> int:
+        return job.gpus or int(job.wants_gpu and self.engine.on_a_cluster)
+
+    def request(self, job: Job, attempt: int) -> tuple[int, int]:
+        """Megabytes and minutes. Each attempt asks for more, in case the last had too little."""
+        if not (needs := self._needs.get(job.output)):
+            return 0, 1  # In a cluster job, which has what it asked for.
+        compute = self._config.compute
+        megabytes = needs.megabytes(job) * (attempt + 1) // 2 if compute.request_memory else 0
+        minutes = needs.minutes(job, bool(self.gpus(job))) * 2 ** (attempt - 1)
+        return megabytes, math.ceil(min(minutes, 60 * compute.longest_hours))
 
     def of(self, rule: str, name: str = "current", study: str | None = None) -> "RuleJobs":
         """`name` is the part of the rule's output pattern that tells its jobs apart."""
@@ -215,7 +232,13 @@ class RuleJobs:
         return self._job(wildcards).threads
 
     def gpus(self, wildcards: Any) -> int:
-        return self._job(wildcards).gpus
+        return self._binding.gpus(self._job(wildcards))
+
+    def megabytes(self, wildcards: Any, attempt: int) -> int:
+        return self._binding.request(self._job(wildcards), attempt)[0]
+
+    def minutes(self, wildcards: Any, attempt: int) -> int:
+        return self._binding.request(self._job(wildcards), attempt)[1]
 
 
 @contextmanager
@@ -230,6 +253,8 @@ def _stopping_on_mistakes() -> Iterator[None]:
 
 def allocation(wildcards: Any, resources: Any) -> list[str]:
     """The stage's flags for the GPUs of each node, whether asked for as gpu=2 or gres=gpu:2."""
-    gres = re.search(r"\bgpu(?::[^:,]+)?:(\d+)", str(resources.get("gres") or ""))
-    gpus = gres[1] if gres else resources.get("gpu") or 0
+    gres = re.search(
+        r"\bgpu(?::[^:,]*[^\d:,'][^:,']*)?(?::(\d+))?", str(resources.get("gres") or "")
+    )
+    gpus = (gres[1] or 1) if gres else resources.get("gpu") or 0
     return ["--gpus", str(gpus), "--nodes", str(resources.get("nodes") or 1)]

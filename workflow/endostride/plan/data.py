@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from endostride.config.schema import Config, TaskSettings
@@ -84,6 +84,19 @@ class Source:
         self.dataset = open_dataset(config.datasets[name])
         self.videos = self.dataset.videos(fingerprints)
         self._internal = [video for video in self.videos if video.split != "external"]
+
+    @cached_property
+    def state(self) -> str:
+        """Changes with the labels, so that a long sheet need not be read at every start."""
+        marks = sorted((video.name, video.label_fingerprint or "") for video in self.videos)
+        return digest("labels", reader=self.dataset.reader, marks=marks)
+
+    def own_labels(self, names: Names) -> dict[str, str]:
+        read = partial(self.dataset.own_label_fingerprints, self.videos)
+        try:
+            return names.reading(f"{self.name}/fingerprints", self.state, read)
+        except StudyError:
+            return names.reading(f"{self.name}/fingerprints", self.state, dict)  # Its check tells.
 
     @property
     def split_file(self) -> Path:
@@ -226,17 +239,20 @@ def _stored(source: Source, request: DataRequest, video: Video, names: Names) ->
         for column in (wanted.columns if wanted.of_video else ())
         for cell in dataset.cells_of(video, column, "video") or ()
     }
-    labels = digest(
+    named = partial(
+        digest,
         "labels",
         frames=frames,
         video=video.name,
-        source=video.label_fingerprint,
         unlisted=getattr(config.datasets[source.name], "unlisted", None),
         task=wanted.classes,
         flags=None if wanted == POLYP else wanted.flags or None,
         order=wanted.order or None,
         cells=cells if wanted.of_video else None,
     )
+    labels = named(source=video.label_fingerprint)
+    if own := source.own_labels(names).get(video.name):
+        labels = names.first(named(source=own), labels)  # Another video's edit leaves it alone.
     return StoredVideo(
         cells=cells,
         video=video,

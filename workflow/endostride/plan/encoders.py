@@ -83,7 +83,12 @@ def device_settings(config: Config, light: bool) -> dict[str, Any]:
     """The fields of a `DeviceJob`. Light jobs run side by side on a core each."""
     gpus = int(config.device == "cuda" or (config.device == "auto" and bool(visible_gpus())))
     threads = config.compute.threads or (1 if light and not gpus else _THREADS_FOR_REAL_WORK)
-    return {"device": config.device, "compute": config.compute, "gpus": gpus, "threads": threads}
+    given = {"device": config.device, "compute": config.compute}
+    return given | {
+        "gpus": gpus,
+        "wants_gpu": config.device != "cpu" and not light,
+        "threads": threads,
+    }
 
 
 class Setting(NamedTuple):

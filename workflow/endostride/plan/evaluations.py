@@ -59,7 +59,7 @@ def _embedding(
     stores = {each.listed.name: each.store for each in data.videos}
     resources = device_settings(planning.config, encoder.light)
     if colour := encoder.known is not None and encoder.known.kind == "colour":
-        resources |= {"gpus": 0, "threads": min(resources["threads"], 4)}
+        resources |= {"gpus": 0, "wants_gpu": False, "threads": min(resources["threads"], 4)}
     job = EmbedJob(
         rule="embed_colour" if colour else "embed",
         name=f"{encoder.name}/{digest('embeddings', sets=sets, stores=list(stores.values()))}",
@@ -161,7 +161,11 @@ class Fitter:
         if probe.reads != "pixels":
             resources["threads"] = min(resources["threads"], _MOST_THREADS_FOR_VECTORS)
         if not trains:
-            resources |= {"gpus": 0, "threads": 1 if encoder.light else resources["threads"]}
+            resources |= {
+                "gpus": 0,
+                "wants_gpu": False,
+                "threads": 1 if encoder.light else resources["threads"],
+            }
         fields = encoder.user_fields
         if isinstance(source, FitJob):
             fields["made_from"] += (source.output,)

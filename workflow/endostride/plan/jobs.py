@@ -35,6 +35,9 @@ class Job(Record):
     """The checksums of the user's own modules that its name stands for."""
     threads: int = 1
     gpus: int = 0
+    """On this machine."""
+    wants_gpu: bool = False
+    """On a cluster, whose submit host has none."""
     batch: str | None = None
     """Short jobs of one rule and one batch share a process."""
     companions: tuple[Path, ...] = ()

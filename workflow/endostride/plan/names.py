@@ -27,6 +27,7 @@ class _Record(Document):
     stores: dict[str, str]
     checksums: dict[str, tuple[str, str]]
     readings: dict[str, tuple[str, Any]] = Field(default_factory=dict)
+    firsts: dict[str, str] = Field(default_factory=dict)
 
 
 class Names:
@@ -61,6 +62,10 @@ class Names:
             path = paths.store(self._stored[content])
         self._record.stores.setdefault(content, path.stem)
         return path
+
+    def first(self, content: str, name: str) -> str:
+        """The name that `content` got when it first came, for names that hash more than it."""
+        return self._record.firsts.setdefault(content, name)
 
     def checksum(self, file: Path) -> str:
         """Of every byte. It is remembered until the file is written again."""

@@ -48,6 +48,12 @@ class Engine:
         return not self._workflow.dryrun
 
     @property
+    def on_a_cluster(self) -> bool:
+        return not self.leads or bool(
+            self._workflow.executor_plugin and self._workflow.non_local_exec
+        )
+
+    @property
     def skips_rules(self) -> bool:
         """With --allowed-rules, a job may rest though it is due."""
         return bool(self._dag.rules_allowed_for_needrun)

@@ -8,8 +8,7 @@ from endostride.config.schema import PAPER_TASKS, Config, TaskSettings
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import Crops, LabelColumns
 from endostride.metrics import CONSTANT, metric_named, metrics_of
-from endostride.plan.data import POLYP, DataPlan, DataRequest, Source, columns_of
-from endostride.plan.identity import digest
+from endostride.plan.data import POLYP, DataPlan, DataRequest, columns_of
 from endostride.plan.planning import Planning
 from endostride.tasks.reading import MOST_CLASSES, Cells, read_task
 from endostride.tasks.task import BRIGHTNESS, Task
@@ -172,18 +171,12 @@ def _not_found(planning: Planning, name: str, column: str, level: Level) -> str:
     return f"{opening} {suggest(column, [*_columns(planning, level), BRIGHTNESS])}"
 
 
-def _state(source: Source) -> str:
-    """Changes with the labels, so that a long sheet need not be read at every start."""
-    marks = sorted((video.name, video.label_fingerprint or "") for video in source.videos)
-    return digest("labels", reader=source.dataset.reader, marks=marks)
-
-
 def _columns(planning: Planning, level: Level, dataset: str | None = None) -> list[str]:
     source = planning.source(dataset or planning.config.dataset)
     if level == "video":
         return source.dataset.label_columns(level)
     what = f"{source.name}/{level}"
-    return planning.names.reading(what, _state(source), lambda: source.dataset.label_columns(level))
+    return planning.names.reading(what, source.state, lambda: source.dataset.label_columns(level))
 
 
 def _cells(planning: Planning, dataset: str, column: str, level: Level) -> Cells:
@@ -196,4 +189,4 @@ def _cells(planning: Planning, dataset: str, column: str, level: Level) -> Cells
 
     if level == "video":
         return read()
-    return planning.names.reading(f"{source.name}/{level}/{column}", _state(source), read)
+    return planning.names.reading(f"{source.name}/{level}/{column}", source.state, read)

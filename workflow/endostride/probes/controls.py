@@ -10,7 +10,7 @@ from endostride.tasks.samples import Samples
 
 IDENTITIES = ("video", "site")
 SHIFTS = 20
-_MOST_IDENTITY_CLIPS = 10_000
+_MOST_IDENTITY_CLIPS, _MOST_IDENTITY_VIDEOS = 10_000, 100
 
 
 def shuffled_labels(samples: Samples, draw: int = 0) -> Samples:
@@ -39,6 +39,10 @@ def shuffled_labels(samples: Samples, draw: int = 0) -> Samples:
 def video(samples: Samples) -> Samples:
     """Which test video is this? To be fitted on each one's first half, and scored on its second."""
     samples = samples.of("test")
+    # The cost grows with the videos times their clips, and a shortcut shows among a hundred too.
+    names = samples.table["video"].unique()
+    names = names[:: -(-len(names) // _MOST_IDENTITY_VIDEOS) or 1]
+    samples = samples.where(samples.table["video"].isin(names).to_numpy())
     table = samples.table
     middle = table.groupby("video")["end"].transform("max") / 2
     early, late = table["end"] < middle, table["start"] >= middle

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from endostride.config.probes import TrialGrid
+from endostride.errors import StudyError
 from endostride.probes import CannotFit, Fit, Workplace, at_the_end, trial_fact
 from endostride.tasks.samples import Samples
 from endostride.training.devices import Team
@@ -40,7 +41,8 @@ def best_of_grid(
     best, facts, by_rate = None, [], dict.fromkeys(grid.learning_rate, -np.inf)
     for rate, decay in product(grid.learning_rate, grid.weight_decay):
         recipe = make(Trial(rate, decay, grid.epochs, workplace.seed, val.merit))
-        train(recipe, workplace.folder / recipe.trial.name, team, options)
+        if name := train(recipe, workplace.folder / recipe.trial.name, team, options).stopped_by:
+            raise StudyError(f"Stopped by {name}. This trial is saved; a rerun goes on after it.")
         merits = recipe.model.merits
         note = f"best epoch {int(merits.argmax()) + 1}"
         facts.append(trial_fact(samples, recipe.trial.name, float(merits.max()), note))

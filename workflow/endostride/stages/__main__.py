@@ -44,13 +44,15 @@ def main() -> int:
         if rule == "pretrain" and allocation.processes > 1 and not arguments.member:
             hand_over_to_torchrun(allocation, arguments.job.parent, sys.argv[1:])
         run_job(arguments.job, allocation)
+        return 0
     except StudyError as error:
         log.error("%s", error)
-        return 1
     except Exception:
         log.exception("The job failed.")
-        return 1
-    return 0
+    if arguments.member:  # An orderly exit would wait for the other processes.
+        logging.shutdown()
+        os._exit(1)
+    return 1
 
 
 def _start_logging(path: Path, leads: bool) -> None:

@@ -1,29 +1,43 @@
 """Embeds every evaluation clip with one encoder. A retry goes on from the video it had reached."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from endostride.data.clips import encoder_grid
-from endostride.data.embedding import Embed, embed_clips
+from endostride.data.embedding import Embedder, VideoClips, embed_videos
 from endostride.errors import StudyError, listed
 from endostride.formats.atomic import write_text
 from endostride.formats.embeddings import write_embeddings
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.origins import claim, embedding_file, settled_precision
-from endostride.plan.jobs import EmbeddingSet, EmbedJob
+from endostride.plan.jobs import EmbedJob
 from endostride.plan.receipts import made_from
 from endostride.progress import Progress
 from endostride.stages.launch import Allocation
 
 log = logging.getLogger(__name__)
+_IMAGES_FOR_A_CLIP = 8
+"""A GPU would wait for launches if its batches of images were as small as those of clips."""
+_CLIPS_THAT_REPAY_COMPILING = 50_000
+
+
+class _Due(NamedTuple):
+    name: str
+    clips: VideoClips
+    starts: np.ndarray
+    files: list[Path]
+    """One for each order."""
 
 
 def run(file: Path, allocation: Allocation) -> None:
     job = EmbedJob.read(file)
     stores = {name: FrameStore(path) for name, path in job.stores.items()}
-    card, weights, pending = read_card(job.encoder), made_from(job), []
+    card, weights, pending = read_card(job.encoder), made_from(job), list[_Due]()
     if not job.trailing and card.architecture and card.architecture.frames != job.frames:
         raise StudyError(
             f"{job.encoder} takes clips of {card.architecture.frames} frames. "
@@ -42,49 +56,50 @@ def run(file: Path, allocation: Allocation) -> None:
             if not len(grid.centres):
                 short.append(name)
             elif missing:
-                pending.append((name, grid, each, missing))
+                clips = VideoClips(store, grid.positions(grid.centres), list(missing))
+                pending.append(_Due(name, clips, grid.keys, list(missing.values())))
         if short:
             log.warning("Too short for a clip at stride %s: %s.", each.stride, listed(short))
-    if pending:
-        embedder, size, threads = _encoder(job, allocation)
-    progress = Progress("clips", sum(len(grid.centres) for _, grid, _, _ in pending))
-    for name, grid, each, missing in pending:
-        store, positions = stores[name], grid.positions(grid.centres)
-        results = embed_clips(
-            embedder(each),
-            store,
-            positions,
-            list(missing),
-            size=size,
-            batch_size=job.compute.embed_batch_size,
-            threads=threads,
-            progress=progress,
-        )
-        for path, vectors in zip(missing.values(), results, strict=True):
-            write_embeddings(path, name, grid.keys, store.times[grid.keys], vectors)
+    progress = Progress("clips", sum(len(due.starts) for due in pending))
+    for embedder, share, batch_size, threads in (
+        _streams(job, allocation, pending) if pending else ()
+    ):
+        stream = embed_videos(embedder, [due.clips for due in share], batch_size, threads, progress)
+        for (name, clips, starts, files_due), results in zip(share, stream, strict=True):
+            for path, vectors in zip(files_due, results, strict=True):
+                write_embeddings(path, name, starts, clips.store.times[starts], vectors)
     log.info("Embedded %s.", progress.summary())
     write_text(job.output, "".join(f"{p}\n" for each in job.sets for p in each.folders.values()))
 
 
-def _encoder(
-    job: EmbedJob, allocation: Allocation
-) -> tuple[Callable[[EmbeddingSet], Embed], int | None, int]:
-    """The encoder for a set, the size of its frames, and how many threads should decode for it."""
+def _streams(
+    job: EmbedJob, allocation: Allocation, pending: list[_Due]
+) -> Iterator[tuple[Embedder, list[_Due], int, int]]:
+    """The work, each part with its batch size and its threads. There is one part, unless an earlier
+    attempt began a folder in another precision."""
+    batch_size = job.compute.embed_batch_size
     if read_card(job.encoder).kind == "colour":
-        from endostride.models.colour import colour_statistics
+        from endostride.models.colour import ColourStatistics
 
-        return lambda each: colour_statistics, None, allocation.threads
+        yield ColourStatistics(), pending, batch_size, allocation.threads
+        return
     from endostride.models.encoders import open_encoder
-    from endostride.training.devices import choose_device, uses_bf16
+    from endostride.training.compiling import COMPILE_CACHE
+    from endostride.training.devices import choose_device, precision_on
     from endostride.training.inference import DeviceEncoder
 
-    device, encoder = (
-        choose_device(job.device, allocation.gpus),
-        open_encoder(job.encoder, job.plugin),
-    )
-    natural = "bf16" if uses_bf16(job.precision, device) else "float32"
-
-    def embedder(each: EmbeddingSet) -> Embed:
-        return DeviceEncoder(encoder, device, settled_precision(each.folders.values(), natural))
-
-    return embedder, encoder.size, allocation.threads if device.type == "cuda" else 1
+    device = choose_device(job.device, allocation.gpus)
+    encoder, on_gpu = open_encoder(job.encoder, job.plugin), device.type == "cuda"
+    if on_gpu and pending[0].clips.positions.shape[1] == 1:
+        batch_size *= _IMAGES_FOR_A_CLIP
+    shares: dict[str, list[_Due]] = {}
+    for folders in (set(each.folders.values()) for each in job.sets):
+        if own := [due for due in pending if due.files[0].parent in folders]:
+            precision = settled_precision(folders, precision_on(device, job.precision))
+            shares.setdefault(precision, []).extend(own)
+    for precision, share in shares.items():
+        embedder = DeviceEncoder(encoder, device, precision)
+        clips = sum(len(due.starts) * len(due.files) for due in share)
+        if on_gpu and job.compute.compile and clips > _CLIPS_THAT_REPAY_COMPILING:
+            embedder.compile(COMPILE_CACHE)
+        yield embedder, share, batch_size, allocation.threads if on_gpu else 1

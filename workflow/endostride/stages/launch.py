@@ -38,6 +38,7 @@ class Allocation:
 def limit_threads(threads: int) -> None:
     for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(threads)
 
 
 def reuse_freed_memory() -> None:
@@ -87,6 +88,8 @@ def hand_over_to_torchrun(allocation: Allocation, folder: Path, arguments: list[
     meeting = folder.resolve() / f".rendezvous-{uuid4().hex}"
     os.environ["ENDOSTRIDE_RENDEZVOUS"] = f"file://{meeting}-workers"
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
+    # By default a process has 30 s after SIGTERM, too little to save a large model.
+    os.environ.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "110")
     command = [
         *(sys.executable, "-m", "torch.distributed.run"),
         f"--nnodes={allocation.nodes}",

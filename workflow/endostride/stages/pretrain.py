@@ -1,5 +1,6 @@
 """Pre-trains one cell of the grid."""
 
+import logging
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -12,13 +13,18 @@ from endostride.plan.jobs import PretrainJob
 from endostride.stages.launch import Allocation
 from endostride.training.checkpoints import newest_whole
 from endostride.training.devices import choose_device, joined_team
+from endostride.training.loading import read_ahead
 from endostride.training.loop import loop_options, train
 from endostride.training.saving import restore_encoder, save_encoder
+
+log = logging.getLogger(__name__)
 
 
 def run(file: Path, allocation: Allocation) -> None:
     job = PretrainJob.read(file)
     folder, device = job.output.parent, choose_device(job.device, allocation.gpus)
+    if job.wants_gpu and device.type == "cpu":
+        log.warning("This job was given no GPU, so it trains on the CPU, which may take weeks.")
     with joined_team(device) as team, owning(folder) if team.leads else nullcontext():
         team.agree(True)  # The others wait until the folder is ours.
         objective, stores = objective_named(job.card.kind), list(map(FrameStore, job.stores))
@@ -38,6 +44,8 @@ def run(file: Path, allocation: Allocation) -> None:
         options = loop_options(
             job.compute, job.settings["precision"], device, allocation.threads_per_process
         )
+        if options.workers and not device.index:  # One process of each node.
+            read_ahead(job.stores)
         outcome = train(recipe, folder, team, options)
         if team.leads:
             save_encoder(folder, card, encoder, recipe, outcome)

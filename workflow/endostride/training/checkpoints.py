@@ -59,8 +59,14 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], kind: str) -> None:
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, model: nn.Module, optimiser: torch.optim.Optimizer) -> None:
-        self.folder, self.model, self.optimiser = folder, model, optimiser
+    def __init__(
+        self,
+        folder: Path,
+        model: nn.Module,
+        optimiser: torch.optim.Optimizer,
+        scaler: torch.amp.GradScaler,
+    ) -> None:
+        self.folder, self.model, self.optimiser, self.scaler = folder, model, optimiser, scaler
         self._good: Path | None = None
 
     def save(self, history: Tensor, finished: bool) -> None:
@@ -70,6 +76,8 @@ class Checkpoints:
         states = {} if finished else self.optimiser.state_dict()["state"]
         for index, state in states.items():
             tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
+        for name, value in self.scaler.state_dict().items():  # It has none, except in fp16.
+            tensors[f"scaler/{name}"] = torch.tensor(value)
         path = self.folder / f"step{len(history):09d}.safetensors"
         save_tensors(path, tensors | {"history": history}, "checkpoint")
         for other in self.folder.glob("step*.safetensors"):
@@ -100,5 +108,7 @@ class Checkpoints:
                     weights[name] = tensor
                 case ["optimiser", index, name]:
                     states.setdefault(int(index), {})[name] = tensor
+                case ["scaler", name] if self.scaler.is_enabled():
+                    self.scaler.load_state_dict(self.scaler.state_dict() | {name: tensor.item()})
         self.model.load_state_dict(weights)
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})

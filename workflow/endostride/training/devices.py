@@ -11,6 +11,10 @@ from torch import Tensor, distributed
 from endostride.errors import StudyError
 
 RENDEZVOUS_VARIABLE = "ENDOSTRIDE_RENDEZVOUS"
+_FOR_OLDER_GPUS = (
+    "A V100, a P100 or a driver before 580 needs another build: pip install --force-reinstall "
+    "torch torchvision --index-url https://download.pytorch.org/whl/cu126"
+)
 
 
 def choose_device(setting: str, gpus: int) -> torch.device:
@@ -22,17 +26,37 @@ def choose_device(setting: str, gpus: int) -> torch.device:
         raise StudyError(
             f"This job asked for {max(gpus, 1)} GPU(s), and PyTorch {torch.__version__} finds "
             f"{found}. Check the partition, the driver and that PyTorch is a CUDA build. "
-            "To use the CPU on purpose, set device: cpu."
+            f"To use the CPU on purpose, set device: cpu. {_FOR_OLDER_GPUS}"
         )
     device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    torch.cuda.set_device(device)
+    try:
+        _run_a_kernel(device)
+    except RuntimeError as error:
+        raise StudyError(
+            f"PyTorch {torch.__version__}, built for CUDA {torch.version.cuda}, cannot use the GPU "
+            f"{torch.cuda.get_device_name(device)}: {str(error).splitlines()[0]}. {_FOR_OLDER_GPUS}"
+        ) from error
     return device
 
 
-def uses_bf16(precision: str, device: torch.device) -> bool:
-    if precision != "auto":
-        return precision == "bf16"
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+def _run_a_kernel(device: torch.device) -> None:
+    """torch calls a GPU available even if it has no code for it."""
+    torch.cuda.set_device(device)
+    torch.ones(1, device=device).add(1).item()
+
+
+def precision_on(device: torch.device, setting: str) -> str:
+    """float32, bf16 or fp16."""
+    if setting != "auto":
+        return setting
+    if device.type != "cuda":
+        return "float32"
+    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    kind = torch.float16 if precision == "fp16" else torch.bfloat16
+    return torch.autocast(device.type, kind, enabled=precision != "float32")
 
 
 @dataclass(frozen=True)
@@ -79,7 +103,6 @@ def joined_team(device: torch.device) -> Iterator[Team]:
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     meeting_place = os.environ.get(RENDEZVOUS_VARIABLE, "env://")
     distributed.init_process_group(backend, meeting_place, rank=rank, world_size=size)
-    try:
-        yield Team(device, rank, size)
-    finally:
-        distributed.destroy_process_group()
+    yield Team(device, rank, size)
+    # Not after an error: it would wait for the others, which wait for this process.
+    distributed.destroy_process_group()

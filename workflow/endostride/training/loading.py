@@ -1,68 +1,100 @@
-"""Feeds batches to the device."""
+"""Feeds batches to the device. Threads decode them into a few buffers, which the device reads."""
 
-import signal
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
-from endostride.errors import StudyError
+from endostride.data.canvas import PLAIN, Canvas, Part
 from endostride.training.recipe import Batches
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_BUFFERS = 4
+_BYTES_READ_AT_ONCE = 1 << 23
 
 
-class _ByStep(Dataset):
-    def __init__(self, batches: Batches, positions: range) -> None:
-        self.batches, self.positions = batches, positions
+class _Buffer(Canvas):
+    def __init__(self, painters: Executor, device: torch.device) -> None:
+        self._painters, self._device = painters, device
+        self._memory = torch.empty(0, dtype=torch.uint8)
+        self._copied: torch.cuda.Event | None = None
 
-    def __getitem__(self, step: int) -> dict[str, np.ndarray] | StudyError:
-        try:
-            return self.batches(step, self.positions)
-        except StudyError as error:
-            return error  # Raised here, it would reach the trainer as the text of a traceback.
+    def pixels(self, *shape: int) -> np.ndarray:
+        if self._copied:
+            self._copied.synchronize()
+        if self._memory.shape != shape:
+            pinned = self._device.type == "cuda"
+            self._memory = torch.empty(shape, dtype=torch.uint8, pin_memory=pinned)
+        return self._memory.numpy()
+
+    def fill(self, paint: Callable[[Part], None], parts: Iterable[Part]) -> None:
+        list(self._painters.map(paint, parts))
+
+    def send(
+        self, batch: dict[str, np.ndarray], side: torch.cuda.Stream | None
+    ) -> dict[str, Tensor]:
+        """The copy runs on the `side` stream, so that it overlaps the step before."""
+        if not side:
+            return _as_tensors(batch, self._device)
+        with torch.cuda.stream(side):
+            moved = _as_tensors(batch, self._device)
+            self._copied = side.record_event()
+        computing = torch.cuda.current_stream(self._device)
+        computing.wait_event(self._copied)
+        for tensor in moved.values():
+            tensor.record_stream(computing)
+        return moved
 
 
-def _raising(batches: Iterable[dict[str, Tensor] | StudyError]) -> Iterator[dict[str, Tensor]]:
-    for batch in batches:
-        if isinstance(batch, StudyError):
-            raise batch
-        yield batch
-
-
-def _outlive_signals(worker: int) -> None:
-    # Slurm signals every process. The trainer needs its workers until it has saved.
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+def _as_tensors(batch: dict[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:
+    return {
+        key: torch.from_numpy(each).to(device, non_blocking=True) for key, each in batch.items()
+    }
 
 
 def batches_on(
     device: torch.device, batches: Batches, steps: range, positions: range, workers: int
-) -> Iterator[dict[str, Tensor]]:
-    loader = DataLoader(
-        _ByStep(batches, positions),
-        batch_size=None,
-        sampler=steps,
-        num_workers=workers,
-        pin_memory=device.type == "cuda",
-        worker_init_fn=_outlive_signals,
-    )
-    loaded = _raising(loader)
-    yield from _copied_ahead(loaded, device) if device.type == "cuda" else loaded
+) -> Generator[dict[str, Tensor], None, None]:
+    """A batch is valid until the next is asked for."""
+    if not workers:
+        yield from (_as_tensors(batches(step, positions, PLAIN), device) for step in steps)
+        return
+    side = torch.cuda.Stream(device) if device.type == "cuda" else None
+    # A new thread would otherwise pin its memory through the first GPU.
+    choose = partial(torch.cuda.set_device, device) if side else None
+    with (
+        ThreadPoolExecutor(workers) as painters,
+        ThreadPoolExecutor(_BUFFERS, "", choose) as makers,
+    ):
+        waiting, pending = iter(steps), deque[tuple[_Buffer, Future]]()
+
+        def refill(buffer: _Buffer) -> None:
+            if (step := next(waiting, None)) is not None:
+                pending.append((buffer, makers.submit(batches, step, positions, buffer)))
+
+        for _ in range(_BUFFERS):
+            refill(_Buffer(painters, device))
+        while pending:
+            buffer, batch = pending.popleft()
+            yield buffer.send(batch.result(), side)
+            refill(buffer)
 
 
-def _copied_ahead(
-    batches: Iterable[dict[str, Tensor]], device: torch.device
-) -> Iterator[dict[str, Tensor]]:
-    """Copies on a stream of their own, so that each overlaps the step that is still running."""
-    copying = torch.cuda.Stream(device)
-    for batch in batches:
-        with torch.cuda.stream(copying):
-            moved = {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
-        computing = torch.cuda.current_stream(device)
-        computing.wait_stream(copying)
-        for tensor in moved.values():
-            tensor.record_stream(computing)
-        yield moved
+def read_ahead(files: Iterable[Path]) -> None:
+    """Brings them into the system's cache, in the background. A network file system gives a file
+    in sequence far faster than the scattered frames that training asks for."""
+
+    def read() -> None:
+        scratch = bytearray(_BYTES_READ_AT_ONCE)
+        for path in files:
+            with suppress(OSError), path.open("rb", buffering=0) as file:  # Decoding reports it.
+                while file.readinto(scratch):
+                    pass
+
+    Thread(target=read, daemon=True).start()

@@ -19,14 +19,22 @@ from endostride.errors import StudyError
 from endostride.formats.atomic import write_text
 from endostride.formats.encoder import CHECKPOINTS
 from endostride.training.checkpoints import Checkpoints
-from endostride.training.devices import Team, uses_bf16
-from endostride.training.loading import STOP_SIGNALS, batches_on
+from endostride.training.compiling import COMPILE_CACHE
+from endostride.training.devices import Team, precision_on
+from endostride.training.loading import batches_on
+from endostride.training.memory import if_memory_runs_out, room_on
 from endostride.training.monitor import Monitor
 from endostride.training.recipe import Recipe
 from endostride.training.step import Stepper
 
 log = logging.getLogger(__name__)
 _PERFORMANCE = "performance.json"
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_SLOW_SAVE_SECONDS, _WORK_FOR_EACH_SAVE = 1, 20
+_TOO_LITTLE_MEMORY = (
+    "Set compute.recompute: true, or ask for more GPUs or for one with more memory; the results "
+    "stay the same. A lower batch_size would change them."
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,8 @@ class LoopOptions:
     workers: int = 0
     checkpoint_seconds: float = 300
     report_seconds: float = 15
+    recompute: bool | None = None
+    cache: Path | None = None
 
 
 def loop_options(
@@ -44,7 +54,14 @@ def loop_options(
     # On a CPU the cores are better spent on the network.
     spare = threads - 1 if device.type == "cuda" else 0
     workers = spare if compute.workers is None else compute.workers
-    return LoopOptions(precision, compute.compile, workers, compute.checkpoint_seconds)
+    return LoopOptions(
+        precision,
+        compute.compile,
+        workers,
+        compute.checkpoint_seconds,
+        recompute=compute.recompute,
+        cache=COMPILE_CACHE,
+    )
 
 
 @dataclass(frozen=True)
@@ -52,14 +69,19 @@ class Outcome:
     history: np.ndarray
     """[steps, len(recipe.logged)]."""
     performance: dict[str, Any]
+    stopped_by: str | None = None
+    """A signal that came during the last step."""
 
 
 def train(recipe: Recipe, folder: Path, team: Team, options: LoopOptions) -> Outcome:
     """Trains `recipe.model` in place. The leading process must own `folder`."""
-    positions = team.share_of(recipe.batch_size)
-    bf16 = uses_bf16(options.precision, team.device)
-    stepper = Stepper(recipe, team, bf16, options.compile and team.device.type == "cuda")
-    checkpoints = Checkpoints(folder / CHECKPOINTS, recipe.model, stepper.optimiser)
+    precision, room = (
+        precision_on(team.device, options.precision),
+        room_on(team.device, options.recompute),
+    )
+    compiled = options.compile and team.device.type == "cuda"
+    stepper = Stepper(recipe, team, precision, compiled, room, options.cache)
+    checkpoints = Checkpoints(folder / CHECKPOINTS, recipe.model, stepper.optimiser, stepper.scaler)
     history = torch.zeros(recipe.steps, len(recipe.logged), device=team.device)
     first = 0
     if team.leads:
@@ -68,9 +90,12 @@ def train(recipe: Recipe, folder: Path, team: Team, options: LoopOptions) -> Out
         first = len(earlier)
         history[:first] = earlier
         log.info("Resuming from step %d of %d.", first, recipe.steps)
-    if first < recipe.steps:
-        _run(stepper, checkpoints, history, first, positions, folder, team, options)
-    return Outcome(history.cpu().numpy(), measured_performance(folder))
+    with _catching_signals() as signals, if_memory_runs_out(_TOO_LITTLE_MEMORY):
+        if first < recipe.steps:
+            _run(
+                stepper, checkpoints, history, range(first, recipe.steps), folder, options, signals
+            )
+    return Outcome(history.cpu().numpy(), measured_performance(folder), next(iter(signals), None))
 
 
 def measured_performance(folder: Path) -> dict[str, Any]:
@@ -85,17 +110,21 @@ def _run(
     stepper: Stepper,
     checkpoints: Checkpoints,
     history: Tensor,
-    first: int,
-    positions: range,
+    steps: range,
     folder: Path,
-    team: Team,
     options: LoopOptions,
+    signals: list[str],
 ) -> None:
-    recipe, steps = stepper.recipe, range(first, stepper.recipe.steps)
+    recipe, team, first, interval = (
+        stepper.recipe,
+        stepper.team,
+        steps.start,
+        options.checkpoint_seconds,
+    )
     with ExitStack() as stack:
-        signals = stack.enter_context(_catching_signals())
+        positions = team.share_of(recipe.batch_size)
         batches = batches_on(team.device, recipe.batches, steps, positions, options.workers)
-        stack.enter_context(closing(batches))  # type: ignore[type-var]
+        stack.enter_context(closing(batches))
         monitor = Monitor(folder, recipe, first) if team.leads else None
         if monitor:
             stack.enter_context(monitor.board)
@@ -110,19 +139,21 @@ def _run(
             finished = done == recipe.steps
             stop, save, report = team.agree(
                 bool(signals),
-                now - saved_at > options.checkpoint_seconds,
+                now - saved_at > interval and team.leads,
                 now - reported_at > options.report_seconds or step == first,
             )
             save = save or stop or finished
             if not (save or report):
                 continue
-            # The only place where the host waits for the device.
             team.average_(history[checked:done])
             recent = history[checked:done].cpu().numpy()
             _require_finite(recent[:, 0], checked, recipe, weights_too=save)
             checked, reported_at = done, now
             if monitor and save:
+                began = time.monotonic()
                 checkpoints.save(history[:done], finished)
+                if (took := time.monotonic() - began) > _SLOW_SAVE_SECONDS:
+                    interval = max(options.checkpoint_seconds, _WORK_FOR_EACH_SAVE * took)
             if monitor:
                 monitor.report(done, recent)
             if stop and not finished:
@@ -137,7 +168,9 @@ def _run(
         if monitor:
             performance = monitor.performance(team.device, waited)
             performance |= {
-                "bf16": stepper.bf16,
+                "bf16": stepper.precision == "bf16",
+                "precision": stepper.precision,
+                "recomputed": stepper.recomputes,
                 "compiled": stepper.compiled,
                 "processes": team.size,
             }
@@ -166,7 +199,7 @@ def _catching_signals() -> Iterator[list[str]]:
             raise KeyboardInterrupt
         received.append(signal.Signals(number).name)
 
-    previous = {number: signal.signal(number, note) for number in STOP_SIGNALS}
+    previous = {number: signal.signal(number, note) for number in _STOP_SIGNALS}
     try:
         yield received
     finally:

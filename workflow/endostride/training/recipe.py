@@ -2,19 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-Batches = Callable[[int, range], dict[str, np.ndarray]]
+from endostride.data.canvas import Canvas
+
+Batches = Callable[[int, range, Canvas], dict[str, np.ndarray]]
+
+
+class Update(NamedTuple):
+    """The optimiser, whose step is left out when fp16 gradients have overflowed."""
+
+    param_groups: list[dict[str, Any]]
+    step: Callable[[], object]
 
 
 class Recipe(ABC):
     model: nn.Module
     """Takes a batch's entries by name, and returns one number for each of `logged`."""
     batches: Batches
-    """A pure, picklable function of the step and of positions in the global batch."""
+    """A pure function of the step and of positions in the global batch."""
     steps: int
     batch_size: int
     logged: tuple[str, ...] = ("loss",)
@@ -37,7 +47,7 @@ class Recipe(ABC):
         """What looks wrong in the recent means of `logged`, if anything does."""
         return None
 
-    def update(self, optimiser: torch.optim.Optimizer, step: int) -> None:
+    def update(self, optimiser: Update, step: int) -> None:
         """Applies the gradients."""
         optimiser.step()
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from endostride.data.sampling import Purpose, keyed_rng
-from endostride.training.recipe import Recipe
+from endostride.training.recipe import Recipe, Update
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class SupervisedRecipe(Recipe):
     def prepare(self, step: int) -> None:
         torch.manual_seed(int(keyed_rng(self.trial.seed, Purpose.DROPOUT, step, 0).integers(2**63)))
 
-    def update(self, optimiser: torch.optim.Optimizer, step: int) -> None:
+    def update(self, optimiser: Update, step: int) -> None:
         optimiser.step()
         epochs_done, rest = divmod(step + 1, self.steps_per_epoch)
         if rest:

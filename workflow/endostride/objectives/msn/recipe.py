@@ -9,6 +9,7 @@ from torch import Tensor
 
 from endostride.config.architectures import image_architecture
 from endostride.config.endossl import MsnSettings
+from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.clips import single_frames
 from endostride.data.sampling import ImageSampler, Purpose, keyed_rng
 from endostride.data.view_draws import FOCAL_AREA, GLOBAL_AREA, Augmentation
@@ -19,7 +20,7 @@ from endostride.objectives import Built, Material
 from endostride.objectives.msn.collapse import collapse_warning
 from endostride.objectives.msn.model import LOGGED, Msn
 from endostride.training.augmentation import ViewMaker, to_planes
-from endostride.training.recipe import Recipe, adamw
+from endostride.training.recipe import Recipe, Update, adamw
 from endostride.training.schedules import cosine, warm_cosine
 
 _HORIZON = 1.25
@@ -34,7 +35,9 @@ class MsnBatches:
     patches: int
     kept_patches: int
 
-    def __call__(self, step: int, positions: range) -> dict[str, np.ndarray]:
+    def __call__(
+        self, step: int, positions: range, canvas: Canvas = PLAIN
+    ) -> dict[str, np.ndarray]:
         seed, areas = self.sampler.seed, [GLOBAL_AREA] * 2 + [FOCAL_AREA] * self.focal_views
         draws = [
             self.augmentation.draw(keyed_rng(seed, Purpose.CROP, step, p), areas) for p in positions
@@ -43,7 +46,7 @@ class MsnBatches:
             keyed_rng(seed, Purpose.MASK, step, p).permutation(self.patches) for p in positions
         ]
         return {
-            "images": self.sampler.images(self.sampler.items(step, positions)),
+            "images": self.sampler.images(self.sampler.items(step, positions), canvas),
             "draws": np.stack(draws),
             "kept": np.sort(np.stack(orders)[:, : self.kept_patches]),
         }
@@ -74,7 +77,7 @@ class MsnRecipe(Recipe):
         return warm_cosine(step, math.ceil(self._horizon), warmup, peak / 5, peak, min(1e-6, peak))
 
     @torch.no_grad()
-    def update(self, optimiser: torch.optim.Optimizer, step: int) -> None:
+    def update(self, optimiser: Update, step: int) -> None:
         settings, progress = self.settings, step / self._horizon
         anchor, target = (
             list(branch.parameters()) for branch in (self.model.anchor, self.model.target)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from endostride.config.plugins import find_plugin
+from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.sampling import ClipSampler, Purpose, keyed_rng
 from endostride.errors import StudyError
 from endostride.models.video_vit import VideoViT, seeded_video_vit
@@ -16,6 +17,7 @@ from endostride.objectives import Built, Material
 from endostride.objectives.clip_recipe import ClipRecipe, clip_sampler, load_start
 from endostride.objectives.clip_settings import ClipTraining
 from endostride.objectives.plugin import own_arguments
+from endostride.training.recipe import Update
 
 
 class Method(nn.Module):
@@ -58,8 +60,10 @@ class _Logged(nn.Module):
 class _Clips:
     sampler: ClipSampler
 
-    def __call__(self, step: int, positions: range) -> dict[str, np.ndarray]:
-        return {"clips": self.sampler.clips(step, positions)}
+    def __call__(
+        self, step: int, positions: range, canvas: Canvas = PLAIN
+    ) -> dict[str, np.ndarray]:
+        return {"clips": self.sampler.clips(step, positions, canvas)}
 
 
 class MethodRecipe(ClipRecipe):
@@ -73,7 +77,7 @@ class MethodRecipe(ClipRecipe):
         rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
         torch.manual_seed(int(keyed_rng(self.seed, Purpose.DROPOUT, step, rank).integers(2**63)))
 
-    def update(self, optimiser: torch.optim.Optimizer, step: int) -> None:
+    def update(self, optimiser: Update, step: int) -> None:
         super().update(optimiser, step)
         with torch.no_grad():
             self.model.method.after_step((step + 1) / self.steps)

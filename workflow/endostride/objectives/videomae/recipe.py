@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from endostride.config.architectures import VideoArchitecture
+from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.sampling import ClipSampler, Purpose, keyed_rng
 from endostride.objectives import Built, Material
 from endostride.objectives.clip_recipe import ClipRecipe, clip_sampler, load_start
@@ -22,8 +23,10 @@ class MaskedClips:
     architecture: VideoArchitecture
     settings: VideoMaeSettings
 
-    def __call__(self, step: int, positions: range) -> dict[str, np.ndarray]:
-        return {"clips": self.sampler.clips(step, positions), **self.masks(step, positions)}
+    def __call__(
+        self, step: int, positions: range, canvas: Canvas = PLAIN
+    ) -> dict[str, np.ndarray]:
+        return {"clips": self.sampler.clips(step, positions, canvas), **self.masks(step, positions)}
 
     def masks(self, step: int, positions: range) -> dict[str, np.ndarray]:
         grid, settings = self.architecture, self.settings

@@ -1,7 +1,7 @@
 """How an encoder is fine-tuned."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from endostride.config.probes import FinetuneSettings
+from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.clips import encoder_grid
-from endostride.data.embedding import embed_clips
+from endostride.data.embedding import VideoClips, embed_videos
 from endostride.data.sampling import ImageSampler, Purpose, keyed_rng
 from endostride.data.view_draws import GLOBAL_AREA, Augmentation
 from endostride.formats.embeddings import write_embeddings
@@ -27,6 +28,7 @@ from endostride.training.augmentation import ViewMaker, to_planes
 from endostride.training.checkpoints import tensors_checksum
 from endostride.training.devices import Team, choose_device
 from endostride.training.inference import DeviceEncoder
+from endostride.training.loading import read_ahead
 from endostride.training.loop import loop_options
 from endostride.training.recipe import adamw
 from endostride.training.schedules import warm_cosine
@@ -67,11 +69,17 @@ class _LabelledImages:
     sampler: ImageSampler
     target: np.ndarray
 
-    def __call__(self, step: int, positions: range) -> dict[str, np.ndarray]:
+    def __call__(
+        self, step: int, positions: range, canvas: Canvas = PLAIN
+    ) -> dict[str, np.ndarray]:
         items = self.sampler.items(step, positions)
         rngs = (keyed_rng(self.sampler.seed, Purpose.CROP, step, p) for p in positions)
         draws = np.stack([_VIEWS.draw(rng, [GLOBAL_AREA]) for rng in rngs])
-        return {"images": self.sampler.images(items), "draws": draws, "target": self.target[items]}
+        return {
+            "images": self.sampler.images(items, canvas),
+            "draws": draws,
+            "target": self.target[items],
+        }
 
 
 class FinetuneRecipe(SupervisedRecipe):
@@ -105,23 +113,20 @@ class FinetuneRecipe(SupervisedRecipe):
         peak = self.trial.learning_rate
         return warm_cosine(step, self.steps, self.steps // 20, peak / 10, peak, 0)
 
-    def features(self, network: nn.Module, store: FrameStore, positions: np.ndarray) -> np.ndarray:
-        """[N, D] of one video."""
+    def features(self, network: nn.Module, videos: Sequence[Clips]) -> Iterator[np.ndarray]:
+        """[N, D] of each."""
         assert isinstance(network, _Classifier)
-        return embed_clips(
+        encoder, clips = (
             DeviceEncoder(network.encoder, self.device),
-            store,
-            positions,
-            ["natural"],
-            size=network.size,
-            batch_size=max(1, _FRAMES_AT_ONCE // network.frames),
-            threads=self.threads,
-        )[0]
+            [VideoClips(*v) for v in videos],
+        )
+        batch_size = max(1, _FRAMES_AT_ONCE // network.frames)
+        return (each for (each,) in embed_videos(encoder, clips, batch_size, self.threads))
 
     @torch.no_grad()
     def logits(self, network: nn.Module, split: str) -> np.ndarray:
         assert isinstance(network, _Classifier)
-        features = np.concatenate([self.features(network, *video) for video in self.scored[split]])
+        features = np.concatenate(list(self.features(network, self.scored[split])))
         return network.head(torch.from_numpy(features).to(self.device)).cpu().numpy()
 
 
@@ -142,6 +147,9 @@ def fit(samples: Samples, settings: FinetuneSettings, workplace: Workplace) -> F
     sampler = ImageSampler(stores, positions, settings.batch_size, workplace.seed)
     scored = {split: clips_of(samples.of(split)) for split in set(samples.table["split"])}
 
+    if options.workers:
+        read_ahead([store.path for store in stores])
+
     def make(trial: Trial) -> FinetuneRecipe:
         encoder, classes = open_encoder(workplace.encoder, workplace.plugin), len(samples.classes)
         return FinetuneRecipe(
@@ -157,6 +165,6 @@ def fit(samples: Samples, settings: FinetuneSettings, workplace: Workplace) -> F
         ):
             if not (path := embedding_file(folder, store.path)).exists():
                 starts = samples.table["start"].to_numpy()[rows]
-                vectors = best.features(best.model.best, store, clips)
+                (vectors,) = best.features(best.model.best, [(store, clips)])
                 write_embeddings(path, name, starts, store.times[starts], vectors)
     return result

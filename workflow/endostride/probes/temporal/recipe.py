@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from endostride.config.probes import TemporalSettings
+from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.sampling import shuffled_item
 from endostride.models.mstcn import MsTcn, mstcn_loss
 from endostride.probes import Fit, Workplace, training_samples
@@ -55,7 +56,7 @@ class TemporalRecipe(SupervisedRecipe):
         )
         super().__init__(network, trial, len(train))
 
-        def batch(step: int, positions: range) -> dict[str, np.ndarray]:
+        def batch(step: int, positions: range, canvas: Canvas = PLAIN) -> dict[str, np.ndarray]:
             video = shuffled_item(trial.seed, step, len(train))
             return {"features": train[video], "target": targets[video]}
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from endostride.formats.dataset import IndexedVideo, Lesion
+from endostride.formats.dataset import Lesion
 from endostride.metrics import Value, undefined
 from endostride.metrics.binary import binary_metric
 from endostride.metrics.folds import over_folds
@@ -47,9 +47,9 @@ def clinical_scores(watch: Watch) -> tuple[list[Row], list[Row]]:
         for name, delay in alarms[each.video.name].delays.items()
     ]
     scores: dict[tuple[str, str], dict[str, Value]] = {}
-    for key, names in _groups([each.video for each in videos]).items():
+    for key, names, clips in _groups(videos, test):
         summaries = [alarms[name] for name in names if name in alarms]
-        scores[key] = alarm_metrics(summaries) | clip_metrics(test[test["video"].isin(names)])
+        scores[key] = alarm_metrics(summaries) | clip_metrics(clips)
     threshold = float(over_folds([np.nan, *watch.thresholds.values()]))
     scores["all", "all"] |= watch.overall(answers) | watch.references()
     scores["all", "all"]["threshold"] = (
@@ -70,16 +70,16 @@ def clinical_scores(watch: Watch) -> tuple[list[Row], list[Row]]:
 def distance_scores(predictions: pd.DataFrame, videos: Sequence[WatchedVideo]) -> list[Row]:
     """An anomaly score's AUROC in each video and at each site."""
     test = predictions[predictions["split"] == "test"]
-    scores = {
-        key: clip_metrics(test[test["video"].isin(names)], ("auroc",))
-        for key, names in _groups([each.video for each in videos]).items()
-    }
+    scores = {key: clip_metrics(clips, ("auroc",)) for key, _, clips in _groups(videos, test)}
     return list(_as_rows(scores))
 
 
-def _groups(videos: Sequence[IndexedVideo]) -> dict[tuple[str, str], list[str]]:
+def _groups(
+    videos: Sequence[WatchedVideo], clips: pd.DataFrame
+) -> Iterator[tuple[tuple[str, str], list[str], dict[str, np.ndarray]]]:
+    """Each with its videos, and its clips by column."""
     groups: dict[tuple[str, str], list[str]] = {("all", "all"): []}
-    for video in videos:
+    for video in (each.video for each in videos):
         pool = "videos with an event" if video.positive_frames else None
         for by, group in {
             "all": "all",
@@ -89,7 +89,11 @@ def _groups(videos: Sequence[IndexedVideo]) -> dict[tuple[str, str], list[str]]:
         }.items():
             if group:
                 groups.setdefault((by, group), []).append(video.name)
-    return groups
+    rows_of, wanted = clips.groupby("video").indices, ("fold", "target", "score", "predicted")
+    columns = {name: clips[name].to_numpy() for name in wanted if name in clips}
+    for key, names in groups.items():
+        rows = np.concatenate([np.empty(0, int), *(rows_of[n] for n in names if n in rows_of)])
+        yield key, names, {name: each[rows] for name, each in columns.items()}
 
 
 def _as_rows(scores: dict[tuple[str, str], dict[str, Value]]) -> Iterator[Row]:
@@ -98,11 +102,12 @@ def _as_rows(scores: dict[tuple[str, str], dict[str, Value]]) -> Iterator[Row]:
             yield {"by": by, "group": group, "metric": metric, "value": value, "note": note}
 
 
-def clip_metrics(clips: pd.DataFrame, metrics: Sequence[str] = CLIP_METRICS) -> dict[str, Value]:
+def clip_metrics(
+    clips: dict[str, np.ndarray], metrics: Sequence[str] = CLIP_METRICS
+) -> dict[str, Value]:
     """The mean over the folds, whose scores share no scale."""
-    names = [name for name in ("target", "score", "predicted") if name in clips]
-    folds = [each for _, each in clips.groupby("fold")] or [clips]
-    arrays, values = [[each[name].to_numpy() for name in names] for each in folds], {}
+    (fold_of, *columns), values = clips.values(), {}
+    arrays = [[each[fold_of == fold] for each in columns] for fold in sorted(set(fold_of)) or [""]]
     for metric in metrics:
         found = [binary_metric(metric, *each) for each in arrays]
         mean = float(over_folds([each.value for each in found]))

@@ -189,11 +189,12 @@ def training_table(results: Results) -> Table:
         for folder, entry in folders.items() if row.stride else ():
             if measured := read_card(folder).performance:
                 device = f"{measured['processes']} × {measured['device']}"
+                precision = "bf16" if measured["bf16"] else measured.get("precision", "float32")
                 rows.append(
                     [
                         f"{results.name(View(row))}, seed {entry.seed}"
                         + (entry.fold and f", fold {entry.fold}"),
-                        f"{device}, bf16" if measured["bf16"] else device,
+                        f"{device}, {precision}",
                         number(measured["clips_per_second"], 1),
                         f"{measured['data_wait_share']:.0%}",
                         *(number(measured[name], 0) for name in ("peak_host_mb", "peak_gpu_mb")),

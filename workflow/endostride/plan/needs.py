@@ -1,0 +1,164 @@
+"""How large each job is, and from that the memory and the time that it asks of a cluster.
+
+These are generous guesses, made before any frame is stored. A job that is cut off resumes.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from endostride.config.architectures import PATCH, Stack, image_architecture
+from endostride.config.base import in_frames
+from endostride.datasets.fingerprints import evenly_spaced
+from endostride.errors import StudyError
+from endostride.plan.data import DataPlan
+from endostride.plan.jobs import (
+    BaselineJob,
+    EmbedJob,
+    ExtractJob,
+    FitJob,
+    IndexJob,
+    Job,
+    PretrainJob,
+    Stride,
+)
+
+JPEG_BYTES_PER_PIXEL = 0.25
+_VIDEOS_MEASURED, _USUAL_LENGTH = 10, (50_000, 30.0)
+_FLOP_PER_SECOND_OF_A_GPU, _FLOP_PER_SECOND_OF_A_CORE = 100e12, 20e9
+_SAMPLES_LOADED_PER_SECOND = 500
+_MOST_CACHED_MB = 48_000
+
+
+class Work(NamedTuple):
+    samples: float
+    """That pass through the network, or that a probe is fitted on."""
+    flop: float = 0
+    """For each of them."""
+
+
+class _Network(NamedTuple):
+    stack: Stack
+    tokens: int
+    takes_video: bool
+
+    def flop(self, frames: int = 1) -> float:
+        """Of a forward pass."""
+        per_token = self.stack.depth * self.stack.width * (24 * self.stack.width + 4 * self.tokens)
+        return per_token * self.tokens * (1 if self.takes_video else frames)
+
+    @property
+    def megabytes(self) -> float:
+        return 4 * 12 * self.stack.depth * self.stack.width**2 / 1e6
+
+
+class _Videos:
+    """A data set, as if all its videos were as long as the mean of a few."""
+
+    def __init__(self, data: DataPlan) -> None:
+        self.data, self.count = data, len(data.videos)
+        self.training = sum(each.video.split == "train" for each in data.videos)
+
+    @cached_property
+    def length(self) -> tuple[float, float]:
+        lengths = []
+        for each in evenly_spaced(self.data.videos, _VIDEOS_MEASURED):
+            with suppress(StudyError, OSError):
+                lengths.append(self.data.dataset_of(each).length(each.video))
+        frames, fps = zip(*lengths or [_USUAL_LENGTH], strict=True)
+        return sum(frames) / len(frames), sum(fps) / len(fps)
+
+    def samples(self, videos: int, every: Stride = 1) -> float:
+        return videos * math.ceil(self.length[0] / in_frames(every, self.length[1]))
+
+    def megabytes(self, videos: int) -> float:
+        return self.samples(videos) * self.data.size**2 * JPEG_BYTES_PER_PIXEL / 1e6
+
+
+class Needs:
+    def __init__(self, jobs: Iterable[Job], data: Sequence[DataPlan]) -> None:
+        self._makers = {
+            job.output.parent: job for job in jobs if isinstance(job, PretrainJob | BaselineJob)
+        }
+        sets = list(map(_Videos, data))
+        self._by_file = {each.store: one for one in sets for each in one.data.videos}
+        self._by_file |= {one.data.index.output: one for one in sets}
+
+    def _videos(self, job: Job) -> _Videos:
+        files = (*job.inputs.get("index", ()), *job.inputs.get("frames", ()), job.output)
+        return self._by_file[files[0]]
+
+    def _network(self, folder: Path) -> _Network:
+        """Weights that are still to be read are judged by their name, or else taken for a ViT-B."""
+        job = self._makers.get(folder)
+        card = getattr(job, "card", None)
+        if card and card.architecture:
+            return _Network(card.architecture.encoder, card.architecture.tokens, True)
+        options = getattr(job, "options", None)
+        size = (card and card.image_size) or getattr(options, "size", None) or 224
+        if isinstance(job, PretrainJob) and job.start:
+            stack = self._network(job.start).stack
+        else:
+            name = job.settings["model"] if isinstance(job, PretrainJob) else str(options).lower()
+            sizes = (each for each in ("tiny", "small", "large") if each in name)
+            stack = image_architecture(next(sizes, "base"), size).encoder
+        stack = card.image_architecture.encoder if card and card.image_architecture else stack
+        return _Network(stack, (size // PATCH) ** 2, False)
+
+    def work(self, job: Job) -> Work:
+        if isinstance(job, PretrainJob):
+            given, forward = job.settings, self._network(job.output.parent).flop()
+            seen = 1 - given.get("mask_ratio", 0)
+            if "steps" in given:
+                return Work(given["steps"] * given["batch_size"], (3 * seen + 0.1) * forward)
+            seen += given["focal_views"] * (given["focal_size"] / (job.card.image_size or 1)) ** 2
+            images = self._videos(job).samples(len(job.stores), job.every)
+            return Work(given["epochs"] * images, (1 + 3 * seen) * forward)
+        if isinstance(job, EmbedJob):
+            passes = sum(len(each.folders) for each in job.sets)
+            flop = self._network(job.encoder).flop(job.frames) if job.rule == "embed" else 0
+            return Work(passes * self._videos(job).samples(len(job.stores), job.hop), flop)
+        if not isinstance(job, FitJob):
+            return Work(0)
+        videos, sampling = self._videos(job), job.parts[0].sampling
+        if job.rule != "finetune":
+            return Work(videos.samples(videos.count, sampling.hop))
+        trials = len(job.settings["learning_rate"]) * len(job.settings["weight_decay"])
+        epochs = trials * job.settings["epochs"] * sum(part.subset.fraction for part in job.parts)
+        flop = 3 * self._network(job.encoder).flop(sampling.frames)
+        return Work(epochs * videos.samples(videos.training, sampling.hop), flop)
+
+    def megabytes(self, job: Job) -> int:
+        if isinstance(job, IndexJob):
+            videos = self._videos(job)
+            return round(2000 + videos.count / 10 + videos.samples(videos.count) / 10_000)
+        if not isinstance(job, PretrainJob | EmbedJob | FitJob):
+            return 2000 if isinstance(job, ExtractJob) else 4000
+        videos = self._videos(job)
+        network = self._network(job.output.parent if isinstance(job, PretrainJob) else job.encoder)
+        if isinstance(job, EmbedJob):
+            return round(3000 + 500 * job.threads + 3 * network.megabytes + videos.count / 10)
+        if isinstance(job, FitJob) and job.rule != "finetune":
+            vectors = self.work(job).samples * network.stack.width * 4 / 1e6
+            return round((4000 if job.trains else 1500) + 12 * vectors + videos.count / 10)
+        # Threads stand for GPUs, at 16 each. The frames should fit the system's cache as well.
+        processes = 3000 + 8 * network.megabytes + 400 * min(job.threads, 16)
+        cached = min(videos.megabytes(videos.training), _MOST_CACHED_MB)
+        return round(processes * math.ceil(job.threads / 16) + cached)
+
+    def minutes(self, job: Job, on_gpu: bool) -> float:
+        if isinstance(job, ExtractJob | IndexJob):
+            videos = self._videos(job)
+            if isinstance(job, IndexJob):
+                return 20 + videos.samples(videos.count) / 300 / 60
+            return 20 + (job.video.expected_frames or 2 * videos.samples(1)) / 20 / 60
+        samples, flop = self.work(job)
+        if isinstance(job, FitJob) and not flop:
+            return (
+                30 + samples * self._network(job.encoder).stack.width * (1 + 4 * job.trains) / 2.5e6
+            )
+        rate = _FLOP_PER_SECOND_OF_A_GPU if on_gpu else _FLOP_PER_SECOND_OF_A_CORE * job.threads
+        return 30 + samples * max(flop / rate, 1 / _SAMPLES_LOADED_PER_SECOND) / 60

@@ -1,0 +1,78 @@
+"""A job's model, built as the job would build it, but on made-up frames."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from endostride.config.parts import objective_named
+from endostride.data.images import Packer, resize
+from endostride.data.sampling import ImageSampler
+from endostride.formats.encoder import CARD
+from endostride.formats.frames import FrameStore, StoredFrame, StoreInfo, write_frames
+from endostride.models.encoders import ClipEncoder, as_clip_encoder, encoder_of, open_encoder
+from endostride.objectives import Built, Material
+from endostride.plan.build import Plan
+from endostride.plan.jobs import BaselineJob, FitJob, PretrainJob
+from endostride.probes.finetune.recipe import FinetuneRecipe
+from endostride.training.recipe import Recipe
+from endostride.training.supervised import Trial
+
+FRAMES = 512
+
+
+class NotYetFetched(Exception):
+    pass
+
+
+class Rehearsal:
+    def __init__(self, plan: Plan, scratch: Path) -> None:
+        self._makers = {job.output.parent: job for job in plan.jobs}
+        self._scratch, self._size = scratch, max(data.size for data in plan.data)
+        self.store = cache(self._store)
+
+    def _store(self) -> FrameStore:
+        rng, packer = np.random.default_rng(0), Packer(self._size, 90)
+        coarse = rng.integers(0, 256, (FRAMES, 24, 24, 3), np.uint8)
+        packed = (packer.pack(resize(image, self._size)) for image in coarse)
+        rows = (StoredFrame(n, n / 30, *each) for n, each in enumerate(packed))
+        write_frames(self._scratch / "frames.arrow", StoreInfo(self._size, 30), rows)
+        return FrameStore(self._scratch / "frames.arrow")
+
+    def _built(self, job: PretrainJob, **changes: int) -> Built:
+        if job.start and not (job.start / CARD).exists():
+            raise NotYetFetched
+        objective = objective_named(job.card.kind)
+        card = job.card.model_copy(update={"stride": 1}) if job.card.stride else job.card
+        given = job.settings | changes | ({"frame_budget": None} if job.card.stride else {})
+        material = Material(card, [self.store()], job.start, job.plugin, 1)
+        return objective.build(material, objective.Settings(**given))
+
+    def encoder(self, folder: Path, plugin: str | None) -> ClipEncoder:
+        """One that is still to be trained has the weights that it starts from."""
+        maker = self._makers.get(folder)
+        if (folder / CARD).exists():
+            return open_encoder(folder, plugin)
+        if isinstance(maker, PretrainJob):
+            _, network, card = self._built(maker)
+            return as_clip_encoder(network, card)
+        if isinstance(maker, BaselineJob) and maker.card:
+            return encoder_of(maker.card, folder)
+        raise NotYetFetched
+
+    def recipe(self, job: PretrainJob | FitJob, batch_size: int | None = None) -> Recipe:
+        batch_size = batch_size or job.settings["batch_size"]
+        if isinstance(job, PretrainJob):
+            return self._built(job, batch_size=batch_size).recipe
+        torch.manual_seed(0)
+        encoder = self.encoder(job.encoder, job.plugin)
+        positions = self.clips(encoder.frames or job.parts[0].sampling.frames, FRAMES)
+        sampler = ImageSampler([self.store()], [positions], batch_size, 0)
+        scored, trial = {"val": [(self.store(), positions[:1])]}, Trial(1e-5, 0, 99, 0, np.mean)
+        return FinetuneRecipe(encoder, sampler, np.arange(FRAMES) % 2, scored, 2, trial)
+
+    @staticmethod
+    def clips(frames: int, count: int) -> np.ndarray:
+        """[count, frames], which share as few frames as they can."""
+        return np.arange(count * frames).reshape(count, frames) % FRAMES
