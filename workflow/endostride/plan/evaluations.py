@@ -103,11 +103,13 @@ class Fitter:
         self._planning, self._study, self._splits = planning, study, splits
         self._light: dict[str, int] = {}
 
-    def _batch(self, encoder: PlannedEncoder) -> str:
+    def _batch(self, encoder: PlannedEncoder, rule: str) -> str:
         if not encoder.light:
             return f"{self._study}/{encoder.name}"
         number = self._light.setdefault(encoder.name, len(self._light))
-        return f"{self._study}/{number // _LIGHT_ENCODERS_TOGETHER}"
+        # The controls fit each probe many times, and would leave the other cores waiting.
+        together = _LIGHT_ENCODERS_TOGETHER // (2 if rule == "evaluate_controls" else 1)
+        return f"{self._study}/{number // together}"
 
     def job(
         self,
@@ -178,7 +180,7 @@ class Fitter:
                 "embeddings": [source.output] if source else [],
             },
             code=code | (planning.code(encoder.plugin) if probe.reads == "pixels" else {}),
-            batch=None if trains else self._batch(encoder),
+            batch=None if trains else self._batch(encoder, rule),
             **fields,
             **resources,
             encoder=encoder.folder,
