@@ -133,7 +133,7 @@ def videomae_step(material, device, rounds):
 
 def feeding(material, device, rounds):
     """CPU time from the store to the buffer that the device reads, beside that of the JPEGs."""
-    recipe, steps, cpu = _videomae_recipe(material), range(24), torch.device("cpu")
+    recipe, steps, cpu = _videomae_recipe(material), range(64), torch.device("cpu")
     jpegs = pa.ipc.open_file(material.store.path).read_all()["jpeg"].to_pylist()
     image, in_trainer = np.empty((224, 224, 3), np.uint8), []
 

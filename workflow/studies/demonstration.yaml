@@ -8,7 +8,7 @@ datasets:
   long-phantom: {kind: phantom, patients: 20, seconds: 60}
 clip: {frames: 2}
 pretrain: {steps: 2500, learning_rate: 1.0e-3, tubelet: 1, mask_ratio: 0.75, decoder_mask_ratio: 0}
-evaluate: {hop: 10}
+evaluate: {hop: 6}
 msn:                # phases need time to follow one another
   phases: {dataset: long-phantom}
   polyps: {dataset: long-phantom}
