@@ -67,7 +67,12 @@ class _Videos:
         lengths = []
         for each in evenly_spaced(self.data.videos, _VIDEOS_MEASURED):
             with suppress(StudyError, OSError):
-                lengths.append(self.data.dataset_of(each).length(each.video))
+                if each.store.exists():
+                    from endostride.formats.frames import FrameStore
+
+                    lengths.append((len(store := FrameStore(each.store)), store.fps))
+                else:
+                    lengths.append(self.data.dataset_of(each).length(each.video))
         frames, fps = zip(*lengths or [_USUAL_LENGTH], strict=True)
         return sum(frames) / len(frames), sum(fps) / len(fps)
 

@@ -20,6 +20,7 @@ from endostride.tasks.task import Task
 
 SYNTHETIC = "These data are synthetic. Nothing here is a finding about patients."
 _CONTACT_FRAMES, _CONTACT_SIDE = 10, 96
+_MOST_IN_A_REPORT = 300
 _TEMPLATES = Environment(
     loader=PackageLoader("endostride.report"), autoescape=True, undefined=StrictUndefined
 )
@@ -47,7 +48,7 @@ def render_page(studies: Sequence[Results], sections: Sequence[str]) -> str:
 
 def render_contact_sheets(task: Task) -> str:
     index = DatasetIndex.read(task.index)
-    section = render("frames.html", index=index, sheets=contact_sheets(task, index))
+    section = render("frames.html", index=index, sheets=contact_sheets(task, index, None))
     return render(
         "page.html", title=index.name, sections=[section], provenance=provenance(), config=None
     )
@@ -61,8 +62,10 @@ def _data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def contact_sheets(task: Task, index: DatasetIndex) -> list[tuple[IndexedVideo, list[Any]]]:
-    return [(video, _contact_sheet(task, index, video)) for video in index.videos]
+def contact_sheets(
+    task: Task, index: DatasetIndex, most: int | None = _MOST_IN_A_REPORT
+) -> list[tuple[IndexedVideo, list[Any]]]:
+    return [(video, _contact_sheet(task, index, video)) for video in index.videos[:most]]
 
 
 def _contact_sheet(task: Task, index: DatasetIndex, video: IndexedVideo) -> list[tuple[str, str]]:
