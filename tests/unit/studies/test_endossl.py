@@ -222,6 +222,24 @@ def test_the_first_msn_row_is_set_against_each_other_row(shortened):
     assert f"{100 * primary.mean:+z.1f}".replace("-", "−") in line
 
 
+def test_half_the_labels_are_set_against_the_supervised_row_with_all(shortened):
+    folder = shortened[0] / paths.MSN
+    scores = pd.read_csv(folder / "metrics.csv").query("metric == 'f_f1' and task == 'phases'")
+    scores = (
+        scores.query("panel.isna()").groupby(["family", "protocol", "fraction"])["value"].mean()
+    )
+    gaps = pd.read_csv(folder / "differences.csv").query("metric == 'f_f1' and task == 'phases'")
+    gaps = gaps.query("fraction == 0.5").set_index("protocol")["mean"].to_dict()
+    assert gaps == pytest.approx(
+        {
+            ours: scores["msn", ours, 0.5] - scores["supervised", theirs, 1]
+            for ours, theirs in (("linear", "finetune"), ("temporal", "temporal"))
+        }
+    )
+    page = (folder / "report.html").read_text()
+    assert "with half of the training videos" in page and "Published values" in page
+
+
 def test_an_interrupted_trial_resumes_to_the_same_scores(shortened, monkeypatch, tmp_path):
     monkeypatch.chdir(shutil.copytree(shortened[0], tmp_path / "copy"))
     plan, update = shortened[1], SupervisedRecipe.update

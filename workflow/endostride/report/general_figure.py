@@ -45,7 +45,7 @@ def comparison(results: Results) -> Figure:
 def _scores(axes: Axes, results: Results, views: Sequence[View], column: Column) -> None:
     keys = [results.key(view, *column) for view in views]
     found = [results.interval(key)._replace(mean=results.mean(key)) for key in keys]
-    axes.set_title(heading(results, column).rpartition("\n")[0].replace("\n", ", "))
+    axes.set_title(heading(results, column).rpartition("\n")[0], fontsize=7)
     axes.set_xlabel(results.title(column.task, column.metric))
     encoders = list(dict.fromkeys(view.row.encoder for view in views))
     styles = [encoders.index(view.row.encoder) for view in views]
@@ -72,7 +72,7 @@ def _dots(
     """Says whether there was anything to draw."""
     axes.set_yticks(range(len(names)), names, fontsize=7)
     axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.locator_params(axis="x", nbins=3)
+    axes.locator_params(axis="x", nbins=2)
     if np.isnan([each.mean for each in intervals]).all():
         say_why_empty(axes, "undefined")
         axes.set_axis_on()
