@@ -10,14 +10,15 @@ dataset: phantom              # names an entry of datasets; the other entries ar
 datasets:                     # kinds: phantom, world, sheet, real-colon, cholec80, polypsset
   phantom: {kind: phantom, patients: 20, seconds: 60}
 
-strides: [1, 30]              # frames between a clip's frames; "0.5s" gives seconds
+strides: [1, 30]              # frames between a clip's frames; "0.5s" gives seconds, and
+                              # "1+30" trains on both
 seeds: [0, 1, 2]
 
 split:                        # used where the data set brings no split of its own, or with folds
   val: 0.2                    # share of patients
   test: 0.3
   seed: 0
-  folds: null                 # 5, or site: cross-validation, in place of test (docs/statistics.md)
+  folds: null                 # 5, site or published: cross-validation (docs/statistics.md)
 
 frames:
   size: auto                  # side of the stored square, in pixels; auto: clip.size or msn.size,
@@ -29,7 +30,7 @@ clip:
   size: 64                    # pixels; a multiple of 32
 
 pretrain:                     # false: train nothing, and compare the baselines
-  objective: videomae         # or your own, as "my_module:Thing" (docs/extending.md)
+  objective: videomae         # vjepa (docs/objectives.md), or your own as "my_module:Thing"
   model: tiny                 # tiny, small, base, large
   start: null                 # an entry of encoders to go on from; null: from scratch
   steps: 150
@@ -52,7 +53,8 @@ sweep: {}                     # lists for keys of pretrain or clip: {pretrain.ma
 
 evaluate:
   tasks: [polyp, brightness]  # columns of the labels, or entries of tasks; the first is the primary one
-  probes: [linear, euclidean, mahalanobis]  # also temporal, finetune, and other entries of probes
+  probes: [linear, euclidean, mahalanobis]  # entries of probes
+  layers: last                # all: also probe every block of each encoder
   metrics: []                 # besides each task's usual ones; your own as "my_module:thing"
   external: []                # entries of datasets that are only scored, such as another hospital's
   false_alarms_per_minute: 1  # the rate at which all encoders' detections are compared
@@ -70,6 +72,16 @@ evaluate:
 tasks: {}                     # needed only where the labels do not tell (docs/own-question.md)
 
 probes:                       # each list is a grid, and the validation split chooses from it
+  knn: {k: 20, temperature: 0.07}  # a vote of the k nearest training samples; not a grid
+  attentive:                  # one learned query on the frozen encoder's tokens
+    epochs: 10
+    batch_size: 32
+    learning_rate: [3.0e-4, 1.0e-3, 3.0e-3]
+    weight_decay: [0.01, 0.4]
+    depth: 1                  # each more adds a transformer block before the query
+    heads: auto               # auto: about 64 channels each
+    balanced: true            # weigh the classes equally; not in a multilabel task
+    precision: auto
   temporal:                   # MS-TCN, over a video's sequence of embeddings
     epochs: 10
     learning_rate: [3.0e-3, 5.0e-4]

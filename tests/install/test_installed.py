@@ -92,6 +92,7 @@ def test_the_wheel_goes_from_a_folder_of_videos_to_a_report(from_wheel, tmp_path
         "slurm",
         "--config",
         "seeds=[5]",
+        "device=cuda",  # The tiny model would ask for no GPU by itself.
         cwd=study,
     )
     assert str(study / "profiles/slurm") in on_slurm

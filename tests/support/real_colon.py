@@ -5,6 +5,7 @@ import json
 import random
 import tarfile
 import threading
+import zipfile
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -27,10 +28,21 @@ BOX = (
 )
 
 
-def write_folders(root):
+def section_at(frame):
+    return ("outside", "insertion", "ceacum", "rectum")[frame // 6] if frame != 7 else "uncertain"
+
+
+def write_sections(path, videos=VIDEOS):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in videos:
+            rows = "".join(f"{name}_{n}.jpg,{section_at(n)}\n" for n in range(FRAMES))
+            archive.writestr(f"annotations/{name}.csv", f"frame_filename,GT\n{rows}")
+
+
+def write_folders(root, videos=VIDEOS):
     root.mkdir(parents=True)
     info = ["\ufeffunique_video_name,age,sex,endoscope_brand,fps,num_frames,num_lesions,bbps"]
-    for seed, (name, (fps, size, boxed)) in enumerate(VIDEOS.items()):
+    for seed, (name, (fps, size, boxed)) in enumerate(videos.items()):
         info.append(f"{name},60,male,Olympus,{fps},{FRAMES},{int(bool(boxed))},7")
         frames = root / f"{name}_frames"
         labels = root / (f"{name}_annotation" if name == "002-003" else f"{name}_annotations")

@@ -13,6 +13,14 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+def duration(seconds: float) -> str:
+    """As a person would say it."""
+    for unit, size, least in (("days", 86400, 4), ("hours", 3600, 2), ("minutes", 60, 2)):
+        if seconds >= least * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return "a minute"
+
+
 def peak_megabytes() -> float:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**20 if sys.platform == "darwin" else 2**10)

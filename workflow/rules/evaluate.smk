@@ -135,7 +135,7 @@ job = jobs.of("finetune", "{encoder}/{hash}")
 
 
 rule finetune:
-    """A grid of end-to-end trials. Each resumes from its own checkpoints."""
+    """The probes that run the encoder themselves: fine-tuning, and the attentive probe."""
     input:
         encoder=job.input("encoder"),
         index=job.input("index"),

@@ -31,6 +31,12 @@ def test_the_six_known_answers(reference, score):
         "v_f1_present": 0.821172,
     }
     assert {name: scores[name] for name in known} == pytest.approx(known, abs=1e-6)
+    clocks = {"weighted_f1": (0.6985, 0.5584), "accuracy": (0.7306, 0.6037), "edit": (0.774, 0.438)}
+    for name, both in clocks.items():
+        assert (scores[f"{name}_clock_only"], scores[f"{name}_time_only"]) == pytest.approx(
+            both, abs=6e-4
+        )
+    assert (scores["edit"], scores["f1@50"]) == pytest.approx((0.182207, 0.149242), abs=1e-6)
     assert all(
         scores["intervals"][name][0] < value < scores["intervals"][name][1]
         for name, value in known.items()

@@ -1,9 +1,11 @@
 """endostride check: what would go wrong, before any job is queued."""
 
+import math
+import os
 import shutil
 import tempfile
 from argparse import Namespace
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,9 +25,15 @@ from endostride.plan.build import Plan, build_plan
 from endostride.plan.jobs import BaselineJob, DownloadJob, EmbedJob, ExtractJob, PretrainJob
 from endostride.plan.leftovers import unmasked_warning
 from endostride.plan.names import Names
-from endostride.plan.needs import JPEG_BYTES_PER_PIXEL
+from endostride.plan.needs import (
+    FLOP_PER_SECOND_OF_A_CORE,
+    FLOP_PER_SECOND_OF_A_GPU,
+    JPEG_BYTES_PER_PIXEL,
+    Needs,
+)
 from endostride.plan.schedule import Schedule
 from endostride.plan.starting import phantom_objections
+from endostride.progress import duration
 
 
 class _Length(NamedTuple):
@@ -35,7 +43,9 @@ class _Length(NamedTuple):
 
 
 Lengths = dict[str, _Length]
-_USUAL_WIDTH = 768
+_NETWORK_RULES = {"pretrain": "pre-training", "embed": "embedding", "finetune": "probes"}
+_TOO_LONG_FOR_A_CPU = 12 * 3600
+_USUAL_WIDTH, _USUAL_DEPTH = 768, 12
 _COPIES_OF_THE_WEIGHTS = 8
 """While training: the encoder, and two checkpoints with the optimiser's state."""
 
@@ -79,6 +89,7 @@ def _check(plan: Plan) -> int:
     parts = ", ".join(f"{name} {size / 1e9:.2f}" for name, size in needed.items() if size)
     total = sum(needed.values())
     print(f"Disk: about {total / 1e9:.2f} GB more ({parts or 'none'}); {free / 1e9:.0f} GB free.")
+    print(_cost(plan, warnings))
     if sum(needed.values()) > free:
         warnings.append("The study may not fit on this disk.")
     for heading, lines in (("Warnings", warnings), ("Problems", problems)):
@@ -86,6 +97,27 @@ def _check(plan: Plan) -> int:
             print(f"\n{heading}:", *dict.fromkeys(lines), sep="\n- ")
     print("" if problems else "\nNo problems found.")
     return int(bool(problems))
+
+
+def _cost(plan: Plan, warnings: list[str]) -> str:
+    """From the networks' arithmetic alone."""
+    needs, flop = Needs(plan.jobs, plan.data), defaultdict[str, float](float)
+    for job in filter(Schedule(plan.jobs).is_due, plan.jobs):
+        flop[_NETWORK_RULES.get(job.rule, "")] += math.prod(needs.work(job))
+    if not (total := sum(flop.values())):
+        return "Time: no network has to run."
+    cores = os.cpu_count() or 1
+    on_gpu, here = total / FLOP_PER_SECOND_OF_A_GPU, total / FLOP_PER_SECOND_OF_A_CORE / cores
+    if here > _TOO_LONG_FOR_A_CPU and not any(job.gpus for job in plan.jobs):
+        warnings.append(
+            f"No GPU is in use here, and on this machine's CPU the study would take about "
+            f"{duration(here)}. Run it on a cluster, or try it with a smaller model and clips."
+        )
+    shares = ", ".join(f"{name} {each / total:.0%}" for name, each in flop.items() if each)
+    return (
+        f"Time in networks: roughly {duration(on_gpu)} on one large GPU, or {duration(here)} on "
+        f"this machine's {cores} cores ({shares}). On a GPU node, --gpu measures it."
+    )
 
 
 def _lengths(plan: Plan, problems: list[str]) -> Lengths:
@@ -159,7 +191,9 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
             needed["frames"] += lengths[job.video.name][0] * job.size**2 * JPEG_BYTES_PER_PIXEL
         elif isinstance(job, EmbedJob):
             needed["embeddings"] += sum(
-                4 * width * clips[s.stride] * len(s.folders) for s in job.sets
+                4 * width * clips[s.stride] * (_USUAL_DEPTH if order == "layers" else 1)
+                for s in job.sets
+                for order in s.folders
             )
     source = config.datasets[config.dataset]
     held = getattr(source, "delete_archives", False) and getattr(source, "archives_on_disk", 0)

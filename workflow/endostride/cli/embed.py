@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
         encoder,
         Packer(encoder.size or 224, defaults.frames.quality),
         1 if frames is None else frames,
-        flag(arguments, "stride", card.stride or 1),
+        flag(arguments, "stride", card.own_stride or 1),
         flag(arguments, "hop", defaults.evaluate.hop),
         Picture(),
     )

@@ -3,6 +3,7 @@
 import logging
 import os
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -35,11 +36,16 @@ class Embedded(NamedTuple):
     vectors: np.ndarray
 
 
-def flag(arguments: Namespace, name: str, default: int | str) -> int | str:
+def flag(
+    arguments: Namespace,
+    name: str,
+    default: int | str,
+    parse: Callable[[str], int | str] = parse_spacing,
+) -> int | str:
     """--stride or --hop."""
     given = getattr(arguments, name)
     try:
-        return default if given is None else parse_spacing(given)
+        return default if given is None else parse(given)
     except ValueError as error:
         raise StudyError(f"--{name} is {given}: {error}.") from error
 

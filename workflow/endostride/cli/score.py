@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from endostride.cli.one_video import Embedded, embed_video, flag
 from endostride.cli.study import config_of, enter_study
+from endostride.config.base import parse_stride
 from endostride.config.parts import probe_named
 from endostride.config.picture import Picture
 from endostride.config.schema import Config
@@ -58,7 +59,7 @@ def run(arguments: Namespace) -> int:
     )
     index, frames, stride = DatasetIndex.read(task.index), sampling.frames, sampling.stride
     if sampling.trailing and card.architecture:
-        frames, stride = card.architecture.frames, card.stride or 1
+        frames, stride = card.architecture.frames, card.own_stride or 1
     packer = Packer(FrameStore(index.videos[0].store).info.size, config.frames.quality)
     hop, picture = flag(arguments, "hop", sampling.hop), _picture(study, entry, arguments)
     clips = embed_video(arguments, encoder, packer, frames, stride, hop, picture)
@@ -86,12 +87,16 @@ def _entry(study: Study, arguments: Namespace) -> Entry:
         if entry.features and entry.cell.protocol in study.probes
         if entry.task.level in ("clip", "frame")
     ]
-    stride = arguments.stride and str(flag(arguments, "stride", 1))
+    stride = arguments.stride and str(flag(arguments, "stride", 1, parse_stride))
+
+    def stride_of(entry: Entry) -> str:
+        return entry.cell.row.stride or entry.cell.at
+
     wanted = [
         ("encoder", arguments.encoder, lambda entry: entry.cell.row.encoder),
         ("task", arguments.task, lambda entry: entry.cell.task),
         ("arm", arguments.arm, lambda entry: entry.cell.row.arm),
-        ("stride", stride, lambda entry: entry.cell.at or entry.cell.row.stride),
+        ("stride", stride, stride_of),
         ("seed", arguments.seed, lambda entry: str(entry.seed)),
     ]
     if not entries:

@@ -3,16 +3,24 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from tabulate import tabulate
 
 from endostride.errors import StudyError, listed
 from endostride.formats.phase_files import CHOLEC80_PHASES, read_phases
-from endostride.metrics.intervals import Sample, jackknife, score_interval
-from endostride.metrics.multiclass import SCORES, class_metrics, confusions
+from endostride.metrics import Predictions, metrics_of
+from endostride.metrics.clock import CLOCKS, PARTS_OF_A_VIDEO, SECONDS_IN_A_PART, usual_at
+from endostride.metrics.folds import replicates
+from endostride.metrics.intervals import Sample, score_interval
+from endostride.metrics.multiclass import REFERENCES, SCORES
+from endostride.metrics.segments import SEGMENT_SCORES
 
-_FEWEST_VIDEOS = 5
+_FEWEST_VIDEOS = _FOLDS = 5
+_OVER_TIME = ("weighted_f1", "weighted_jaccard", *SEGMENT_SCORES)
 
 
 def run(arguments: Namespace) -> int:
@@ -24,26 +32,52 @@ def run(arguments: Namespace) -> int:
     pairs = [_paired(truths[name], path) for name, path in predictions.items()]
     classes, numbers = np.unique(np.concatenate(pairs), return_inverse=True)
     video = np.repeat(np.arange(len(pairs)), [len(pair) for pair in pairs])
-    matrices = confusions(numbers[:, 0], numbers[:, 1], video, len(classes))
-    values, names, intervals = class_metrics(matrices), list(predictions), {}
-    for metric in SCORES:
-
-        def without(kept: np.ndarray, metric: str = metric) -> float:
-            return class_metrics(matrices[kept])[metric]
-
-        replicates = np.array([jackknife(without, np.array(names), names)])
-        sample = Sample(np.array([values[metric]]), replicates, len(names), len(names), False)
+    names, target, said = list(predictions), *numbers.reshape(-1, 2).T
+    scores = np.zeros((len(video), 0))
+    given = Predictions(
+        "multiclass", tuple(classes), target, scores, said, video, np.array(names)[video]
+    )
+    metrics = {name: metrics_of(given.kind)[name] for name in (*SCORES, *REFERENCES, *_OVER_TIME)}
+    values, intervals = {name: metric(given).value for name, metric in metrics.items()}, {}
+    wanted = {name: metric for name, metric in metrics.items() if metric.has_interval}
+    for name, each in replicates(given, wanted, values, names).items():
+        sample = Sample(np.array([values[name]]), each[None], len(names), len(names), False)
         interval = score_interval(sample, _FEWEST_VIDEOS)
-        intervals[metric] = None if interval.note else [interval.low, interval.high]
+        intervals[name] = None if interval.note else [interval.low, interval.high]
+    clocks = {
+        suffix: {name: metric(by_clock).value for name, metric in wanted.items()}
+        for suffix, by_clock in (_clocks(given) if len(names) > 1 else ())
+    }
     if arguments.json:
         counts = {"videos": len(pairs), "frames": len(video), "unscored_videos": unscored}
+        values |= {name + s: value for s, each in clocks.items() for name, value in each.items()}
         print(json.dumps(values | counts | {"intervals": intervals}, indent=1))
         return 0
     print(f"{len(pairs)} videos, {len(video):,} frames; 95% intervals over videos")
-    for metric, value in values.items():
-        ends = intervals.get(metric)
-        print(f"{metric:20}{value:.4f}" + (f"  [{ends[0]:.4f}, {ends[1]:.4f}]" if ends else ""))
+    lines = [
+        [
+            name,
+            f"{value:.4f}",
+            "[{:.4f}, {:.4f}]".format(*ends) if (ends := intervals.get(name)) else "",
+            *(f"{each[name]:.4f}" if name in each else "" for each in clocks.values()),
+        ]
+        for name, value in values.items()
+    ]
+    header = ["", "Predicted", "", *map(CLOCKS.__getitem__, clocks)]
+    print(tabulate(lines, header, "plain", disable_numparse=True))
     return 0
+
+
+def _clocks(given: Predictions) -> Iterator[tuple[str, Predictions]]:
+    """The usual phase at each moment in other videos, in five folds. A row is a second."""
+    lengths, fold = np.bincount(given.video), given.video % _FOLDS
+    row = np.concatenate(list(map(np.arange, lengths)))
+    moments = row // SECONDS_IN_A_PART, row * PARTS_OF_A_VIDEO // lengths[given.video]
+    for suffix, moment in zip(CLOCKS, moments, strict=True):
+        said = np.empty_like(given.target)
+        for own in (fold == each for each in np.unique(fold)):
+            said[own] = usual_at(moment[~own], given.target[~own], moment[own])
+        yield suffix, replace(given, predicted=said)
 
 
 def _files(folder: Path) -> dict[str, Path]:

@@ -5,6 +5,8 @@ from typing import Literal
 from endostride.config.base import Record
 
 PATCH = 16
+Family = Literal["videomae", "vjepa"]
+"""Whose table of positions, and whose first weights, a video transformer has."""
 
 
 class Stack(Record):
@@ -13,6 +15,10 @@ class Stack(Record):
     width: int
     depth: int
     heads: int
+
+    def flop(self, tokens: float) -> float:
+        """Of a forward pass."""
+        return tokens * self.depth * self.width * (24 * self.width + 4 * tokens)
 
 
 class VideoArchitecture(Record):
@@ -25,6 +31,7 @@ class VideoArchitecture(Record):
     final_norm: Literal["before", "after", "none"] = "before"
     """Or after the mean of the tokens, as in models that were fine-tuned."""
     norm_eps: float = 1e-6
+    family: Family = "videomae"
 
     @property
     def slices(self) -> int:
@@ -68,10 +75,18 @@ _SIZES = {
 }
 
 
-def video_architecture(model: str, frames: int, size: int, tubelet: int = 2) -> VideoArchitecture:
+def video_architecture(
+    model: str, frames: int, size: int, tubelet: int = 2, family: Family = "videomae"
+) -> VideoArchitecture:
     encoder, decoder = (Stack(width=w, depth=d, heads=h) for w, d, h in _SIZES[model])
     return VideoArchitecture(
-        frames=frames, size=size, tubelet=tubelet, patch=PATCH, encoder=encoder, decoder=decoder
+        frames=frames,
+        size=size,
+        tubelet=tubelet,
+        patch=PATCH,
+        encoder=encoder,
+        decoder=decoder if family == "videomae" else None,
+        family=family,
     )
 
 

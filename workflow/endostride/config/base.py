@@ -53,6 +53,21 @@ def parse_spacing(value: Any) -> int | str:
     raise ValueError('write a whole number of frames (30) or a time in seconds ("0.5s")')
 
 
+def parts_of(stride: int | str) -> list[int | str]:
+    """A mixed stride such as "1+30" has several, the densest first."""
+    parts = {parse_spacing(part) for part in str(stride).split("+")}
+    return sorted(parts, key=by_density)
+
+
+def by_density(stride: int | str) -> tuple[int, str]:
+    return in_frames(stride, NOMINAL_FPS), str(stride)
+
+
+def parse_stride(value: Any) -> int | str:
+    parts = parts_of(value)
+    return "+".join(map(str, parts)) if parts[1:] else parts[0]
+
+
 def macro_key(text: str) -> str:
     """What stands for a name in macros.tex."""
     return re.sub(r"[^A-Za-z0-9.]+", "-", text)
@@ -77,6 +92,8 @@ Spacing = Annotated[int | str, BeforeValidator(parse_spacing)]
 """A distance in a video: a number of frames, or seconds as text such as "0.5s"."""
 
 
+TrainingStride = Annotated[int | str, BeforeValidator(parse_stride)]
+"""A spacing; or several, such as "1+30", of which each clip takes one."""
 Pixels = Annotated[Count, Field(ge=32, le=2048)]
 Precision = Annotated[Literal["auto", "float32", "bf16", "fp16"], AnyCase]
 ModelSize = Annotated[Literal["tiny", "small", "base", "large"], AnyCase]

@@ -6,7 +6,7 @@ They are not the defaults, since other defaults would orphan the encoders that u
 from collections.abc import Mapping
 from typing import Any
 
-from endostride.config.base import in_frames, parse_spacing
+from endostride.config.base import in_frames, parts_of
 
 _SHAPING = (
     *("datasets.phantom.patients", "datasets.phantom.seconds", "clip", "encoders"),
@@ -21,7 +21,7 @@ def is_the_demonstration(overrides: Mapping[str, Any]) -> bool:
     if any(_at(overrides, key) or any(str(s).startswith(key) for s in swept) for key in _SHAPING):
         return False
     try:
-        strides = [in_frames(parse_spacing(each), _FPS) for each in overrides.get("strides", [1])]
+        strides = [in_frames(parts_of(each)[-1], _FPS) for each in overrides.get("strides", [1])]
     except (TypeError, ValueError):
         return False  # The check of the settings says what is wrong.
     names = overrides.get("dataset"), _at(overrides, "datasets.phantom.kind")

@@ -137,7 +137,12 @@ def _add_tasks_and_probes(raw: dict[str, Any], problems: list[str]) -> None:
     if isinstance(raw["tasks"], Mapping):
         entries = {str(name).casefold(): entry for name, entry in raw["tasks"].items()}
         names = _listed(evaluate.get("tasks"))
-        raw["tasks"] = {name: entries.get(name.casefold()) or {} for name in names}
+        own = raw["datasets"].get(str(raw["dataset"]))
+        brought = dataset_named(own["kind"]).usual_tasks if own else {}
+        raw["tasks"] = merged(
+            {name: brought.get(name.casefold(), {}) for name in names},
+            {name: entries.get(name.casefold()) or {} for name in names},
+        )
     names = _listed(evaluate.get("probes"))
     if isinstance(raw["probes"], Mapping):
         usual: dict[str, Any] = {kind: {} for kind in PROBES} | {"linear": evaluate.get("probe")}

@@ -46,7 +46,8 @@ def _explain(model: Any, place: tuple[str, ...], error: ErrorDetails) -> str:
         for part in error["loc"][:-1]:
             if part in model.model_fields:
                 model = _record_in(model.model_fields[part].annotation)
-        return f"{key} is not a setting. {suggest(str(location[-1]), list(model.model_fields))}"
+        known = [field.alias or name for name, field in model.model_fields.items()]
+        return f"{key} is not a setting. {suggest(str(location[-1]), known)}"
     if error["type"] == "missing":
         return f"{key} is missing; add it."
     if error["type"] == "tuple_type":

@@ -9,16 +9,20 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Literal, get_args
 
+from endostride.config.architectures import Family
 from endostride.config.base import Record
 
 OBJECTIVES = {
     "videomae": "endostride.objectives.videomae:OBJECTIVE",
+    "vjepa": "endostride.objectives.vjepa:OBJECTIVE",
     "msn": "endostride.objectives.msn:OBJECTIVE",
 }
 PROBES = {
     "linear": "endostride.probes.linear:PROBE",
     "euclidean": "endostride.probes.gaussian:EUCLIDEAN",
     "mahalanobis": "endostride.probes.gaussian:MAHALANOBIS",
+    "knn": "endostride.probes.neighbours:PROBE",
+    "attentive": "endostride.probes.attentive:PROBE",
     "temporal": "endostride.probes.temporal:PROBE",
     "finetune": "endostride.probes.finetune:PROBE",
 }
@@ -33,6 +37,7 @@ METRICS = (
     "endostride.metrics.multiclass:METRICS",
     "endostride.metrics.ordered:METRICS",
     "endostride.metrics.multilabel:METRICS",
+    "endostride.metrics.segments:METRICS",
 )
 DATASETS = {
     "phantom": "endostride.datasets.phantom:Phantom",
@@ -66,6 +71,9 @@ class Objective:
     """Raise it when the same settings start to give other weights."""
     check: Callable[..., str | None] = lambda settings, clip: None
     """Why the settings do not suit the clips, if they do not."""
+    family: Family = "videomae"
+    flop: Callable[..., float] | None = None
+    """From the settings and a `VideoArchitecture`, to the arithmetic of training on one clip."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ class Probe:
     fit: Callable[..., Any]
     """From `tasks.samples.Samples`, the settings and a `probes.Workplace`, to a `probes.Fit`."""
     Settings: type[Record] = NoSettings
-    reads: Literal["vectors", "sequence", "pixels"] = "vectors"
+    reads: Literal["vectors", "sequence", "tokens", "pixels"] = "vectors"
     kinds: tuple[str, ...] = LABEL_KINDS
     decides: bool = True
     """False if its scores only rank the samples."""
@@ -87,6 +95,11 @@ class Probe:
     """The rule that runs it, and so its resources."""
     version: int = 1
     """Raise it when the same settings start to give other predictions."""
+
+    @property
+    def runs_encoder(self) -> bool:
+        """It reads frames, and no stored embeddings."""
+        return self.reads in ("tokens", "pixels")
 
 
 def lazily(name: str) -> Callable[..., Any]:

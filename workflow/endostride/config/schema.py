@@ -1,13 +1,13 @@
 """The settings. Their defaults and meanings stand in config.yaml."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from endostride.config.architectures import PATCH
 from endostride.config.base import (
     GRID_SIDE,
-    NOMINAL_FPS,
     AnyCase,
     Count,
     Distinct,
@@ -19,9 +19,11 @@ from endostride.config.base import (
     Seeds,
     Share,
     Spacing,
+    TrainingStride,
     Whole,
-    in_frames,
+    by_density,
     macro_key,
+    parts_of,
 )
 from endostride.config.endossl import EndoSslSettings
 from endostride.config.parts import LabelKind, Level
@@ -37,15 +39,17 @@ class SplitSettings(Record):
     val: Annotated[Share, Field(gt=0)]
     test: Annotated[Share, Field(gt=0)]
     seed: Whole
-    folds: int | Literal["site"] | None = None
+    folds: int | Literal["site", "published"] | None = None
 
     @field_validator("folds", mode="before")
     @classmethod
-    def _count_or_site(cls, folds: Any) -> Any:
+    def _count_or_name(cls, folds: Any) -> Any:
         text = str(folds).strip().lower()
-        if folds is not None and text != "site" and not (text.isdecimal() and 2 <= int(text) <= 20):
-            raise ValueError("write a number from 2 to 20, or site")
-        return folds if folds is None else text if text == "site" else int(text)
+        if folds is None or text in ("site", "published"):
+            return folds and text
+        if not (text.isdecimal() and 2 <= int(text) <= 20):
+            raise ValueError("write a number from 2 to 20, or site, or published")
+        return int(text)
 
     @model_validator(mode="after")
     def _leaves_training_patients(self) -> Self:
@@ -88,6 +92,7 @@ class TaskSettings(Record):
     level: Annotated[Level, AnyCase] = "clip"
     classes: Names = ()
     metric: Annotated[str | None, OrAuto] = None
+    metrics: Names = ()
     every: Annotated[Spacing | None, OrAuto] = None
     margin: Annotated[float, Field(ge=0, le=2)] = 0
 
@@ -95,6 +100,7 @@ class TaskSettings(Record):
 class EvaluateSettings(Record):
     tasks: Annotated[Names, GRID_SIDE]
     probes: Annotated[Names, GRID_SIDE]
+    layers: Annotated[Literal["last", "all"], AnyCase] = "last"
     metrics: Names
     external: Annotated[Names, Field(max_length=50)]
     false_alarms_per_minute: Annotated[Positive, Field(le=12)]
@@ -145,12 +151,16 @@ class ComputeSettings(Record):
 class Config(Record):
     """A whole study. Sections of named entries hold only those that it uses."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
+
     studies: Annotated[
         tuple[Annotated[Literal["stride", "msn"], AnyCase], ...], Field(min_length=1)
     ]
     dataset: str
     datasets: dict[str, DatasetOptions]
-    strides: Annotated[tuple[Spacing, ...], GRID_SIDE, Distinct]
+    training_strides: Annotated[tuple[TrainingStride, ...], GRID_SIDE, Distinct] = Field(
+        alias="strides"
+    )
     seeds: Seeds
     split: SplitSettings
     frames: FrameSettings
@@ -173,10 +183,16 @@ class Config(Record):
     device: Device
     compute: ComputeSettings
 
-    @field_validator("strides")
+    @field_validator("training_strides")
     @classmethod
     def _densest_first(cls, strides: tuple[int | str, ...]) -> tuple[int | str, ...]:
-        return tuple(sorted(strides, key=lambda s: (in_frames(s, NOMINAL_FPS), str(s))))
+        return tuple(sorted(strides, key=lambda s: (len(p := parts_of(s)), *map(by_density, p))))
+
+    @cached_property
+    def strides(self) -> tuple[int | str, ...]:
+        """Those of the evaluation clips, the densest first."""
+        parts = {part for stride in self.training_strides for part in parts_of(stride)}
+        return tuple(sorted(parts, key=by_density))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -187,6 +203,8 @@ class Config(Record):
         own = [arm.objective for arm in self.arms if arm.objective]
         if not own and not self.baselines:
             raise ValueError("pretrain is false and baselines is empty; name encoders to compare")
+        if not own and self.strides != self.training_strides:
+            raise ValueError("a mixed stride is for pre-training, and pretrain is false; remove it")
         for name in self.baselines:
             if name in own:
                 raise ValueError(f"baselines: '{name}' names the study's own encoders; rename it")
@@ -198,7 +216,7 @@ class Config(Record):
         owners = {
             macro_key(f"{name}-{s}"): f"the encoder of stride {s}"
             for name in own
-            for s in self.strides
+            for s in self.training_strides
         }
         for name in self.baselines:
             if (key := macro_key(name)) in owners:
@@ -210,14 +228,17 @@ class Config(Record):
         for stride in (*self.compared_strides, self.primary_eval_stride):
             if stride not in self.strides:
                 raise ValueError(f"statistics.primary names stride {stride}; add it to strides")
-        if self.statistics.primary.strides and len(set(self.compared_strides)) == 1:
+        named = self.statistics.primary.strides
+        if named and len(set(named) & set(self.training_strides)) < 2:
             raise ValueError("statistics.primary.strides must name two different strides")
         return self
 
     @property
     def compared_strides(self) -> tuple[int | str, int | str]:
         """The reference stride and the one that every Δ row sets against it."""
-        return self.statistics.primary.strides or (self.strides[0], self.strides[-1])
+        unmixed = [stride for stride in self.strides if stride in self.training_strides]
+        ends = unmixed if unmixed[1:] else self.strides
+        return self.statistics.primary.strides or (ends[0], ends[-1])
 
     @property
     def primary_eval_stride(self) -> int | str:

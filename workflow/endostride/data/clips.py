@@ -110,7 +110,7 @@ def encoder_grid(
     if not trailing:
         return ClipGrid.of(video, frames, stride, hop)
     frames = card.architecture.frames if card.architecture else frames
-    return TrailingGrid.of(video, frames, card.stride or stride, hop)
+    return TrailingGrid.of(video, frames, card.own_stride or stride, hop)
 
 
 def clip_labels(flag: np.ndarray, rule: str, fraction: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from itertools import groupby
 
 import numpy as np
 
-from endostride.config.base import in_frames
+from endostride.config.base import in_frames, parts_of
 from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.clips import ClipGrid, span
 from endostride.data.random_crop import crop_into, multi_scale_box
@@ -28,6 +28,7 @@ class Purpose(IntEnum):
     MASK = 3
     ORDER = 4
     DROPOUT = 5
+    STRIDE = 6
 
 
 def keyed_rng(seed: int, purpose: Purpose, step: int, position: int) -> np.random.Generator:
@@ -82,8 +83,35 @@ def budget_windows(lengths: Sequence[int], budget: int | None) -> list[range]:
     return [range((n - k) // 2, (n - k) // 2 + k) for n, k in zip(lengths, kept, strict=True)]
 
 
+class _FittingClips:
+    """All the clips of one stride that fit inside one video."""
+
+    def __init__(
+        self, stores: Sequence[FrameStore], windows: Sequence[range], frames: int, stride: int | str
+    ) -> None:
+        self._frames, self._starts = frames, []
+        self._strides = [in_frames(stride, store.fps) for store in stores]
+        for store, window, step in zip(stores, windows, self._strides, strict=True):
+            reach = span(frames, step) - 1
+            starts = np.arange(window.start, window.stop - reach)
+            self._starts.append(
+                starts[ClipGrid.of(store, frames, step, 1).fitting(starts, starts + reach)]
+            )
+        self.counts = [len(starts) for starts in self._starts]
+        self._first_clips = np.cumsum([0, *self.counts])
+
+    def at(self, share: float) -> tuple[int, range]:
+        clip = int(share * self._first_clips[-1])
+        video = int(np.searchsorted(self._first_clips, clip, side="right")) - 1
+        start, stride = (
+            int(self._starts[video][clip - self._first_clips[video]]),
+            self._strides[video],
+        )
+        return video, range(start, start + span(self._frames, stride), stride)
+
+
 class ClipSampler:
-    """Draws uniformly from all the clips that fit inside one video."""
+    """Draws uniformly from all clips. The parts of a mixed stride are equally likely."""
 
     def __init__(
         self,
@@ -98,26 +126,17 @@ class ClipSampler:
     ) -> None:
         self.stores, self.frames, self.size = stores, frames, size
         self.seed, self.repeats = seed, repeats
-        self.strides = [in_frames(stride, store.fps) for store in stores]
         self.windows = budget_windows([len(store) for store in stores], frame_budget)
-        self._starts = []
-        for store, window, step in zip(stores, self.windows, self.strides, strict=True):
-            reach = span(frames, step) - 1
-            starts = np.arange(window.start, window.stop - reach)
-            self._starts.append(
-                starts[ClipGrid.of(store, frames, step, 1).fitting(starts, starts + reach)]
-            )
-        self.clip_counts = [len(starts) for starts in self._starts]
-        self._first_clips = np.cumsum([0, *self.clip_counts])
+        self._parts = [_FittingClips(stores, self.windows, frames, s) for s in parts_of(stride)]
+        self.clip_counts = self._parts[-1].counts
+        """By video, at the longest stride."""
 
     def locate(self, step: int, position: int) -> tuple[int, range]:
         """The index of the video, and the frames within it."""
-        rng = keyed_rng(self.seed, Purpose.START, step, position // self.repeats)
-        clip = int(rng.random() * self._first_clips[-1])
-        video = int(np.searchsorted(self._first_clips, clip, side="right")) - 1
-        start = int(self._starts[video][clip - self._first_clips[video]])
-        stride = self.strides[video]
-        return video, range(start, start + span(self.frames, stride), stride)
+        key, part = (step, position // self.repeats), 0
+        if self._parts[1:]:
+            part = int(keyed_rng(self.seed, Purpose.STRIDE, *key).integers(len(self._parts)))
+        return self._parts[part].at(keyed_rng(self.seed, Purpose.START, *key).random())
 
     def clips(self, step: int, positions: range, canvas: Canvas = PLAIN) -> np.ndarray:
         """Cropped uint8 RGB clips [B, T, size, size, 3]."""

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
+from endostride.config.base import Split
 from endostride.config.parts import Level
 from endostride.config.picture import Picture
 from endostride.config.sources import KindOptions
@@ -39,6 +40,8 @@ class Dataset(ABC, Generic[Given]):
     frame_labels: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """Each label of its frames, with its classes in their order; YES_OR_NO for a flag."""
     box_labels: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    usual_tasks: ClassVar[Mapping[str, Mapping[str, object]]] = {}
+    """Entries of `tasks` that come with it. A study's own keys go over them."""
 
     def __init__(self, options: Given) -> None:
         self.options = options
@@ -53,6 +56,16 @@ class Dataset(ABC, Generic[Given]):
     @abstractmethod
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         """Every frame in order. `scratch` is a folder on the disk of the results."""
+
+    def for_labels(self, video: Video, columns: Sequence[str], fingerprints: Fingerprints) -> Video:
+        """With the source of these labels, where labels come from several."""
+        return video
+
+    def published_folds(self) -> dict[str, dict[str, Split]]:
+        """Each fold's split, by video."""
+        raise StudyError(
+            "split.folds is published, and this data set has no published folds. Write a number."
+        )
 
     def _labels_at(self, level: Level) -> Mapping[str, tuple[str, ...]]:
         return {"box": self.box_labels, "video": {}}.get(level, self.frame_labels)

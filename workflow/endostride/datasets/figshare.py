@@ -51,7 +51,13 @@ class Listing:
         self._files = self._by_name(json.loads(cache.read_bytes())) if cache.exists() else {}
 
     def get(self, name: str) -> Download | None:
-        if name not in self._files and not self._asked:
+        """A name such as ".zip" stands for the first file with that ending."""
+
+        def found() -> Download | None:
+            alike = (file for each, file in self._files.items() if Path(each).suffix == name)
+            return self._files.get(name) or next(alike, None)
+
+        if not found() and not self._asked:
             self._asked = True
             try:
                 self._refresh()
@@ -59,7 +65,7 @@ class Listing:
                 if not self._files:
                     raise
                 log.warning("%s The list in %s is used.", error, self._cache)
-        return self._files.get(name)
+        return found()
 
     def _refresh(self) -> None:
         def ask(url: str) -> dict[str, Any]:

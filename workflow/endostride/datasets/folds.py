@@ -1,10 +1,11 @@
 """Cross-validation: each patient is tested in one fold, and trains or validates in the others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from natsort import natsorted
 
+from endostride.config.base import Split
 from endostride.config.schema import SplitSettings
 from endostride.datasets.splits import Findings, Placement, deal, known_splits, placed, read_saved
 from endostride.errors import StudyError, listed
@@ -60,6 +61,31 @@ def assign_folds(
                 "or use fewer folds."
             )
         folds[fold] = placed(saved.get(fold, {}), videos, split_of)
+    return SavedFolds(settings=settings, folds=folds)
+
+
+def published_folds(
+    videos: Sequence[Video],
+    published: Mapping[str, Mapping[str, Split]],
+    settings: SplitSettings,
+    warnings: list[str],
+) -> SavedFolds:
+    """Those that test any of `videos`."""
+    folds = {}
+    if strangers := [v.name for v in videos if not all(v.name in f for f in published.values())]:
+        raise StudyError(f"The published folds lack {listed(strangers)}. Leave those videos out.")
+    for fold, split_of in published.items():
+        if "test" not in (present := {split_of[video.name] for video in videos}):
+            warnings.append(
+                f"The published fold {fold} tests none of these videos, and is left out."
+            )
+            continue
+        for split in sorted({"train", "val"} - present)[:1]:
+            raise StudyError(
+                f"The published fold {fold} has no {split} video in this study. Add one "
+                f"of {listed([name for name, each in split_of.items() if each == split], 4)}."
+            )
+        folds[fold] = placed({}, videos, {video.patient: split_of[video.name] for video in videos})
     return SavedFolds(settings=settings, folds=folds)
 
 

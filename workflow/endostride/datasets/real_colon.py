@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -22,7 +22,9 @@ from endostride.datasets.fingerprints import (
     holds_content,
     sampled_file,
     sampled_folder,
+    whole_file,
 )
+from endostride.datasets.real_colon_sections import ARTICLE, SECTIONS, five_folds, read_sections
 from endostride.errors import StudyError, suggest
 from endostride.formats.dataset import Download, Lesion, Video
 from endostride.formats.sheets import Row, Sheet
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from endostride.formats.labels import Flag
 
 VIDEO_INFO, LESION_INFO, LISTING = "video_info.csv", "lesion_info.csv", "figshare.json"
+SECTIONS_ZIP = "sections.zip"
 _FRAME_FORMS = ("_frames", "_frames.tar.gz")
 # The authors' README spells the folder without its s.
 _LABEL_FORMS = ("_annotations", "_annotation", "_annotations.tar.gz")
@@ -59,11 +62,13 @@ class RealColonOptions(KindOptions):
     delete_archives: bool = False
     archives_on_disk: Count = 3
     url: str = "https://api.figshare.com/v2/articles/22202866"
+    sections: UserPath | None = None
 
 
 class RealColon(Dataset[RealColonOptions]):
     Options = RealColonOptions
-    frame_labels: ClassVar = {"polyp": YES_OR_NO}
+    frame_labels: ClassVar = {"polyp": YES_OR_NO, "section": SECTIONS}
+    usual_tasks: ClassVar = {"section": {"metric": "weighted_f1", "metrics": ["withdrawal_error"]}}
     credit = "REAL-Colon: Biffi et al., Scientific Data 11:539 (2024), CC BY 4.0."
     reader = "real-colon"
 
@@ -73,10 +78,19 @@ class RealColon(Dataset[RealColonOptions]):
 
         return Listing(self.options.url, self.options.root / LISTING)
 
+    @cached_property
+    def _published_sections(self) -> Download | None:
+        from endostride.datasets.figshare import Listing
+
+        url = f"{self.options.url.rstrip('/').rpartition('/')[0]}/{ARTICLE}"
+        return Listing(url, self.options.root / f"figshare-{ARTICLE}.json").get(".zip")
+
     def download_of(self, path: Path | None) -> Download | None:
-        if not (self.options.download and path and path.name.endswith((".tar.gz", ".csv"))):
-            return None
-        return self._listing.get(path.name)
+        if self.options.download and path == self.options.root / SECTIONS_ZIP:
+            return self._published_sections
+        if self.options.download and path and path.name.endswith((".tar.gz", "_info.csv")):
+            return self._listing.get(path.name)
+        return None
 
     def _info(self, name: str) -> Path:
         path = self.options.root / name
@@ -179,7 +193,7 @@ class RealColon(Dataset[RealColonOptions]):
 
     def measure(self, path: Path, expected_frames: int | None) -> str:
         if not path.is_dir():
-            return sampled_file(path)
+            return sampled_file(path) if path.name.endswith(".tar.gz") else whole_file(path)
         # Names are predicted, since listing 5.5 million files at every start would be slow.
         video, is_frames = path.name[:7], path.name.endswith("_frames")
         suffix = ".jpg" if is_frames else ".xml"
@@ -190,8 +204,40 @@ class RealColon(Dataset[RealColonOptions]):
         # Labels are cheap to redo, so any change to their folder counts.
         return sampled if is_frames else f"{sampled}-{path.stat().st_mtime_ns}"
 
+    @cached_property
+    def _section_files(self) -> dict[str, Path]:
+        """By name. The folders of frames and annotations are too large to search."""
+        if given := self.options.sections:
+            return {path.name: path for path in (given, *given.rglob("*.csv"))}
+        entries = sorted(self.options.root.iterdir())
+        folders = (p for p in entries if p.is_dir() and not re.match(r"\d{3}-\d{3}_|\.|__", p.name))
+        return {p.name: p for p in (*(p for f in folders for p in f.rglob("*.csv")), *entries)}
+
+    def for_labels(self, video: Video, columns: Sequence[str], fingerprints: Fingerprints) -> Video:
+        if "section" not in columns:
+            return video
+        files = self._section_files
+        zips = [path for name, path in files.items() if name.lower().endswith(".zip")]
+        source = files.get(f"{video.name}.csv", self.options.root / SECTIONS_ZIP)
+        if not source.exists() and len(zips) == 1:
+            source = zips[0]
+        if not (fingerprint := fingerprints.of(source, whole_file, self.download_of(source))):
+            raise StudyError(
+                f"The sections of {video.name} are missing. Place {video.name}.csv, or the zip "
+                f"file of doi:10.6084/m9.figshare.{ARTICLE}, in "
+                f"{self.options.sections or self.options.root}{self._or_download}"
+            )
+        return video.model_copy(update={"label_source": source, "label_fingerprint": fingerprint})
+
+    def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
+        assert video.label_source
+        return read_sections(video.label_source, video.name, len(store))
+
+    def published_folds(self) -> dict[str, dict[str, Split]]:
+        return five_folds()
+
     def cells_of(self, video: Video, column: str, level: Level) -> set[str] | None:
-        lesions = self._rows[video.name].number("num_lesions")
+        lesions = self._rows[video.name].number("num_lesions") if column != "section" else None
         return None if lesions is None else set(YES_OR_NO) if lesions else {"0"}
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:

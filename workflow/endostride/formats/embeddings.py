@@ -1,5 +1,7 @@
 """One video's embeddings, keyed by the video and each clip's first frame."""
 
+from collections.abc import Sequence
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +13,15 @@ from endostride.formats.parquet import read_parquet, write_parquet
 
 
 def write_embeddings(
-    path: Path, video: str, starts: np.ndarray, times: np.ndarray, vectors: np.ndarray
+    path: Path,
+    video: str,
+    starts: np.ndarray,
+    times: np.ndarray,
+    vectors: np.ndarray,
+    layers: Sequence[int] = (),
 ) -> None:
-    """`starts` [N] in frames, `times` [N] in seconds, `vectors` float32 [N, D].
+    """`starts` [N] in frames, `times` [N] in seconds, `vectors` float32 [N, D]. If they are
+    several blocks' embeddings side by side, `layers` has their widths.
 
     The file repeats its folder's origin, so that it still tells when it is copied elsewhere.
     """
@@ -28,7 +36,15 @@ def write_embeddings(
     )
     origin = origin_of(path.parent)
     facts = {"weights": origin.made_from, "precision": origin.precision} if origin else {}
-    write_parquet(path, "embeddings", table, **facts)
+    write_parquet(path, "embeddings", table, layers=" ".join(map(str, layers)), **facts)
+
+
+def layer_columns(folder: Path) -> list[slice]:
+    """Where each block lies in the vectors of a folder that has every layer."""
+    for path in islice(folder.glob("*.parquet"), 1):
+        widths = read_parquet(path, "embeddings").schema.metadata[b"layers"].split()
+        return [slice(*ends) for ends in pairwise(accumulate(map(int, widths), initial=0))]
+    return []
 
 
 def read_embeddings(path: Path, starts: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from endostride.config.architectures import ImageArchitecture, VideoArchitecture
-from endostride.config.base import Record
+from endostride.config.base import Record, parts_of
 from endostride.config.sources import PluginOptions
 from endostride.formats.versions import Document
 
@@ -56,6 +56,11 @@ class EncoderCard(Document):
     """What it was pre-trained on, so that leakage can be checked in any later study."""
     training: dict[str, Any] = Field(default_factory=dict)
     performance: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def own_stride(self) -> int | str | None:
+        """Of a mixed stride, the densest part."""
+        return self.stride and parts_of(self.stride)[0]
 
 
 def read_card(folder: Path) -> EncoderCard:

@@ -48,8 +48,8 @@ def read_results(path: Path) -> pd.DataFrame:
 
 
 def read_history(encoder: Path, column: str) -> pd.Series | None:
-    """By step. None if the file is lost, since only training again might restore it."""
+    """By step. None if it is lost or was not kept, since only training again might restore it."""
     path = encoder / HISTORY
     if not path.exists() or path in unsound_files(encoder):
         return None
-    return pd.read_csv(path, index_col="step")[column]
+    return pd.read_csv(path, index_col="step").get(column)

@@ -86,6 +86,8 @@ class Metric:
     has_interval: bool = True
     usual: bool = False
     """Every task of its kinds gets it."""
+    over_time: bool = False
+    """Every task of its kinds gets it, if it labels clips or frames."""
     rests_on: Callable[[Predictions], int] = all_patients
     """How many patients tell anything about it."""
     leaving_out: Callable[[Predictions, np.ndarray, int], np.ndarray] | None = None

@@ -8,21 +8,25 @@ from endostride.metrics import Metric, Predictions, all_patients, reference_metr
 
 
 def confusions(
-    target: np.ndarray, predicted: np.ndarray, video: np.ndarray, classes: int
+    target: np.ndarray, predicted: np.ndarray, video: np.ndarray, classes: int, videos: int = 0
 ) -> np.ndarray:
     """[videos, true class, predicted class], from class and video numbers [N]."""
     cells = (video * classes + target) * classes + predicted
-    return np.bincount(cells, minlength=(video.max() + 1) * classes**2).reshape(
+    return np.bincount(cells, minlength=(videos or video.max() + 1) * classes**2).reshape(
         -1, classes, classes
     )
 
 
+def per_class(matrices: np.ndarray, jaccard: bool = False) -> np.ndarray:
+    """[..., C]: each class's F1, or its Jaccard index."""
+    hits, either = matrices.diagonal(axis1=-2, axis2=-1), matrices.sum(-1) + matrices.sum(-2)
+    return hits / np.maximum(either - hits, 1) if jaccard else 2 * hits / np.maximum(either, 1)
+
+
 def _macro(matrices: np.ndarray, jaccard: bool = False, truth_only: bool = False) -> np.ndarray:
     """Each matrix's mean over the classes that are true or predicted in it (or only true)."""
-    hits, true, said = matrices.diagonal(axis1=-2, axis2=-1), matrices.sum(-1), matrices.sum(-2)
-    either = true + said
-    per_class = hits / np.maximum(either - hits, 1) if jaccard else 2 * hits / np.maximum(either, 1)
-    return per_class.mean(axis=-1, where=(true if truth_only else either) > 0)
+    counted = matrices.sum(-1) + (0 if truth_only else matrices.sum(-2))
+    return per_class(matrices, jaccard).mean(axis=-1, where=counted > 0)
 
 
 def class_metrics(matrices: np.ndarray, names: Sequence[str] | None = None) -> dict[str, float]:

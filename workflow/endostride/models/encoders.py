@@ -1,6 +1,6 @@
 """Any stored encoder as one kind of module. An image is a clip of one frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -17,8 +17,10 @@ from endostride.formats.encoder import WEIGHTS, EncoderCard, read_card
 from endostride.formats.weights import verify_weights
 from endostride.models.foreign import load_exactly
 from endostride.models.image_vit import ImageViT, seeded_image_vit
-from endostride.models.public import load_public_model
+from endostride.models.public import layers_of, load_public_model, tokens_of
 from endostride.models.video_vit import VideoViT, seeded_video_vit
+
+_FRAMES_AT_ONCE = 128
 
 
 class ClipEncoder(nn.Module):
@@ -52,8 +54,18 @@ class ClipEncoder(nn.Module):
         so that overlapping clips share their frames. Gives float32 [B, D] for each."""
         raise NotImplementedError
 
+    def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """As `embed` for one set of clips, but before pooling: [B, N, D]."""
+        raise NotImplementedError
+
+    def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
+        """As `embed` for one set of clips, but from each block. The last is the usual embedding."""
+        raise NotImplementedError
+
 
 class VideoClipEncoder(ClipEncoder):
+    network: VideoViT
+
     def __init__(self, network: VideoViT) -> None:
         super().__init__()
         self.network, self.size = network, network.architecture.size
@@ -61,6 +73,12 @@ class VideoClipEncoder(ClipEncoder):
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
         return [self.network(frames[index]) for index in clips]
+
+    def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
+        return self.network.tokens(frames[clips])
+
+    def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
+        return self.network.layers(frames[clips])
 
 
 class ImageClipEncoder(ClipEncoder):
@@ -77,13 +95,49 @@ class ImageClipEncoder(ClipEncoder):
         self.register_buffer("mean", 255 * torch.tensor(card.mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(card.std), persistent=False)
 
-    def features(self, frames: Tensor) -> Tensor:
-        """uint8 [U, size, size, 3] to float32 [U, D]."""
-        return self.network(((frames - self.mean) / self.std).permute(0, 3, 1, 2)).float()
+    def _standardised(self, frames: Tensor) -> Iterator[Tensor]:
+        for part in frames.split(_FRAMES_AT_ONCE):
+            yield ((part - self.mean) / self.std).permute(0, 3, 1, 2)
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        features = torch.cat([self.features(part) for part in frames.split(128)])
+        features = torch.cat([self.network(part).float() for part in self._standardised(frames)])
         return [features[index].mean(dim=1) for index in clips]
+
+    def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Those of all the clip's frames, joined."""
+        parts = [tokens_of(self.network, part) for part in self._standardised(frames)]
+        return torch.cat(parts)[clips].flatten(1, 2)
+
+    def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
+        parts = [layers_of(self.network, part) for part in self._standardised(frames)]
+        return [torch.cat(each).float()[clips].mean(dim=1) for each in zip(*parts, strict=True)]
+
+
+class ReadOut(ClipEncoder):
+    """Gives something other than the embedding, wherever an encoder is run."""
+
+    def __init__(self, encoder: ClipEncoder, read: Callable[[Tensor, Tensor], Tensor]) -> None:
+        """`read` takes the frames and one set of clips."""
+        super().__init__()
+        self.network, self.size, self.frames = encoder, encoder.size, encoder.frames
+        self._read = read
+
+    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
+        return [self._read(frames, index).float() for index in clips]
+
+
+class EveryLayer(ReadOut):
+    """All blocks' embeddings, side by side."""
+
+    def __init__(self, encoder: ClipEncoder) -> None:
+        def read(frames: Tensor, clips: Tensor) -> Tensor:
+            layers = encoder.layers(frames, clips)
+            self.widths[:] = [each.shape[1] for each in layers]
+            return torch.cat(layers, dim=1)
+
+        super().__init__(encoder, read)
+        self.widths: list[int] = []
+        """Known once it has run."""
 
 
 class PluginEncoder(ClipEncoder):

@@ -1,4 +1,4 @@
-"""Our encoders as folders that transformers (video) and timm (images) load."""
+"""Our encoders as folders that transformers, timm or V-JEPA's own code load."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 
+from endostride.config.parts import OBJECTIVES, objective_named
 from endostride.errors import StudyError
 from endostride.formats.atomic import replacing, write_text
 from endostride.formats.encoder import EncoderCard, read_card
@@ -33,6 +34,13 @@ _USAGE = {
 
 model = VideoMAEModel.from_pretrained(folder)
 embedding = model(clips).last_hidden_state.mean(dim=1)  # clips: standardised [B, T, 3, H, W]""",
+    "V-JEPA's own code": """from safetensors.torch import load_file
+from src.models.vision_transformer import VisionTransformer  # facebookresearch/jepa
+
+model = VisionTransformer(**json.load(open(f"{folder}/config.json"))["arguments"],
+                          norm_layer=functools.partial(torch.nn.LayerNorm, eps=1e-6))
+model.load_state_dict(load_file(f"{folder}/model.safetensors"))
+embedding = model(clips).mean(dim=1)  # clips: standardised [B, 3, T, H, W]""",
     "timm": """import timm
 
 model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
@@ -45,13 +53,15 @@ def export_encoder(folder: Path, out: Path) -> str:
     card, network = read_card(folder), open_encoder(folder).network
     if out.exists() and any(out.iterdir()):
         raise StudyError(f"{out} is not empty. Name a new folder.")
-    if isinstance(network, VideoViT) and network.architecture.final_norm != "after":
+    if isinstance(network, VideoViT) and network.architecture.family == "vjepa":
+        library, (weights, files) = "V-JEPA's own code", _for_vjepa(network)
+    elif isinstance(network, VideoViT) and network.architecture.final_norm != "after":
         library, (weights, files) = "transformers", _for_transformers(network, card)
     elif isinstance(network, ImageViT):
         library, (weights, files) = "timm", _for_timm(network, card)
     else:
         raise StudyError(
-            "Only pre-trained VideoMAE and MSN encoders are exported. Use this one as it is."
+            "Only VideoMAE, V-JEPA and MSN encoders are exported. Use this one as it is."
         )
     with replacing(out / "model.safetensors") as temporary:
         save_file(
@@ -103,13 +113,35 @@ def _for_transformers(network: VideoViT, card: EncoderCard) -> tuple[Weights, di
     return weights, {"config.json": config, "preprocessor_config.json": processor}
 
 
-def _for_timm(network: ImageViT, card: EncoderCard) -> tuple[Weights, dict[str, Any]]:
-    weights, shape = dict(network.state_dict()), network.architecture
-    for block in range(shape.encoder.depth):
+def _with_one_attention_bias(network: VideoViT | ImageViT) -> Weights:
+    weights = dict(network.state_dict())
+    for block in range(len(network.blocks)):
         query, value = (weights.pop(f"blocks.{block}.attn.{part}_bias") for part in "qv")
         weights[f"blocks.{block}.attn.qkv.bias"] = torch.cat(
             [query, torch.zeros_like(query), value]
         )
+    return weights
+
+
+def _for_vjepa(network: VideoViT) -> tuple[Weights, dict[str, Any]]:
+    """transformers has only V-JEPA 2, whose positions work in another way."""
+    shape = network.architecture
+    arguments = {
+        "img_size": shape.size,
+        "patch_size": shape.patch,
+        "num_frames": shape.frames,
+        "tubelet_size": shape.tubelet,
+        "embed_dim": shape.encoder.width,
+        "depth": shape.encoder.depth,
+        "num_heads": shape.encoder.heads,
+        "uniform_power": True,
+    }
+    weights = _with_one_attention_bias(network) | {"pos_embed": network.positions[None]}
+    return weights, {"config.json": {"model_type": "vjepa", "arguments": arguments}}
+
+
+def _for_timm(network: ImageViT, card: EncoderCard) -> tuple[Weights, dict[str, Any]]:
+    weights, shape = _with_one_attention_bias(network), network.architecture
     if shape.registers:  # timm then gives positions to the patches alone.
         weights["cls_token"] = weights["cls_token"] + weights["pos_embed"][:, :1]
         weights["pos_embed"] = weights["pos_embed"][:, 1:]
@@ -154,7 +186,7 @@ def _model_card(card: EncoderCard, library: str) -> str:
     shape = card.architecture or card.image_architecture
     assert shape
     facts = {
-        "Method": {"videomae": "VideoMAE", "msn": "MSN"}.get(card.kind, card.kind),
+        "Method": objective_named(card.kind).title if card.kind in OBJECTIVES else card.kind,
         "Architecture": (
             f"ViT, width {shape.encoder.width}, depth {shape.encoder.depth}, patch {shape.patch}"
         ),
@@ -175,7 +207,8 @@ def _model_card(card: EncoderCard, library: str) -> str:
         and f"timm uses a LayerNorm eps of 1e-6; set each to {shape.norm_eps:g} for equal outputs",
     }
     return (
-        f"---\nlibrary_name: {library}\ntags: [endoscopy, self-supervised]\n---\n\n# An "
+        f"---\nlibrary_name: {library if library.islower() else 'pytorch'}\n"
+        "tags: [endoscopy, self-supervised]\n---\n\n# An "
         "endoscopy encoder\n\n"
         "Exported by endostride. For research only: it is not a medical device. The "
         "licences of its "

@@ -123,9 +123,19 @@ def video_vit_from(
         encoder=_stack(weights, heads),
         final_norm="after" if "fc_norm.weight" in weights else "before" if normed else "none",
         norm_eps=eps,
+        family="vjepa" if "pos_embed" in weights else "videomae",
     )
     weights = {name.replace("fc_norm.", "norm."): tensor for name, tensor in weights.items()}
-    return load_exactly(VideoViT(architecture), weights, source)
+    network, table = VideoViT(architecture), weights.pop("pos_embed", None)
+    if table is not None and not (
+        table.shape[1:] == network.positions.shape
+        and torch.allclose(table[0], network.positions, atol=1e-2)
+    ):
+        raise StudyError(
+            f"{source} has positions for {table.shape[1]} tokens that are not V-JEPA's for "
+            f"{frames} frames of {size} pixels. Give the frames and size that it was trained with."
+        )
+    return load_exactly(network, weights, source)
 
 
 def load_exactly(network: Network, weights: Weights, source: str) -> Network:

@@ -56,6 +56,17 @@ class ImageViT(Transformer):
 
     def forward(self, images: Tensor, kept: Tensor | None = None) -> Tensor:
         """Standardised [B, 3, H, W] to the class token after the final norm, [B, D]."""
+        return self.transform(self._embedded(images, kept), keep=1)[:, 0]
+
+    def tokens(self, images: Tensor) -> Tensor:
+        """[B, N, D], after the final norm. The patches come last."""
+        return self.transform(self._embedded(images))
+
+    def layers(self, images: Tensor) -> list[Tensor]:
+        """[B, D] for each block, as if it were the last."""
+        return [self.norm(each[:, 0]) for each in self.after_each_block(self._embedded(images))]
+
+    def _embedded(self, images: Tensor, kept: Tensor | None = None) -> Tensor:
         positions = resized_positions(
             self.pos_embed[0, 1:], images.shape[-1] // self.architecture.patch
         )
@@ -66,7 +77,7 @@ class ImageViT(Transformer):
         if self.reg_token is not None:
             leading = torch.cat([leading, self.reg_token], dim=1)
         tokens = torch.cat([leading.expand(len(images), -1, -1), patches], dim=1)
-        return self.transform(self.norm_pre(tokens), keep=1)[:, 0]
+        return self.norm_pre(tokens)
 
 
 def initialise_like_msn(module: nn.Module) -> None:

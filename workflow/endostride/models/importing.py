@@ -45,14 +45,7 @@ def import_encoder(options: EncoderOptions, folder: Path) -> EncoderCard:
         if config.get("model_type") == "videomae":
             return _store(_videomae_from_transformers(options.name, config), options.name, folder)
         if (Path(options.name) / EXPORTED_CARD).exists():
-            weights = official_names(read_weights(Path(options.name) / "model.safetensors"))
-            shape = EncoderCard.read(Path(options.name) / EXPORTED_CARD).image_architecture
-            assert shape
-            return _store(
-                image_vit_from(weights, options.name, shape.encoder.heads, shape.norm_eps),
-                options.name,
-                folder,
-            )
+            return _store(_exported(Path(options.name)), options.name, folder)
     return fetch_public_model(options, folder)
 
 
@@ -119,6 +112,16 @@ def _from_checkpoint(options: CheckpointOptions) -> VideoViT | ImageViT:
     return image_vit_from(weights, source, options.heads)
 
 
+def _exported(folder: Path) -> VideoViT | ImageViT:
+    weights = official_names(read_weights(folder / "model.safetensors"))
+    card = EncoderCard.read(folder / EXPORTED_CARD)
+    if clip := card.architecture:
+        return video_vit_from(weights, str(folder), clip.encoder.heads, clip.frames, clip.size)
+    shape = card.image_architecture
+    assert shape
+    return image_vit_from(weights, str(folder), shape.encoder.heads, shape.norm_eps)
+
+
 def _hub_file(name: str, *choices: str) -> Path:
     """The first of `choices` that the folder or the hub's model `name` has."""
     from huggingface_hub import hf_hub_download
@@ -170,7 +173,8 @@ def _store(network: VideoViT | ImageViT, source: str, folder: Path) -> EncoderCa
             )
         return card
     if isinstance(network, VideoViT):
-        return EncoderCard(kind="videomae", architecture=network.architecture, public_name=source)
+        clip = network.architecture
+        return EncoderCard(kind=clip.family, architecture=clip, public_name=source)
     shape = network.architecture
     return EncoderCard(
         kind="vit", image_architecture=shape, image_size=shape.size, public_name=source

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
@@ -117,7 +118,52 @@ class _Pooled(nn.Module):
         self.has_class_token = any(n.endswith(("cls_token", "class_embedding")) for n in names)
 
     def forward(self, images: Tensor) -> Tensor:
+        return self._pooled(self.model(pixel_values=images, **self.options).last_hidden_state)
+
+    def tokens(self, images: Tensor) -> Tensor:
         features = self.model(pixel_values=images, **self.options).last_hidden_state
+        return features.flatten(2).mT if features.ndim == 4 else features
+
+    def layers(self, images: Tensor) -> list[Tensor]:
+        output = self.model(pixel_values=images, output_hidden_states=True, **self.options)
+        # The hidden states begin with the embedding, and come before the final norm.
+        inner, last = output.hidden_states[1:-1], output.last_hidden_state
+        norm = getattr(self.model, "layernorm", None) or getattr(self.model, "norm", None)
+        if norm and last.ndim == 3:
+            inner = [norm(each) if each.shape == last.shape else each for each in inner]
+        return list(map(self._pooled, [*inner, last]))
+
+    def _pooled(self, features: Tensor) -> Tensor:
         if features.ndim == 4:
             return features.mean(dim=(2, 3))
         return features[:, 0] if self.has_class_token else features.mean(dim=1)
+
+
+def tokens_of(network: Any, images: Tensor) -> Tensor:
+    """[B, N, D]: what any image network has before it pools."""
+    if hasattr(network, "tokens"):
+        return network.tokens(images)
+    features = network.forward_features(images)
+    if features.ndim == 3:
+        return features
+    channels_last = getattr(network, "output_fmt", "") == "NHWC"
+    return features.flatten(1, 2) if channels_last else features.flatten(2).mT
+
+
+def layers_of(network: Any, images: Tensor) -> list[Tensor]:
+    """[B, D] for each block of a transformer, or each stage of a convolutional network."""
+    if inspect.ismethod(getattr(network, "layers", None)):
+        return network.layers(images)
+    if not hasattr(network, "forward_intermediates"):
+        raise StudyError(
+            f"timm gives no inner layers of a {type(network).__name__}. Set evaluate.layers: last."
+        )
+    if "return_prefix_tokens" not in inspect.signature(network.forward_intermediates).parameters:
+        last, stages = network.forward_intermediates(images)
+        pooled = [each.mean(dim=(2, 3)) for each in stages[:-1]]
+        return [*pooled, network.forward_head(last, pre_logits=True)]
+    blocks = network.forward_intermediates(
+        images, return_prefix_tokens=True, norm=True, output_fmt="NLC", intermediates_only=True
+    )
+    joined = (torch.cat(each[::-1], dim=1) if isinstance(each, tuple) else each for each in blocks)
+    return [network.forward_head(tokens, pre_logits=True) for tokens in joined]

@@ -1,11 +1,13 @@
 """Transformer blocks for video and images, with VideoMAE's parameter names."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from endostride.config.architectures import Stack
+from endostride.config.architectures import Stack, VideoArchitecture
 
 NORM_EPS = 1e-6
 
@@ -15,6 +17,15 @@ def position_table(tokens: int, width: int) -> Tensor:
     frequency = 10000.0 ** (-torch.arange(0, width, 2, dtype=torch.float64) / width)
     angle = torch.arange(tokens, dtype=torch.float64)[:, None] * frequency
     return torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1).float()
+
+
+def position_table_by_axis(slices: int, side: int, width: int) -> Tensor:
+    """[tokens, width]: V-JEPA's. Time, row and column each get their sines, then their cosines."""
+    count = -(-width // 6)
+    frequency = 10000.0 ** (-torch.arange(count, dtype=torch.float64) / count)
+    places = torch.cartesian_prod(*(torch.arange(n) for n in (slices, side, side)))
+    angle = places[:, :, None] * frequency
+    return torch.cat([angle.sin(), angle.cos()], dim=-1).flatten(1)[:, :width].float()
 
 
 class Attention(nn.Module):
@@ -45,17 +56,25 @@ class Attention(nn.Module):
         return self.proj(mixed.transpose(1, 2).flatten(2))
 
     def _first_token_alone(self, tokens: Tensor) -> Tensor:
-        """With one query, it is cheaper to apply the key and value matrices to that query and to
-        its result than to every token."""
         to_query, to_key, to_value = self.qkv.weight.chunk(3)
-        to_key, to_value = (matrix.unflatten(0, (self.heads, -1)) for matrix in (to_key, to_value))
-        query = functional.linear(tokens[:, 0], to_query, self.q_bias).unflatten(
-            1, (self.heads, -1)
-        )
-        sought = torch.einsum("bhd,hdw->bhw", query * query.shape[-1] ** -0.5, to_key)
-        gathered = (sought @ tokens.mT).softmax(dim=-1) @ tokens
-        mixed = torch.einsum("bhw,hdw->bhd", gathered, to_value).flatten(1) + self.v_bias
-        return self.proj(mixed[:, None])
+        query = functional.linear(tokens[:, 0], to_query, self.q_bias)
+        mixed, _ = attend_once(query, tokens, to_key, to_value, self.heads)
+        return self.proj((mixed + self.v_bias)[:, None])
+
+
+def attend_once(
+    query: Tensor, tokens: Tensor, to_key: Tensor, to_value: Tensor, heads: int
+) -> tuple[Tensor, Tensor]:
+    """One query [B, D] on tokens [B, N, D]: the result [B, D], and the weights [B, heads, N].
+
+    It is cheaper to apply the key and value matrices to that query and to its result than to every
+    token.
+    """
+    to_key, to_value = (matrix.unflatten(0, (heads, -1)) for matrix in (to_key, to_value))
+    query = query.unflatten(1, (heads, -1))
+    sought = torch.einsum("bhd,hdw->bhw", query * query.shape[-1] ** -0.5, to_key)
+    weights = (sought @ tokens.mT).softmax(dim=-1)
+    return torch.einsum("bhw,hdw->bhd", weights @ tokens, to_value).flatten(1), weights
 
 
 class Mlp(nn.Module):
@@ -115,19 +134,41 @@ class Transformer(nn.Module):
                 tokens = block(*inputs)
         return tokens
 
+    def after_each_block(self, tokens: Tensor) -> Iterator[Tensor]:
+        for block in self.blocks:
+            yield (tokens := block(tokens))
+
     def transform(self, tokens: Tensor, keep: int | None = None) -> Tensor:
         return self.norm(self.through_blocks(tokens, keep))
 
 
 class VideoTransformer(Transformer):
-    """With VideoMAE's fixed position table, which is not part of a checkpoint."""
+    """With a fixed table of positions, which is not among its weights."""
 
     positions: Tensor
 
-    def __init__(self, stack: Stack, tokens: int, eps: float = NORM_EPS) -> None:
+    def __init__(self, stack: Stack, grid: VideoArchitecture, eps: float = NORM_EPS) -> None:
         super().__init__(stack, eps)
-        self.register_buffer("positions", position_table(tokens, stack.width), persistent=False)
-        self.blocks.apply(initialise_linear)
+        if grid.family == "videomae":
+            table = position_table(grid.tokens, stack.width)
+            self.blocks.apply(initialise_linear)
+        else:
+            table = position_table_by_axis(grid.slices, grid.side, stack.width)
+            initialise_like_vjepa(self.blocks)
+        self.register_buffer("positions", table, persistent=False)
+
+
+@torch.no_grad()
+def initialise_like_vjepa(network: nn.Module) -> None:
+    """Small weights, and the deeper a block is, the less it adds."""
+    for module in network.modules():
+        if isinstance(module, nn.Linear | nn.Conv3d):
+            nn.init.normal_(module.weight, std=0.02)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+    for depth, block in enumerate((m for m in network.modules() if isinstance(m, Block)), 1):
+        block.attn.proj.weight /= (2 * depth) ** 0.5
+        block.mlp.fc2.weight /= (2 * depth) ** 0.5
 
 
 def initialise_linear(module: nn.Module) -> None:

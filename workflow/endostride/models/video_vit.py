@@ -1,4 +1,4 @@
-"""The video transformer of VideoMAE (Tong et al., 2022; Wang et al., 2023)."""
+"""The video transformer of VideoMAE (Tong et al., 2022) and V-JEPA (Bardes et al., 2024)."""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from endostride.config.architectures import VideoArchitecture
 from endostride.formats.encoder import IMAGENET_MEAN, IMAGENET_STD
-from endostride.models.transformer import VideoTransformer
+from endostride.models.transformer import VideoTransformer, initialise_like_vjepa
 
 
 def to_tubelets(clips: Tensor, architecture: VideoArchitecture) -> Tensor:
@@ -57,11 +57,13 @@ class TubeletEmbedding(nn.Module):
 
 class VideoViT(VideoTransformer):
     def __init__(self, architecture: VideoArchitecture) -> None:
-        super().__init__(architecture.encoder, architecture.tokens, architecture.norm_eps)
+        super().__init__(architecture.encoder, architecture, architecture.norm_eps)
         self.architecture, self.width = architecture, architecture.encoder.width
         if architecture.final_norm == "none":
             self.norm = nn.Identity()
         self.patch_embed = TubeletEmbedding(architecture)
+        if architecture.family == "vjepa":
+            initialise_like_vjepa(self.patch_embed)
 
     def encode_visible(self, tubelets: Tensor, visible: Tensor) -> Tensor:
         """uint8 [B, N, values] and token indices [B, V] to [B, V, D]."""
@@ -69,10 +71,23 @@ class VideoViT(VideoTransformer):
 
     def forward(self, clips: Tensor) -> Tensor:
         """uint8 [B, T, H, W, 3] to float32 [B, D]: the mean of all tokens after the final norm."""
-        tokens = self.patch_embed(to_tubelets(clips, self.architecture)) + self.positions
+        return self._pooled(self.through_blocks(self._embedded(clips)))
+
+    def tokens(self, clips: Tensor) -> Tensor:
+        """[B, N, D], after the final norm."""
+        return self.transform(self._embedded(clips))
+
+    def layers(self, clips: Tensor) -> list[Tensor]:
+        """[B, D] for each block, as if it were the last."""
+        return list(map(self._pooled, self.after_each_block(self._embedded(clips))))
+
+    def _embedded(self, clips: Tensor) -> Tensor:
+        return self.patch_embed(to_tubelets(clips, self.architecture)) + self.positions
+
+    def _pooled(self, tokens: Tensor) -> Tensor:
         if self.architecture.final_norm == "before":
-            return self.transform(tokens).float().mean(dim=1)
-        return self.norm(self.through_blocks(tokens).float().mean(dim=1))
+            return self.norm(tokens).float().mean(dim=1)
+        return self.norm(tokens.float().mean(dim=1))
 
 
 def seeded_video_vit(architecture: VideoArchitecture, seed: int) -> VideoViT:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import torch
 
 from endostride.config.architectures import VideoArchitecture
+from endostride.config.base import parts_of
 from endostride.data.sampling import ClipSampler
 from endostride.errors import StudyError, listed
 from endostride.formats.encoder import read_card
@@ -58,9 +59,9 @@ def _require_same_function(start: VideoArchitecture, ours: VideoArchitecture, so
             f"{ours.encoder.heads}. Choose a start and a model that agree; for a bare checkpoint, "
             "check its option heads."
         )
-    if start.final_norm != ours.final_norm:
+    if (start.final_norm, start.family) != (ours.final_norm, ours.family):
         log.warning(
-            "%s pools and normalises its tokens in another order than the network to be trained, "
+            "%s places, pools or normalises its tokens otherwise than the network to be trained, "
             "so the embeddings differ from the first step on.",
             source,
         )
@@ -79,7 +80,7 @@ def clip_sampler(material: Material, settings: ClipTraining) -> ClipSampler:
         frame_budget=settings.frame_budget,
     )
     short = [seen.name for seen, n in zip(card.seen, sampler.clip_counts, strict=False) if not n]
-    clip = f"{sampler.frames} frames at stride {card.stride}"
+    clip = f"{sampler.frames} frames at stride {parts_of(card.stride)[-1]}"
     if len(short) == len(material.stores):
         raise StudyError(
             f"No training video is long enough for {clip}; the longest gives "

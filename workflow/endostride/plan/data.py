@@ -10,7 +10,7 @@ from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
 from endostride.datasets.boxes import chosen_boxes, geometry
 from endostride.datasets.fingerprints import Fingerprints
-from endostride.datasets.folds import SavedFolds, assign_folds
+from endostride.datasets.folds import SavedFolds, assign_folds, published_folds
 from endostride.datasets.splits import SavedSplit, assign_splits, leaks
 from endostride.errors import DamagedFile, StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns, Video
@@ -98,6 +98,18 @@ class Source:
         except StudyError:
             return names.reading(f"{self.name}/fingerprints", self.state, dict)  # Its check tells.
 
+    def for_labels(
+        self, videos: list[Video], wanted: LabelColumns, problems: list[str]
+    ) -> list[Video]:
+        found = []
+        for video in videos:
+            try:
+                video = self.dataset.for_labels(video, wanted.columns, self.fingerprints)
+            except StudyError as error:
+                problems.append(str(error))
+            found.append(video)
+        return found
+
     @property
     def split_file(self) -> Path:
         folds = self.config.split.folds
@@ -106,6 +118,11 @@ class Source:
 
     @cached_property
     def folds(self) -> SavedFolds:
+        if self.config.split.folds == "published":
+            published = self.dataset.published_folds()
+            return published_folds(
+                self._internal, published, self.config.split, self.dataset.warnings
+            )
         return assign_folds(self._internal, self._findings, self.config.split, self.split_file)
 
     def in_fold(self, fold: str) -> tuple[list[Video], SavedSplit | SavedFolds | None]:
@@ -172,6 +189,7 @@ def plan_data(
     ]
     parts = []
     for source, given in by_source:
+        given = source.for_labels(given, request.labels, problems)
         given = _with_boxes(source.dataset, given, request.crops) if request.crops else given
         part = [
             _stored(source, request, video, names).model_copy(

@@ -145,7 +145,8 @@ def _architecture(planning: Planning, arm: Arm) -> tuple[VideoArchitecture, str]
     """With the name of its size."""
     settings, clip = planning.defaults["pretrain"] | arm.pretrain, arm.clip
     tubelet = math.gcd(settings["tubelet"], clip.frames)  # Only `pretrain: false` lets them differ.
-    return video_architecture(settings["model"], clip.frames, clip.size, tubelet), settings["model"]
+    model, family = settings["model"], objective_named(arm.objective or "videomae").family
+    return video_architecture(model, clip.frames, clip.size, tubelet, family), model
 
 
 def _training_videos(data: DataPlan) -> list[StoredVideo]:

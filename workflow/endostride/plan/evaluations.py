@@ -39,11 +39,17 @@ def embed_clips(
 
 
 def embed_frames(
-    planning: Planning, data: DataPlan, encoder: PlannedEncoder, every: Stride, precision: Precision
+    planning: Planning,
+    data: DataPlan,
+    encoder: PlannedEncoder,
+    every: Stride,
+    precision: Precision,
+    layers: bool = False,
 ) -> EmbedJob:
     identity = digest("embeddings", every=every, precision=precision)
     folder = paths.EMBEDDINGS / encoder.name / f"frames-{identity}"
-    sets = (EmbeddingSet(stride=1, folders={"natural": folder}),)
+    inner = {"layers": folder.with_name(f"frames-layers-{identity}")} if layers else {}
+    sets = (EmbeddingSet(stride=1, folders={"natural": folder, **inner}),)
     return _embedding(
         planning, data, encoder, sets, frames=1, hop=every, precision=precision, trailing=True
     )
@@ -88,7 +94,9 @@ def why_not(probe: Probe | None, task: Task, encoder: PlannedEncoder) -> str:
         return f"that needs {' or '.join(probe.kinds)} labels, and these are {task.kind}"
     if probe.reads == "sequence" and task.level in ("box", "video"):
         return f"that follows a label over time, and here there is one for each {task.level}"
-    if probe.reads == "pixels" and task.level == "video":
+    if probe.reads == "tokens" and card and card.kind in ("colour", "plugin"):
+        return "it has no tokens to attend to"
+    if probe.runs_encoder and task.level == "video":
         return "a whole video is too long to train on at once"
     if probe.reads == "pixels" and card and card.kind == "colour":
         return "colour statistics have no weights to train"
@@ -125,6 +133,7 @@ class Fitter:
         splits: tuple[Split, ...] | None = None,
         control: str | None = None,
         with_rank: bool = False,
+        by_layer: bool = False,
         keeps_features: bool = False,
     ) -> FitJob:
         """`options` are a probe's kind and settings, and `source` makes the features."""
@@ -160,7 +169,7 @@ class Fitter:
             device_settings(planning.config, encoder.light),
             probe.reads != "vectors",
         )
-        if probe.reads != "pixels":
+        if not probe.runs_encoder:
             resources["threads"] = min(resources["threads"], _MOST_THREADS_FOR_VECTORS)
         if not trains:
             resources |= {
@@ -179,7 +188,7 @@ class Fitter:
                 "encoder": [encoder.card],
                 "embeddings": [source.output] if source else [],
             },
-            code=code | (planning.code(encoder.plugin) if probe.reads == "pixels" else {}),
+            code=code | (planning.code(encoder.plugin) if probe.runs_encoder else {}),
             batch=None if trains else self._batch(encoder, rule),
             **fields,
             **resources,
@@ -194,6 +203,7 @@ class Fitter:
             splits=splits,
             control=control,
             with_rank=with_rank,
+            by_layer=by_layer,
             trains=trains,
         )
         planning.jobs.append(job)

@@ -44,7 +44,7 @@ FACTS = {
     "UmapSettings": "max_clips",
     "EmbeddingSet": "stride folders",
     "Stack": "width depth heads",
-    "VideoArchitecture": "frames size tubelet patch encoder decoder final_norm norm_eps",
+    "VideoArchitecture": "frames size tubelet patch encoder decoder final_norm norm_eps family",
     "ImageArchitecture": "size patch encoder layer_scale registers pre_norm norm_eps",
     "EncoderCard": "kind architecture image_architecture image_size mean std synthetic seen "
     "training performance",
@@ -54,7 +54,10 @@ FACTS = {
 }
 """The fields of each released record that enter a name, unless they are None. Of any other record,
 all do; list it here before it gets a new field."""
-_AS_BEFORE = {("FinetuneSettings", "precision"): "auto"}
+_AS_BEFORE = {
+    ("FinetuneSettings", "precision"): "auto",
+    ("VideoArchitecture", "family"): "videomae",
+}
 """Settings that came after the first release enter only when they differ from this value."""
 
 

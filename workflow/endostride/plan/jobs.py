@@ -19,7 +19,8 @@ from endostride.plan import paths
 from endostride.tasks.task import Sampling, Subset, Task
 
 Stride = int | str
-Order = Literal["natural", "shuffled", "repeated"]
+Order = Literal["natural", "shuffled", "repeated", "layers"]
+"""The order of a clip's frames. The last is the natural one, with every block's embedding."""
 
 
 class Job(Record):
@@ -208,6 +209,8 @@ class FitJob(DeviceJob):
     control: str | None
     """A function of `probes.controls`, which changes the samples first."""
     with_rank: bool
+    by_layer: bool = False
+    """Its features are every block's, and each block is fitted on its own."""
     trains: bool
     """Whether it leaves checkpoints."""
 

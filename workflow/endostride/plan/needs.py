@@ -4,14 +4,15 @@ These are generous guesses, made before any frame is stored. A job that is cut o
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from endostride.config.architectures import PATCH, Stack, image_architecture
+from endostride.config.architectures import PATCH, Stack, VideoArchitecture, image_architecture
 from endostride.config.base import in_frames
+from endostride.config.parts import is_plugin, objective_named
 from endostride.datasets.fingerprints import evenly_spaced
 from endostride.errors import StudyError
 from endostride.plan.data import DataPlan
@@ -28,7 +29,7 @@ from endostride.plan.jobs import (
 
 JPEG_BYTES_PER_PIXEL = 0.25
 _VIDEOS_MEASURED, _USUAL_LENGTH = 10, (50_000, 30.0)
-_FLOP_PER_SECOND_OF_A_GPU, _FLOP_PER_SECOND_OF_A_CORE = 100e12, 20e9
+FLOP_PER_SECOND_OF_A_GPU, FLOP_PER_SECOND_OF_A_CORE = 100e12, 20e9
 _SAMPLES_LOADED_PER_SECOND = 500
 _MOST_CACHED_MB = 48_000
 
@@ -40,6 +41,16 @@ class Work(NamedTuple):
     """For each of them."""
 
 
+def training_flop(name: str, settings: Mapping[str, Any], grid: VideoArchitecture) -> float | None:
+    """For each clip. It is not known of a user's own objective."""
+    objective = None if is_plugin(name) else objective_named(name)
+    return (
+        objective.flop(objective.Settings(**settings), grid)
+        if objective and objective.flop
+        else None
+    )
+
+
 class _Network(NamedTuple):
     stack: Stack
     tokens: int
@@ -47,8 +58,7 @@ class _Network(NamedTuple):
 
     def flop(self, frames: int = 1) -> float:
         """Of a forward pass."""
-        per_token = self.stack.depth * self.stack.width * (24 * self.stack.width + 4 * self.tokens)
-        return per_token * self.tokens * (1 if self.takes_video else frames)
+        return self.stack.flop(self.tokens) * (1 if self.takes_video else frames)
 
     @property
     def megabytes(self) -> float:
@@ -116,9 +126,10 @@ class Needs:
     def work(self, job: Job) -> Work:
         if isinstance(job, PretrainJob):
             given, forward = job.settings, self._network(job.output.parent).flop()
-            seen = 1 - given.get("mask_ratio", 0)
-            if "steps" in given:
-                return Work(given["steps"] * given["batch_size"], (3 * seen + 0.1) * forward)
+            if job.card.architecture:
+                flop = training_flop(job.card.kind, given, job.card.architecture)
+                return Work(given["steps"] * given["batch_size"], flop or 3 * forward)
+            seen = 1 - given["mask_ratio"]
             seen += given["focal_views"] * (given["focal_size"] / (job.card.image_size or 1)) ** 2
             images = self._videos(job).samples(len(job.stores), job.every)
             return Work(given["epochs"] * images, (1 + 3 * seen) * forward)
@@ -131,9 +142,11 @@ class Needs:
         videos, sampling = self._videos(job), job.parts[0].sampling
         if job.rule != "finetune":
             return Work(videos.samples(videos.count, sampling.hop))
-        trials = len(job.settings["learning_rate"]) * len(job.settings["weight_decay"])
-        epochs = trials * job.settings["epochs"] * sum(part.subset.fraction for part in job.parts)
-        flop = 3 * self._network(job.encoder).flop(sampling.frames)
+        epochs = job.settings["epochs"] * sum(part.subset.fraction for part in job.parts)
+        flop = self._network(job.encoder).flop(sampling.frames)
+        if job.probe == "finetune":  # Else the trials share the encoder, which only runs forward.
+            epochs *= len(job.settings["learning_rate"]) * len(job.settings["weight_decay"])
+            flop *= 3
         return Work(epochs * videos.samples(videos.training, sampling.hop), flop)
 
     def megabytes(self, job: Job) -> int:
@@ -148,9 +161,11 @@ class Needs:
             return round(3000 + 500 * job.threads + 3 * network.megabytes + videos.count / 10)
         if isinstance(job, FitJob) and job.rule != "finetune":
             vectors = self.work(job).samples * network.stack.width * 4 / 1e6
-            return round((4000 if job.trains else 1500) + 12 * vectors + videos.count / 10)
+            copies = 12 + (2 * network.stack.depth if job.by_layer else 0)
+            return round((4000 if job.trains else 1500) + copies * vectors + videos.count / 10)
         # Threads stand for GPUs, at 16 each. The frames should fit the system's cache as well.
         processes = 3000 + 8 * network.megabytes + 400 * min(job.threads, 16)
+        processes += 2000 if getattr(job, "probe", "") == "attentive" else 0  # For its tokens.
         cached = min(videos.megabytes(videos.training), _MOST_CACHED_MB)
         return round(processes * math.ceil(job.threads / 16) + cached)
 
@@ -162,8 +177,8 @@ class Needs:
             return 20 + (job.video.expected_frames or 2 * videos.samples(1)) / 20 / 60
         samples, flop = self.work(job)
         if isinstance(job, FitJob) and not flop:
-            return (
-                30 + samples * self._network(job.encoder).stack.width * (1 + 4 * job.trains) / 2.5e6
-            )
-        rate = _FLOP_PER_SECOND_OF_A_GPU if on_gpu else _FLOP_PER_SECOND_OF_A_CORE * job.threads
+            values = samples * self._network(job.encoder).stack.width
+            fits = self._network(job.encoder).stack.depth if job.by_layer else 1 + 4 * job.trains
+            return 30 + values * fits / 2.5e6
+        rate = FLOP_PER_SECOND_OF_A_GPU if on_gpu else FLOP_PER_SECOND_OF_A_CORE * job.threads
         return 30 + samples * max(flop / rate, 1 / _SAMPLES_LOADED_PER_SECOND) / 60

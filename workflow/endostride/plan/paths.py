@@ -46,10 +46,20 @@ MACROS = RESULTS / "macros.tex"
 REPORT = RESULTS / "report.html"
 CONTACT_SHEETS = RESULTS / "frames.html"
 
-TABLES = ("table1", "anomaly", "baselines", "matrix", "controls", "data", "external", "verdicts")
+TABLES = (
+    "table1",
+    "anomaly",
+    "baselines",
+    "matrix",
+    "controls",
+    "data",
+    "external",
+    "verdicts",
+    "segments",
+)
 FIGURES = (
     *("anomaly_roc", "anomaly_timeline", "umap", "frames", "loss"),
-    *("matrix", "stride_curves", "worst_clips", "comparison"),
+    *("matrix", "stride_curves", "worst_clips", "comparison", "layers"),
 )
 
 
@@ -71,7 +81,7 @@ MSN_SUMMARIES = [MSN / f"{name}.csv" for name in SUMMARIES]
 MSN_MACROS = MSN / "macros.tex"
 MSN_PREDICTIONS = MSN / "predictions"
 MSN_REPORT = MSN / "report.html"
-MSN_TABLE_NAMES = ("table1", "table2", "scores", "fewer_labels")
+MSN_TABLE_NAMES = ("table1", "table2", "scores", "fewer_labels", "segments")
 MSN_TABLES = [MSN / f"{n}{s}" for n in MSN_TABLE_NAMES for s in (".tex", ".md")]
 MSN_FIGURES = ("low_shot", "ribbons", "confusion", "prototypes")
 

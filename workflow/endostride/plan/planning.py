@@ -69,6 +69,9 @@ class Planning:
         chosen = self.config.split.model_dump() != self.defaults["split"]
         if chosen and not any(each.split for each in self.data_plans):
             found.append("split has no effect here, since the data come with a split of their own.")
+        unused = self.config.split.model_dump(include={"val", "seed"}).items()
+        if self.config.split.folds == "published" and not unused <= self.defaults["split"].items():
+            found.append("split.val and split.seed have no effect on the published folds.")
         if self.config.split.folds and self.config.split.test != self.defaults["split"]["test"]:
             found.append("split.test has no effect, since each patient is tested in one fold.")
         return tuple(dict.fromkeys([*found, *self.caveats]))

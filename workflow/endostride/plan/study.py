@@ -22,6 +22,11 @@ class Row(NamedTuple):
     family: str = ""
     panel: str = ""
 
+    @property
+    def own_stride(self) -> str:
+        """Empty for a baseline and for a mixed stride, which are scored at every stride."""
+        return "" if "+" in self.stride else self.stride
+
 
 class Cell(NamedTuple):
     row: Row
@@ -69,6 +74,7 @@ class Entry(Record):
     encoder: Path | None = None
     scores: Path | None = None
     part: str = ""
+    layer: str = ""
     sampling: Sampling | None = None
     features: Path | None = None
     subset: Subset = Subset()
@@ -86,6 +92,8 @@ class Study(Job):
     config: Config
     tasks: dict[str, Task]
     entries: tuple[Entry, ...]
+    by_layer: tuple[Entry, ...] = ()
+    """Each stands for a fit on every block, of which there may be any number."""
     comparisons: tuple[Comparison, ...]
     primary: tuple[Comparison, str] | None = None
     """The one that is not exploratory, with its metric."""
@@ -137,6 +145,7 @@ def paired(entries: Iterable[Entry], pairs: Iterable[tuple[Row, Row]]) -> Iterat
             cells.setdefault(entry.cell.row, {})[entry.cell] = None
     for row, other in pairs:
         for cell in cells.get(row, ()):
-            candidates = (cell._replace(row=other, at=at) for at in (cell.at, other.stride))
+            ats = cell.at, other.stride if row.own_stride else cell.at
+            candidates = (cell._replace(row=other, at=at) for at in ats)
             if against := next((c for c in candidates if c in cells.get(other, ())), None):
                 yield Comparison(cell, against)

@@ -55,7 +55,7 @@ def plan_tasks(
             labels=request.labels,
             index=data.index.output,
             metric=settings.metric or usual,
-            metrics=_metrics(planning, name, kinds[name], settings.metric),
+            metrics=_metrics(planning, name, kinds[name], settings, request.labels),
             chosen_by=None if tasks else primary_metric(config, name, kinds[name]),
         )
         tasks[name] = task, data
@@ -68,15 +68,31 @@ def plan_tasks(
     return tasks, planning.data(whole)
 
 
-def _metrics(planning: Planning, task: str, kind: str, headline: str | None) -> tuple[str, ...]:
+def _metrics(
+    planning: Planning, task: str, kind: str, settings: TaskSettings, labels: LabelColumns
+) -> tuple[str, ...]:
+    headline, over_time = (
+        settings.metric,
+        bool(labels.columns) and settings.level in ("clip", "frame"),
+    )
     if headline and not is_score(headline, kind) and not planning.problems:
         known = [name for name in metrics_of(kind) if is_score(name, kind)]
         raise StudyError(
             f"tasks.{task}.metric: a {kind} task has no score '{headline}'. "
             + suggest(headline, known)
         )
-    names = [name for name, metric in metrics_of(kind).items() if metric.usual]
-    for name in filter(None, (headline, *planning.config.evaluate.metrics)):
+    for name in settings.metrics:
+        if not metric_named(name, kind) and not planning.problems:
+            raise StudyError(
+                f"tasks.{task}.metrics: a {kind} task has no '{name}'. "
+                + suggest(name, list(metrics_of(kind)))
+            )
+    names = [
+        name
+        for name, metric in metrics_of(kind).items()
+        if metric.usual or (metric.over_time and over_time)
+    ]
+    for name in filter(None, (headline, *settings.metrics, *planning.config.evaluate.metrics)):
         if metric := metric_named(name, kind):
             names += [name, metric.reference] if isinstance(metric.reference, str) else [name]
     return tuple(dict.fromkeys(names))

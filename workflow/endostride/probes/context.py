@@ -7,24 +7,53 @@ import numpy as np
 import pandas as pd
 
 from endostride.formats.scores import Fact
-from endostride.metrics import metric_named
+from endostride.metrics import Predictions, metric_named
+from endostride.metrics.clock import CLOCKS, PARTS_OF_A_VIDEO, SECONDS_IN_A_PART, usual_at
 from endostride.tasks.samples import Samples
+
+_CLOCKED = ("v_f1", "withdrawal_error")
+"""Besides a task's own metric, and those of every task over time."""
 
 
 def about_labels(samples: Samples, split: str) -> Iterator[Fact]:
     unknown = samples.in_split(split) & ~samples.labelled
     train = samples.where(samples.in_split("train") & samples.labelled)
-    task, scored = samples.task, samples.of(split)
-    if task.has_strides:  # Which clips have a label depends on the stride.
+    if samples.task.has_strides:  # Which clips have a label depends on the stride.
         yield Fact("unlabelled_clips", float(unknown.sum()), split=split)
     else:
         yield Fact("training_videos", float(train.table["video"].nunique()), split="train")
-    if task.kind in ("multiclass", "ordinal") and task.level in ("clip", "frame") and len(train):
-        by_clock = scored.predictions(np.eye(len(samples.classes))[_by_clock(train, scored)])
-        for name in dict.fromkeys([task.metric, *{"v_f1"}.intersection(task.metrics)]):
-            metric = metric_named(name, task.kind)
-            assert metric
-            yield Fact(f"{name}_time_only", *metric(by_clock), split)
+
+
+def clocks(samples: Samples, split: str) -> Iterator[Fact]:
+    task = samples.task
+    if not (task.is_over_time and samples.of("train").labelled.any()):
+        return
+    metrics = {name: metric_named(name, task.kind) for name in (task.metric, *task.metrics)}
+    for suffix, answers in zip(CLOCKS, by_clock(samples, split), strict=True):
+        for name, metric in metrics.items():
+            if (
+                metric
+                and not metric.is_reference
+                and (metric.over_time or name in (task.metric, *_CLOCKED))
+            ):
+                yield Fact(name + suffix, *metric(answers), split)
+
+
+def by_clock(samples: Samples, split: str) -> Iterator[Predictions]:
+    """The usual training class at each sample's moment, by each of CLOCKS."""
+    task, table, scored = samples.task, samples.table, samples.of(split)
+    lengths = table.groupby("video")["end"].transform("max") + 1
+    elapsed = table["time"].round() if task.clock_by_second else table["time"] // SECONDS_IN_A_PART
+    for moments in map(np.asarray, (elapsed, table["centre"] * PARTS_OF_A_VIDEO // lengths)):
+        answers = np.zeros((len(scored), len(np.atleast_2d(samples.target.T))), int)
+        for column, target in enumerate(np.atleast_2d(samples.target.T)):
+            if (known := samples.in_split("train") & ~np.isnan(target)).any():
+                asked = moments[samples.in_split(split)]
+                answers[:, column] = usual_at(moments[known], target[known], asked)
+        several = task.kind == "multilabel"
+        yield scored.predictions(
+            answers - 0.5 if several else np.eye(len(samples.classes))[answers[:, 0]]
+        )
 
 
 def site_alone(samples: Samples, split: str) -> Iterator[Fact]:
@@ -46,13 +75,6 @@ def site_alone(samples: Samples, split: str) -> Iterator[Fact]:
     for name in ["auroc"] if task.kind == "binary" else dict.fromkeys([task.metric, task.merit]):
         if metric := metric_named(name, task.kind):
             yield Fact(f"{name}_site_only", *metric(by_site), split)
-
-
-def _by_clock(train: Samples, scored: Samples) -> np.ndarray:
-    """The commonest training class at each second. A model can learn this much without looking,
-    where classes keep their order, as the phases of an operation do."""
-    usual = pd.crosstab(train.table["time"].round(), train.target).idxmax(axis=1)
-    return usual.reindex(scored.table["time"].round(), method="nearest").to_numpy(np.int64)
 
 
 def similarity(natural: Samples, reordered: Samples) -> Fact:

@@ -1,11 +1,14 @@
 """What the probes that train a network share: a grid of trials, of which val chooses one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from scipy.special import softmax
+from torch import Tensor
 
 from endostride.config.probes import TrialGrid
 from endostride.errors import StudyError
@@ -13,6 +16,7 @@ from endostride.probes import CannotFit, Fit, Workplace, at_the_end, trial_fact
 from endostride.tasks.samples import Samples
 from endostride.training.devices import Team
 from endostride.training.loop import LoopOptions, train
+from endostride.training.recipe import Recipe
 from endostride.training.supervised import SupervisedRecipe, Trial
 
 Chosen = TypeVar("Chosen", bound=SupervisedRecipe)
@@ -25,6 +29,39 @@ def as_targets(samples: Samples) -> np.ndarray:
     return np.nan_to_num(samples.target, nan=-1).astype(np.int64)
 
 
+def trials_of(grid: TrialGrid, samples: Samples, seed: int) -> list[Trial]:
+    val = samples.of("val")
+    perfect = val.target - 0.5 if val.target.ndim > 1 else np.eye(len(val.classes))[as_targets(val)]
+    if np.isnan(val.merit(np.nan_to_num(perfect))):
+        raise CannotFit(f"val has too few {samples.task.name} labels to choose an epoch by")
+    pairs = product(grid.learning_rate, grid.weight_decay)
+    return [Trial(rate, decay, grid.epochs, seed, val.merit) for rate, decay in pairs]
+
+
+def finish(recipe: Recipe, folder: Path, team: Team, options: LoopOptions) -> None:
+    if name := train(recipe, folder, team, options).stopped_by:
+        raise StudyError(f"Stopped by {name}. This trial is saved; a rerun goes on after it.")
+    recipe.model.eval()
+
+
+def chosen_fit(
+    samples: Samples, merits: Iterable[tuple[Trial, Tensor]], logits: Callable[[str], np.ndarray]
+) -> Fit:
+    """From each trial's merit by epoch, and the best one's `logits` [N, classes] of a split."""
+    facts, by_rate = [], dict[float, float]()
+    for trial, by_epoch in merits:
+        best, note = float(by_epoch.max()), f"best epoch {int(by_epoch.argmax()) + 1}"
+        facts.append(trial_fact(samples, trial.name, best, note))
+        by_rate[trial.learning_rate] = max(by_rate.get(trial.learning_rate, best), best)
+    facts += at_the_end("learning_rate", by_rate)
+    held_out = samples.held_out
+    scores = np.zeros((len(held_out), len(samples.classes)))
+    for split in set(held_out.table["split"]):
+        scores[held_out.in_split(split)] = logits(split)
+    as_logits = samples.task.kind in ("binary", "multilabel")
+    return Fit(scores if as_logits else softmax(scores, axis=1), facts)
+
+
 def best_of_grid(
     make: Callable[[Trial], Chosen],
     samples: Samples,
@@ -33,28 +70,12 @@ def best_of_grid(
     team: Team,
     options: LoopOptions,
 ) -> tuple[Chosen, Fit]:
-    """Each trial resumes on its own."""
-    val, classes = samples.of("val"), len(samples.classes)
-    perfect = val.target - 0.5 if val.target.ndim > 1 else np.eye(classes)[as_targets(val)]
-    if np.isnan(val.merit(np.nan_to_num(perfect))):
-        raise CannotFit(f"val has too few {samples.task.name} labels to choose an epoch by")
-    best, facts, by_rate = None, [], dict.fromkeys(grid.learning_rate, -np.inf)
-    for rate, decay in product(grid.learning_rate, grid.weight_decay):
-        recipe = make(Trial(rate, decay, grid.epochs, workplace.seed, val.merit))
-        if name := train(recipe, workplace.folder / recipe.trial.name, team, options).stopped_by:
-            raise StudyError(f"Stopped by {name}. This trial is saved; a rerun goes on after it.")
-        merits = recipe.model.merits
-        note = f"best epoch {int(merits.argmax()) + 1}"
-        facts.append(trial_fact(samples, recipe.trial.name, float(merits.max()), note))
-        by_rate[rate] = max(by_rate[rate], float(merits.max()))
-        if best is None or merits.max() > best.model.merits.max():
+    """One trial after another. Each resumes on its own."""
+    best, merits = None, []
+    for trial in trials_of(grid, samples, workplace.seed):
+        finish(recipe := make(trial), workplace.folder / trial.name, team, options)
+        merits.append((trial, recipe.model.merits))
+        if best is None or recipe.model.merits.max() > best.model.merits.max():
             best = recipe
     assert best
-    best.model.eval()
-    facts += at_the_end("learning_rate", by_rate)
-    held_out = samples.held_out
-    scores = np.zeros((len(held_out), classes))
-    for split in set(held_out.table["split"]):
-        scores[held_out.in_split(split)] = best.logits(best.model.best, split)
-    as_logits = samples.task.kind in ("binary", "multilabel")
-    return best, Fit(scores if as_logits else softmax(scores, axis=1), facts)
+    return best, chosen_fit(samples, merits, partial(best.logits, best.model.best))

@@ -9,6 +9,7 @@ import numpy as np
 
 from endostride.config.parts import Probe
 from endostride.formats.scores import Fact
+from endostride.metrics import spread
 from endostride.probes import Fit
 
 if TYPE_CHECKING:
@@ -16,16 +17,10 @@ if TYPE_CHECKING:
 
 
 def effective_rank(samples: Samples, split: str = "test") -> Fact:
-    """exp of the entropy of the normalised singular values (Roy and Vetterli, 2007)."""
-    from scipy.linalg import svdvals
-    from scipy.special import entr
-
     vectors = samples.vectors[samples.in_split(split)]
     if len(vectors) < 2 or not np.ptp(vectors, axis=0).any():
         return Fact("effective_rank", math.nan, f"the {split} embeddings do not vary", split)
-    spectrum = svdvals(vectors - vectors.mean(axis=0, dtype=np.float64))
-    rank = np.exp(entr(spectrum / spectrum.sum()).sum())
-    return Fact("effective_rank", float(rank), "", split, len(vectors))
+    return Fact("effective_rank", spread.effective_rank(vectors), "", split, len(vectors))
 
 
 PROBE = Probe("spectrum", lambda samples, *_: Fit(None, [effective_rank(samples)]), decides=False)

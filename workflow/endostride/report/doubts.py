@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from endostride.errors import listed
-from endostride.report.results import Results
+from endostride.formats.results import read_history
+from endostride.metrics.spread import IF_COLLAPSED, collapse
+from endostride.report.results import Results, View
 
 
 def missing_classes(results: Results) -> Iterator[str]:
@@ -32,6 +34,21 @@ def grid_ends(results: Results) -> Iterator[str]:
             f"{listed(list(dict.fromkeys(own['encoder'])))}. A wider grid might score higher, and "
             "could change a comparison."
         )
+
+
+def collapses(results: Results) -> Iterator[str]:
+    for row, folders in results.study.encoders().items():
+        signs = {}
+        for folder, entry in folders.items():
+            rank, spread = (read_history(folder, name) for name in ("effective_rank", "spread"))
+            if rank is not None and spread is not None:
+                signs[f"seed {entry.seed}"] = collapse(rank.iloc[-1], spread.iloc[-1])
+        if found := {seed: sign for seed, sign in signs.items() if sign}:
+            yield (
+                f"{results.name(View(row))} collapsed in pre-training ({listed(list(found))}): "
+                f"{next(iter(found.values()))}. Its scores say nothing about the method. "
+                + IF_COLLAPSED
+            )
 
 
 def changed_primary(results: Results) -> Iterator[str]:

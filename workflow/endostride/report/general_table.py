@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from endostride.metrics.clock import CLOCKS
 from endostride.plan.study import Row
 from endostride.report.numbers import NOT_RUN, Numbers, counted
 from endostride.report.results import Column, Results, View
@@ -10,19 +11,21 @@ from endostride.report.table import Table, number
 
 _WITHOUT_LOOKING = {
     "Constant answer": "",
-    "Elapsed time alone": "_time_only",
+    **{label: suffix for suffix, label in CLOCKS.items()},
     "Site alone": "_site_only",
 }
 
 
-def tested_on(results: Results) -> str:
+def tested_on(results: Results, spread: bool = True) -> str:
     """The end of a caption: what was tested, and what ± means."""
     seeds, text = len(results.config.seeds), counted(results.test_patients, "held-out patient")
     if folds := results.study.folds:
         by_site = " that each leave out a site" if results.config.split.folds == "site" else ""
         text += f" in {len(folds)} folds{by_site}"
     if any(entry.seeded for entry in results.study.entries):
-        text += f"; mean ± SD over {seeds} seeds" if seeds > 1 else "; one seed"
+        text += (
+            f"; mean{' ± SD' if spread else ''} over {seeds} seeds" if seeds > 1 else "; one seed"
+        )
     return f"on {results.data_name()}, {text}"
 
 
@@ -37,9 +40,10 @@ def shown_differences(results: Results) -> list[tuple[View, View]]:
     for cell, other in results.study.comparisons:
         others.setdefault(cell.row, {})[other.row] = None
     pairs = [
-        (view, View(row, row.stride or view.at))
+        (view, View(row, row.own_stride or view.at))
         for view in results.subjects
         for row in others.get(view.row, ())
+        if view.row.own_stride or row.own_stride in ("", view.at) or not view.at
     ]
     return [pair for pair in pairs if pair[1] in results.subjects] or pairs
 

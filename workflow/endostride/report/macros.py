@@ -1,9 +1,11 @@
 """Every number as a LaTeX macro, so that a paper's text cannot drift from its tables."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 
 from endostride.config.base import macro_key
+from endostride.metrics.clock import CLOCKS
 from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Row
 from endostride.report.results import Results
 from endostride.report.summary import KEY_COLUMNS, Key, keys_of
@@ -57,7 +59,7 @@ def macros(results: Results, prefix: str = "", per_cent: bool = False) -> str:
 
     def units(key: Key) -> tuple[int, int]:
         """The factor, and the digits."""
-        if per_cent and results.metric(key.task, key.metric.removesuffix("_time_only")):
+        if per_cent and results.metric(key.task, re.sub("|".join(CLOCKS), "", key.metric)):
             return 100, 1
         return 1, 0 if key.metric.endswith(("clips", "dimensions", "videos")) else 3
 

@@ -5,11 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from endostride.metrics.clock import CLOCKS
 from endostride.report.results import Results
 from endostride.report.summary import Key
 from endostride.report.table import UNDEFINED, Table, bounds, mean_and_sd, number
 
 NOT_RUN = "–"
+_RIVALS = (
+    *((suffix, "*", "that time in the video") for suffix in CLOCKS),
+    ("_site_only", "‡", "that site"),
+)
 
 
 def capital(text: str) -> str:
@@ -37,9 +42,8 @@ class Numbers:
         if not results.beats_constant(key):
             self.table.note("† Not clearly better than always giving the same answer.")
             return f"{text}†"
-        for suffix, mark, what in (("time", "*", "that elapsed time"), ("site", "‡", "that site")):
-            alone = results.mean(key._replace(metric=f"{key.metric}_{suffix}_only"))
-            if results.is_no_better(key, alone):
+        for suffix, mark, what in _RIVALS:
+            if results.is_no_better(key, results.mean(key._replace(metric=key.metric + suffix))):
                 self.table.note(f"{mark} No better than the usual class at {what}.")
                 return text + mark
         return text

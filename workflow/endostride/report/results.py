@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -42,8 +43,9 @@ class Results:
         read = {path: DatasetIndex.read(path) for path in {t.index for t in study.tasks.values()}}
         self.indices = {name: read[task.index] for name, task in study.tasks.items()}
         self.synthetic = any(index.synthetic for index in self.indices.values())
-        self.metrics = _read(self.folder / "metrics.csv")
-        self._rows = self.metrics.groupby(KEY_COLUMNS, sort=False).indices
+        self._table = _read(self.folder / "metrics.csv")
+        self.metrics = self._table[self._table["layer"] == ""]
+        self._rows = self._table.groupby(KEY_COLUMNS, sort=False).indices
         self.on = self.fold = ""
 
     def within(self, on: str = "", fold: str = "") -> Self:
@@ -82,7 +84,7 @@ class Results:
         return [
             View(row, at)
             for row in self.study.rows
-            for at in ([row.stride] if row.stride else strides)
+            for at in ([row.stride] if row.own_stride else strides)
         ]
 
     @cached_property
@@ -94,16 +96,24 @@ class Results:
     def _all_rows(self) -> list[Row]:
         return self.study.rows
 
+    @property
+    def varies_only_stride(self) -> bool:
+        """Its own encoders can then be named by that alone."""
+        return not self.config.arms[1:] and self.config.strides == self.config.training_strides
+
     def name(self, view: View, with_stride: bool = True) -> str:
         row, at = view
         parts = [self.study.titles.get(row.encoder, row.encoder) if row.stride else row.encoder]
-        parts.append(row.arm.replace("pretrain.", ""))
+        arm = row.arm.replace("pretrain.", "").split(", ")
+        parts += [each for each in arm if each != f"objective={row.encoder}"]
         if row.family and any(
             r[::4] == row[::4] and r.family != row.family for r in self._all_rows
         ):
             parts.append(row.family)
-        if with_stride and self.strides[1:] and (row.stride or at):
-            parts.append(f"stride {row.stride}" if row.stride else f"at stride {at}")
+        if row.stride and self.strides[1:] and (with_stride or not row.own_stride):
+            parts.append(f"stride {row.stride}")
+        if with_stride and self.strides[1:] and at and not row.own_stride:
+            parts.append(f"at stride {at}")
         return ", ".join(filter(None, parts))
 
     @cached_property
@@ -134,9 +144,13 @@ class Results:
     def has(self, key: Key) -> bool:
         return key.flat in self._rows
 
+    def layers(self, key: Key) -> list[Key]:
+        """The same number from each block, if the blocks were probed."""
+        return list(takewhile(self.has, (key._replace(layer=str(n)) for n in count(1))))
+
     def rows(self, key: Key) -> pd.DataFrame:
         """One for each seed, or for each draw of a share of the training videos."""
-        return self.metrics.iloc[self._rows.get(key.flat, [])]
+        return self._table.iloc[self._rows.get(key.flat, [])]
 
     def values(self, key: Key) -> np.ndarray:
         total = np.zeros(1)

@@ -38,8 +38,13 @@ def score_study(study: Study) -> pd.DataFrame:
     Under cross-validation, the rows without a fold are the results over all folds."""
     index_at, outcomes_at, rows = cache(DatasetIndex.read), cache(read_outcomes), list[Number]()
     runs: dict[tuple, list[Entry]] = {}
-    for entry in study.entries:
-        runs.setdefault((entry.cell, entry.seed, entry.subset), []).append(entry)
+    layers = [
+        entry.model_copy(update={"part": part, "layer": part.partition("@")[2]})
+        for entry in study.by_layer
+        for part in outcomes_at(entry.scores)
+    ]
+    for entry in (*study.entries, *layers):
+        runs.setdefault((entry.cell, entry.seed, entry.subset, entry.layer), []).append(entry)
     if study.rule == "stride":
         shutil.rmtree(paths.OUT_OF_FOLD, ignore_errors=True)
     for entries in runs.values():
@@ -68,7 +73,7 @@ def _who(entry: Entry, index: DatasetIndex) -> Number:
         **entry.cell._asdict(),
         **entry.cell.row._asdict(),
         "draw": entry.subset.draw,
-        "layer": "",
+        "layer": entry.layer,
         "fold": entry.fold,
         "seed": "" if entry.seed is None else str(entry.seed),
         "seeded": entry.seeded,
@@ -203,6 +208,9 @@ def _keep_together(entry: Entry, tables: Sequence[pd.DataFrame]) -> str:
         return ""
     cell = entry.cell
     words = slug("-".join(filter(None, (*cell.row[:2], cell.task, cell.protocol))))
-    path = paths.OUT_OF_FOLD / f"{words}-{digest('study', cell=cell, seed=entry.seed)}.parquet"
+    path = (
+        paths.OUT_OF_FOLD
+        / f"{words}-{digest('study', cell=cell, seed=entry.seed, layer=entry.layer)}.parquet"
+    )
     write_predictions(path, pd.concat(tables, ignore_index=True), NO_WEIGHTS)
     return str(path)

@@ -48,6 +48,16 @@ def panels(
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 
 
+def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
+    """The figure grows by what the legend needs."""
+    if not entries:
+        return
+    room = int(figure.get_figwidth() / (0.55 + 0.055 * max(map(len, entries))))
+    abreast = max(1, min(len(entries), room))
+    figure.set_figheight(figure.get_figheight() + 0.15 * ((len(entries) - 1) // abreast))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=abreast)
+
+
 def without_ticks(axes: Axes) -> None:
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)

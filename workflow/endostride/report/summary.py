@@ -22,7 +22,17 @@ from endostride.metrics.intervals import (
 from endostride.plan.study import Cell, Comparison, Row, Study, combined
 from endostride.report.scoring import Number, score_study
 
-KEY_COLUMNS = [*Row._fields, "eval_stride", "task", "protocol", "metric", "on", "fraction", "fold"]
+KEY_COLUMNS = [
+    *Row._fields,
+    "eval_stride",
+    "task",
+    "protocol",
+    "metric",
+    "on",
+    "fraction",
+    "fold",
+    "layer",
+]
 AGAINST_COLUMNS = ["against", "against_stride", "against_arm", "against_family", "against_protocol"]
 
 
@@ -38,6 +48,8 @@ class Key(NamedTuple):
     fraction: float = 1
     fold: str = ""
     """Empty for the result over all folds."""
+    layer: str = ""
+    """Empty for the usual embedding, the last block's."""
 
     @property
     def cell(self) -> Cell:
@@ -147,7 +159,7 @@ class _Samples:
 
     def differences(self) -> Iterator[Number]:
         study, by_cell, family = self._study, dict[Cell, list[Key]](), set(self._study.family)
-        for key in self._about:
+        for key in (key for key in self._about if not key.layer):
             by_cell.setdefault(key.cell, []).append(key)
         for pair in study.comparisons:
             for measured in by_cell.get(next(iter(self._parts(keys_of(pair, "")[0]))).cell, ()):

@@ -16,7 +16,7 @@ _WHERE = "split dataset fold"
 _COLUMNS = {
     "metrics": "encoder stride seed eval_stride task protocol split metric value predictions note "
     f"clips patients diagnostic dataset synthetic {_ADDED}",
-    "intervals": f"{_WHO} seeds {_INTERVAL} arm {_WHERE} lead_low",
+    "intervals": f"{_WHO} seeds {_INTERVAL} arm {_WHERE} lead_low layer",
     "differences": f"{_WHO} against against_stride primary {_INTERVAL} arm against_arm "
     f"{_WHERE} p p_holm detectable from_patients",
     "trials": f"{_WHO} seed split trial value note synthetic {_ADDED}",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from endostride.plan import paths
 from endostride.plan.study import study_of
+from endostride.report.depth_figure import layers
 from endostride.report.general_figure import comparison
 from endostride.report.results import Results
 from endostride.report.style import save_figure
@@ -14,7 +15,7 @@ from endostride.studies.stride.score_figures import loss, matrix, stride_curves
 
 _FIGURES = (
     *(comparison, anomaly_roc, anomaly_timeline, umap, frames),
-    *(loss, matrix, stride_curves, worst_clips),
+    *(loss, matrix, stride_curves, worst_clips, layers),
 )
 
 

@@ -10,10 +10,17 @@ from endostride.config.parts import DIAGNOSTICS, probe_named
 from endostride.datasets.splits import encoder_leaks
 from endostride.errors import raise_all
 from endostride.formats.dataset import DatasetIndex
+from endostride.formats.embeddings import layer_columns
 from endostride.formats.encoder import read_card
 from endostride.formats.locks import owning
 from endostride.formats.origins import claim
-from endostride.formats.scores import Fact, Outcome, write_outcomes, write_predictions
+from endostride.formats.scores import (
+    Fact,
+    Outcome,
+    read_predictions,
+    write_outcomes,
+    write_predictions,
+)
 from endostride.formats.weights import weights_id
 from endostride.metrics import metric_named
 from endostride.plan.jobs import FitJob, Part
@@ -21,7 +28,7 @@ from endostride.plan.receipts import made_from
 from endostride.probes import CannotFit, Fit, Workplace, context, controls
 from endostride.probes.spectrum import effective_rank
 from endostride.stages.launch import Allocation
-from endostride.tasks.predictions import as_table
+from endostride.tasks.predictions import as_table, from_table
 from endostride.tasks.samples import Samples, load_samples, read_vectors
 
 
@@ -33,7 +40,12 @@ def run(file: Path, allocation: Allocation) -> None:
         if job.trains:
             stack.enter_context(owning(job.output.parent))
             claim(job.output.parent, made_from(job))  # Trials must not resume from other weights.
-        outcomes = {part.name: _fit(job, part, allocation, weights) for part in job.parts}
+        outcomes: dict[str, Outcome] = {}
+        for part in job.parts:
+            if job.by_layer:
+                outcomes |= _fit_layers(job, part, allocation, weights)
+            else:
+                outcomes[part.name] = _fit(job, part, allocation, weights)
         write_outcomes(job.output, outcomes, weights)
 
 
@@ -45,18 +57,52 @@ def _samples(job: FitJob, part: Part, reads: str) -> Samples:
     if reads == "vectors":
         return load_samples(job.task, part.sampling, part.features).subset(part.subset)
     samples = load_samples(job.task, part.sampling).subset(part.subset)
-    if reads == "pixels" or not part.features:
+    if reads != "sequence" or not part.features:
         return samples
     # Fine-tuning leaves features for its own subset alone.
     return replace(samples, vectors=read_vectors(samples.table, samples.stores, part.features))
 
 
-def _fit(job: FitJob, part: Part, allocation: Allocation, weights: str) -> Outcome:
+def _fit_layers(
+    job: FitJob, part: Part, allocation: Allocation, weights: str
+) -> dict[str, Outcome]:
+    """By "part@layer". Each says whether val would choose it."""
+    assert part.features
+    outcomes, merits = {}, []
+    for number, columns in enumerate(layer_columns(part.features), 1):
+        layer = part._replace(name=f"{part.name}@{number}")
+        outcome = outcomes[layer.name] = _fit(job, layer, allocation, weights, columns)
+        merits.append(_merit_on_val(job, outcome))
+    if np.isnan(merits).all():
+        return outcomes or {f"{part.name}@1": Outcome(None, False, "there are no clips")}
+    return {
+        name: each._replace(
+            facts=[*each.facts, Fact("chosen_on_val", float(n == np.nanargmax(merits)))]
+        )
+        for n, (name, each) in enumerate(outcomes.items())
+    }
+
+
+def _merit_on_val(job: FitJob, outcome: Outcome) -> float:
+    metric = metric_named(
+        job.task.merit if probe_named(job.probe).decides else "auroc", job.task.kind
+    )
+    if not (metric and outcome.fitted and outcome.predictions):
+        return np.nan
+    val = read_predictions(outcome.predictions).query("split == 'val'")
+    return metric(from_table(val, job.task.kind, ())).value * (1 if metric.higher_is_better else -1)
+
+
+def _fit(
+    job: FitJob, part: Part, allocation: Allocation, weights: str, columns: slice | None = None
+) -> Outcome:
     probe, folder, split = probe_named(job.probe), job.output.parent, job.splits[-1]
     try:
         samples = _samples(job, part, probe.reads)
     except CannotFit as reason:
         return Outcome(None, False, str(reason))
+    if columns:
+        samples = replace(samples, vectors=samples.vectors[:, columns])
     workplace = Workplace(
         folder / part.name,
         job.seed,
@@ -80,8 +126,9 @@ def _fit(job: FitJob, part: Part, allocation: Allocation, weights: str) -> Outco
     facts = list(fit.facts)
     if job.control in controls.IDENTITIES:  # They have no labels to tell of, and perhaps no val.
         facts, fit = [], Fit(fit.scores) if fitted else fit
-    elif probe.decides:
+    elif probe.decides and not columns:
         facts += [*context.about_labels(samples, split), *context.site_alone(samples, split)]
+        facts += () if job.rule == "evaluate_controls" else context.clocks(samples, split)
     if job.control == "shuffled_labels" and fitted:
         facts += _other_shifts(job, part, fit, workplace)
     if part.natural:

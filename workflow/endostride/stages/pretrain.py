@@ -16,6 +16,7 @@ from endostride.training.devices import choose_device, joined_team
 from endostride.training.loading import read_ahead
 from endostride.training.loop import loop_options, train
 from endostride.training.saving import restore_encoder, save_encoder
+from endostride.training.watching import FeatureWatch
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,6 @@ def run(file: Path, allocation: Allocation) -> None:
         )
         if options.workers and not device.index:  # One process of each node.
             read_ahead(job.stores)
-        outcome = train(recipe, folder, team, options)
+        outcome = train(recipe, folder, team, options, FeatureWatch(encoder, card, stores))
         if team.leads:
             save_encoder(folder, card, encoder, recipe, outcome)

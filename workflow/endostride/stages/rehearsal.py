@@ -7,15 +7,18 @@ import numpy as np
 import torch
 
 from endostride.config.parts import objective_named
+from endostride.data.embedding import VideoClips
 from endostride.data.images import Packer, resize
-from endostride.data.sampling import ImageSampler
 from endostride.formats.encoder import CARD
 from endostride.formats.frames import FrameStore, StoredFrame, StoreInfo, write_frames
 from endostride.models.encoders import ClipEncoder, as_clip_encoder, encoder_of, open_encoder
 from endostride.objectives import Built, Material
 from endostride.plan.build import Plan
 from endostride.plan.jobs import BaselineJob, FitJob, PretrainJob
+from endostride.probes.attentive import AttentiveSettings
+from endostride.probes.attentive.recipe import AttentiveRecipe
 from endostride.probes.finetune.recipe import FinetuneRecipe
+from endostride.probes.frames import sampler_of
 from endostride.training.recipe import Recipe
 from endostride.training.supervised import Trial
 
@@ -68,9 +71,16 @@ class Rehearsal:
         torch.manual_seed(0)
         encoder = self.encoder(job.encoder, job.plugin)
         positions = self.clips(encoder.frames or job.parts[0].sampling.frames, FRAMES)
-        sampler = ImageSampler([self.store()], [positions], batch_size, 0)
-        scored, trial = {"val": [(self.store(), positions[:1])]}, Trial(1e-5, 0, 99, 0, np.mean)
-        return FinetuneRecipe(encoder, sampler, np.arange(FRAMES) % 2, scored, 2, trial)
+        clips = {split: [VideoClips(self.store(), positions)] for split in ("train", "val")}
+        target, trial = np.arange(FRAMES) % 2, Trial(1e-5, 0, 99, 0, np.mean)
+        if job.probe == "finetune":
+            sampler = sampler_of(clips["train"], batch_size, 0)
+            return FinetuneRecipe(encoder, sampler, target, clips, 2, trial)
+        settings = AttentiveSettings(**job.settings | {"batch_size": batch_size})
+        trials = [trial] * len(settings.learning_rate) * len(settings.weight_decay)
+        recipe = AttentiveRecipe(encoder, clips, target, 2, settings, trials)
+        recipe.keeps_tokens = False
+        return recipe
 
     @staticmethod
     def clips(frames: int, count: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from endostride.report.table import save_table
 from endostride.stages.launch import Allocation
 from endostride.studies.endossl.low_shot import fewer_labels
 from endostride.studies.endossl.phase_export import export_phases
-from endostride.studies.endossl.tables import scores_table, table1, table2
+from endostride.studies.endossl.tables import scores_table, segments_table, table1, table2
 
 _RUN = "encoder family panel seed task protocol fraction draw split"
 _WHO, _INTERVAL = (
@@ -33,7 +33,8 @@ def run(file: Path, allocation: Allocation) -> None:
     study = study_of(file, "msn")
     write_summaries(study, paths.MSN, {name: each.split() for name, each in _COLUMNS.items()})
     results = Results(study)
-    for table in (table1(results), table2(results), scores_table(results), fewer_labels(results)):
+    for build in (table1, table2, scores_table, fewer_labels, segments_table):
+        table = build(results)
         save_table(table, paths.MSN / f"{table.name.removeprefix('msn-')}.tex")
     write_text(paths.MSN_MACROS, macros(results, "Msn", per_cent=True))
     shutil.rmtree(paths.MSN_PREDICTIONS, ignore_errors=True)

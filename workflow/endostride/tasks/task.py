@@ -24,6 +24,12 @@ class Task(Record):
     metrics: tuple[str, ...]
     chosen_by: str | None = None
     """The metric of the primary comparison, if it is about this task."""
+    clock_by_second: bool = False
+    """Whether the elapsed time alone is told by the second, and not in parts of ten."""
+
+    @property
+    def is_over_time(self) -> bool:
+        return self.level in ("clip", "frame") and bool(self.labels.columns)
 
     @property
     def merit(self) -> str:

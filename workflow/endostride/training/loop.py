@@ -26,6 +26,7 @@ from endostride.training.memory import if_memory_runs_out, room_on
 from endostride.training.monitor import Monitor
 from endostride.training.recipe import Recipe
 from endostride.training.step import Stepper
+from endostride.training.watching import WATCHED, FeatureWatch
 
 log = logging.getLogger(__name__)
 _PERFORMANCE = "performance.json"
@@ -69,33 +70,42 @@ class Outcome:
     history: np.ndarray
     """[steps, len(recipe.logged)]."""
     performance: dict[str, Any]
-    stopped_by: str | None = None
+    stopped_by: str | None
     """A signal that came during the last step."""
+    watched: np.ndarray
+    """[steps, len(WATCHED)], NaN where the features were not looked at."""
 
 
-def train(recipe: Recipe, folder: Path, team: Team, options: LoopOptions) -> Outcome:
+def train(
+    recipe: Recipe,
+    folder: Path,
+    team: Team,
+    options: LoopOptions,
+    watch: FeatureWatch | None = None,
+) -> Outcome:
     """Trains `recipe.model` in place. The leading process must own `folder`."""
     precision, room = (
         precision_on(team.device, options.precision),
         room_on(team.device, options.recompute),
     )
-    compiled = options.compile and team.device.type == "cuda"
+    compiled = options.compile and team.device.type == "cuda" and recipe.has_static_shapes
     stepper = Stepper(recipe, team, precision, compiled, room, options.cache)
     checkpoints = Checkpoints(folder / CHECKPOINTS, recipe.model, stepper.optimiser, stepper.scaler)
-    history = torch.zeros(recipe.steps, len(recipe.logged), device=team.device)
+    logged = len(recipe.logged)
+    history = torch.full((recipe.steps, logged + len(WATCHED)), torch.nan, device=team.device)
     first = 0
     if team.leads:
         checkpoints.remove_leftovers()
     if (earlier := checkpoints.restore()) is not None:
         first = len(earlier)
-        history[:first] = earlier
+        history[:first, : earlier.shape[1]] = earlier  # The first release watched nothing.
         log.info("Resuming from step %d of %d.", first, recipe.steps)
     with _catching_signals() as signals, if_memory_runs_out(_TOO_LITTLE_MEMORY):
         if first < recipe.steps:
-            _run(
-                stepper, checkpoints, history, range(first, recipe.steps), folder, options, signals
-            )
-    return Outcome(history.cpu().numpy(), measured_performance(folder), next(iter(signals), None))
+            steps = range(first, recipe.steps)
+            _run(stepper, checkpoints, history, steps, folder, options, signals, watch)
+    values, watched = np.hsplit(history.cpu().numpy(), [logged])
+    return Outcome(values, measured_performance(folder), next(iter(signals), None), watched)
 
 
 def measured_performance(folder: Path) -> dict[str, Any]:
@@ -114,6 +124,7 @@ def _run(
     folder: Path,
     options: LoopOptions,
     signals: list[str],
+    watch: FeatureWatch | None,
 ) -> None:
     recipe, team, first, interval = (
         stepper.recipe,
@@ -128,15 +139,20 @@ def _run(
         monitor = Monitor(folder, recipe, first) if team.leads else None
         if monitor:
             stack.enter_context(monitor.board)
-        checked, waited = first, 0.0
+        checked, waited, logged = first, 0.0, len(recipe.logged)
         saved_at = reported_at = time.monotonic()
         for step in steps:
             asked_at = time.monotonic()
             batch = next(batches)
             waited += time.monotonic() - asked_at
-            history[step] = stepper(step, batch)
+            history[step, :logged] = stepper(step, batch)
             done, now = step + 1, time.monotonic()
             finished = done == recipe.steps
+            if watch and watch.is_due(done, recipe.steps):
+                features = watch(team.device, stepper.precision)
+                history[step, logged:] = torch.tensor(features)
+                if monitor:
+                    monitor.report_features(done, *features)
             stop, save, report = team.agree(
                 bool(signals),
                 now - saved_at > interval and team.leads,
@@ -146,7 +162,7 @@ def _run(
             if not (save or report):
                 continue
             team.average_(history[checked:done])
-            recent = history[checked:done].cpu().numpy()
+            recent = history[checked:done, :logged].cpu().numpy()
             _require_finite(recent[:, 0], checked, recipe, weights_too=save)
             checked, reported_at = done, now
             if monitor and save:

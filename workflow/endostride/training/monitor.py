@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from endostride.formats.atomic import replacing
 from endostride.formats.encoder import SAMPLE
 from endostride.formats.training_status import PROGRESS, TrainingStatus
+from endostride.metrics.spread import IF_COLLAPSED, collapse
 from endostride.progress import clock, peak_megabytes
 from endostride.training.recipe import Recipe
 
@@ -55,6 +56,13 @@ class Monitor:
         for name, value in (means | {"clips_per_second": progress.samples_per_second}).items():
             self.board.add_scalar(name, value, step)
         self.board.flush()
+
+    def report_features(self, step: int, rank: float, spread: float) -> None:
+        log.info("step %d, effective rank %.1f, spread %.3f", step, rank, spread)
+        if sign := collapse(rank, spread):
+            log.warning("The encoder has collapsed: %s. %s", sign, IF_COLLAPSED)
+        self.board.add_scalar("effective_rank", rank, step)
+        self.board.add_scalar("spread", spread, step)
 
     def show(self, step: int, picture: np.ndarray | None) -> None:
         if picture is None:

@@ -28,6 +28,8 @@ class Recipe(ABC):
     steps: int
     batch_size: int
     logged: tuple[str, ...] = ("loss",)
+    has_static_shapes = True
+    """If not, it is not compiled."""
     unit = "clips"
     """What a batch is made of."""
     if_diverging = "Lower learning_rate, or set max_gradient_norm or precision: float32."

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import shutil
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from endostride.formats.weights import record_checksums
 from endostride.training.checkpoints import save_tensors
 from endostride.training.loop import Outcome, measured_performance
 from endostride.training.recipe import Recipe
+from endostride.training.watching import WATCHED
 
 
 def save_encoder(
@@ -28,9 +30,10 @@ def save_encoder(
     save_tensors(folder / WEIGHTS, encoder.state_dict(), "encoder")
     history = io.StringIO()
     writer = csv.writer(history, lineterminator="\n")
-    writer.writerow(["step", "learning_rate", *recipe.logged])
-    for step, logged in enumerate(outcome.history):
-        writer.writerow([step + 1, recipe.learning_rate(step), *logged])
+    writer.writerow(["step", "learning_rate", *recipe.logged, *WATCHED])
+    for step, (logged, watched) in enumerate(zip(outcome.history, outcome.watched, strict=True)):
+        features = ("" if math.isnan(each) else each for each in watched)
+        writer.writerow([step + 1, recipe.learning_rate(step), *logged, *features])
     write_text(folder / HISTORY, history.getvalue())
     (folder / KEPT_WEIGHTS).unlink(missing_ok=True)
     _finish(folder, card)

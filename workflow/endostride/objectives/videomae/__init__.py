@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from endostride.config.architectures import PATCH
+from endostride.config.architectures import PATCH, VideoArchitecture
 from endostride.config.base import Share
 from endostride.config.parts import Objective, lazily
 from endostride.config.schema import ClipSettings
@@ -30,6 +30,16 @@ def _check(settings: VideoMaeSettings, clip: ClipSettings) -> str | None:
     return misfit(settings, clip)
 
 
+def _flop(settings: VideoMaeSettings, grid: VideoArchitecture) -> float:
+    assert grid.decoder
+    visible = grid.tokens - grid.slices * int(settings.mask_ratio * grid.side**2)
+    queries = grid.tokens * (1 - settings.decoder_mask_ratio)
+    queries = queries if settings.decoder_mask_ratio else grid.tokens - visible
+    pixels = 6 * grid.tubelet * grid.patch**2
+    ends = pixels * (2 * visible * grid.encoder.width + 3 * queries * grid.decoder.width)
+    return 3 * (grid.encoder.flop(visible) + grid.decoder.flop(visible + queries)) + ends
+
+
 OBJECTIVE = Objective(
-    "VideoMAE", VideoMaeSettings, lazily(f"{__name__}.recipe:build"), check=_check
+    "VideoMAE", VideoMaeSettings, lazily(f"{__name__}.recipe:build"), check=_check, flop=_flop
 )

@@ -12,7 +12,7 @@ from endostride.models.video_vit import from_tubelets, seeded_video_vit, take, t
 class Decoder(VideoTransformer):
     def __init__(self, architecture: VideoArchitecture) -> None:
         assert architecture.decoder
-        super().__init__(architecture.decoder, architecture.tokens)
+        super().__init__(architecture.decoder, architecture)
         values = 3 * architecture.tubelet * architecture.patch**2
         self.head = nn.Linear(architecture.decoder.width, values)
         initialise_linear(self.head)

@@ -11,17 +11,16 @@ from torch.nn import functional
 
 from endostride.config.probes import FinetuneSettings
 from endostride.data.canvas import PLAIN, Canvas
-from endostride.data.clips import encoder_grid
 from endostride.data.embedding import VideoClips, embed_videos
 from endostride.data.sampling import ImageSampler, Purpose, keyed_rng
 from endostride.data.view_draws import GLOBAL_AREA, Augmentation
 from endostride.formats.embeddings import write_embeddings
 from endostride.formats.encoder import read_card
-from endostride.formats.frames import FrameStore
 from endostride.formats.origins import claim, embedding_file
 from endostride.models.encoders import ClipEncoder, ImageClipEncoder, open_encoder
 from endostride.models.mstcn import label_loss
 from endostride.probes import Fit, Workplace, training_samples
+from endostride.probes.frames import FRAMES_AT_ONCE, clips_of, sampler_of
 from endostride.probes.search import as_targets, best_of_grid
 from endostride.tasks.samples import Samples
 from endostride.training.augmentation import ViewMaker, to_planes
@@ -35,9 +34,6 @@ from endostride.training.schedules import warm_cosine
 from endostride.training.supervised import SupervisedRecipe, Trial
 
 _VIEWS = Augmentation(blur=False)
-_FRAMES_AT_ONCE = 128
-Clips = tuple[FrameStore, np.ndarray]
-"""A video, and the frames [N, T] of its samples."""
 
 
 class _Classifier(nn.Module):
@@ -93,7 +89,7 @@ class FinetuneRecipe(SupervisedRecipe):
         encoder: ClipEncoder,
         sampler: ImageSampler,
         target: np.ndarray,
-        scored: Mapping[str, Sequence[Clips]],
+        scored: Mapping[str, Sequence[VideoClips]],
         classes: int,
         trial: Trial,
         threads: int = 1,
@@ -102,7 +98,7 @@ class FinetuneRecipe(SupervisedRecipe):
         self.batch_size, self.scored, self.threads = sampler.batch_size, scored, threads
         self.batches = _LabelledImages(sampler, target)
         torch.manual_seed(trial.seed)
-        store, positions = scored["val"][0]
+        store, positions, _ = scored["val"][0]
         network = _Classifier(encoder, classes, positions.shape[1], store.info.size)
         super().__init__(network, trial, math.ceil(len(sampler) / self.batch_size))
 
@@ -113,15 +109,12 @@ class FinetuneRecipe(SupervisedRecipe):
         peak = self.trial.learning_rate
         return warm_cosine(step, self.steps, self.steps // 20, peak / 10, peak, 0)
 
-    def features(self, network: nn.Module, videos: Sequence[Clips]) -> Iterator[np.ndarray]:
+    def features(self, network: nn.Module, videos: Sequence[VideoClips]) -> Iterator[np.ndarray]:
         """[N, D] of each."""
         assert isinstance(network, _Classifier)
-        encoder, clips = (
-            DeviceEncoder(network.encoder, self.device),
-            [VideoClips(*v) for v in videos],
-        )
-        batch_size = max(1, _FRAMES_AT_ONCE // network.frames)
-        return (each for (each,) in embed_videos(encoder, clips, batch_size, self.threads))
+        encoder = DeviceEncoder(network.encoder, self.device)
+        batch_size = max(1, FRAMES_AT_ONCE // network.frames)
+        return (each for (each,) in embed_videos(encoder, videos, batch_size, self.threads))
 
     @torch.no_grad()
     def logits(self, network: nn.Module, split: str) -> np.ndarray:
@@ -134,21 +127,11 @@ def fit(samples: Samples, settings: FinetuneSettings, workplace: Workplace) -> F
     team, card = Team(choose_device(workplace.device, workplace.gpus)), read_card(workplace.encoder)
     options = loop_options(workplace.compute, settings.precision, team.device, workplace.threads)
 
-    def clips_of(chosen: Samples) -> list[Clips]:
-        clips, s = [], chosen.sampling
-        for name, rows in chosen.by_video().items():
-            store = FrameStore(chosen.stores[name])
-            grid = encoder_grid(card, store, s.frames, s.stride, s.hop, s.trailing)
-            clips.append((store, grid.positions(chosen.table["centre"].to_numpy()[rows])))
-        return clips
-
     train = training_samples(samples)
-    stores, positions = zip(*clips_of(train), strict=True)
-    sampler = ImageSampler(stores, positions, settings.batch_size, workplace.seed)
-    scored = {split: clips_of(samples.of(split)) for split in set(samples.table["split"])}
-
+    sampler = sampler_of(clips_of(train, card), settings.batch_size, workplace.seed)
+    scored = {split: clips_of(samples.of(split), card) for split in set(samples.table["split"])}
     if options.workers:
-        read_ahead([store.path for store in stores])
+        read_ahead([store.path for store in sampler.stores])
 
     def make(trial: Trial) -> FinetuneRecipe:
         encoder, classes = open_encoder(workplace.encoder, workplace.plugin), len(samples.classes)
@@ -160,11 +143,12 @@ def fit(samples: Samples, settings: FinetuneSettings, workplace: Workplace) -> F
     if folder := workplace.features:
         # A trial that was trained again may have ended elsewhere.
         claim(folder, tensors_checksum(best.model.best.state_dict()))
-        for (name, rows), (store, clips) in zip(
-            samples.by_video().items(), clips_of(samples), strict=True
+        for (name, rows), clips in zip(
+            samples.by_video().items(), clips_of(samples, card), strict=True
         ):
+            store = clips.store
             if not (path := embedding_file(folder, store.path)).exists():
                 starts = samples.table["start"].to_numpy()[rows]
-                (vectors,) = best.features(best.model.best, [(store, clips)])
+                (vectors,) = best.features(best.model.best, [clips])
                 write_embeddings(path, name, starts, store.times[starts], vectors)
     return result

@@ -22,7 +22,8 @@ from endostride.studies.endossl.tables import TASK_NAMES, key_of
 
 def findings(results: Results) -> list[str]:
     sentences, probes = [SYNTHETIC] if results.synthetic else [], results.study.probes
-    sentences += [*doubts.missing_classes(results), *doubts.grid_ends(results)]
+    sentences += [*doubts.collapses(results), *doubts.missing_classes(results)]
+    sentences += doubts.grid_ends(results)
     if results.primary:
         key, other = results.primary
         names = results.name(View(key.row)), results.name(View(other.row))
@@ -76,6 +77,7 @@ def section(results: Results) -> str:
             *([tables.published_table()] if {"cholec80", "polypsset"} & kinds else []),
             verdicts_table(results, "msn-verdicts", partial(_compared_in, results)),
             tables.scores_table(results),
+            tables.segments_table(results),
             fewer_labels(results),
         ],
         ablations=tables.table2(results),

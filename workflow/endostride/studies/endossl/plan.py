@@ -11,6 +11,7 @@ from endostride.errors import StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns
 from endostride.formats.encoder import CARD
 from endostride.metrics.multiclass import REFERENCES, SCORES
+from endostride.metrics.segments import SEGMENT_SCORES
 from endostride.plan import paths
 from endostride.plan.data import DataRequest
 from endostride.plan.encoders import PlannedEncoder, Setting, enlist, msn_encoder, named_encoder
@@ -138,6 +139,8 @@ class _TaskPlanner:
         if isinstance(given, PolypTask):
             crops = Crops(margin=given.margin, every=given.every or (5 if on_phantom else 1))
             metrics.append("vote_accuracy")
+        else:
+            metrics += SEGMENT_SCORES
         labels, extra = LabelColumns(classes=given.label), None
         if given.unlabelled:
             extra = DataRequest(given.unlabelled, size, crops=crops, all_train=True)
@@ -155,6 +158,7 @@ class _TaskPlanner:
             index=data.index.output,
             metric="f_f1",
             metrics=tuple(metrics),
+            clock_by_second=True,
         )
         self.entries: list[Entry] = []
         self._entered: set[tuple[Row, object]] = set()

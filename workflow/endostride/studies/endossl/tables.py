@@ -7,9 +7,11 @@ from string import ascii_lowercase
 from endostride.config.architectures import size_name
 from endostride.formats.encoder import read_card
 from endostride.formats.results import read_history
+from endostride.metrics.segments import SEGMENT_SCORES
 from endostride.objectives.msn.collapse import collapse_warning
 from endostride.plan.study import Row
-from endostride.report.numbers import NOT_RUN, Numbers
+from endostride.report.numbers import NOT_RUN, Numbers, capital
+from endostride.report.over_time import ABOUT_SEGMENTS, lines_over_time
 from endostride.report.results import Results, View
 from endostride.report.summary import Key
 from endostride.report.table import Table, number
@@ -221,6 +223,23 @@ def scores_table(results: Results) -> Table:
                 [f"{results.name(View(key.row))}, {results.study.probes[key.protocol]}", *scores]
             )
         table.sections.append(lines)
+    return table
+
+
+def segments_table(results: Results) -> Table:
+    caption = f"The phases' runs (%) on {results.data_name()}."
+    table = Table("msn-segments", caption, ["Method", *map(capital, SEGMENT_SCORES)])
+    keys = (key_of(row, "phases", p) for row in rows_of(results) for p in results.study.probes)
+    named = {
+        f"{results.name(View(key.row))}, {results.study.probes[key.protocol]}": key
+        for key in filter(results.has, keys)
+    }
+    if not (named and results.config.msn.phases):
+        table.note("Not run: it needs msn.phases.")
+        return table
+    numbers = Numbers(results, table, per_cent=True)
+    table.sections.append(lines_over_time(numbers, named, SEGMENT_SCORES))
+    table.note(f"{ABOUT_SEGMENTS}, here {results.config.msn.phases.every}.")
     return table
 
 

@@ -38,16 +38,17 @@ class EncoderCells:
         stride: Stride | None,
         fold: str,
     ) -> None:
-        """An encoder with a `stride` is scored at that, as in the paper; a baseline at each."""
+        """An encoder is scored at its own stride, as in the paper; or without one, at each."""
         self._planning, self._fitter, self._config = planning, fitter, planning.config
         self.row, self.encoder, self._arm, self._stride = row, encoder, arm, stride
-        self._strides = self._config.strides if stride is None else (stride,)
+        self._strides = (stride,) if stride and row.own_stride else self._config.strides
         named = self._config.encoders.get(row.encoder) if stride is None else None
         self.fold, self._is_the_start = fold, bool(named and named.kind == "untrained")
         self._external: list[str] = []
         self.is_subject = stride is not None or not arm.objective
         """Whether the study is about it, rather than only comparing with it."""
         self.entries: list[Entry] = []
+        self.by_layer: list[Entry] = []
         self.panels: list[Panel] = []
         self._first = next(iter(tasks.values()))[0]
         self._embedded: dict[tuple[Path, Stride | None], EmbedJob] = {}
@@ -77,6 +78,12 @@ class EncoderCells:
                 continue
             for part in own:
                 self._fit(task, name, options, [part], source)
+                if self._has_layers and probe.reads == "vectors":
+                    folders = next(
+                        s.folders for s in source.sets if part.features in s.folders.values()
+                    )
+                    inner = part._replace(features=folders["layers"])
+                    self._fit(task, name, options, [inner], source, by_layer=True)
                 if not task.labels.columns and options["kind"] == "linear" and name == "linear":
                     update = {
                         "kind": "continuous",
@@ -105,6 +112,12 @@ class EncoderCells:
         return config.evaluate.matrix and bool(self._arm.objective or config.strides[1:])
 
     @property
+    def _has_layers(self) -> bool:
+        card = self.encoder.known
+        has_blocks = not card or card.kind not in ("colour", "plugin")
+        return self._config.evaluate.layers == "all" and has_blocks
+
+    @property
     def _reorderings(self) -> list[Order]:
         controls = self._config.controls
         wanted: dict[Order, bool] = {
@@ -126,10 +139,12 @@ class EncoderCells:
             return self._embedded[key]
         planning, precision = self._planning, self._arm.pretrain.get("precision", "auto")
         if every:
-            job = embed_frames(planning, data, self.encoder, every, precision)
+            job = embed_frames(planning, data, self.encoder, every, precision, self._has_layers)
         else:
+            more = self._reorderings
+            more += ["layers"] if self._has_layers else []
             orders: dict[Stride, list[Order]] = {
-                stride: ["natural", *(self._reorderings if stride in self._strides else ())]
+                stride: ["natural", *(more if stride in self._strides else ())]
                 for stride in (self._config.strides if self._has_matrix else self._strides)
             }
             job = embed_clips(
@@ -186,7 +201,7 @@ class EncoderCells:
         **more: Any,
     ) -> None:
         probe, own = probe_named(options["kind"]), self.encoder.seed
-        if from_pixels := probe.reads == "pixels":
+        if from_pixels := probe.runs_encoder:
             parts = [part._replace(features=None) for part in parts]
         tests = [""]
         if self._external and more.get("rule") != "evaluate_controls":
@@ -202,7 +217,7 @@ class EncoderCells:
                 fold=self.fold,
                 **more,
             )
-            self.entries += [
+            (self.by_layer if job.by_layer else self.entries).extend(
                 Entry(
                     cell=self._cell(task, part.name, protocol)._replace(on=on),
                     split="external" if on else "test",
@@ -221,7 +236,7 @@ class EncoderCells:
                 )
                 for on in tests
                 for part in parts
-            ]
+            )
 
     def _add_controls(self, task: Task, part: Part, source: EmbedJob) -> None:
         config, on = self._config, self._config.controls

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from endostride.config.parts import probe_named
+from endostride.config.base import parts_of
+from endostride.config.parts import objective_named, probe_named
 from endostride.config.schema import Arm, Config
 from endostride.errors import StudyError, suggest
 from endostride.metrics import metric_named
@@ -21,7 +22,10 @@ def own_row(arm: Arm, stride: int | str) -> Row:
 
 def baseline_row(config: Config, label: str, arm: Arm) -> Row:
     """A baseline has a row for each arm that changes what it is, or what it sees."""
-    shaping = _SHAPING_THE_UNTRAINED if config.encoders[label].kind == "untrained" else ()
+    shaping = []
+    if config.encoders[label].kind == "untrained":
+        families = {objective_named(a.objective).family for a in config.arms if a.objective}
+        shaping = [*_SHAPING_THE_UNTRAINED, *(["pretrain.objective"] if len(families) > 1 else [])]
     kept = {k: v for k, v in arm.coordinates.items() if k.startswith("clip.") or k in shaping}
     return Row(label, arm=arm.model_copy(update={"coordinates": kept}).label)
 
@@ -30,9 +34,11 @@ def _pairs(config: Config) -> Iterator[tuple[Row, Row]]:
     first, reference = config.arms[0], config.compared_strides[0]
     for arm in config.arms:
         baselines = [baseline_row(config, label, arm) for label in config.baselines]
-        for stride in config.strides if arm.objective else ():
+        for stride in config.training_strides if arm.objective else ():
             row = own_row(arm, stride)
-            others = [own_row(arm, reference), own_row(first, stride), *baselines]
+            strides = [reference] if row.own_stride else parts_of(stride)
+            others = [own_row(arm, each) for each in strides if each in config.training_strides]
+            others += [own_row(first, stride), *baselines]
             yield from ((row, other) for other in others if other != row)
         for row in () if arm.objective else baselines:
             others = [baselines[0], baseline_row(config, row.encoder, first)]
@@ -45,11 +51,13 @@ def _primary_rows(config: Config) -> tuple[Row, Row] | None:
     if not first.objective:
         rows = [*baselines, *(baseline_row(config, config.baselines[0], arm) for arm in arms)]
         return (rows[1], rows[0]) if rows[1:] else None
-    if reference != other:
+    if reference != other and {reference, other} <= set(config.training_strides):
         return own_row(first, other), own_row(first, reference)
-    if arms:
-        return own_row(arms[0], reference), own_row(first, reference)
-    return (own_row(first, reference), baselines[0]) if baselines else None
+    stride, *mixed = config.training_strides
+    if arms or mixed:
+        row = own_row(arms[0], stride) if arms else own_row(first, mixed[0])
+        return row, own_row(first, stride)
+    return (own_row(first, stride), baselines[0]) if baselines else None
 
 
 def primary_of(

@@ -66,7 +66,7 @@ def controls_table(results: Results) -> Table:
     views = [view for view in results.views if view.row in diagnosed] or results.subjects
     header = [
         f"Stride {view.at}"
-        if view.row.stride and not results.config.arms[1:]
+        if view.row.stride and results.varies_only_stride
         else results.name(view).replace(", ", "\n")
         for view in views
     ]

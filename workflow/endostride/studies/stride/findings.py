@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from endostride.metrics.clock import CLOCKS
 from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, combined
 from endostride.probes.gaussian import INFLATION
 from endostride.report import doubts
@@ -25,7 +26,7 @@ _TELLING_AUROC = 0.1
 
 def findings(results: Results, breakdown: pd.DataFrame) -> list[str]:
     sentences = [SYNTHETIC] if results.synthetic else []
-    sentences += [*_against_the_start(results), *_sites(results)]
+    sentences += [*doubts.collapses(results), *_against_the_start(results), *_sites(results)]
     sentences += [*endless_alarms(results, breakdown), *doubts.missing_classes(results)]
     sentences += [*doubts.grid_ends(results), *doubts.changed_primary(results)]
     if is_the_papers(results) and not results.strides[1:]:
@@ -181,15 +182,17 @@ def _trivial(results: Results) -> list[str]:
         score = (
             f"{results.study.probes[column.protocol]} {results.title(column.task, column.metric)}"
         )
-        clock = {
-            n: results.mean(k._replace(metric=f"{k.metric}_time_only")) for n, k in keys.items()
-        }
         for what, weak in {
             "not clearly better than always giving the same answer": [
                 name for name, key in keys.items() if not results.beats_constant(key)
             ],
-            "no better than elapsed time alone": [
-                name for name, key in keys.items() if results.is_no_better(key, clock[name])
+            "no better than the time in the video alone": [
+                name
+                for name, key in keys.items()
+                if any(
+                    results.is_no_better(key, results.mean(key._replace(metric=key.metric + clock)))
+                    for clock in CLOCKS
+                )
             ],
         }.items():
             if weak:

@@ -14,6 +14,7 @@ def is_the_papers(results: Results) -> bool:
     usual = zip(PAPER_TASKS, ("f1", "accuracy"), strict=True)
     return (
         tasks == [(name, "binary", "clip", metric) for name, metric in usual]
+        and results.varies_only_stride
         and config.evaluate.probes == PAPER_PROBES
         and [(arm.objective, arm.label) for arm in config.arms] == [("videomae", "")]
     )
@@ -44,7 +45,7 @@ def yes_or_no_tasks(results: Results, over_time: bool = False) -> list[Task]:
 
 def short_name(results: Results, view: View) -> str:
     """Where only the stride varies, the paper's words for the two that are compared."""
-    if not view.row.stride or results.config.arms[1:]:
+    if not (view.row.stride and results.varies_only_stride):
         return results.name(view)
     reference, other = map(str, results.config.compared_strides)
     if reference == other or view.at not in (reference, other):

@@ -8,11 +8,13 @@ from endostride.studies.stride import control_tables, tables
 from endostride.studies.stride.alarm_tables import breakdown_tables, clinical_table
 from endostride.studies.stride.findings import findings
 from endostride.studies.stride.focus import is_the_papers, labelled_task
+from endostride.studies.stride.segment_table import segments_table
 from endostride.studies.stride.verdict_tables import external_table, verdicts_table
 
 TABLES = (
     *(tables.table1, tables.anomaly_table, tables.baselines_table, tables.matrix_table),
     *(control_tables.controls_table, control_tables.data_table, external_table, verdicts_table),
+    segments_table,
 )
 
 
@@ -29,6 +31,7 @@ def section(results: Results) -> str:
         "stride.html",
         title=results.data_name(),
         papers=papers,
+        by_layer=bool(results.study.by_layer),
         by_stride=papers or len(results.strides) > 1,
         findings=findings(results, breakdown),
         warnings=list(dict.fromkeys(warnings)),

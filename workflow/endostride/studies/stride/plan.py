@@ -48,7 +48,7 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
     baselines: dict[tuple[Row, str], list[EncoderCells]] = {}
     for (arm, size), fold in product(zip(config.arms, sizes, strict=True), folds):
         tasks, data = by_size[size, fold]
-        for stride, seed in product(config.strides if arm.objective else (), config.seeds):
+        for stride, seed in product(config.training_strides if arm.objective else (), config.seeds):
             encoder, row = clip_encoder(planning, arm, data, stride, seed), own_row(arm, stride)
             planned.append(EncoderCells(planning, fitter, row, encoder, arm, tasks, stride, fold))
         for label in config.baselines:
@@ -65,6 +65,7 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
     facts: dict[str, Any] = {
         "tasks": shown,
         "entries": tuple(entries),
+        "by_layer": tuple(entry for each in planned for entry in each.by_layer),
         "primary": primary,
         "earlier_primaries": earlier_primaries(config.dataset, described(primary)),
         "projection": _projection(planning, planned).output,
@@ -158,7 +159,7 @@ def _projection(planning: Planning, planned: Sequence[EncoderCells]) -> ProjectJ
 
 def _finals(study: Study) -> list[FinalJob]:
     assert study.projection
-    entries: Sequence[Entry] = study.entries
+    entries: Sequence[Entry] = (*study.entries, *study.by_layer)
     summaries = [paths.METRICS, paths.INTERVALS, paths.DIFFERENCES, paths.TRIALS, paths.VIDEOS]
     clinical = [paths.BREAKDOWN, paths.POLYPS, *paths.table_files("clinical")]
     tables = [*paths.table_files(*paths.TABLES), paths.MACROS]

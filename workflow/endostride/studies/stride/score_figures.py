@@ -11,7 +11,14 @@ from endostride.formats.results import read_history
 from endostride.plan.study import Row
 from endostride.report.numbers import capital
 from endostride.report.results import Column, Results, View
-from endostride.report.style import MARKERS, empty_figure, line_style, panels, say_why_empty
+from endostride.report.style import (
+    MARKERS,
+    empty_figure,
+    legend_below,
+    line_style,
+    panels,
+    say_why_empty,
+)
 from endostride.report.table import number
 from endostride.studies.stride.cells import matrix_protocol
 from endostride.studies.stride.focus import is_the_papers, short_name, why_undefined
@@ -80,24 +87,26 @@ def stride_curves(results: Results) -> Figure:
             legend |= _curves(axes, results, column, at)
         row[0].set_ylabel(f"Matrix, at stride {at}" if at else "At its own stride")
     grid[-1, len(columns) // 2].set_xlabel("Pre-training stride" if trained else "Stride")
-    if legend:
-        abreast = max(1, min(len(legend), 6, 90 // max(map(len, legend))))
-        figure.legend(legend.values(), legend, loc="outside lower center", ncols=abreast)
+    legend_below(figure, legend)
     return figure
 
 
 def _curves(axes: Axes, results: Results, column: Column, at: str) -> dict[str, Any]:
     """A line for each encoder and arm. Returns the entries of the legend."""
     lines: dict[Row, list] = {}
-    for view in results.views:
-        key = results.key(View(view.row, at or view.at), *column)
-        lines.setdefault(view.row._replace(stride=view.row.stride and "any"), []).append(key)
+    for row in results.study.rows:
+        line = row._replace(stride="any") if row.own_stride else row
+        views = (
+            View(row._replace(stride=s) if row.own_stride else row, at or s)
+            for s in results.strides
+        )
+        lines[line] = [results.key(view, *column) for view in views]
     if all(np.isnan(results.mean(key)) for keys in lines.values() for key in keys):
-        say_why_empty(axes, "undefined" if results.has(key) else "not run")
+        say_why_empty(axes, "undefined" if results.has(lines[line][0]) else "not run")
         return {}
     places, legend = np.arange(len(results.strides)), dict[str, Any]()
     for n, (row, keys) in enumerate(lines.items()):
-        keys, style = keys if keys[1:] else keys * len(places), line_style(n)
+        style = line_style(n)
         means, name = (
             [results.mean(key) for key in keys],
             results.name(View(row), with_stride=False),
@@ -128,7 +137,7 @@ def loss(results: Results) -> Figure:
     figure, grid = panels(1, 1, 2.6, width=5 if results.config.arms[1:] else 3.6)
     axes = grid[0, 0]
     for place, (row, folders) in enumerate(trained.items()):
-        name = short_name(results, View(row, row.stride))
+        name = short_name(results, View(row, row.own_stride))
         histories = [read_history(folder, "loss") for folder in folders]
         if any(history is None for history in histories):
             return empty_figure(f"{capital(name)}: the record of training is lost.")

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from endostride.formats.encoder import read_card
+from endostride.plan.needs import training_flop
 from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Row
 from endostride.report import verdicts
 from endostride.report.general_table import (
@@ -79,7 +81,7 @@ def _subjects(
     table.sections.append([])
     for view, against in shown_differences(results):
         label = difference_name(results, view, against)
-        if view.row.stride and not results.config.arms[1:]:
+        if view.row.stride and results.varies_only_stride:
             if (view.at, against.row.stride) != (other, reference):
                 continue
             label = " − ".join(short_name(results, each).split()[0] for each in (view, against))
@@ -97,7 +99,27 @@ def table1(results: Results) -> Table:
     for task in results.study.tasks.values():
         if any(arm.clip.frames > 1 for arm in results.config.arms):
             table.note(label_rule(results, task))
+    table.note(_compute(results))
     return table
+
+
+def _compute(results: Results) -> str:
+    """Where objectives are compared, since equal steps are not equal work."""
+    if len({arm.objective for arm in results.config.arms}) < 2:
+        return ""
+    told = {}
+    for row, folders in results.study.encoders().items():
+        card = read_card(next(iter(folders)))
+        if row.stride and card.architecture:
+            steps, flop = (
+                card.training["steps"],
+                training_flop(card.kind, card.training, card.architecture),
+            )
+            total = steps * card.training["batch_size"] * (flop or 0)
+            amount = f"{total / 1e15:.3g} PFLOP" if total >= 1e15 else f"{total / 1e12:.3g} TFLOP"
+            name = results.name(View(row._replace(stride="any")), with_stride=False)
+            told[name] = f"{name}: {steps:,} steps, {amount if flop else 'arithmetic not known'}"
+    return f"Equal steps are not equal compute. {'; '.join(told.values())}."
 
 
 def _papers_table1(results: Results) -> Table:

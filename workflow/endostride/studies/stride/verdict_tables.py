@@ -40,7 +40,7 @@ def external_table(results: Results) -> Table:
 
 def compared_in(results: Results, key: Key, other: Key) -> list[str]:
     """Who is compared, and by what score."""
-    shown = key.at in results.strides and not key.row.stride
+    shown = key.at in results.strides and not key.row.own_stride
     views = (View(each.row, each.at if shown else "") for each in (key, other))
     probe = results.study.probes.get(key.protocol, "matrix")
     clips = OWN_CLIPS if key.at != other.at else ""

@@ -1,0 +1,26 @@
+"""One learned query that attends to the frozen encoder's tokens."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from endostride.config.base import Count, OrAuto
+from endostride.config.parts import Probe, lazily
+from endostride.config.probes import FinetuneSettings
+
+
+class AttentiveSettings(FinetuneSettings):
+    depth: Annotated[Count, Field(le=12)]
+    heads: Annotated[Count | None, OrAuto]
+    balanced: bool
+
+
+PROBE = Probe(
+    "attentive",
+    lazily(f"{__name__}.recipe:fit"),
+    AttentiveSettings,
+    reads="tokens",
+    seeded=True,
+    in_matrix=False,
+    rule="finetune",  # It needs the same of a cluster: a GPU, and the frames.
+)

@@ -1,0 +1,54 @@
+"""DINO's weighted vote of the nearest training samples (Caron et al., 2021).
+
+Only training patients vote. A frame's nearest neighbours are nearly always from its own video.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from endostride.config.base import Count, Positive, Record
+from endostride.config.parts import Probe
+from endostride.probes import Fit, Workplace, label_by_label, training_samples
+
+if TYPE_CHECKING:
+    from endostride.tasks.samples import Samples
+
+
+class NeighbourSettings(Record):
+    k: Count
+    temperature: Positive
+
+
+def vote(
+    bank: np.ndarray, target: np.ndarray, new: np.ndarray, classes: int, settings: NeighbourSettings
+) -> np.ndarray:
+    """Each class's share of the votes [M, classes], for `new` [M, D], of a `bank` [N, D]."""
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.preprocessing import normalize
+
+    def weights(distances: np.ndarray) -> np.ndarray:
+        similarity = 1 - distances**2 / 2
+        return np.exp((similarity - similarity.max(axis=1, keepdims=True)) / settings.temperature)
+
+    shares = np.zeros((len(new), classes))
+    if len(bank) and len(new):
+        model = KNeighborsClassifier(min(settings.k, len(bank)), weights=weights, algorithm="brute")
+        model.fit(normalize(bank), target)
+        shares[:, model.classes_] = model.predict_proba(normalize(new))
+    return shares
+
+
+def fit(samples: Samples, settings: NeighbourSettings, workplace: Workplace | None = None) -> Fit:
+    train, new = training_samples(samples), samples.held_out.vectors
+    note = f"k is above the {len(train)} training samples" if settings.k > len(train) else ""
+    if samples.task.kind != "multilabel":
+        target, classes = train.target.astype(np.int64), len(samples.classes)
+        return Fit(vote(train.vectors, target, new, classes, settings), note=note)
+    each = [vote(train.vectors[rows], y, new, 2, settings) for rows, y in label_by_label(train)]
+    return Fit(np.column_stack([shares[:, 1] for shares in each]) - 0.5, note=note)
+
+
+PROBE = Probe("k-NN", fit, NeighbourSettings)
