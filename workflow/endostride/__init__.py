@@ -5,6 +5,7 @@ The names here are the public ones. Each imports what it needs only when it is u
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -47,13 +48,16 @@ def load_encoder(
     frames: int | None = None,
     size: int | None = None,
     plugin: str | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    weights: str | Path | None = None,
+    pooled: bool = False,
 ) -> Module:
     """A module from uint8 RGB clips [B, T, 3, H, W] to float32 [B, D], on the CPU and in eval mode.
 
-    `source` is the folder of one of our encoders, an official VideoMAE or MSN checkpoint, a
-    transformers folder or hub name, or a timm name. A bare checkpoint does not state its `heads`
-    (by default 64 wide), nor a VideoMAE its `frames` (16) and `size` (224). The folder of a
-    plug-in opens only if `plugin` repeats its "my_module:Thing", since that runs its code.
+    `source` is the folder of one of our encoders, a checkpoint of a ViT, a transformers folder or
+    hub name, or a timm name. The other arguments are the options in docs/encoders.md. The folder
+    of a plug-in opens only if `plugin` repeats its "my_module:Thing", since that runs its code.
     """
     from tempfile import TemporaryDirectory
 
@@ -61,7 +65,10 @@ def load_encoder(
     from endostride.models.importing import encoder_folder
 
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        folder = encoder_folder(source, Path(scratch), heads=heads, frames=frames, size=size)
+        shape = {"heads": heads, "frames": frames, "size": size}
+        folder = encoder_folder(
+            source, Path(scratch), mean=mean, std=std, weights=weights, pooled=pooled, **shape
+        )
         return open_encoder(folder, plugin or str(source))
 
 

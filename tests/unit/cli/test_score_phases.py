@@ -43,6 +43,25 @@ def test_the_six_known_answers(reference, score):
     )
 
 
+@pytest.mark.parametrize(
+    "case", ["common-files/pred_suffix", "common-files/repeated25", "unmatched-names/spaced_names"]
+)
+def test_other_scripts_files_are_scored(reference, score, case):
+    folder = reference / f"faults/inputs/phases-{case}"
+    expected = pytest.approx(0.904762, abs=0.03 if "repeated" in case else 1e-6)
+    assert score(folder / "truth", folder / "pred")["accuracy"] == expected
+
+
+def test_classes_that_cannot_be_matched_get_no_score(reference, score, against_25_fps_truth):
+    folder = reference / "faults/inputs/phases-unmatched-names/autolaparo_codes"
+    assert "0 to 6, and the truth 1 to 7" in score(folder / "truth", folder / "pred")
+    for phase, message in (
+        (lambda s: "Prep", "predicts Prep"),
+        (lambda s: s // 2 + 1, "different numbers"),
+    ):
+        assert message in against_25_fps_truth("".join(f"{25 * s}\t{phase(s)}\n" for s in range(8)))
+
+
 @pytest.fixture
 def against_25_fps_truth(tmp_path, score):
     for name in ("truth", "predicted"):

@@ -154,7 +154,7 @@ def test_the_papers_studies_have_its_settings_and_share_their_encoders():
         1.5e-4,
     )
     assert (paper.strides, sweep.strides) == ((1, 30), (1, 4, 8, 15, 30))
-    assert sweep.model_copy(update={"strides": paper.strides}) == paper
+    assert sweep.model_dump() | {"strides": paper.strides} == paper.model_dump()
 
 
 def test_a_repeated_key_is_refused(tmp_path):

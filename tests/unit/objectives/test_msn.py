@@ -213,7 +213,7 @@ def test_two_processes_give_the_loss_and_gradients_of_one(job_for):
     history = torch.stack(
         [stepper(step, batch_of(recipe, step)) for step in range(saved_step(job))]
     )
-    torch.testing.assert_close(saved["history"], history, atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(saved["history"][:, :4], history, atol=1e-5, rtol=1e-5)
     for index, state in stepper.optimiser.state_dict()["state"].items():
         torch.testing.assert_close(
             saved[f"optimiser/{index}/exp_avg"], state["exp_avg"], atol=1e-5, rtol=1e-4

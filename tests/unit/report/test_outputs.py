@@ -93,7 +93,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(awkward):
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page)
     )
-    assert page.count("data:image/png") == len(paths.FIGURES)
+    assert page.count("data:image/png") == len(set(paths.FIGURES) - {"layers"})
     assert "No claim is made" in page
 
 

@@ -264,7 +264,7 @@ def test_two_processes_give_the_gradients_of_one(job_for, here):
     batch = recipe.batches(saved_step(job) - 1, range(4))
     loss = recipe.model(**{name: torch.from_numpy(array) for name, array in batch.items()})
     loss.backward()
-    torch.testing.assert_close(saved["history"][-1], loss)
+    torch.testing.assert_close(saved["history"][-1, :1], loss)
     parameters = [p for group in recipe.optimiser().param_groups for p in group["params"]]
     for index, parameter in enumerate(parameters):
         torch.testing.assert_close(

@@ -38,6 +38,8 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("export", "Write an encoder as a folder for transformers or timm.")
     sub.add_argument("encoder", metavar="ENCODER")
+    sub.add_argument("--frames", type=int, help="in a clip, for a video checkpoint; default: 16")
+    _about_weights(sub)
     where = sub.add_mutually_exclusive_group(required=True)
     where.add_argument("folder", type=Path, nargs="?", metavar="FOLDER")
     where.add_argument("--out", type=Path, metavar="FOLDER")
@@ -45,7 +47,10 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("embed", "Write a row for each clip of one video.")
     sub.add_argument("encoder", metavar="ENCODER", help="a folder, a checkpoint or a model's name")
     _about_one_video(sub, "FILE.parquet", "default: the encoder's own, or 1")
-    sub.add_argument("--frames", type=int, help="in a clip, for an image encoder; default: 1")
+    sub.add_argument("--frames", type=int, help="in a clip; default: the encoder's own, or 1")
+    _about_weights(sub)
+    sub.add_argument("--weights", type=Path, metavar="FILE", help="for a timm architecture")
+    sub.add_argument("--pooled", action="store_true", help="a transformers model's own feature")
     sub.add_argument("--plugin", metavar="MODULE:NAME", help="lets ENCODER's folder run this code")
 
     sub = command("score", "A new video's scores over time. For research only.", True)
@@ -62,6 +67,14 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _about_weights(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--heads", type=int, help="of a checkpoint's attention")
+    parser.add_argument("--size", type=int, help="of its frames, in pixels")
+    for name in ("mean", "std"):
+        about = "of the pixels that it was trained on, from 0 to 1"
+        parser.add_argument(f"--{name}", type=float, nargs=3, metavar=("R", "G", "B"), help=about)
+
+
 def _about_one_video(parser: argparse.ArgumentParser, out: str, stride: str) -> None:
     parser.add_argument("video", type=Path, metavar="VIDEO", help="a file, or a folder of frames")
     parser.add_argument("--out", type=Path, required=True, metavar=out)
@@ -70,6 +83,7 @@ def _about_one_video(parser: argparse.ArgumentParser, out: str, stride: str) -> 
     parser.add_argument("--fps", type=float, help="replaces the video's own times")
     parser.add_argument("--crop", help='"x1 y1 x2 y2", auto or none')
     parser.add_argument("--mask", help='"x1 y1 x2 y2; ...", or none')
+    parser.add_argument("--exclude", help='times to leave out, such as "0-12; 5:30-end"')
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
 
 

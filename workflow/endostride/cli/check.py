@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-import tempfile
 from argparse import Namespace
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -18,6 +17,7 @@ from endostride.config.base import SPLITS
 from endostride.config.sources import ImageModelOptions
 from endostride.data.clips import ClipGrid
 from endostride.data.images import Packer
+from endostride.datasets.fingerprints import holds_content
 from endostride.datasets.sheet import SheetDataset
 from endostride.errors import StudyError, listed
 from endostride.formats.frames import FrameStore
@@ -69,7 +69,8 @@ def _check(plan: Plan) -> int:
         *plan.study.warnings,
         *filter(None, [unmasked_warning([plan])]),
     ]
-    lengths = _lengths(plan, problems)
+    lengths = _lengths(plan, problems, warnings)
+    problems += _label_faults(plan, lengths)
     if plan.study.rule == "stride":
         _check_lengths(plan, lengths, problems, warnings)
         warnings += [
@@ -120,9 +121,25 @@ def _cost(plan: Plan, warnings: list[str]) -> str:
     )
 
 
-def _lengths(plan: Plan, problems: list[str]) -> Lengths:
+def _label_faults(plan: Plan, lengths: Lengths) -> list[str]:
+    """Of the labels that are still to be stored. Boxes have frames of their own."""
+    wanted = {
+        each.labels: (data, each)
+        for data in plan.data
+        for each in data.videos
+        if not (each.labels.exists() or data.index.crops) and each.listed.name in lengths
+    }
+    return [
+        fault
+        for data, each in wanted.values()
+        if holds_content(each.video.own_source)
+        for fault in data.dataset_of(each).label_faults(each.video, data.index.labels)
+    ]
+
+
+def _lengths(plan: Plan, problems: list[str], warnings: list[str]) -> Lengths:
     """Opens each video that is not stored yet, and decodes its first frame."""
-    lengths = {}
+    lengths, told = {}, dict[str, list[str]]()
     videos = {each.listed.name: (each, data) for data in plan.data for each in data.videos}
     for name, (each, data) in videos.items():
         dataset = data.dataset_of(each)
@@ -132,10 +149,14 @@ def _lengths(plan: Plan, problems: list[str]) -> Lengths:
                 lengths[name] = _Length(len(store), store.fps, store.gaps)
             elif dataset.can_read(each.video.own_source):
                 if isinstance(dataset, SheetDataset):
-                    next(dataset.frames(each.video, Packer(32, 50), Path(tempfile.gettempdir()))[1])
+                    info, frames = dataset.frames(each.video, Packer(32, 50), Path())
+                    next(frames)
+                    for warning in info.warnings:
+                        told.setdefault(warning, []).append(name)
                 lengths[name] = _Length(*dataset.length(each.video))
         except StudyError as error:
             problems.append(str(error))
+    warnings += [f"{listed(names)}: {warning}" for warning, names in told.items()]
     return lengths
 
 

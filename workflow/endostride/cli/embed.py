@@ -16,8 +16,10 @@ from endostride.models.importing import encoder_folder
 
 
 def run(arguments: Namespace) -> int:
+    names = ("heads", "frames", "size", "mean", "std", "weights", "pooled")
+    options = {name: getattr(arguments, name) for name in names}
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        folder = encoder_folder(arguments.encoder, Path(scratch))
+        folder = encoder_folder(arguments.encoder, Path(scratch), **options)
         card, encoder = (
             read_card(folder),
             open_encoder(folder, arguments.plugin or arguments.encoder),

@@ -10,7 +10,10 @@ from endostride.models.importing import encoder_folder
 
 def run(arguments: Namespace) -> int:
     out = arguments.out or arguments.folder
+    options = {
+        name: getattr(arguments, name) for name in ("heads", "frames", "size", "mean", "std")
+    }
     with TemporaryDirectory() as scratch:
-        library = export_encoder(encoder_folder(arguments.encoder, Path(scratch)), out)
+        library = export_encoder(encoder_folder(arguments.encoder, Path(scratch), **options), out)
     print(f"{library} loads {out}; its README.md shows how.")
     return 0

@@ -16,23 +16,13 @@ from endostride.cli.study import STUDY_FILE
 from endostride.config.load import workflow_root
 from endostride.data.clips import span
 from endostride.data.decoding import estimate_length
-from endostride.data.folders import image_names
+from endostride.data.folders import UNWRAP_DICOM, image_names
 from endostride.errors import StudyError, listed
 from endostride.formats.atomic import write_text
 
 _VIDEO_SUFFIXES = (
-    ".mp4",
-    ".m4v",
-    ".mkv",
-    ".mov",
-    ".avi",
-    ".wmv",
-    ".mpg",
-    ".mpeg",
-    ".ts",
-    ".mts",
-    ".m2ts",
-    ".webm",
+    *(".mp4", ".m4v", ".mkv", ".mov", ".avi", ".wmv", ".asf", ".mpg", ".mpeg", ".vob", ".webm"),
+    *(".ts", ".mts", ".m2ts", ".mxf", ".flv", ".dv", ".m2v", ".h264", ".264", ".hevc", ".h265"),
 )
 _FEWEST_IMAGES = 4
 _PROFILE = Path("profiles/slurm/config.yaml")
@@ -95,13 +85,16 @@ def run(arguments: Namespace) -> int:
 
 def _sources(root: Path) -> list[Path]:
     """Video files, and folders that hold images but no video."""
-    found = []
+    found, dicom = [], 0
     for parent, folders, names in os.walk(root):
         folders[:] = [name for name in folders if not name.startswith(".")]
         videos = [n for n in names if n.lower().endswith(_VIDEO_SUFFIXES) and not n.startswith(".")]
         found += [Path(parent, name) for name in videos]
         if not videos and len(image_names(Path(parent))) >= _FEWEST_IMAGES:
             found.append(Path(parent))
+        dicom += sum(name.lower().endswith((".dcm", "dicomdir")) for name in names)
+    if dicom:
+        print(f"Warning: {dicom} DICOM file(s) are left out. {UNWRAP_DICOM}", file=sys.stderr)
     if not found:
         raise StudyError(f"{root} holds no video files and no folders of frames. Check the path.")
     return natsorted(found, key=str)

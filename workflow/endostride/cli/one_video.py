@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endostride.config.base import in_frames, parse_spacing
-from endostride.config.picture import Picture, parse_crop, parse_rectangles
+from endostride.config.base import MOST_FPS, MOST_FRAMES, in_frames, parse_spacing
+from endostride.config.picture import Picture, parse_crop, parse_ranges, parse_rectangles
 from endostride.data.clips import span
 from endostride.data.decoding import decode_source
 from endostride.data.embedding import VideoClips, embed_videos
@@ -69,10 +69,17 @@ def embed_video(
             if (given := getattr(arguments, name)) is not None:
                 value = parse(None if given.strip().lower() in ("", "none") else given)
                 picture = picture.model_copy(update={name: value})
+        if arguments.exclude is not None:
+            picture = picture.model_copy(update={"exclude": parse_ranges(arguments.exclude)})
     except ValueError as error:
-        raise StudyError(f"--crop or --mask: {error}.") from error
-    if frames < 1 or (arguments.fps is not None and not arguments.fps > 0):
-        raise StudyError("--frames and --fps must be above 0.")
+        raise StudyError(f"--crop, --mask or --exclude: {error}.") from error
+    if (
+        not 0 < frames <= MOST_FRAMES
+        or not 0 < (1 if arguments.fps is None else arguments.fps) <= MOST_FPS
+    ):
+        raise StudyError(
+            f"--frames must be 1 to {MOST_FRAMES}, and --fps above 0 and at most {MOST_FPS}."
+        )
     device = choose_device(arguments.device, min(1, len(visible_gpus())))
     threads = min(os.cpu_count() or 1, 8)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +88,7 @@ def embed_video(
         path, packer = Path(scratch, "frames.arrow"), Packer(packer.size, packer.quality, threads)
         write_frames(path, *decode_source(arguments.video, arguments.fps, packer, picture))
         store = FrameStore(path)
-        for warning in store.info.warnings:
+        for warning in store.warnings:
             log.warning("Warning: %s", warning.replace("fps in the sheet", "--fps"))
         step = in_frames(stride, store.fps)
         starts = np.arange(0, len(store) - span(frames, step) + 1, in_frames(hop, store.fps))

@@ -58,8 +58,8 @@ def run(arguments: Namespace) -> int:
         None if card.kind == "colour" else open_encoder(entry.encoder, getattr(named, "kind", None))
     )
     index, frames, stride = DatasetIndex.read(task.index), sampling.frames, sampling.stride
-    if sampling.trailing and card.architecture:
-        frames, stride = card.architecture.frames, card.own_stride or 1
+    if sampling.trailing and card.frames:
+        frames, stride = card.frames, card.own_stride or 1
     packer = Packer(FrameStore(index.videos[0].store).info.size, config.frames.quality)
     hop, picture = flag(arguments, "hop", sampling.hop), _picture(study, entry, arguments)
     clips = embed_video(arguments, encoder, packer, frames, stride, hop, picture)

@@ -5,13 +5,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
 
 from endostride.errors import StudyError, listed
-from endostride.formats.phase_files import CHOLEC80_PHASES, read_phases
+from endostride.formats.phase_pairs import files_by_video, matched_classes, paired_frames
 from endostride.metrics import Predictions, metrics_of
 from endostride.metrics.clock import CLOCKS, PARTS_OF_A_VIDEO, SECONDS_IN_A_PART, usual_at
 from endostride.metrics.folds import replicates
@@ -24,15 +23,20 @@ _OVER_TIME = ("weighted_f1", "weighted_jaccard", *SEGMENT_SCORES)
 
 
 def run(arguments: Namespace) -> int:
-    truths, predictions = _files(arguments.truth), _files(arguments.predicted)
+    truths, predictions = map(files_by_video, (arguments.truth, arguments.predicted))
     if strays := [str(path) for name, path in predictions.items() if name not in truths]:
         raise StudyError(f"{arguments.truth} has no truth for {listed(strays)}. Names must match.")
     if unscored := sorted(truths.keys() - predictions.keys()):
         print(f"Not scored, for lack of predictions: {listed(unscored)}.", file=sys.stderr)
-    pairs = [_paired(truths[name], path) for name, path in predictions.items()]
-    classes, numbers = np.unique(np.concatenate(pairs), return_inverse=True)
+    pairs = [paired_frames(truths[name], path) for name, path in predictions.items()]
+    classes, numbers = matched_classes(np.concatenate(pairs), arguments.predicted)
+    if extra := sorted(set(numbers[:, 1]) - set(numbers[:, 0])):
+        never = listed(classes[extra].tolist())
+        print(
+            f"Warning: {never} is predicted but never true, and counts as wrong.", file=sys.stderr
+        )
     video = np.repeat(np.arange(len(pairs)), [len(pair) for pair in pairs])
-    names, target, said = list(predictions), *numbers.reshape(-1, 2).T
+    names, target, said = list(predictions), *numbers.T
     scores = np.zeros((len(video), 0))
     given = Predictions(
         "multiclass", tuple(classes), target, scores, said, video, np.array(names)[video]
@@ -78,48 +82,3 @@ def _clocks(given: Predictions) -> Iterator[tuple[str, Predictions]]:
         for own in (fold == each for each in np.unique(fold)):
             said[own] = usual_at(moment[~own], given.target[~own], moment[own])
         yield suffix, replace(given, predicted=said)
-
-
-def _files(folder: Path) -> dict[str, Path]:
-    files = [
-        p for p in sorted(folder.glob("[!.]*")) if p.suffix.lower() in (".txt", ".csv", ".tsv")
-    ]
-    if not files:
-        raise StudyError(f"{folder} has no files such as video41-phase.txt. Check the path.")
-    return {path.stem.lower().removesuffix("-phase"): path for path in files}
-
-
-def _paired(truth_file: Path, predicted_file: Path) -> np.ndarray:
-    """[N, 2] true and predicted phases, joined by frame number.
-
-    Predictions may be sparser than the truth, if they are evenly so; either may end a step early.
-    """
-    truth, predicted = read_phases(truth_file), read_phases(predicted_file)
-    true_frames, frames = sorted(truth), sorted(predicted)
-    if frames[-1] > true_frames[-1] and len(frames) > 1:
-        frames.pop()
-    if strays := [frame for frame in frames if frame not in truth]:
-        raise StudyError(
-            f"{predicted_file} has frame {strays[0]}, which {truth_file} lacks. Number both alike."
-        )
-    rows = np.searchsorted(true_frames, frames)
-    step = int(np.diff(rows).min()) if len(rows) > 1 else 1
-    if rows[0] >= step or (np.diff(rows) != step).any() or rows[-1] + 2 * step < len(truth):
-        raise StudyError(
-            f"{predicted_file} (frames {frames[0]} to {frames[-1]}) does not cover {truth_file} "
-            f"(to {true_frames[-1]}) evenly. Predict every second, and number frames as the "
-            "truth does."
-        )
-    columns = [[phases[frame] for frame in frames] for phases in (truth, predicted)]
-    numeric = [all(phase.isdigit() for phase in column) for column in columns]
-    if numeric[0] != numeric[1]:
-        names = {str(number): name for number, name in enumerate(CHOLEC80_PHASES)}
-        if not set(columns[numeric[0]]) <= set(CHOLEC80_PHASES) or not set(
-            columns[numeric[1]]
-        ) <= set(names):
-            raise StudyError(
-                f"One of {truth_file} and {predicted_file} names its phases, and the other numbers "
-                "them. Use names in both, or 0 to 6 for Cholec80's phases in surgical order."
-            )
-        columns = [[names.get(phase, phase) for phase in column] for column in columns]
-    return np.char.lower(np.array(columns).T)

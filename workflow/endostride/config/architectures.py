@@ -15,6 +15,8 @@ class Stack(Record):
     width: int
     depth: int
     heads: int
+    mlp: int | None = None
+    """The width inside a block's MLP, unless it is four times `width`."""
 
     def flop(self, tokens: float) -> float:
         """Of a forward pass."""
@@ -54,6 +56,8 @@ class ImageArchitecture(Record):
     layer_scale: bool = False
     registers: int = 0
     pre_norm: bool = False
+    pools_patches: bool = False
+    """Their mean is normalised and taken in place of the class token, as in a fine-tuned MAE."""
     norm_eps: float = 1e-6
 
     @property
@@ -73,6 +77,7 @@ _SIZES = {
     "base": ((768, 12, 12), (384, 4, 6)),
     "large": ((1024, 24, 16), (512, 4, 8)),
 }
+_HEADS_OF_HUGE_MODELS = {1280: 16, 1408: 16, 1664: 16}
 
 
 def video_architecture(
@@ -97,7 +102,7 @@ def image_architecture(model: str, size: int) -> ImageArchitecture:
 
 def usual_heads(width: int) -> int:
     named = {encoder[0]: encoder[2] for encoder, _ in _SIZES.values()}
-    return named.get(width, max(1, width // 64))
+    return (named | _HEADS_OF_HUGE_MODELS).get(width, max(1, width // 64))
 
 
 def size_name(stack: Stack) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 Split = Literal["train", "val", "test", "external"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
-NOMINAL_FPS = 30.0
+NOMINAL_FPS, MOST_FPS = 30.0, 1000
+MOST_FRAMES = 256
+"""In a clip."""
+MOST_COUNT, _LONGEST_SPACING = 10**7, 10**6
 
 
 class Record(BaseModel):
@@ -45,6 +49,8 @@ def parse_spacing(value: Any) -> int | str:
         number = float(text.removesuffix("s"))
     except ValueError:
         number = math.nan
+    if _LONGEST_SPACING < number < math.inf:
+        raise ValueError(f"at most {_LONGEST_SPACING:,} frames or seconds are allowed")
     if 0 < number < math.inf:
         if text.endswith("s"):
             return f"{number:g}s"
@@ -55,7 +61,7 @@ def parse_spacing(value: Any) -> int | str:
 
 def parts_of(stride: int | str) -> list[int | str]:
     """A mixed stride such as "1+30" has several, the densest first."""
-    parts = {parse_spacing(part) for part in str(stride).split("+")}
+    parts = {parse_spacing(part) for part in re.split(r"(?<![eE])\+", str(stride), maxsplit=50)}
     return sorted(parts, key=by_density)
 
 
@@ -75,17 +81,31 @@ def macro_key(text: str) -> str:
 
 def _distinct(values: tuple) -> tuple:
     names = [getattr(value, "name", value) for value in values]
-    for name in names:
-        if names.count(name) > 1:
+    for name, count in Counter(names).items():
+        if count > 1:
             raise ValueError(f"{name} is listed twice; remove one")
     return values
+
+
+def _usable_path(path: Path) -> Path:
+    try:
+        path.expanduser().exists()
+    except PermissionError:
+        pass  # Whoever reads it says so.
+    except (RuntimeError, OSError) as error:
+        raise ValueError(getattr(error, "strerror", None) or "there is no such user") from error
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a null character")
+    return path.expanduser()
 
 
 AnyCase = BeforeValidator(lower_case)
 OrAuto = BeforeValidator(_auto_as_none)
 """Reads "auto" as None."""
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+Count = Annotated[int, Field(ge=1, le=MOST_COUNT), BeforeValidator(_not_boolean)]
+BatchSize = Annotated[Count, Field(le=65_536)]
+Width = Annotated[Count, Field(le=16_384)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
 Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_boolean)]
 Spacing = Annotated[int | str, BeforeValidator(parse_spacing)]
@@ -103,8 +123,9 @@ Seeds = Annotated[tuple[Annotated[Whole, Field(lt=2**32)], ...], GRID_SIDE, Dist
 Grid = Annotated[tuple[Positive, ...], GRID_SIDE]
 NotNegative = Annotated[float, Field(ge=0)]
 NullIsEmpty = BeforeValidator(lambda value: () if value is None else value)
-Names = Annotated[tuple[str, ...], NullIsEmpty, Distinct]
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+FEW = Field(max_length=50)
+Names = Annotated[tuple[str, ...], Field(max_length=200), NullIsEmpty, Distinct]
+UserPath = Annotated[Path, AfterValidator(_usable_path)]
 
 
 def in_frames(spacing: int | str, fps: float) -> int:

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from endostride.config.base import (
+    FEW,
     GRID_SIDE,
     AnyCase,
+    BatchSize,
     Count,
     Distinct,
     ModelSize,
@@ -23,6 +25,7 @@ from endostride.config.base import (
     Share,
     Spacing,
     Whole,
+    Width,
 )
 from endostride.config.probes import FinetuneSettings, LinearSettings, TemporalSettings
 from endostride.errors import suggest
@@ -51,17 +54,17 @@ class MsnSettings(Record):
     model: ModelSize
     start: str | None
     corpus: Annotated[Literal["train", "unlabelled", "both"], AnyCase]
-    epochs: Positive
-    batch_size: Annotated[Count, Field(ge=2)]
+    epochs: Annotated[Positive, Field(le=100_000)]
+    batch_size: Annotated[BatchSize, Field(ge=2)]
     learning_rate: Positive
     warmup: Share
     weight_decay: tuple[NotNegative, NotNegative]
     max_gradient_norm: Positive | None
     momentum: Share
-    prototypes: Annotated[Count, Field(ge=2)]
-    head_width: Count
+    prototypes: Annotated[Count, Field(ge=2, le=1_000_000)]
+    head_width: Width
     mask_ratio: Share
-    focal_views: Whole
+    focal_views: Annotated[Whole, Field(le=100)]
     focal_size: Annotated[Count, Field(ge=14, le=2048)]
     temperature: Positive
     target_temperature: Positive
@@ -89,7 +92,7 @@ class TemporalOnFeatures(TemporalSettings):
 
 
 class LowShotSettings(Record):
-    fractions: Annotated[tuple[Annotated[Positive, Field(le=1)], ...], NullIsEmpty, Distinct]
+    fractions: Annotated[tuple[Annotated[Positive, Field(le=1)], ...], FEW, NullIsEmpty, Distinct]
     draws: Annotated[Count, Field(le=50)]
 
 
@@ -104,13 +107,13 @@ class EndoSslSettings(Record):
     public_weights: Annotated[bool | None, OrAuto]
     pretrain: MsnSettings
     rows: Variants
-    supervised: Names
-    frozen: Names
+    supervised: Annotated[Names, FEW]
+    frozen: Annotated[Names, FEW]
     linear: LinearSettings
     finetune: FinetuneSettings
     temporal: TemporalOnFeatures
     low_shot: LowShotSettings
-    ablations: Names
+    ablations: Annotated[Names, FEW]
     panels: dict[str, Variants]
     """Only those that `ablations` names."""
 

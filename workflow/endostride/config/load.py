@@ -16,6 +16,8 @@ from endostride.config.schema import Config
 from endostride.config.sources import ENCODER_KINDS, PluginOptions
 from endostride.errors import StudyError, raise_all, suggest
 
+MOST_YAML_BYTES, MOST_YAML_VALUES, _DEEPEST = 1_000_000, 100_000, 30
+
 
 def workflow_root() -> Path:
     """The folder of the Snakefile: the checkout if there is one, else the wheel's copy."""
@@ -25,27 +27,41 @@ def workflow_root() -> Path:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
+        if path.stat().st_size > MOST_YAML_BYTES:
+            raise ValueError(f"it is over {MOST_YAML_BYTES:,} bytes")
+        _require_plain(yaml.compose(path.read_bytes(), yaml.SafeLoader))
         content = yaml.safe_load(path.read_bytes())
-        _refuse_repeated_keys(yaml.compose(path.read_bytes(), yaml.SafeLoader), set())
-    except (OSError, yaml.YAMLError) as error:
+    except RecursionError:
+        raise StudyError(f"{path} cannot be read as YAML: it is nested too deeply.") from None
+    except (OSError, ValueError, yaml.YAMLError) as error:
         raise StudyError(f"{path} cannot be read as YAML: {error}") from error
     if not isinstance(content, dict | None):
         raise StudyError(f"{path} must hold 'key: value' lines, as config.yaml does.")
     return content or {}
 
 
-def _refuse_repeated_keys(node: yaml.Node | None, seen: set[int]) -> None:
-    """YAML readers keep the last of two, so a second pretrain: would silently undo the first."""
-    if not isinstance(node, yaml.MappingNode) or id(node) in seen:
-        return
-    seen.add(id(node))
-    names = [key.value for key, _ in node.value]
-    for position, (key, value) in enumerate(node.value):
-        if key.value in names[:position]:
-            raise yaml.YAMLError(
-                f"line {key.start_mark.line + 1} repeats '{key.value}'. Join the two."
+def _require_plain(root: yaml.Node | None) -> None:
+    """YAML readers keep the last of two keys, so a second pretrain: would silently undo the first.
+    And a few lines of aliases can stand for billions of values."""
+    waiting, count = [(root, 0)], 0
+    while waiting:
+        (node, depth), count = waiting.pop(), count + 1
+        if count + len(waiting) > MOST_YAML_VALUES or depth > _DEEPEST:
+            raise ValueError(
+                f"with its aliases written out, it has over {MOST_YAML_VALUES:,} values or "
+                f"{_DEEPEST} levels. Simplify it."
             )
-        _refuse_repeated_keys(value, seen)
+        if isinstance(node, yaml.SequenceNode):
+            waiting += [(item, depth + 1) for item in node.value]
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                    raise ValueError(
+                        f"line {key.start_mark.line + 1} repeats '{key.value}'. Join the two."
+                    )
+                seen |= {key.value} if isinstance(key, yaml.ScalarNode) else set()
+                waiting += [(key, depth + 1), (value, depth + 1)]
 
 
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,6 +38,10 @@ def _record_in(annotation: Any) -> Any:
     return next(filter(None, map(_record_in, get_args(annotation))), None)
 
 
+def _shown(value: Any) -> str:
+    return text if len(text := repr(value)) < 120 else f"{text[:100]}..."
+
+
 def _explain(model: Any, place: tuple[str, ...], error: ErrorDetails) -> str:
     location = (*place, *error["loc"])
     key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
@@ -51,9 +55,11 @@ def _explain(model: Any, place: tuple[str, ...], error: ErrorDetails) -> str:
     if error["type"] == "missing":
         return f"{key} is missing; add it."
     if error["type"] == "tuple_type":
-        message = f"write a list, such as [{error['input']}]"
+        message = f"write a list, such as [{str(error['input'])[:80]}]"
     if error["type"] == "model_type":
         message = "it should hold 'key: value' lines, as in config.yaml"
+    if error["type"] == "too_long":
+        return f"{key} has too many entries. At most {error['ctx']['max_length']} are allowed."
     if isinstance(error["input"], Mapping):
         return f"{key}: {message}." if key else f"{message}."
-    return f"{key} is {error['input']!r}: {message}."
+    return f"{key} is {_shown(error['input'])}: {message}."

@@ -18,13 +18,15 @@ def parse_seconds(text: str) -> float | None:
     if not (match := _CLOCK.fullmatch(text)):
         return None
     hours, minutes, seconds, plain = (float(part.replace(",", ".")) for part in match.groups("0"))
+    if hours >= 24 and not seconds:  # A spreadsheet makes 25:30:00 of a typed 25:30.
+        return 60 * hours + minutes
     return 3600 * hours + 60 * minutes + seconds + plain
 
 
 def parse_rectangles(value: Any) -> tuple[Rectangle, ...]:
     """Groups of four numbers, in a list or in text, with any separators."""
     text = str(value or "")
-    numbers = [int(number) for number in re.findall(r"\d+", text)]
+    numbers = [int(number[:9]) for number in re.findall(r"\d+", text)]
     boxes = tuple(zip(*(numbers[i::4] for i in range(4)), strict=False))
     if (
         re.search(r"[^\d\s,;|()\[\]]", text)

@@ -4,7 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from endostride.config.base import GRID_SIDE, Count, Grid, NotNegative, Precision, Record
+from endostride.config.base import (
+    GRID_SIDE,
+    BatchSize,
+    Count,
+    Grid,
+    NotNegative,
+    Precision,
+    Record,
+    Width,
+)
 
 
 class LinearSettings(Record):
@@ -13,18 +22,18 @@ class LinearSettings(Record):
 
 
 class TrialGrid(Record):
-    epochs: Count
+    epochs: Annotated[Count, Field(le=100_000)]
     learning_rate: Grid
     weight_decay: Annotated[tuple[NotNegative, ...], GRID_SIDE]
 
 
 class FinetuneSettings(TrialGrid):
-    batch_size: Count
+    batch_size: BatchSize
     precision: Precision
 
 
 class TemporalSettings(TrialGrid):
-    stages: Count
+    stages: Annotated[Count, Field(le=16)]
     layers: Annotated[Count, Field(le=16)]
-    channels: Count
+    channels: Width
     causal: bool

@@ -7,8 +7,11 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from endostride.config.architectures import PATCH
 from endostride.config.base import (
+    FEW,
     GRID_SIDE,
+    MOST_FRAMES,
     AnyCase,
+    BatchSize,
     Count,
     Distinct,
     Names,
@@ -64,7 +67,7 @@ class FrameSettings(Record):
 
 
 class ClipSettings(Record):
-    frames: Annotated[Count, Field(le=256)]
+    frames: Annotated[Count, Field(le=MOST_FRAMES)]
     size: Annotated[Pixels, Field(multiple_of=2 * PATCH)]
 
 
@@ -102,7 +105,7 @@ class EvaluateSettings(Record):
     probes: Annotated[Names, GRID_SIDE]
     layers: Annotated[Literal["last", "all"], AnyCase] = "last"
     metrics: Names
-    external: Annotated[Names, Field(max_length=50)]
+    external: Annotated[Names, FEW]
     false_alarms_per_minute: Annotated[Positive, Field(le=12)]
     hop: Spacing
     label_rule: LabelRule
@@ -138,11 +141,11 @@ class UmapSettings(Record):
 
 
 class ComputeSettings(Record):
-    threads: Annotated[Count | None, OrAuto]
-    workers: Annotated[Whole | None, OrAuto]
+    threads: Annotated[Annotated[Count, Field(le=4096)] | None, OrAuto]
+    workers: Annotated[Annotated[Whole, Field(le=4096)] | None, OrAuto]
     compile: bool
     checkpoint_seconds: Positive
-    embed_batch_size: Count
+    embed_batch_size: BatchSize
     recompute: Annotated[bool | None, OrAuto] = None
     request_memory: bool = True
     longest_hours: Positive = 24
@@ -174,7 +177,7 @@ class Config(Record):
     tasks: dict[str, TaskSettings]
     probes: dict[str, dict[str, Any]]
     """Each with its kind, and all its settings."""
-    baselines: Annotated[tuple[str, ...], Distinct]
+    baselines: Annotated[tuple[str, ...], FEW, Distinct]
     encoders: dict[str, EncoderOptions]
     controls: ControlSettings
     statistics: StatisticsSettings

@@ -1,10 +1,10 @@
 """Options of the entries of `datasets` and of `encoders`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny
+from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
 
-from endostride.config.base import Count, Record, Spacing, UserPath, Whole
+from endostride.config.base import MOST_FRAMES, Count, Record, Spacing, UserPath, Whole
 from endostride.config.parts import dataset_named
 
 PLUGIN_NAME = r"^[\w.]+:\w+$"
@@ -44,10 +44,40 @@ class ColourOptions(Record):
     kind: Literal["colour"]
 
 
-class ImageModelOptions(Record):
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Deviation = Annotated[float, Field(gt=0, le=1)]
+Side = Annotated[Count, Field(le=2048)]
+Frames = Annotated[Count, Field(le=MOST_FRAMES)]
+
+
+class Normalisation(Record):
+    """Of red, green and blue, from 0 to 1, where the weights do not say or say it wrongly."""
+
+    mean: tuple[Fraction, Fraction, Fraction] | None = None
+    std: tuple[Deviation, Deviation, Deviation] | None = None
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.mean is None) != (self.std is None):
+            raise ValueError("give both mean and std")
+        return self
+
+
+class ImageModelOptions(Normalisation):
     kind: Literal["timm", "huggingface"]
     name: str
-    size: Count = 224
+    size: Side = 224
+    weights: UserPath | None = None
+    arguments: dict[str, Any] | None = None
+    pooled: bool | None = None
+    frames: Frames | None = None
+
+    @model_validator(mode="after")
+    def _of_its_kind(self) -> Self:
+        others = ("pooled", "frames") if self.kind == "timm" else ("weights", "arguments")
+        for name in (name for name in others if getattr(self, name) is not None):
+            raise ValueError(f"{name} is no option of the kind {self.kind}; remove it")
+        return self
 
 
 class SavedOptions(Record):
@@ -55,13 +85,14 @@ class SavedOptions(Record):
     path: UserPath
 
 
-class CheckpointOptions(Record):
+class CheckpointOptions(Normalisation):
     kind: Literal["checkpoint"]
     path: UserPath
     # A checkpoint does not say these.
     heads: Count | None = None
-    frames: Count = 16
-    size: Count = 224
+    frames: Frames = 16
+    size: Side | None = None
+    """By default an image model's own, and 224 for video."""
 
 
 class TrainedByMsn(Record):

@@ -109,8 +109,7 @@ def encoder_grid(
     """The clips to embed. Where a frame is scored, a video encoder takes its own kind of clip."""
     if not trailing:
         return ClipGrid.of(video, frames, stride, hop)
-    frames = card.architecture.frames if card.architecture else frames
-    return TrailingGrid.of(video, frames, card.own_stride or stride, hop)
+    return TrailingGrid.of(video, card.frames or frames, card.own_stride or stride, hop)
 
 
 def clip_labels(flag: np.ndarray, rule: str, fraction: float) -> np.ndarray:

@@ -1,25 +1,27 @@
-"""Turns a video file or a folder of images into frames for the store."""
+"""Turns a video file or a series of images into frames for the store."""
 
 import logging
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
-import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from endostride.config.base import NOMINAL_FPS
 from endostride.config.picture import Picture
-from endostride.data.folders import image_names, in_frame_order, irregularity
-from endostride.data.images import Packer, decode_image, resize
+from endostride.data.containers import has_flag, header_length, moving_pictures, open_video
+from endostride.data.folders import irregularity, seconds_in
+from endostride.data.image_series import ImageSeries, is_series
+from endostride.data.images import Packer, resize
 from endostride.data.prefetch import map_ahead
-from endostride.data.redaction import find_crop, visible_part
+from endostride.data.redaction import Redactor, find_crop
 from endostride.data.video_files import (
-    full_size,
-    header_length,
+    DamagedVideo,
+    Frame,
+    packet_times,
     sample_frames,
-    upright,
     video_frames,
 )
 from endostride.errors import StudyError
@@ -31,12 +33,36 @@ SourceImage = tuple[int, float, np.ndarray]
 """A frame's number, its time in seconds and its uint8 RGB pixels [H, W, 3]."""
 WHOLE = Picture()
 _FRAMES_TO_FIND_A_CROP = 24
+_MOST_LOST_FRAMES = 2_000_000
+_ASSUMED = "{:g} frames a second are assumed. Give fps in the sheet."
 
 
 def estimate_length(path: Path, fps: float | None) -> tuple[int, float]:
     """Frames and frames a second, without decoding."""
-    frames, rate = (len(image_names(path)), NOMINAL_FPS) if path.is_dir() else header_length(path)
-    return frames, fps or rate
+    if not is_series(path):
+        frames, rate = header_length(path)
+        return frames, fps or rate
+    times, _ = _times_of(ImageSeries(path), fps)
+    return len(times), fps or _mean_rate(times)
+
+
+def _mean_rate(times: np.ndarray) -> float:
+    return float((len(times) - 1) / times[-1]) if times[-1] else NOMINAL_FPS
+
+
+def estimate_times(path: Path, fps: float | None) -> tuple[np.ndarray, bool]:
+    """Each frame's time, and whether their rate is only assumed. It reads a video's packets, but
+    decodes none."""
+    if is_series(path):
+        return _times_of(ImageSeries(path), fps)
+    times = packet_times(path)
+    return np.arange(len(times)) / fps if fps else times, False
+
+
+def _times_of(series: ImageSeries, fps: float | None) -> tuple[np.ndarray, bool]:
+    if not fps and len(series) == len(series.names) and (named := seconds_in(series.names)):
+        return np.array(named), False
+    return np.arange(len(series)) / (fps or NOMINAL_FPS), not fps
 
 
 def decode_source(
@@ -44,11 +70,12 @@ def decode_source(
 ) -> Decoded:
     """`fps`, if given, replaces the times in the source. A video keeps one frame in `every`."""
     picture = _with_crop_found(path, picture)
-    if path.is_dir():
-        info, frames = _decode_folder(path, fps, packer, picture)
+    if is_series(path):
+        info, frames = _decode_series(path, fps, packer, picture)
     else:
         info = StoreInfo(packer.size, estimate_length(path, fps)[1] / every)
-        frames = _decode_video(path, fps, packer, picture, every)
+        info.warnings.extend(_about_the_stream(path, fps, picture))
+        frames = _decode_video(path, fps, packer, picture, every, info.warnings)
     return info, _with_every_range_met(frames, picture, path)
 
 
@@ -57,45 +84,36 @@ def source_images(
 ) -> Iterator[SourceImage]:
     """The `wanted` frames that exist, in order and at full size."""
     picture = _with_crop_found(path, picture)
-    images: Iterable[SourceImage]
-    if path.is_dir():
-        names = enumerate(_frame_names(path))
-        images = (
-            (n, n / (fps or NOMINAL_FPS), _read(path / name)) for n, name in names if n in wanted
-        )
+    redact, kept = Redactor(picture, path), {0, *wanted}  # The first sets the size.
+    if is_series(path):
+        times = _times_of(series := ImageSeries(path), fps)[0].tolist()
+        images = ((n, time, series.image(n)) for n, time in enumerate(times) if n in kept)
     else:
-        images = (
-            (n, time, full_size(f)) for n, time, f in video_frames(path, fps, 1) if n in wanted
-        )
-    for number, time, image in images:
+        frames = islice(video_frames(path, fps, 1), max(kept) + 1)
+        images = ((f.number, f.time, f.full_size()) for f in frames if f.number in kept)
+    for number, time, whole in images:
+        image = redact(whole, number, cut=False)
+        if number not in wanted:
+            continue
         if picture.excludes(time):
             raise StudyError(
                 f"Frame {number} of {path} has a box but is excluded. Remove one or the other."
             )
-        yield number, time, visible_part(image, picture, path, cut=False)
+        yield number, time, image
 
 
-def _read(file: Path) -> np.ndarray:
-    return decode_image(file.read_bytes(), str(file))
-
-
-def _frame_names(folder: Path) -> list[str]:
-    if not (names := in_frame_order(image_names(folder))):
-        raise StudyError(f"{folder} holds no images. Give the folder that has the frames in it.")
-    return names
+def samples_of(path: Path, count: int) -> list[np.ndarray]:
+    """About `count` frames at full size, from all over a source."""
+    if not is_series(path):
+        return sample_frames(path, count)
+    series = ImageSeries(path)
+    return list(map(series.image, range(0, len(series), max(1, len(series) // count))))
 
 
 def _with_crop_found(path: Path, picture: Picture) -> Picture:
     if picture.crop != "auto":
         return picture
-    if path.is_dir():
-        names = _frame_names(path)
-        samples = [
-            _read(path / name) for name in names[:: max(1, len(names) // _FRAMES_TO_FIND_A_CROP)]
-        ]
-    else:
-        samples = sample_frames(path, _FRAMES_TO_FIND_A_CROP)
-    crop = find_crop(samples, path)
+    crop = find_crop(samples_of(path, _FRAMES_TO_FIND_A_CROP), path)
     log.info("%s is cropped to %d %d %d %d.", path, *crop)
     return picture.model_copy(update={"crop": crop})
 
@@ -117,50 +135,74 @@ def _with_every_range_met(
         raise StudyError(f"All of {path} is excluded. Take it out of the sheet instead.")
 
 
-def _decode_video(
-    path: Path, fps: float | None, packer: Packer, picture: Picture, every: int
-) -> Iterator[StoredFrame]:
-    scaler, size = VideoReformatter(), packer.size
-
-    def packed(frame: av.VideoFrame) -> tuple[float, bytes]:
-        if picture.crop or picture.mask or frame.interlaced_frame:
-            return packer.pack(resize(visible_part(full_size(frame), picture, path), size))
-        # Scaling before the change to RGB spares most of the work.
-        small = scaler.reformat(frame, size, size, "rgb24", interpolation="AREA", threads=1)
-        return packer.pack(upright(small.to_ndarray(), frame))
-
-    for number, time, frame in video_frames(path, fps, packer.threads):
-        if number % every == 0:
-            yield StoredFrame(
-                number, time, *(EXCLUDED if picture.excludes(time) else packed(frame))
+def _about_the_stream(path: Path, fps: float | None, picture: Picture) -> Iterator[str]:
+    with open_video(path) as container:
+        stream = moving_pictures(container)[0]
+        if not fps and has_flag(container, "no_timestamps"):
+            rate = header_length(path)[1]
+            yield f"the stream has no container, and so no clock. {_ASSUMED.format(rate)}"
+        if (picture.crop or picture.mask) and (stream.sample_aspect_ratio or 1) != 1:
+            yield (
+                f"a player stretches this video. Its crop and masks count the {stream.width} x "
+                f"{stream.height} pixels that it stores, so check them in frames.html."
             )
 
 
-def _decode_folder(folder: Path, fps: float | None, packer: Packer, picture: Picture) -> Decoded:
-    names, rate, warnings = _frame_names(folder), fps or NOMINAL_FPS, []
-    if place := irregularity(names):
+def _decode_video(
+    path: Path, fps: float | None, packer: Packer, picture: Picture, every: int, warnings: list[str]
+) -> Iterator[StoredFrame]:
+    scaler, size, redact = VideoReformatter(), packer.size, Redactor(picture, path)
+
+    def packed(frame: Frame) -> tuple[float, bytes]:
+        if redact.is_needed or frame.picture.interlaced_frame:
+            return packer.pack(resize(redact(frame.full_size(), frame.number), size))
+        # Scaling before the change to RGB spares most of the work.
+        small = scaler.reformat(frame.picture, size, size, "rgb24", interpolation="AREA", threads=1)
+        return packer.pack(frame.orientation.apply(small.to_ndarray()))
+
+    (promised, rate), count, time = estimate_length(path, fps), 0, 0.0
+    try:
+        for frame in video_frames(path, fps, packer.threads, warnings):
+            count, time = count + 1, frame.time
+            if frame.number % every == 0:
+                pixels = EXCLUDED if picture.excludes(time) else packed(frame)
+                yield StoredFrame(frame.number, time, *pixels)
+    except DamagedVideo:
+        to_the_end = Picture(exclude=tuple(each for each in picture.exclude if each[1] is None))
+        if not (count and to_the_end.excludes(time + 1 / rate)):
+            raise
+        warnings.append(f"the file is damaged from {time:.2f} s on, in its excluded part.")
+        # The lost frames keep their rows, so that their labels still have a place.
+        for lost in range(1, 1 + min(max(promised - count, 1), _MOST_LOST_FRAMES)):
+            yield StoredFrame(count + lost - 1, time + lost / rate, *EXCLUDED)
+
+
+def _decode_series(path: Path, fps: float | None, packer: Packer, picture: Picture) -> Decoded:
+    series, redact, warnings = ImageSeries(path), Redactor(picture, path), []
+    times, assumed = _times_of(series, fps)
+    if place := irregularity(series.names):
         warnings.append(
-            f"the images in {folder} are not evenly numbered ({place}). They are taken as "
+            f"the images in {path} are not evenly numbered ({place}). They are taken as "
             "consecutive frames, and labels count them from 0 in that order."
         )
-    if fps is None:
-        if picture.exclude:
-            raise StudyError(
-                f"{folder} is a folder of frames, so exclude needs its fps. Give that."
-            )
-        warnings.append(f"{NOMINAL_FPS:g} frames a second are assumed. Give fps in the sheet.")
+    if assumed and picture.exclude:
+        raise StudyError(f"{path} is a folder of frames, so exclude needs its fps. Give that.")
+    if not fps:
+        named = "the images' names are taken as seconds. If they are not, give fps in the sheet."
+        warnings.append(_ASSUMED.format(NOMINAL_FPS) if assumed else named)
+    if series.white not in (None, 2**16 - 1):
+        warnings.append(
+            f"by the brightest pixel, {series.white} is taken as white in these images."
+        )
 
     def stored(number: int) -> StoredFrame:
-        file, time = folder / names[number], number / rate
-        if picture.excludes(time):
+        if picture.excludes(time := float(times[number])):
             return StoredFrame(number, time, *EXCLUDED)
-        if picture.crop or picture.mask:
-            return StoredFrame(
-                number,
-                time,
-                *packer.pack(resize(visible_part(_read(file), picture, file), packer.size)),
-            )
-        return StoredFrame(number, time, *packer.pack_file(file.read_bytes(), str(file)))
+        image = redact(series.image(number, 0 if redact.is_needed else packer.size), number)
+        return StoredFrame(number, time, *packer.pack(resize(image, packer.size)))
 
-    frames = map_ahead(stored, range(len(names)), packer.threads)
-    return StoreInfo(packer.size, rate, fps is None, tuple(warnings)), frames
+    # The first frame that is kept sets the size, before the threads start.
+    first = 1 + next((n for n, time in enumerate(times) if not picture.excludes(time)), 0)
+    rest = map_ahead(stored, range(first, len(series)), packer.threads)
+    info = StoreInfo(packer.size, fps or _mean_rate(times), assumed, warnings)
+    return info, chain(map(stored, range(first)), rest)

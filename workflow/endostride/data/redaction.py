@@ -14,25 +14,41 @@ _FINEST_DETAIL = 0.04
 """Of the frame's short side. What moves but is thinner, such as a clock, is not picture."""
 
 
-def visible_part(image: np.ndarray, picture: Picture, source: Path, cut: bool = True) -> np.ndarray:
-    """uint8 [H, W, 3] with the masks blacked out, and cut to the crop. Without `cut`, all that
-    is outside the crop is blacked out instead, so that boxes keep their coordinates."""
-    if not picture.crop and not picture.mask:
-        return image
-    height, width = image.shape[:2]
-    assert picture.crop != "auto"
-    x1, y1, x2, y2 = picture.crop or (0, 0, width, height)
-    outside = [box for box in picture.mask if box[0] >= width or box[1] >= height]
-    if x2 > width or y2 > height or outside:
-        raise StudyError(
-            f"{source} has {width} x {height} pixels, and its crop or mask "
-            f"{outside[0] if outside else picture.crop} lies beyond them. Write x1 y1 x2 y2."
-        )
-    kept = np.zeros_like(image)
-    kept[y1:y2, x1:x2] = image[y1:y2, x1:x2]
-    for left, top, right, bottom in picture.mask:
-        kept[top:bottom, left:right] = 0
-    return kept[y1:y2, x1:x2] if cut else kept
+class Redactor:
+    """Applies a crop and masks to the frames of one recording."""
+
+    def __init__(self, picture: Picture, source: Path) -> None:
+        self._picture, self._source = picture, source
+        self._shape: tuple[int, int] | None = None
+        self.is_needed = bool(picture.crop or picture.mask)
+
+    def __call__(self, image: np.ndarray, number: int, cut: bool = True) -> np.ndarray:
+        """uint8 [H, W, 3] with the masks blacked out, and cut to the crop. Without `cut`, all that
+        is outside the crop is blacked out instead, so that boxes keep their coordinates."""
+        if not self.is_needed:
+            return image
+        picture, (height, width) = self._picture, image.shape[:2]
+        self._shape = self._shape or (width, height)
+        if self._shape != (width, height):
+            raise StudyError(
+                "{} changes its size from {} x {} to {} x {} at frame {}".format(
+                    self._source, *self._shape, width, height, number
+                )
+                + ", so its crop or mask would miss. Cut it in two there, and mask each part."
+            )
+        assert picture.crop != "auto"
+        x1, y1, x2, y2 = picture.crop or (0, 0, width, height)
+        outside = [box for box in picture.mask if box[0] >= width or box[1] >= height]
+        if x2 > width or y2 > height or outside:
+            raise StudyError(
+                f"{self._source} has {width} x {height} pixels, and its crop or mask "
+                f"{outside[0] if outside else picture.crop} lies beyond them. Write x1 y1 x2 y2."
+            )
+        kept = np.zeros(image.shape, image.dtype)
+        kept[y1:y2, x1:x2] = image[y1:y2, x1:x2]
+        for left, top, right, bottom in picture.mask:
+            kept[top:bottom, left:right] = 0
+        return kept[y1:y2, x1:x2] if cut else kept
 
 
 def find_crop(samples: Sequence[np.ndarray], source: Path) -> Rectangle:

@@ -15,7 +15,7 @@ from endostride.config.picture import Picture
 from endostride.config.sources import KindOptions
 from endostride.datasets.fingerprints import Fingerprints, holds_content, measure, still_matches
 from endostride.errors import StudyError
-from endostride.formats.dataset import Box, Download, Lesion, Video
+from endostride.formats.dataset import Box, Download, LabelColumns, Lesion, Video
 
 if TYPE_CHECKING:
     from endostride.data.decoding import Decoded, SourceImage
@@ -129,6 +129,18 @@ class Dataset(ABC, Generic[Given]):
         known = " or ".join(n for n, cells in self.frame_labels.items() if cells != YES_OR_NO)
         fix = f"Set msn.phases.label to {known}." if known else "Set msn.phases to null."
         return [f"This data set's frames have no label '{task}'. {fix}"]
+
+    def misreading(self, video: Video, store: FrameStore) -> str | None:
+        """What is wrong with a store that release 0.1.0 made, if anything is."""
+        return None
+
+    def label_faults(self, video: Video, wanted: LabelColumns) -> list[str]:
+        """Those that show from the video's length and times, without decoding it."""
+        return []
+
+    def unused_columns(self, used: Collection[str]) -> list[str]:
+        """Warnings about what the user wrote, and nothing reads. `used` are the tasks' columns."""
+        return []
 
     def length(self, video: Video) -> tuple[int, float]:
         """Frames and frames a second, as far as they are known without decoding."""

@@ -43,8 +43,15 @@ class Cholec80(Dataset[Cholec80Options]):
     # Tools are labelled once a second, so at the full rate most frames of a clip have no label.
     usual_tasks: ClassVar = {"tools": {"kind": "multilabel", "columns": TOOLS, "level": "frame"}}
 
+    @property
+    def _root(self) -> Path:
+        """The public archive unpacks into a folder of the same name, once or twice."""
+        inner = [self.options.root.joinpath(*["cholec80"] * depth) for depth in range(3)]
+        return next((each for each in inner if (each / "phase_annotations").is_dir()), inner[0])
+
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
-        root, videos = self.options.root, []
+        videos = []
+        root = self._root
         for number in range(1, VIDEOS + 1):
             name = f"video{number:02d}"
             forms = [root / "videos" / f"{name}.mp4", root / "frames" / name]
@@ -84,7 +91,7 @@ class Cholec80(Dataset[Cholec80Options]):
     def for_labels(self, video: Video, columns: Sequence[str], fingerprints: Fingerprints) -> Video:
         if set(columns).isdisjoint(TOOLS):
             return video
-        source = self.options.root / "tool_annotations" / f"{video.name}-tool.txt"
+        source = self._root / "tool_annotations" / f"{video.name}-tool.txt"
         if not (fingerprint := fingerprints.of(source, whole_file)):
             raise StudyError(f"{source} is missing. Place it there.")
         return video.model_copy(update={"label_source": source, "label_fingerprint": fingerprint})

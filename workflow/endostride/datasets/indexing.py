@@ -35,7 +35,7 @@ def data_warnings(
 ) -> list[str]:
     names_by_warning: dict[str, list[str]] = {}
     for video, store in zip(videos, stores, strict=True):
-        for warning in store.info.warnings:
+        for warning in store.warnings:
             names_by_warning.setdefault(warning, []).append(video.name)
     warnings = [f"{listed(names)}: {warning}" for warning, names in names_by_warning.items()]
     labelled = sum(video.labelled_frames for video in videos)

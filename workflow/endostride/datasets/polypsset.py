@@ -133,11 +133,11 @@ class PolypsSet(Dataset[PolypsSetOptions]):
         return boxes
 
     def images(self, video: Video, wanted: Collection[int], scratch: Path) -> Iterator[SourceImage]:
-        from endostride.data.images import decode_image
+        from endostride.data.images import decode_image, in_8_bits
 
         for frame in sorted(wanted):
             path = video.source / video.files[frame]
-            yield frame, frame / NOMINAL_FPS, decode_image(path.read_bytes(), str(path))
+            yield frame, frame / NOMINAL_FPS, in_8_bits(decode_image(path.read_bytes(), str(path)))
 
     def audit(self, videos: Sequence[Video]) -> list[str]:
         trained = {

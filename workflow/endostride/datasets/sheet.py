@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from endostride.config.base import SPLITS, AnyCase, Split, UserPath
+from pydantic import AfterValidator, Field
+
+from endostride.config.base import MOST_FPS, SPLITS, AnyCase, Split, UserPath
 from endostride.config.parts import Level
 from endostride.config.picture import (
     Crop,
@@ -21,8 +24,9 @@ from endostride.config.picture import (
 from endostride.config.sources import KindOptions
 from endostride.datasets.base import Dataset
 from endostride.datasets.fingerprints import Fingerprints, whole_file
+from endostride.datasets.sheet_columns import OPTIONAL, near_misses
 from endostride.errors import StudyError, listed, suggest
-from endostride.formats.dataset import Box, Lesion, Video
+from endostride.formats.dataset import Box, LabelColumns, Lesion, Video
 from endostride.formats.sheets import Records, Row, Sheet, column_name
 
 if TYPE_CHECKING:
@@ -32,7 +36,6 @@ if TYPE_CHECKING:
     from endostride.formats.frames import FrameStore
     from endostride.formats.labels import Flag
 
-_OPTIONAL = ("patient", "site", "split", "fps", "crop", "mask", "exclude")
 _ABOUT_THE_RECORDING = ("video", "path", "split", "fps", "crop", "mask", "exclude")
 _PLACING = ("video", "frame", "start", "end", "x1", "y1", "x2", "y2")
 _SPLIT_NAMES: dict[str, Split] = {
@@ -45,12 +48,19 @@ _SPLIT_NAMES: dict[str, Split] = {
 }
 
 
+def _one_each(headings: dict[str, str]) -> dict[str, str]:
+    if len(set(map(column_name, headings.values()))) < len(headings):
+        raise ValueError("two columns have the same heading; give each its own")
+    return headings
+
+
 class SheetOptions(KindOptions):
     videos: UserPath
     labels: UserPath | None = None
     unlisted: Annotated[Literal["unknown", "negative"], AnyCase] = "unknown"
     crop: Crop = None
     mask: Masks = ()
+    columns: Annotated[dict[str, str], AfterValidator(_one_each)] = Field(default_factory=dict)
 
 
 class SheetDataset(Dataset[SheetOptions]):
@@ -58,15 +68,14 @@ class SheetDataset(Dataset[SheetOptions]):
     reader = "sheet"
 
     def _video_rows(self) -> Sheet | Records:
-        return Sheet(self.options.videos, ("video", "path"))
+        return Sheet(self.options.videos, ("video", "path"), self.options.columns)
 
     def _label_rows(self) -> Sheet | Records | None:
         path = self.options.labels
-        return Sheet(path, ("video",)) if path and path.is_file() else None
+        return Sheet(path, ("video",), self.options.columns) if path and path.is_file() else None
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
         sheet = self._video_rows()
-        self._refuse_near_misses(sheet.columns)
         self._spellings: dict[tuple[str, str], str] = {}
         self._without_patient: list[str] = []
         label_fingerprint = self._label_fingerprint()
@@ -74,6 +83,14 @@ class SheetDataset(Dataset[SheetOptions]):
         self._columns = sheet.columns
         self._rows: dict[str, Row] = {}
         rows = list(sheet)
+        self.problems += [f"{sheet.path} {fault}" for fault in near_misses(sheet.columns, rows)]
+        if self.options.columns:
+            present = [*sheet.columns, *getattr(self._label_rows(), "columns", ())]
+            self.problems += [
+                f"columns: neither sheet has the heading '{heading}'. Correct it."
+                for name, heading in self.options.columns.items()
+                if column_name(name) not in present
+            ]
         # A column that only marks the external videos leaves the others to be split.
         has_split = any(row.cells.get("split", "").lower() not in ("", "external") for row in rows)
         has_split |= "split" in sheet.columns and not any(row.cells.get("split") for row in rows)
@@ -95,18 +112,27 @@ class SheetDataset(Dataset[SheetOptions]):
             self.problems.append(f"{sheet.path} lists no videos. Add a row for each.")
         return list(videos.values())
 
-    def _refuse_near_misses(self, columns: list[str]) -> None:
-        """A column such as patient_id, if passed over, would let a patient into two splits."""
-        for wanted in set(_OPTIONAL) - set(columns):
-            for name in {f"{wanted}s", f"{wanted}_id", f"{wanted}id"} & set(columns):
-                self.problems.append(
-                    f"{self.options.videos} has a column '{name}'. Rename it to '{wanted}'."
-                )
+    def unused_columns(self, used: Collection[str]) -> list[str]:
+        unused = [
+            name or "one without a heading"
+            for name in dict.fromkeys(self._columns)
+            if name not in (*OPTIONAL, *_ABOUT_THE_RECORDING, *used)
+            if any(row.cells.get(name) for row in self._rows.values())
+        ]
+        return (
+            [f"These columns of {self.options.videos} are not used: {listed(unused)}."]
+            if unused
+            else []
+        )
+
+    def _labels_as_read(self, path: Path) -> str:
+        headings = json.dumps(self.options.columns, sort_keys=True) if self.options.columns else ""
+        return whole_file(path) + headings
 
     def _label_fingerprint(self) -> str | None:
         labels = self.options.labels
         if labels and labels.is_file():
-            return whole_file(labels)
+            return self._labels_as_read(labels)
         if labels:
             self.problems.append(f"The labels file {labels} is missing. Check the path.")
         return None
@@ -115,18 +141,18 @@ class SheetDataset(Dataset[SheetOptions]):
         self, row: Row, has_split: bool, fingerprints: Fingerprints, label_fingerprint: str | None
     ) -> Video:
         name = row.required("video")
-        source = self._locate(row.required("path"))
         try:
-            fingerprint = fingerprints.of(source)
-        except OSError as error:
-            raise row.error(f"{source} cannot be read: {error.strerror}.") from error
+            fingerprint = fingerprints.of(source := self._locate(row.required("path")))
+        except (OSError, RuntimeError) as error:
+            reason = getattr(error, "strerror", None) or "there is no such user"
+            raise row.error(f"{row.cells['path'][:200]} cannot be read: {reason}.") from error
         if fingerprint is None:
             raise row.error(f"{source} does not exist. Paths are relative to the sheet.")
         split = row.required("split").lower() if has_split or row.cells.get("split") else None
         if split is not None and split not in _SPLIT_NAMES:
             raise row.error(f"'split' is '{split}'. {suggest(split, [*SPLITS, 'external'])}")
         fps = row.number("fps")
-        if fps is not None and not 0 < fps <= 1000:
+        if fps is not None and not 0 < fps <= MOST_FPS:
             raise row.error(f"'fps' is {fps:g}. Write the frames per second, or leave it empty.")
         patient = self._one_spelling(row, "patient")
         if patient is None:
@@ -177,11 +203,11 @@ class SheetDataset(Dataset[SheetOptions]):
         from endostride.datasets.sheet_labels import LabelSheet
 
         rows = self._label_rows()
-        return LabelSheet(rows) if rows else None
+        return LabelSheet(rows, self._video_rows()) if rows else None
 
     def measure(self, path: Path, expected_frames: int | None) -> str:
         is_labels = path == self.options.labels
-        return whole_file(path) if is_labels else super().measure(path, expected_frames)
+        return self._labels_as_read(path) if is_labels else super().measure(path, expected_frames)
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         from endostride.data.decoding import decode_source
@@ -216,8 +242,10 @@ class SheetDataset(Dataset[SheetOptions]):
         return self._labels.lesions.get(video.name.casefold(), {}) if self._labels else {}
 
     def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
+        from endostride.datasets.sheet_labels import Timeline
+
         assert self._labels
-        return self._labels.classes(video.name, store, column)
+        return self._labels.classes(video.name, Timeline.of(store), column)
 
     def boxes(self, video: Video, task: str | None) -> list[Box]:
         if self._labels is None or not {"frame", "x1", "y1", "x2", "y2"} <= set(
@@ -240,11 +268,36 @@ class SheetDataset(Dataset[SheetOptions]):
             ]
         if self._labels is None:
             return []
-        # Not `videos`: a row with a wrong path is missing there, and has been reported already.
-        names = [row.cells.get("video", "") for row in self._video_rows()]
-        return self._labels.problems + self._labels.unknown_videos(names)
+        return self._labels.problems
+
+    def label_faults(self, video: Video, wanted: LabelColumns) -> list[str]:
+        import numpy as np
+
+        from endostride.data.decoding import estimate_times
+        from endostride.datasets.sheet_labels import Timeline
+
+        if not (labels := self._labels) or wanted.of_video:
+            return []
+        frames, rate = self.length(video)
+        # By the header first, which is quick; and if that shows a fault, by the packets.
+        timeline = Timeline(
+            np.arange(max(frames, 1)) / rate, rate, video.source.is_dir() and not video.fps
+        )
+        if not labels.faults(video.name, timeline, wanted):
+            return []
+        times, assumed = estimate_times(video.source, video.fps)
+        return labels.faults(video.name, Timeline(times, rate, assumed), wanted)
+
+    def misreading(self, video: Video, store: FrameStore) -> str | None:
+        from endostride.data.misreadings import misreading
+
+        return misreading(store, video.source, video.fps, video.picture or Picture())
 
     def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
+        from endostride.datasets.sheet_labels import Timeline
+
         if not (self._labels and column in self._labels.columns):
             return super().flag(video, store, column)
-        return self._labels.flag(video.name, store, column, self.options.unlisted == "negative")
+        return self._labels.flag(
+            video.name, Timeline.of(store), column, self.options.unlisted == "negative"
+        )

@@ -1,25 +1,83 @@
 """A user's labels, per frame or per interval."""
 
 import hashlib
+import math
+import re
 import sys
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from endostride.errors import StudyError, suggest
-from endostride.formats.dataset import Box, Lesion
+from endostride.errors import StudyError, listed, suggest
+from endostride.formats.dataset import Box, LabelColumns, Lesion
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import Flag
-from endostride.formats.sheets import Records, Row, Sheet, column_name, is_placeholder
+from endostride.formats.sheets import REREAD, Records, Row, Sheet, column_name, is_placeholder
 
 _ROUNDING_SECONDS = 1.0
 """An interval may overshoot the end by this much, since people round the last time up."""
 _MOST_DIGITS, _MOST_SUGGESTIONS = 12, 30
 _CLOCK_TICK = 1e-3
 """Some containers keep times in whole milliseconds."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """As much of a frame store as labels need."""
+
+    times: np.ndarray
+    fps: float
+    fps_assumed: bool
+
+    @classmethod
+    def of(cls, store: FrameStore) -> Self:
+        return cls(store.times, store.fps, store.info.fps_assumed)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+
+class _VideoNames:
+    """A label may name a video by its name, or by its file."""
+
+    def __init__(self, videos: Iterable[Row]) -> None:
+        self._names: dict[str, str] = {}
+        self._by_file: dict[str, set[str]] = defaultdict(set)
+        for row in videos:
+            name, path = row.cells.get("video", ""), _as_path(row.cells.get("path", ""))
+            self._names[name.casefold()] = name
+            for form in (str(path), path.name, path.stem):
+                self._by_file[form].add(name.casefold())
+        self._suggestions = 0
+
+    def key(self, row: Row) -> str:
+        if (name := row.required("video")).casefold() in self._names:
+            return name.casefold()
+        path = _as_path(name)
+        found = self._by_file.get(str(path)) or self._by_file.get(path.name, set())
+        if len(found) == 1:
+            return next(iter(found))
+        if found:
+            raise row.error(
+                f"'{name}' is the file of {listed(sorted(found))}. Write the video's name."
+            )
+        # Each suggestion looks at every name, and only the first problems are shown.
+        self._suggestions += 1
+        names = list(self._names.values()) if self._suggestions <= _MOST_SUGGESTIONS else []
+        # A name with another number is another video.
+        digits = re.findall(r"[1-9]\d*", path.stem)
+        alike = [each for each in names if re.findall(r"[1-9]\d*", each) == digits]
+        fix = suggest(name, alike) if alike else "Add it there, or correct the name."
+        raise row.error(f"video '{name}' is not in the video sheet. {fix}")
+
+
+def _as_path(written: str) -> PurePosixPath:
+    return PurePosixPath(written.replace("\\", "/").casefold())
 
 
 class _Entry(NamedTuple):
@@ -34,7 +92,8 @@ class _Entry(NamedTuple):
 
 
 class LabelSheet:
-    def __init__(self, sheet: Sheet | Records) -> None:
+    def __init__(self, sheet: Sheet | Records, videos: Iterable[Row]) -> None:
+        """`videos` are the rows of the video sheet."""
         self.path, self.columns = sheet.path, sheet.columns
         if "frame" not in self.columns and not {"start", "end"} <= set(self.columns):
             raise StudyError(
@@ -43,7 +102,7 @@ class LabelSheet:
         self.problems: list[str] = []
         self.lesions: dict[str, dict[str, Lesion]] = defaultdict(dict)
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
-        self._as_written: dict[str, str] = {}
+        self._names, self._unknown = _VideoNames(videos), set[str]()
         self._spellings: dict[str, dict[str, str]] = {}
         at = self.columns.index("frame") if "frame" in self.columns else sys.maxsize
         alike: dict[tuple[str, ...], _Entry] = {}
@@ -57,13 +116,17 @@ class LabelSheet:
                     continue
             if row := sheet.row(line, raw):
                 try:
+                    if row.cells.get("video") in self._unknown:
+                        continue  # Its first row has said so.
                     entry = self._add(row)
                     alike |= {key: entry} if key else {}
                 except StudyError as error:
                     self.problems.append(str(error))
 
     def _add(self, row: Row) -> _Entry:
-        name = row.required("video")
+        self._unknown.add(row.required("video"))
+        key = self._names.key(row)
+        self._unknown.remove(row.cells["video"])
         if row.text("frame") is not None or "start" not in self.columns:
             if row.text("start") is not None or row.text("end") is not None:
                 raise row.error("it has both a frame and an interval. Keep one of them.")
@@ -71,14 +134,14 @@ class LabelSheet:
                 raise row.error(f"frame {frame} is past the end of any video. Correct it.")
             entry = _Entry(row, None, array("q", [frame]), array("q", [row.line]))
         else:
-            start, end = row.seconds("start"), row.seconds("end")
+            to_the_end = row.cells.get("end", "").lower() == "end"
+            start, end = row.seconds("start"), math.inf if to_the_end else row.seconds("end")
             if end <= start:
                 raise row.error(f"it ends at {end:g} s, not after its start at {start:g} s.")
             entry = _Entry(row, (start, end), array("q"), array("q"))
         if row.flag("polyp") and (polyp_id := row.text("polyp_id")):
-            self._describe(self.lesions[name.casefold()], polyp_id, row)
-        self._as_written.setdefault(name.casefold(), name)
-        self._entries[name.casefold()].append(entry)
+            self._describe(self.lesions[key], polyp_id, row)
+        self._entries[key].append(entry)
         return entry
 
     def fingerprint(self, video: str) -> str:
@@ -88,7 +151,8 @@ class LabelSheet:
             digest.update(
                 repr((entry.row.cells, len(entry.frames))).encode() + entry.frames.tobytes()
             )
-        return digest.hexdigest()[:20]
+        reread = any(entry.row.is_reread for entry in self._entries.get(video.casefold(), ()))
+        return digest.hexdigest()[:20] + (REREAD if reread else "")
 
     @staticmethod
     def _describe(lesions: dict[str, Lesion], polyp_id: str, row: Row) -> None:
@@ -107,23 +171,23 @@ class LabelSheet:
         rows = (entry.row for entry in self._entries.get(video.casefold(), ()))
         return (row for row in rows if not with_box or row.text("x1"))
 
-    def unknown_videos(self, names: Sequence[str]) -> list[str]:
-        known = {name.casefold() for name in names}
-        unknown = [(key, name) for key, name in self._as_written.items() if key not in known]
-        return [
-            f"{self.path}, row {self._entries[key][0].row.line}: video '{name}' is not in the "
-            # Each suggestion looks at every name, and only the first problems are shown.
-            f"video sheet. {suggest(name, names) if number < _MOST_SUGGESTIONS else ''}"
-            for number, (key, name) in enumerate(unknown)
-        ]
+    def faults(self, video: str, timeline: Timeline, wanted: LabelColumns) -> list[str]:
+        try:
+            for column in set(wanted.flags) & set(self.columns):
+                self.flag(video, timeline, column, False)
+            if wanted.classes in self.columns:
+                self.classes(video, timeline, str(wanted.classes))
+        except StudyError as error:
+            return [str(error)]
+        return []
 
-    def flag(self, video: str, store: FrameStore, column: str, unlisted_is_negative: bool) -> Flag:
+    def flag(self, video: str, store: Timeline, column: str, unlisted_is_negative: bool) -> Flag:
         values, ids = flag = Flag.unknown(len(store))
         set_by_line = np.zeros(len(store), int)
-        listed = np.zeros(len(store), bool)
+        covered = np.zeros(len(store), bool)
         for entry in self._entries.get(video.casefold(), ()):
             frames, lines = self._frames(entry, video, store)
-            listed[frames] = True
+            covered[frames] = True
             if (value := entry.row.flag(column)) is None:
                 continue
             for place in np.flatnonzero(values[frames] == (not value))[:1]:
@@ -134,7 +198,7 @@ class LabelSheet:
                 for frame in frames.tolist():
                     ids[frame] = tuple(sorted({*ids[frame], name}))
         if unlisted_is_negative:
-            values[~listed] = 0
+            values[~covered] = 0
         return flag
 
     def _class_of(self, entry: _Entry, task: str) -> str | None:
@@ -147,7 +211,7 @@ class LabelSheet:
             self._spellings[column] = {cell.casefold(): cell for cell in reversed(cells) if cell}
         return self._spellings[column].get(entry.row.cells.get(column, "").casefold())
 
-    def classes(self, video: str, store: FrameStore, task: str) -> list[str | None]:
+    def classes(self, video: str, store: Timeline, task: str) -> list[str | None]:
         """A placeholder such as "none" is kept, since it may be a class; but any name beats it."""
         names, set_by_line = np.full(len(store), None), np.zeros(len(store), int)
         for entry in self._entries.get(video.casefold(), ()):
@@ -181,16 +245,14 @@ class LabelSheet:
         return [box for _, box in sorted(boxes)]
 
     def _disagreement(
-        self, lines: tuple[int, int], task: str, video: str, store: FrameStore, frame: int
+        self, lines: tuple[int, int], task: str, video: str, store: Timeline, frame: int
     ) -> StudyError:
         return StudyError(
             f"{self.path}, rows {min(lines)} and {max(lines)} disagree on '{task}' at frame "
             f"{frame} ({store.times[frame]:.2f} s) of {video}. Correct one."
         )
 
-    def _frames(
-        self, entry: _Entry, video: str, store: FrameStore
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _frames(self, entry: _Entry, video: str, store: Timeline) -> tuple[np.ndarray, np.ndarray]:
         """With the line of each. An interval leaves out the frame at its end."""
         if not entry.seconds:
             frames, lines = np.array(entry.frames), np.array(entry.lines)
@@ -201,13 +263,13 @@ class LabelSheet:
                 )
             return frames, lines
         place, (start, end) = f"{self.path}, row {entry.row.line}", entry.seconds
-        if store.info.fps_assumed:
+        if store.fps_assumed:
             raise StudyError(
                 f"{place}: {video} is a folder of frames, so times need its frame rate. "
                 "Give fps in the video sheet."
             )
         duration = store.times[-1] + 1 / store.fps
-        if start >= duration or end > duration + _ROUNDING_SECONDS:
+        if start >= duration or math.inf > end > duration + _ROUNDING_SECONDS:
             raise StudyError(
                 f"{place}: {start:g} to {end:g} s goes past the end of {video} "
                 f"at {duration:.2f} s. Times are seconds or mm:ss."

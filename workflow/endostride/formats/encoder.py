@@ -46,6 +46,14 @@ class EncoderCard(Document):
     """The encoder that pre-training began from."""
     public_name: str | None = None
     image_size: int | None = None
+    public_frames: int | None = None
+    """In a clip, if it is a public model that takes video."""
+    arguments: dict[str, Any] | None = None
+    """For timm's constructor."""
+    pooled: bool = False
+    """Whether a public model's own pooled feature is taken."""
+    guesses: tuple[str, ...] = ()
+    """What its weights did not say."""
     mean: tuple[float, float, float] = IMAGENET_MEAN
     std: tuple[float, float, float] = IMAGENET_STD
     stride: int | str | None = None
@@ -56,6 +64,11 @@ class EncoderCard(Document):
     """What it was pre-trained on, so that leakage can be checked in any later study."""
     training: dict[str, Any] = Field(default_factory=dict)
     performance: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def frames(self) -> int | None:
+        """In a clip; None if it takes images."""
+        return self.architecture.frames if self.architecture else self.public_frames
 
     @property
     def own_stride(self) -> int | str | None:

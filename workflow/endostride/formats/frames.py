@@ -8,7 +8,7 @@ import json
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -24,6 +24,7 @@ from endostride.formats.damage import reading
 from endostride.formats.versions import check_stamp, stamp
 
 _ROWS_PER_BATCH = 1024
+_UNEVEN_RATE = 0.2
 _COLUMNS = {
     "frame": pa.int64(),
     "time": pa.float64(),
@@ -52,7 +53,8 @@ class StoreInfo:
     size: int
     nominal_fps: float
     fps_assumed: bool = False
-    warnings: tuple[str, ...] = ()
+    warnings: list[str] = field(default_factory=list)
+    """It may grow until the last frame has been decoded."""
 
 
 def write_frames(path: Path, info: StoreInfo, frames: Iterable[StoredFrame]) -> None:
@@ -60,9 +62,15 @@ def write_frames(path: Path, info: StoreInfo, frames: Iterable[StoredFrame]) -> 
     schema = pa.schema(_COLUMNS, metadata=metadata)
     remaining = iter(frames)
     with replacing(path) as temporary, pa.ipc.new_file(str(temporary), schema) as writer:
-        while rows := list(islice(remaining, _ROWS_PER_BATCH)):
-            batch = pa.record_batch(_columns(rows), schema=schema)
-            writer.write_batch(batch, custom_metadata={"crc32": _checksum(batch)})
+        following = list(islice(remaining, 1))
+        while following:
+            rows = [*following, *islice(remaining, _ROWS_PER_BATCH - 1)]
+            batch, following = (
+                pa.record_batch(_columns(rows), schema=schema),
+                list(islice(remaining, 1)),
+            )
+            told = {} if following else {"warnings": json.dumps(info.warnings)}
+            writer.write_batch(batch, custom_metadata={"crc32": _checksum(batch), **told})
 
 
 def _checksum(batch: pa.RecordBatch) -> bytes:
@@ -100,13 +108,15 @@ class FrameStore:
             metadata, batches = file.schema.metadata or {}, []
             check_stamp(metadata.get(b"format", b"").decode(), "frames", path)
             self.info = StoreInfo(**json.loads(metadata[b"info"]))
-            self._checked = len(file.schema) == len(_COLUMNS)
+            self.has_checksums = len(file.schema) == len(_COLUMNS)
             for number in range(file.num_record_batches):
                 batch, extras = file.get_batch_with_custom_metadata(number)
                 batch.validate()
-                if self._checked and extras[b"crc32"] != _checksum(batch):
+                if self.has_checksums and extras[b"crc32"] != _checksum(batch):
                     raise ValueError("its times or numbers differ from their checksum")
                 batches.append(batch)
+                self.info.warnings.extend(json.loads(dict(extras or {}).get(b"warnings", "[]")))
+            self.info.warnings[:] = dict.fromkeys(self.info.warnings)
             self._table = pa.Table.from_batches(batches)
 
     def __len__(self) -> int:
@@ -134,7 +144,7 @@ class FrameStore:
         firsts, views = [0], []
         for batch in self._table.to_batches():
             _, offsets, content = (memoryview(each or b"") for each in batch["jpeg"].buffers())
-            sums = memoryview(batch["jpeg_crc32"].buffers()[1] if self._checked else b"")
+            sums = memoryview(batch["jpeg_crc32"].buffers()[1] if self.has_checksums else b"")
             views.append((offsets.cast("B").cast("q"), content.cast("B"), sums.cast("B").cast("I")))
             firsts.append(firsts[-1] + len(batch))
         return firsts, views
@@ -155,6 +165,17 @@ class FrameStore:
         duration = self.times[-1] - self.times[0]
         return float((len(self) - 1) / duration) if duration > 0 else self.info.nominal_fps
 
+    @property
+    def warnings(self) -> list[str]:
+        usual = 1 / np.median(np.diff(self.times)) if len(self) > 2 else self.fps
+        if abs(self.fps / usual - 1) < _UNEVEN_RATE:
+            return self.info.warnings
+        uneven = (
+            f"most frames come at {usual:.3g} a second, but the mean is {self.fps:.3g}. Strides "
+            "and hops in seconds go by the mean, so better give them in frames."
+        )
+        return [*self.info.warnings, uneven]
+
     def decode(self, positions: Iterable[int], out: np.ndarray | None = None) -> np.ndarray:
         """uint8 RGB [N, size, size, 3]. An excluded frame is black."""
         wanted, (firsts, views), side = list(map(int, positions)), self._jpegs, self.info.size
@@ -166,7 +187,7 @@ class FrameStore:
             (offsets, content, sums), row = views[batch], position - firsts[batch]
             jpeg = content[offsets[row] : offsets[row + 1]]
             try:
-                if self._checked and zlib.crc32(jpeg) != sums[row]:
+                if self.has_checksums and zlib.crc32(jpeg) != sums[row]:
                     raise ValueError("it differs from its checksum")
                 if jpeg:
                     simplejpeg.decode_jpeg(jpeg, buffer=image)

@@ -17,7 +17,7 @@ CHOLEC80_PHASES = (
     "GallbladderRetraction",
 )
 """In surgical order."""
-_LINE = re.compile(r'"?(\d+)"?\s*[\t,; ]\s*"?([^\t",;]+?)"?[\t,; ]*')
+_LINE = re.compile(r'"?(\d{1,12})"?\s*[\t,; ]\s*"?([^\t",;]+?)"?[\t,; ]*')
 
 
 def read_phases(path: Path) -> dict[int, str]:

@@ -5,7 +5,6 @@ import io
 import math
 import re
 import unicodedata
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -13,7 +12,10 @@ from pathlib import Path
 
 from endostride.config.picture import parse_seconds
 from endostride.errors import StudyError
+from endostride.formats.workbooks import Reread, worksheets
 
+REREAD = "+"
+"""Ends the fingerprint of rows that release 0.1.0 read otherwise."""
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED_FOR_HEADER = 30
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
@@ -30,6 +32,7 @@ class Row:
     line: int
     cells: dict[str, str]
     comma_is_decimal: bool
+    is_reread: bool = False
 
     def error(self, message: str) -> StudyError:
         return StudyError(f"{self.path}, row {self.line}: {message}")
@@ -66,8 +69,8 @@ class Row:
         if re.fullmatch(r"\d(?:\.\d+)?[eE]\+?0?\d", value) and float(value).is_integer():
             return int(float(value))
         # Three digits after the mark, as in 1.000, may well be thousands.
-        if not re.fullmatch(r"\d+(?:[.,]0{1,2})?", value):
-            raise self.error(f"'{column}' is '{value}'. Write a whole number in digits only.")
+        if not re.fullmatch(r"\d{1,18}(?:[.,]0{1,2})?", value):
+            raise self.error(f"'{column}' is '{value[:40]}'. Write a whole number in digits only.")
         return int(re.split("[.,]", value)[0])
 
     def seconds(self, column: str) -> float:
@@ -94,18 +97,31 @@ class Sheet:
     Column names are lower-cased, with underscores for spaces. Cells stay text.
     """
 
-    def __init__(self, path: Path, required: Sequence[str]) -> None:
+    def __init__(
+        self, path: Path, required: Sequence[str], headings: Mapping[str, str] | None = None
+    ) -> None:
+        """`headings` has the file's own heading for any of our columns."""
         self.path = path
+        ours = {column_name(theirs): column_name(name) for name, theirs in (headings or {}).items()}
         for separator, lines in self._readings():
             for _, cells in islice(lines, _ROWS_SEARCHED_FOR_HEADER):
-                self.columns = list(map(column_name, cells))
+                self._header = list(map(column_name, cells))
+                renamed = {ours[name] for name in self._header if name in ours}
+                # A heading that is merged across names only its first column.
+                self.columns = [
+                    ""
+                    if isinstance(cell, Reread) and name in self._header[:place]
+                    else ours.get(name, f"other_{name}" if name in renamed else name)
+                    for place, (name, cell) in enumerate(zip(self._header, cells, strict=True))
+                ]
                 if set(required) <= set(self.columns):
                     self._refuse_repeated_columns()
                     self.lines, self._comma_is_decimal = lines, separator == ";"
                     return
         raise StudyError(
             f"{path} has no header row with the columns {', '.join(required)}. "
-            "Add one, and save the file as UTF-8 CSV or as .xlsx."
+            "Add one, or name its own headings in the data set's option columns. Save the file as "
+            "UTF-8 CSV or as .xlsx."
         )
 
     def __iter__(self) -> Iterator[Row]:
@@ -115,16 +131,24 @@ class Sheet:
     def row(self, line: int, raw: Sequence[str]) -> Row | None:
         """None for an empty line, or for the header once more."""
         cells = [_tidy(cell) for cell in raw]
-        if not any(cells) or [cell.lower() for cell in cells] == self.columns:
+        if not any(cells) or self._repeats_the_header(cells):
             return None
         named = dict(zip(self.columns, cells, strict=False))
-        row = Row(self.path, line, named, self._comma_is_decimal)
+        if "" in named:  # Several columns may lack a heading.
+            named[""] = max(c for name, c in zip(self.columns, cells, strict=False) if not name)
+        row = Row(self.path, line, named, self._comma_is_decimal, Reread in map(type, raw))
         if any(cells[len(self.columns) :]):
             raise row.error(
                 "it has more cells than the header. Put quotes around text that holds "
                 "the separator, or name the extra column."
             )
         return row
+
+    def _repeats_the_header(self, cells: list[str]) -> bool:
+        return (
+            column_name(cells[0]) == self._header[0]
+            and list(map(column_name, cells)) == self._header
+        )
 
     def _refuse_repeated_columns(self) -> None:
         for name in filter(None, self.columns):
@@ -135,7 +159,7 @@ class Sheet:
         """Each way in which the file might split into cells."""
         try:
             if self.path.suffix.lower() in (".xlsx", ".xlsm"):
-                yield from (("", enumerate(rows, 1)) for rows in _worksheets(self.path))
+                yield from (("", enumerate(rows, 1)) for rows in worksheets(self.path))
                 return
             content = self.path.read_bytes()
             content.decode("utf-8-sig")  # So that a wrong byte is found before any row is used.
@@ -145,7 +169,7 @@ class Sheet:
                 f"{self.path}, row {line}: this is not UTF-8 text. "
                 "Save the file as 'CSV UTF-8' or as .xlsx."
             ) from error
-        except (OSError, zipfile.BadZipFile) as error:
+        except OSError as error:
             raise StudyError(f"{self.path} cannot be read: {error}. Check the path.") from error
         for separator in _SEPARATORS:
             yield separator, self._delimited(content, separator)
@@ -209,24 +233,3 @@ def _tidy(cell: str) -> str:
         return cell.strip()
     spaced = re.sub(r"\s", " ", unicodedata.normalize("NFC", cell))
     return "".join(c for c in spaced if unicodedata.category(c) not in ("Cc", "Cf")).strip()
-
-
-def _worksheets(path: Path) -> Iterator[Iterable[list[str]]]:
-    import openpyxl
-
-    book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    for worksheet in book.worksheets:
-        worksheet.reset_dimensions()  # One formatted cell far away would make millions of them.
-        yield ([_as_shown(cell) for cell in row] for row in worksheet.iter_rows())
-
-
-def _as_shown(cell: object) -> str:
-    value, shown_as = getattr(cell, "value", None), getattr(cell, "number_format", "") or ""
-    if value is None:
-        return ""
-    if isinstance(value, int) and re.fullmatch("0+", shown_as):
-        return str(value).zfill(len(shown_as))
-    if re.fullmatch("h+:mm", shown_as):
-        # Excel takes a typed 1:30 for hours and minutes; what the user saw and meant is mm:ss.
-        return str(value).removesuffix(":00")
-    return str(value)

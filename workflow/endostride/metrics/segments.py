@@ -98,7 +98,11 @@ def _labels_of(p: Predictions) -> list[Predictions]:
         replace(p, classes=("0", "1"), target=target, predicted=said).where(~np.isnan(target))
         for target, said in zip(p.target.T, p.decided.T, strict=True)
     )
-    found = [replace(each, target=each.target.astype(int)) for each in alone if each.target.any()]
+    found = [
+        replace(each, target=each.target.astype(int), predicted=each.decided.astype(int))
+        for each in alone
+        if each.target.any()
+    ]
     if not found:
         raise ValueError("no label is present")
     return found

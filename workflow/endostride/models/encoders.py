@@ -16,6 +16,7 @@ from endostride.formats.damage import reading
 from endostride.formats.encoder import WEIGHTS, EncoderCard, read_card
 from endostride.formats.weights import verify_weights
 from endostride.models.foreign import load_exactly
+from endostride.models.from_transformers import Pooled
 from endostride.models.image_vit import ImageViT, seeded_image_vit
 from endostride.models.public import layers_of, load_public_model, tokens_of
 from endostride.models.video_vit import VideoViT, seeded_video_vit
@@ -113,6 +114,31 @@ class ImageClipEncoder(ClipEncoder):
         return [torch.cat(each).float()[clips].mean(dim=1) for each in zip(*parts, strict=True)]
 
 
+class PublicVideoEncoder(ClipEncoder):
+    network: Pooled
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: Pooled, card: EncoderCard) -> None:
+        super().__init__()
+        self.network, self.size, self.frames = network, card.image_size, card.frames
+        self.mean, self.std = (
+            nn.Buffer(255 * torch.tensor(each), persistent=False) for each in (card.mean, card.std)
+        )
+
+    def _standardised(self, frames: Tensor, clips: Tensor) -> Tensor:
+        return ((frames[clips] - self.mean) / self.std).permute(0, 1, 4, 2, 3)
+
+    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
+        return [self.network(self._standardised(frames, index)).float() for index in clips]
+
+    def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
+        return self.network.tokens(self._standardised(frames, clips))
+
+    def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
+        return self.network.layers(self._standardised(frames, clips))
+
+
 class ReadOut(ClipEncoder):
     """Gives something other than the embedding, wherever an encoder is run."""
 
@@ -183,7 +209,7 @@ def open_encoder(folder: Path, plugin: str | None = None) -> ClipEncoder:
 def encoder_of(card: EncoderCard, folder: Path) -> ClipEncoder:
     """The caller vouches for the card."""
     if card.kind in ("timm", "huggingface"):
-        return ImageClipEncoder(load_public_model(card, folder), card).eval()
+        return as_clip_encoder(load_public_model(card, folder), card)
     if card.plugin:
         return PluginEncoder(card.plugin).eval()
     if card.kind == "colour":
@@ -199,4 +225,6 @@ def encoder_of(card: EncoderCard, folder: Path) -> ClipEncoder:
 def as_clip_encoder(network: nn.Module, card: EncoderCard) -> ClipEncoder:
     if isinstance(network, VideoViT):
         return VideoClipEncoder(network).eval()
+    if isinstance(network, Pooled) and card.frames:
+        return PublicVideoEncoder(network, card).eval()
     return ImageClipEncoder(network, card).eval()

@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 
+from endostride.config.architectures import Stack
 from endostride.config.parts import OBJECTIVES, objective_named
 from endostride.errors import StudyError
 from endostride.formats.atomic import replacing, write_text
 from endostride.formats.encoder import EncoderCard, read_card
+from endostride.models.checkpoint_files import Weights
 from endostride.models.encoders import open_encoder
-from endostride.models.foreign import Weights
 from endostride.models.image_vit import ImageViT
 from endostride.models.importing import EXPORTED_CARD
 from endostride.models.video_vit import VideoViT
@@ -98,7 +99,7 @@ def _for_transformers(network: VideoViT, card: EncoderCard) -> tuple[Weights, di
         "hidden_size": shape.encoder.width,
         "num_hidden_layers": shape.encoder.depth,
         "num_attention_heads": shape.encoder.heads,
-        "intermediate_size": 4 * shape.encoder.width,
+        "intermediate_size": shape.encoder.mlp or 4 * shape.encoder.width,
         "layer_norm_eps": shape.norm_eps,
         "use_mean_pooling": shape.final_norm
         == "none",  # When true, transformers has no final norm.
@@ -123,6 +124,11 @@ def _with_one_attention_bias(network: VideoViT | ImageViT) -> Weights:
     return weights
 
 
+def _mlp_ratio(stack: Stack) -> float:
+    """The libraries round its product with the width down."""
+    return (stack.mlp + 0.5) / stack.width if stack.mlp else 4
+
+
 def _for_vjepa(network: VideoViT) -> tuple[Weights, dict[str, Any]]:
     """transformers has only V-JEPA 2, whose positions work in another way."""
     shape = network.architecture
@@ -134,6 +140,7 @@ def _for_vjepa(network: VideoViT) -> tuple[Weights, dict[str, Any]]:
         "embed_dim": shape.encoder.width,
         "depth": shape.encoder.depth,
         "num_heads": shape.encoder.heads,
+        "mlp_ratio": _mlp_ratio(shape.encoder),
         "uniform_power": True,
     }
     weights = _with_one_attention_bias(network) | {"pos_embed": network.positions[None]}
@@ -160,7 +167,11 @@ def _for_timm(network: ImageViT, card: EncoderCard) -> tuple[Weights, dict[str, 
         "reg_tokens": shape.registers,
         "no_embed_class": bool(shape.registers),
         "pre_norm": shape.pre_norm,
+        "mlp_ratio": _mlp_ratio(shape.encoder),
+        "global_pool": "avg" if shape.pools_patches else "token",
     }
+    if shape.pools_patches:
+        weights = {re.sub(r"^norm\.", "fc_norm.", name): each for name, each in weights.items()}
     preprocessing = {
         "input_size": [3, shape.size, shape.size],
         "fixed_input_size": True,

@@ -56,7 +56,13 @@ class ImageViT(Transformer):
 
     def forward(self, images: Tensor, kept: Tensor | None = None) -> Tensor:
         """Standardised [B, 3, H, W] to the class token after the final norm, [B, D]."""
-        return self.transform(self._embedded(images, kept), keep=1)[:, 0]
+        keep = None if self.architecture.pools_patches else 1
+        return self._pooled(self.through_blocks(self._embedded(images, kept), keep))
+
+    def _pooled(self, tokens: Tensor) -> Tensor:
+        if self.architecture.pools_patches:
+            return self.norm(tokens[:, 1 + self.architecture.registers :].mean(dim=1))
+        return self.norm(tokens[:, 0])
 
     def tokens(self, images: Tensor) -> Tensor:
         """[B, N, D], after the final norm. The patches come last."""
@@ -64,7 +70,7 @@ class ImageViT(Transformer):
 
     def layers(self, images: Tensor) -> list[Tensor]:
         """[B, D] for each block, as if it were the last."""
-        return [self.norm(each[:, 0]) for each in self.after_each_block(self._embedded(images))]
+        return list(map(self._pooled, self.after_each_block(self._embedded(images))))
 
     def _embedded(self, images: Tensor, kept: Tensor | None = None) -> Tensor:
         positions = resized_positions(

@@ -1,7 +1,6 @@
-"""Image models from timm and Hugging Face, copied into the study so that jobs need no network."""
+"""Models from timm and Hugging Face, copied into the study so that jobs need no network."""
 
 import inspect
-import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -15,128 +14,61 @@ from endostride.config.sources import ImageModelOptions
 from endostride.errors import StudyError
 from endostride.formats.atomic import replacing
 from endostride.formats.damage import reading
-from endostride.formats.encoder import (
-    IMAGENET_MEAN,
-    IMAGENET_STD,
-    PUBLIC_MODEL,
-    WEIGHTS,
-    EncoderCard,
-)
-
-log = logging.getLogger(__name__)
-_TASK_HEAD = re.compile(r"(\w*classifier|decoder|head|pooler)\.")
+from endostride.formats.encoder import PUBLIC_MODEL, WEIGHTS, EncoderCard
+from endostride.models.from_transformers import Pooled, fetch_from_transformers, pretrained
+from endostride.models.timm_weights import load_into
 
 
-def fetch_public_model(options: ImageModelOptions, folder: Path) -> EncoderCard:
+def fetch_public_model(options: ImageModelOptions, folder: Path, guesses: list[str]) -> EncoderCard:
     try:
-        fetch = _fetch_timm if options.kind == "timm" else _fetch_huggingface
-        mean, std = fetch(options, folder)
-    except (OSError, RuntimeError, ValueError) as error:
+        fetch = _fetch_timm if options.kind == "timm" else fetch_from_transformers
+        facts = {"image_size": options.size} | fetch(options, folder, guesses)
+    except (OSError, RuntimeError, ValueError, TypeError, SafetensorError) as error:
         raise StudyError(
             f"The {options.kind} model '{options.name}' could not be fetched: {error}\n"
-            "Check its name, and run the target 'weights' on a machine that has network access."
+            "Check its name and options. On a cluster, run the target 'weights' on a machine that "
+            "has network access."
         ) from error
-    return EncoderCard(
-        kind=options.kind, public_name=options.name, image_size=options.size, mean=mean, std=std
-    )
+    facts |= options.model_dump(include={"mean", "std", "arguments", "pooled"}, exclude_none=True)
+    return EncoderCard.model_validate({"kind": options.kind, "public_name": options.name, **facts})
 
 
 def load_public_model(card: EncoderCard, folder: Path) -> nn.Module:
-    """Maps standardised images [B, 3, H, W] to features [B, D]."""
+    """Maps standardised images [B, 3, H, W], or clips [B, T, 3, H, W], to features [B, D]."""
     assert card.public_name and card.image_size
     if card.kind == "huggingface":
-        return _Pooled(_from_transformers(str(folder / PUBLIC_MODEL)))
-    model = _timm_model(card.public_name, card.image_size, pretrained=False)
+        return Pooled(pretrained(str(folder / PUBLIC_MODEL)), card.pooled)
+    model = _timm_model(card.public_name, card.image_size, card.arguments, pretrained=False)
     with reading(folder / WEIGHTS, SafetensorError):
         load_model(model, folder / WEIGHTS)
     return model
 
 
-def _timm_model(name: str, size: int, pretrained: bool) -> Any:
+def _timm_model(name: str, size: int, arguments: dict[str, Any] | None, pretrained: bool) -> Any:
     import timm
 
-    name = name.removeprefix("timm/")
-    fixed_size = timm.is_model(name) and timm.get_pretrained_cfg(name).fixed_input_size
-    sized = {"img_size": size} if fixed_size else {}
-    return timm.create_model(name, pretrained=pretrained, num_classes=0, **sized)
+    name, given = name.removeprefix("timm/"), dict(arguments or {})
+    # A card must not make timm read a file of the card's own choice.
+    for key in sorted(key for key in given if re.search("pretrained|checkpoint|cache", key)):
+        raise StudyError(f"{name}: {key} cannot be one of its arguments. Name a file with weights.")
+    if timm.is_model(name) and timm.get_pretrained_cfg(name).fixed_input_size:
+        given["img_size"] = size
+    return timm.create_model(name, pretrained=pretrained, **given | {"num_classes": 0})
 
 
-def _fetch_timm(options: ImageModelOptions, folder: Path) -> tuple[Any, Any]:
-    model = _timm_model(options.name, options.size, pretrained=True)
+def _fetch_timm(options: ImageModelOptions, folder: Path, guesses: list[str]) -> dict[str, Any]:
+    model = _timm_model(options.name, options.size, options.arguments, not options.weights)
+    usual = {name: model.pretrained_cfg[name] for name in ("mean", "std")}
+    if options.weights:
+        load_into(model, options.weights, guesses)
+        if not options.mean:
+            guesses.append(
+                "timm's mean {mean} and SD {std} are assumed. If it was trained with others, give "
+                "mean and std.".format(**usual)
+            )
     with replacing(folder / WEIGHTS) as temporary:
         save_model(model, str(temporary))
-    return model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
-
-
-def _transformers() -> Any:
-    try:
-        import transformers
-    except ImportError as error:
-        raise StudyError(
-            "Hugging Face models need transformers. Install it: pip install transformers"
-        ) from error
-    return transformers
-
-
-def _from_transformers(name: str, **options: Any) -> Any:
-    """A model's config can name code in two ways: its own classes, and a kernel for attention."""
-    return _transformers().AutoModel.from_pretrained(
-        name, trust_remote_code=False, attn_implementation=None, **options
-    )
-
-
-def _fetch_huggingface(options: ImageModelOptions, folder: Path) -> tuple[Any, Any]:
-    library = _transformers()
-    model, loading = _from_transformers(options.name, output_loading_info=True, dtype="float32")
-    # The pooler is the one part that is not used, and many checkpoints lack it.
-    if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
-        raise ValueError(f"it lacks the weights {', '.join(missing[:5])}")
-    if extra := sorted(key for key in loading["unexpected_keys"] if not _TASK_HEAD.match(key)):
-        raise ValueError(f"it has the unexpected weights {', '.join(extra[:5])}")
-    model.save_pretrained(folder / PUBLIC_MODEL)
-    local = Path(options.name)
-    if local.is_dir() and not (local / "preprocessor_config.json").exists():
-        log.warning(
-            "%s has no preprocessor_config.json, so ImageNet's mean and SD are used.", local
-        )
-        return IMAGENET_MEAN, IMAGENET_STD
-    processor = library.AutoImageProcessor.from_pretrained(options.name, trust_remote_code=False)
-    return processor.image_mean, processor.image_std
-
-
-class _Pooled(nn.Module):
-    """The class token where there is one, else the mean over positions."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = getattr(model, "vision_model", model)
-        resizable = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
-        self.options = {"interpolate_pos_encoding": True} if resizable else {}
-        if hasattr(self.model.config, "mask_ratio"):
-            self.model.config.mask_ratio = 0  # An MAE would otherwise drop patches at random.
-        names = [name for name, _ in self.model.named_parameters()]
-        self.has_class_token = any(n.endswith(("cls_token", "class_embedding")) for n in names)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self._pooled(self.model(pixel_values=images, **self.options).last_hidden_state)
-
-    def tokens(self, images: Tensor) -> Tensor:
-        features = self.model(pixel_values=images, **self.options).last_hidden_state
-        return features.flatten(2).mT if features.ndim == 4 else features
-
-    def layers(self, images: Tensor) -> list[Tensor]:
-        output = self.model(pixel_values=images, output_hidden_states=True, **self.options)
-        # The hidden states begin with the embedding, and come before the final norm.
-        inner, last = output.hidden_states[1:-1], output.last_hidden_state
-        norm = getattr(self.model, "layernorm", None) or getattr(self.model, "norm", None)
-        if norm and last.ndim == 3:
-            inner = [norm(each) if each.shape == last.shape else each for each in inner]
-        return list(map(self._pooled, [*inner, last]))
-
-    def _pooled(self, features: Tensor) -> Tensor:
-        if features.ndim == 4:
-            return features.mean(dim=(2, 3))
-        return features[:, 0] if self.has_class_token else features.mean(dim=1)
+    return usual
 
 
 def tokens_of(network: Any, images: Tensor) -> Tensor:

@@ -78,10 +78,10 @@ def attend_once(
 
 
 class Mlp(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, inner: int | None = None) -> None:
         super().__init__()
-        self.fc1 = nn.Linear(width, 4 * width)
-        self.fc2 = nn.Linear(4 * width, width)
+        self.fc1 = nn.Linear(width, inner or 4 * width)
+        self.fc2 = nn.Linear(inner or 4 * width, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.fc2(functional.gelu(self.fc1(tokens)))
@@ -97,12 +97,19 @@ class LayerScale(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, width: int, heads: int, eps: float = NORM_EPS, scaled: bool = False) -> None:
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        eps: float = NORM_EPS,
+        scaled: bool = False,
+        mlp: int | None = None,
+    ) -> None:
         super().__init__()
         self.norm1 = nn.LayerNorm(width, eps=eps)
         self.attn = Attention(width, heads)
         self.norm2 = nn.LayerNorm(width, eps=eps)
-        self.mlp = Mlp(width)
+        self.mlp = Mlp(width, mlp)
         self.ls1, self.ls2 = (LayerScale(width) if scaled else nn.Identity() for _ in range(2))
 
     def forward(self, tokens: Tensor, keep: int | None = None) -> Tensor:
@@ -116,7 +123,9 @@ class Transformer(nn.Module):
 
     def __init__(self, stack: Stack, eps: float = NORM_EPS, scaled: bool = False) -> None:
         super().__init__()
-        blocks = (Block(stack.width, stack.heads, eps, scaled) for _ in range(stack.depth))
+        blocks = (
+            Block(stack.width, stack.heads, eps, scaled, stack.mlp) for _ in range(stack.depth)
+        )
         self.blocks = nn.ModuleList(blocks)
         self.norm: nn.Module = nn.LayerNorm(stack.width, eps=eps)
 

@@ -1,10 +1,11 @@
 """The settings that every objective on clips has. Their meanings stand in config.yaml."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from endostride.config.base import (
+    BatchSize,
     Count,
     ModelSize,
     NotNegative,
@@ -12,6 +13,7 @@ from endostride.config.base import (
     Precision,
     Record,
     Share,
+    Whole,
     lower_case,
 )
 from endostride.config.schema import ClipSettings
@@ -21,7 +23,7 @@ class ClipTraining(Record):
     model: ModelSize
     start: str | None
     steps: Count
-    batch_size: Count
+    batch_size: BatchSize
     learning_rate: Positive
     min_learning_rate: NotNegative
     warmup: Share
@@ -30,7 +32,7 @@ class ClipTraining(Record):
     max_gradient_norm: Positive | None
     tubelet: Count
     repeats: Count
-    frame_budget: Count | None
+    frame_budget: Annotated[Whole, Field(ge=1, lt=10**12)] | None
     precision: Precision
 
     @field_validator("learning_rate", mode="before")

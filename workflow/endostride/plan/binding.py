@@ -246,7 +246,7 @@ def _stopping_on_mistakes() -> Iterator[None]:
     """Snakemake would bury the message under a traceback."""
     try:
         yield
-    except StudyError as error:
+    except (StudyError, OSError) as error:
         print(f"endostride cannot start:\n{error}", file=sys.stderr)
         raise SystemExit(1) from None
 

@@ -9,12 +9,12 @@ from endostride.config.schema import Config, TaskSettings
 from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
 from endostride.datasets.boxes import chosen_boxes, geometry
-from endostride.datasets.fingerprints import Fingerprints
+from endostride.datasets.fingerprints import Fingerprints, holds_content
 from endostride.datasets.folds import SavedFolds, assign_folds, published_folds
 from endostride.datasets.splits import SavedSplit, assign_splits, leaks
-from endostride.errors import DamagedFile, StudyError, listed
+from endostride.errors import StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns, Video
-from endostride.formats.sheets import as_flag, column_name
+from endostride.formats.sheets import REREAD, as_flag, column_name
 from endostride.plan import paths
 from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
@@ -88,7 +88,9 @@ class Source:
     @cached_property
     def state(self) -> str:
         """Changes with the labels, so that a long sheet need not be read at every start."""
-        marks = sorted((video.name, video.label_fingerprint or "") for video in self.videos)
+        marks = sorted(
+            (video.name, video.source.name, video.label_fingerprint or "") for video in self.videos
+        )
         return digest("labels", reader=self.dataset.reader, marks=marks)
 
     def own_labels(self, names: Names) -> dict[str, str]:
@@ -268,34 +270,54 @@ def _stored(source: Source, request: DataRequest, video: Video, names: Names) ->
         order=wanted.order or None,
         cells=cells if wanted.of_video else None,
     )
+
+    def file_of(identity: str) -> Path:
+        return Path(paths.LABELS.format(name=f"{slug(video.name)}-{identity}"))
+
     labels = named(source=video.label_fingerprint)
     if own := source.own_labels(names).get(video.name):
+        if own.endswith(REREAD):  # The first release's name stands for other labels.
+            before, labels = labels, named(source=own)
+            if file_of(before).exists() and not file_of(labels).exists():
+                names.notices.append(
+                    f"{video.label_source} has merged cells or times that were read otherwise "
+                    "before. Its labels are stored again, and the probes are redone."
+                )
         labels = names.first(named(source=own), labels)  # Another video's edit leaves it alone.
     return StoredVideo(
         cells=cells,
         video=video,
         store=names.store(slug(video.name), frames),
-        labels=Path(paths.LABELS.format(name=f"{slug(video.name)}-{labels}")),
+        labels=file_of(labels),
     )
 
 
 def _misread(dataset: Dataset, video: Video, names: Names, content: str) -> str | None:
-    """The first release did not note who had read a store, but its frame numbers tell."""
-    path = names.store(slug(video.name), content)
-    if video.pixels or video.picture or video.fps or not path.exists():
-        return None  # No two readers ever gave one name to these.
+    """Why the first release's store of this name cannot be kept."""
+    if not (path := names.store(slug(video.name), content)).exists():
+        return None
     from endostride.formats.frames import FrameStore
 
     try:
-        numbers = FrameStore(path).numbers
-    except DamagedFile:
-        return None
-    if len(numbers) < 2 or (step := numbers[1] - numbers[0]) == dataset.frame_step:
-        return None
-    return (
-        f"{path} holds one frame in {step} of {video.source}, and this data set takes one in "
-        f"{dataset.frame_step}. It is extracted again, and what rests on it is redone."
+        store = FrameStore(path)
+        reason = _of_another_reader(dataset, video, store.numbers[:2].tolist())
+        if not (reason or store.has_checksums) and holds_content(video.source):
+            reason = dataset.misreading(video, store)
+    except StudyError:
+        return None  # What cannot be read now cannot be told.
+    return reason and (
+        f"{path}, which holds {video.source}, {reason}. It is extracted again, and what rests on "
+        "it is redone."
     )
+
+
+def _of_another_reader(dataset: Dataset, video: Video, numbers: Sequence[int]) -> str | None:
+    """The first release did not note who had read a store, but its frame numbers tell."""
+    if video.pixels or video.picture or video.fps or len(numbers) < 2:
+        return None  # No two readers ever gave one name to these.
+    if (step := numbers[1] - numbers[0]) == dataset.frame_step:
+        return None
+    return f"has one frame in {step}, and this data set takes one in {dataset.frame_step}"
 
 
 def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]) -> list[Job]:

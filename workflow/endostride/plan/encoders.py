@@ -1,8 +1,9 @@
 """The jobs that make encoders: by pre-training, from public weights, or from nothing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,6 +42,7 @@ from endostride.plan.data import DataPlan, DataRequest, content_of
 from endostride.plan.gpus import visible_gpus
 from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import BaselineJob, Job, PretrainJob, StoredVideo, Stride
+from endostride.plan.misimports import misimport
 from endostride.plan.names import Names
 from endostride.plan.planning import Planning
 
@@ -296,34 +298,57 @@ def ready_made(planning: Planning, label: str) -> PlannedEncoder:
         brief = digest("baseline", options=options, code=names.checksum(module)[:20])
         identity = _by_whole_content(brief, package, names) if package != [module] else brief
     elif isinstance(options, CheckpointOptions):
-        shape = picked(options, "kind", "heads", "frames", "size")
-        identity = _local_weights(label, options.path, shape, names)
-    elif isinstance(options, ImageModelOptions) and Path(options.name).is_dir():
-        identity = _local_weights(label, Path(options.name), picked(options, "kind", "size"), names)
+        shape = picked(options, "kind", "heads", "frames") | {"size": options.size or 224}
+        identity = _local_weights(label, options.path, shape, options, names)
+    elif isinstance(options, ImageModelOptions) and (
+        options.weights or Path(options.name).is_dir()
+    ):
+        shape = picked(options, "kind", "size", *(["name"] if options.weights else []))
+        identity = _local_weights(
+            label, options.weights or Path(options.name), shape, options, names
+        )
     else:
         identity = digest("baseline", options=options)
         card = EncoderCard(kind="colour") if options.kind == "colour" else None
     return _prepared(config, label, f"{slug(label)}-{identity}", card, options.kind == "colour")
 
 
-def _local_weights(label: str, path: Path, shape: dict[str, Any], names: Names) -> str:
+def _local_weights(
+    label: str,
+    path: Path,
+    shape: dict[str, Any],
+    options: CheckpointOptions | ImageModelOptions,
+    names: Names,
+) -> str:
     if not path.exists():
         raise StudyError(f"encoders.{label}: {path} is missing. Place the weights there.")
+    later = {"mean", "std", "arguments", "pooled", *(["frames"] if "frames" not in shape else [])}
+    shape |= options.model_dump(include=later, exclude_none=True)
     files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
     brief = digest("baseline", options=shape | {"content": list(map(sampled_file, files))})
     partly_read = [file for file in files if file.stat().st_size > SAMPLED_BYTES]
-    return _by_whole_content(brief, partly_read, names)
+    # A size that is given is applied to an image model, whose own size is the default.
+    resized = (isinstance(options, CheckpointOptions) and options.size) or None
+    return _by_whole_content(brief, partly_read, names, partial(misimport, path, options), resized)
 
 
-def _by_whole_content(brief: str, files: Sequence[Path], names: Names) -> str:
-    """`brief` is a hash that does not cover every byte of `files`."""
-    whole = digest("baseline", brief=brief, content=list(map(names.checksum, files)))
+def _by_whole_content(
+    brief: str,
+    files: Sequence[Path],
+    names: Names,
+    fault_of: Callable[[Path], str | None] = lambda folder: None,
+    size: int | None = None,
+) -> str:
+    """`brief` is a hash that does not cover every byte of `files`, nor `size`."""
+    whole = digest("baseline", brief=brief, content=list(map(names.checksum, files)), size=size)
 
     def objection() -> str | None:
         for card in paths.RESULTS.glob(f"baselines/*-{brief}/{CARD}"):
             for file in files:
                 if file.stat().st_mtime > card.stat().st_mtime:
                     return f"{file} is newer than {card.parent}, so what rests on it is redone."
+            if fault := fault_of(card.parent):
+                return f"{card.parent} {fault}. It is read again, and what rests on it is redone."
         return None
 
     return brief if names.owns(brief, whole, objection) else whole
@@ -333,9 +358,16 @@ def _prepared(
     config: Config, label: str, name: str, card: EncoderCard | None, light: bool
 ) -> PlannedEncoder:
     options = config.encoders[label]
-    inputs = {"weights": [options.path] if isinstance(options, CheckpointOptions) else []}
+    file = (
+        options.path
+        if isinstance(options, CheckpointOptions)
+        else getattr(options, "weights", None)
+    )
+    inputs = {"weights": [file] if isinstance(file, Path) else []}
     job = BaselineJob(rule="prepare_baseline", name=name, inputs=inputs, options=options, card=card)
-    size = options.size if isinstance(options, ImageModelOptions | CheckpointOptions) else None
+    size = (
+        options.size or 224 if isinstance(options, ImageModelOptions | CheckpointOptions) else None
+    )
     return PlannedEncoder(label, name, job.output.parent, (job,), card, light, size=size)
 
 

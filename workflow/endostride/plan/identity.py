@@ -49,7 +49,7 @@ FACTS = {
     "EncoderCard": "kind architecture image_architecture image_size mean std synthetic seen "
     "training performance",
     "ColourOptions": "kind",
-    "ImageModelOptions": "kind name size",
+    "ImageModelOptions": "kind name size mean std arguments pooled frames",
     "PluginOptions": "kind",
 }
 """The fields of each released record that enter a name, unless they are None. Of any other record,

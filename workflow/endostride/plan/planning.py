@@ -10,7 +10,7 @@ from endostride.config.schema import Config
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.errors import StudyError
 from endostride.plan import paths
-from endostride.plan.data import DataPlan, DataRequest, Source, plan_data
+from endostride.plan.data import DataPlan, DataRequest, Source, columns_of, plan_data
 from endostride.plan.jobs import Job
 from endostride.plan.names import Names
 
@@ -66,6 +66,10 @@ class Planning:
     @property
     def warnings(self) -> tuple[str, ...]:
         found = [warning for each in self._sources.values() for warning in each.dataset.warnings]
+        used = {
+            column for name, task in self.config.tasks.items() for column in columns_of(name, task)
+        }
+        found += [w for each in self._sources.values() for w in each.dataset.unused_columns(used)]
         chosen = self.config.split.model_dump() != self.defaults["split"]
         if chosen and not any(each.split for each in self.data_plans):
             found.append("split has no effect here, since the data come with a split of their own.")

@@ -36,8 +36,8 @@ def vote(
     shares = np.zeros((len(new), classes))
     if len(bank) and len(new):
         model = KNeighborsClassifier(min(settings.k, len(bank)), weights=weights, algorithm="brute")
-        model.fit(normalize(bank), target)
-        shares[:, model.classes_] = model.predict_proba(normalize(new))
+        model.fit(normalize(bank.astype(np.float64)), target)
+        shares[:, model.classes_] = model.predict_proba(normalize(new.astype(np.float64)))
     return shares
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from endostride.formats.dataset import DatasetIndex
+from endostride.formats.encoder import read_card
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_predictions
 from endostride.metrics import Metric, metric_named
@@ -75,6 +76,16 @@ class Results:
     def caveats(self) -> list[str]:
         of_data = (caveat for index in self.indices.values() for caveat in index.caveats)
         return list(dict.fromkeys([*of_data, *self.study.caveats]))
+
+    @property
+    def warnings(self) -> list[str]:
+        of_data = (warning for index in self.indices.values() for warning in index.warnings)
+        guesses = (
+            f"{row.encoder}: {guess}"
+            for row, folders in self.study.encoders().items()
+            for guess in read_card(next(iter(folders))).guesses
+        )
+        return list(dict.fromkeys([*self.study.warnings, *of_data, *guesses]))
 
     @cached_property
     def views(self) -> list[View]:

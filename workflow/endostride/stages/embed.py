@@ -39,10 +39,10 @@ def run(file: Path, allocation: Allocation) -> None:
     job = EmbedJob.read(file)
     stores = {name: FrameStore(path) for name, path in job.stores.items()}
     card, weights, pending = read_card(job.encoder), made_from(job), list[_Due]()
-    if not job.trailing and card.architecture and card.architecture.frames != job.frames:
+    if not job.trailing and card.frames not in (None, job.frames):
         raise StudyError(
-            f"{job.encoder} takes clips of {card.architecture.frames} frames. "
-            "Set clip.frames to that."
+            f"{job.encoder} takes clips of {card.frames} frames. Set clip.frames to that; or, for "
+            "a checkpoint or a V-JEPA 2, give its entry the option frames."
         )
     for each in job.sets:
         short = []

@@ -50,7 +50,7 @@ def run(file: Path, allocation: Allocation) -> None:
 
 
 def _samples(job: FitJob, part: Part, reads: str) -> Samples:
-    if job.task.level == "box" and read_card(job.encoder).architecture:
+    if job.task.level == "box" and read_card(job.encoder).frames:
         raise CannotFit("the encoder takes video, and a box is one image")
     if job.control:
         return getattr(controls, job.control)(load_samples(job.task, part.sampling, part.features))

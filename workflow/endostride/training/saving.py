@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import shutil
 from pathlib import Path
 
@@ -32,8 +31,7 @@ def save_encoder(
     writer = csv.writer(history, lineterminator="\n")
     writer.writerow(["step", "learning_rate", *recipe.logged, *WATCHED])
     for step, (logged, watched) in enumerate(zip(outcome.history, outcome.watched, strict=True)):
-        features = ("" if math.isnan(each) else each for each in watched)
-        writer.writerow([step + 1, recipe.learning_rate(step), *logged, *features])
+        writer.writerow([step + 1, recipe.learning_rate(step), *logged, *watched])
     write_text(folder / HISTORY, history.getvalue())
     (folder / KEPT_WEIGHTS).unlink(missing_ok=True)
     _finish(folder, card)

@@ -65,13 +65,12 @@ def _compared_in(results: Results, key: Key, other: Key) -> list[str]:
 
 
 def section(results: Results) -> str:
-    warnings = [*results.study.warnings, *(w for i in results.indices.values() for w in i.warnings)]
     kinds = {index.kind for index in results.indices.values()}
     return render(
         "msn.html",
         title=results.data_name(),
         findings=findings(results),
-        warnings=list(dict.fromkeys([*warnings, *tables.collapses(results)])),
+        warnings=[*results.warnings, *tables.collapses(results)],
         tables=[
             tables.table1(results),
             *([tables.published_table()] if {"cholec80", "polypsset"} & kinds else []),

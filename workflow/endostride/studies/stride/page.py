@@ -25,8 +25,7 @@ def section(results: Results) -> str:
     shown.append(clinical_table(results, breakdown))
     if papers and index.kind == "real-colon":
         shown.append(tables.published_table(results))
-    of_data = [warning for each in results.indices.values() for warning in each.warnings]
-    warnings = [*results.study.warnings, *of_data, *control_tables.too_short(results)]
+    warnings = [*results.warnings, *control_tables.too_short(results)]
     return render(
         "stride.html",
         title=results.data_name(),

@@ -1,0 +1,85 @@
+"""A folder of images, or one TIFF stack, as a series of frames."""
+
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from endostride.data.folders import UNWRAP_DICOM, image_names, in_frame_order
+from endostride.data.images import (
+    ANY_DEPTH,
+    decode_image,
+    decoding,
+    in_8_bits,
+    opened,
+    require_size,
+)
+from endostride.errors import StudyError
+
+_STACKS = (".tif", ".tiff")
+_NEVER_DEEP = (".jpg", ".jpeg", ".bmp", ".webp")
+_SUBFILE_TYPE, _IS_A_THUMBNAIL = 254, 1
+_USUAL_BITS = (8, 10, 12, 14, 16, 32)
+
+
+def is_series(path: Path) -> bool:
+    return path.is_dir() or (path.suffix.lower() in _STACKS and path.is_file())
+
+
+class ImageSeries:
+    def __init__(self, path: Path) -> None:
+        self._folder = path if path.is_dir() else path.parent
+        self.names = in_frame_order(image_names(path)) if path.is_dir() else [path.name]
+        if not self.names:
+            if any(file.suffix.lower() == ".dcm" for file in path.iterdir()):
+                raise StudyError(f"{path} holds DICOM files. {UNWRAP_DICOM}")
+            raise StudyError(f"{path} holds no images. Give the folder that has the frames in it.")
+        self._pages = [(name, page) for name in self.names for page in self._pages_of(name)]
+
+    def _pages_of(self, name: str) -> list[int]:
+        if not name.lower().endswith(_STACKS):
+            return [0]
+        from PIL.ImageSequence import Iterator
+
+        with decoding(place := str(self._folder / name)), opened(Path(place), place) as stack:
+            kinds = []
+            for page in Iterator(stack):
+                require_size(*page.size, place)
+                kinds.append(getattr(page, "tag_v2", {}).get(_SUBFILE_TYPE, 0))
+        return [page for page, kind in enumerate(kinds) if not (page and kind & _IS_A_THUMBNAIL)]
+
+    def __len__(self) -> int:
+        return len(self._pages)
+
+    def file(self, number: int) -> Path:
+        return self._folder / self._pages[number][0]
+
+    def as_stored(self, number: int, at_least: int = 0) -> np.ndarray:
+        """Upright RGB [H, W, 3], in the file's own depth."""
+        file, page = self.file(number), self._pages[number][1]
+        if file.suffix.lower() not in _STACKS:
+            return decode_image(file.read_bytes(), str(file), at_least)
+        with decoding(str(file)):
+            read, pages = cv2.imreadmulti(str(file), page, 1, flags=ANY_DEPTH)
+            if not read:
+                raise ValueError(f"page {page + 1} cannot be read")
+        return pages[0]
+
+    @cached_property
+    def white(self) -> int | None:
+        """The value of white, if the images are deeper than 8 bits. Cameras put 10 or 12 bits into
+        files of 16, and do not say so; only the brightest pixel of all frames tells."""
+        candidates = [
+            n for n, (name, _) in enumerate(self._pages) if not name.lower().endswith(_NEVER_DEEP)
+        ]
+        if not candidates or (first := self.as_stored(candidates[0])).dtype == np.uint8:
+            return None
+        brightest = max(np.nanmax(self.as_stored(number)) for number in candidates)
+        if first.dtype.kind == "f" and brightest < 2:
+            return 1
+        return next((2**bits - 1 for bits in _USUAL_BITS if brightest < 2**bits), int(brightest))
+
+    def image(self, number: int, at_least: int = 0) -> np.ndarray:
+        """uint8 RGB [H, W, 3]."""
+        return in_8_bits(self.as_stored(number, at_least), self.white)
