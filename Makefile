@@ -8,7 +8,7 @@ LOCAL := SLURM_CONF=$(or $(SLURM_CONF),/dev/null)
 .PHONY: study install test test-slow test-newest lint bench gpu
 
 study: $(INSTALLED)
-	$(LOCAL) $(BIN)/snakemake --quiet rules
+	$(LOCAL) $(BIN)/endostride run
 
 install: $(INSTALLED)
 

@@ -131,6 +131,14 @@ statistics:
 umap:
   max_clips: 4000             # test clips per panel; more are subsampled
 
+report:                       # changing these only rewrites the tables, figures and pages
+  width: page                 # of tables and figures: page (12.1 cm), column (8 cm), or such as 17cm
+  pixels: true                # false: no frames, and no names of videos or patients
+  names:                      # what to call a data set, encoder, objective, task or probe
+    real-colon: REAL-Colon
+    cholec80: Cholec80
+    polypsset: PolypsSet
+
 msn:                          # the EndoSSL study; workflow/studies/endossl.yaml has the paper's sizes
   phases:                     # labels of whole frames; null leaves this task out
     dataset: auto             # an entry of datasets; auto: the one named by dataset

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
     from endostride.metrics import Metric, Predictions
+    from endostride.notebook import OpenStudy
     from endostride.objectives.plugin.recipe import Method
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "StudyError",
     "load_encoder",
     "open_frames",
+    "open_study",
     "snakefile",
 ]
 _MODULES = {
@@ -77,6 +79,14 @@ def open_frames(path: str | Path) -> FramesSequence:
     from endostride.data.sequence import StoredFrames
 
     return StoredFrames(path)
+
+
+def open_study(folder: str | Path = ".", study: str | None = None) -> OpenStudy:
+    """Its metrics, predictions and embeddings as data frames. Where a folder holds both studies,
+    `study="msn"` opens EndoSSL's."""
+    from endostride.notebook import OpenStudy
+
+    return OpenStudy(folder, study)
 
 
 def snakefile() -> str:

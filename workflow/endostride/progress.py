@@ -13,6 +13,12 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+def moment(seconds: float) -> str:
+    """A place in a video, such as 12:05.3."""
+    minutes, rest = divmod(round(seconds, 1), 60)
+    return f"{minutes:.0f}:{rest:04.1f}"
+
+
 def duration(seconds: float) -> str:
     """As a person would say it."""
     for unit, size, least in (("days", 86400, 4), ("hours", 3600, 2), ("minutes", 60, 2)):

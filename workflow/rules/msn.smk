@@ -36,7 +36,10 @@ rule write_msn_tables:
     output:
         shown("EndoSSL", "results/msn/{n}.csv", n=paths.SUMMARIES),
         shown("EndoSSL", "results/msn/{n}.{s}", n=paths.MSN_TABLE_NAMES, s=["tex", "md"]),
+        expand("results/msn/bare/{n}.tex", n=paths.MSN_TABLE_NAMES),
         "results/msn/macros.tex",
+        "results/msn/methods.tex",
+        "results/msn/references.bib",
     log:
         job.log,
     benchmark:

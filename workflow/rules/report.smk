@@ -39,6 +39,7 @@ rule score_clinical:
     output:
         shown("Numbers", "results/{n}.csv", n=["breakdown", "polyps"]),
         shown("Tables", "results/tables/clinical.{s}", s=["tex", "md"]),
+        "results/tables/bare/clinical.tex",
     log:
         job.log,
     benchmark:
@@ -64,7 +65,10 @@ rule write_tables:
     output:
         shown("Tables", "results/table1.{s}", s=["tex", "md"]),
         shown("Tables", "results/tables/{n}.{s}", n=paths.TABLES[1:], s=["tex", "md"]),
+        expand("results/tables/bare/{n}.tex", n=paths.TABLES),
         "results/macros.tex",
+        "results/methods.tex",
+        "results/references.bib",
     log:
         job.log,
     benchmark:

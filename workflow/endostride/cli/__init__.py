@@ -24,16 +24,16 @@ def _parser() -> argparse.ArgumentParser:
             )
         return sub
 
-    sub = command("check", "List every problem of a study, and estimate its jobs and disk.", True)
+    sub = command("check", "List every problem of a study, and estimate its time and disk.", True)
     sub.add_argument("--gpu", action="store_true", help="also try each model on this node's GPU")
-    command("status", "Show how far each cell of the grid has come.", True)
+    command("status", "Show how far each stage has come, and what has failed.", True)
     sub = command("clean", "List, then remove, what the current study does not use.", True)
     sub.add_argument("-n", "--dry-run", action="store_true", help="only list")
     sub.add_argument("-y", "--yes", action="store_true", help="remove without asking")
     sub = command("init", "Start a study: its settings, a sheet of its videos and a Slurm profile.")
     sub.add_argument("folder", type=Path, metavar="DIR")
     sub.add_argument("--videos", type=Path, metavar="FOLDER", help="searched with its subfolders")
-    command("run", "Run the workflow here. Targets and flags are Snakemake's.")
+    command("run", "Run whatever the study still needs.")
     command("schema", "Print the JSON Schema of the settings.")
 
     sub = command("export", "Write an encoder as a folder for transformers or timm.")
@@ -53,12 +53,13 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--pooled", action="store_true", help="a transformers model's own feature")
     sub.add_argument("--plugin", metavar="MODULE:NAME", help="lets ENCODER's folder run this code")
 
-    sub = command("score", "A new video's scores over time. For research only.", True)
-    _about_one_video(sub, "FILE.csv", "of the study's encoders; default: the first")
+    sub = command("score", "Score a new video, as a page to watch or a table. For research.", True)
+    _about_one_video(sub, "FILE.html|FILE.csv", "of the study's encoders; default: the first")
     sub.add_argument("--seed", type=int, help="default: the first")
     sub.add_argument("--encoder", metavar="NAME", help="any row of Table 1; default: the first")
     sub.add_argument("--arm", help="of a sweep, as metrics.csv names it; default: the first")
     sub.add_argument("--task", help="default: the first")
+    sub.add_argument("--probe", help="linear or attentive; default: attentive only if it is first")
 
     sub = command("score-phases", "Score phase predictions that are in Cholec80's text format.")
     sub.add_argument("truth", type=Path, metavar="TRUTH_DIR")
@@ -89,12 +90,12 @@ def _about_one_video(parser: argparse.ArgumentParser, out: str, stride: str) -> 
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    if argv[:1] == ["run"]:  # All that follows is for Snakemake, --help too.
+    if argv[:1] == ["run"]:  # It has a parser of its own, since most flags go on to Snakemake.
         arguments = argparse.Namespace(command="run", rest=argv[1:])
     else:
         arguments = _parser().parse_args(argv)
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("endostride").setLevel(logging.INFO)
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("endostride").setLevel(logging.INFO)
     try:
         return import_module(f"endostride.cli.{arguments.command.replace('-', '_')}").run(arguments)
     except (StudyError, OSError) as error:

@@ -41,6 +41,10 @@ datasets:
 
 strides: [1, {stride}]              # frames between a clip's frames; "1s" gives seconds
 seeds: [0, 1, 2]
+
+report:
+  names: {{mine: our videos}}   # what captions call the data
+  width: page                 # or column, for a paper with two
 """
 _SIZES = """
 # Small enough for a first run on a laptop. The paper's sizes are on the right, and need a GPU.

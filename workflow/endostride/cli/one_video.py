@@ -34,6 +34,12 @@ class Embedded(NamedTuple):
     times: np.ndarray
     """[N, T] seconds."""
     vectors: np.ndarray
+    picture: Picture
+    """What was applied."""
+    frame_times: np.ndarray
+    """[frames] seconds."""
+    kept: np.ndarray
+    """bool [frames]: not excluded."""
 
 
 def flag(
@@ -107,4 +113,11 @@ def embed_video(
             threads=threads if device.type == "cuda" else 1,
             progress=Progress("clips", len(starts)),
         )
-        return Embedded(positions, store.times[positions], vectors)
+        return Embedded(
+            positions,
+            store.times[positions],
+            vectors,
+            picture,
+            store.times,
+            ~np.isnan(store.brightness),
+        )

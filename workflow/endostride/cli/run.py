@@ -1,25 +1,85 @@
 """endostride run: Snakemake, with the workflow, the study file and the profile filled in."""
 
+import io
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from endostride.cli.study import STUDY_FILE
 from endostride.config.load import read_yaml, workflow_root
+from endostride.formats.logs import ONLY_TO_LOGS
+
+_ABOUT = """\
+Runs whatever the study still needs, from the videos to results/report.html.
+It is safe to stop it and start it again: finished work is kept."""
+_MORE = """\
+targets:
+  frames                store the frames, and write results/frames.html to check them
+  weights               fetch the public models
+  encoders              pre-train
+  results/table1.tex    or any other file that the study makes
+
+often needed:
+  -n, --dry-run         list the jobs, and run none
+  -c N, --cores N       use at most N cores; default: all
+  -k, --keep-going      after a failure, go on with the jobs that do not depend on it
+  -R RULE               redo that rule, and all that follows
+  --config KEY=VALUE    change a setting for this run, such as "seeds=[0, 1]"
+  --unlock              after a run was killed
+
+Any other flag goes to Snakemake as it is; snakemake --help lists them."""
+_OWN_OUTPUT = (
+    "dryrun quiet logger printshellcmds debug debug_dag unlock touch lint report dag rulegraph "
+    "filegraph d3dag summary detailed_summary list_rules list_target_rules list_changes "
+    "list_input_changes list_params_changes list_untracked delete_all_output delete_temp_output "
+    "cleanup_metadata cleanup_shadow archive containerize print_compilation immediate_submit"
+)
+"""Snakemake's options that ask for something other than a run's progress."""
 
 
 def run(arguments: Namespace) -> int:
-    command = snakemake_command(arguments.rest)
-    os.execv(command[0], command)
+    ours, rest = _parser().parse_known_args(arguments.rest)
+    # The default profile looks at the command line.
+    sys.argv = ["snakemake", *(given := _for_snakemake(ours, rest))]
+    from snakemake.cli import main, parse_args
+
+    from endostride.cli.display import register
+
+    parser, asked = parse_args(given)
+    others = (name for name in _OWN_OUTPUT.split() if hasattr(asked, name))
+    if ours.verbose or any(getattr(asked, name) != parser.get_default(name) for name in others):
+        os.execv(sys.executable, [sys.executable, "-m", "snakemake", *given])
+    os.environ[ONLY_TO_LOGS], results = "1", io.StringIO()
+    try:
+        with redirect_stdout(results):  # They come last, when the display is gone.
+            main([*given, "--logger", register(ours.directory)])
+    except SystemExit as end:
+        print(results.getvalue(), end="")
+        return int(end.code or 0)
+    return 0
 
 
-def snakemake_command(given: list[str]) -> list[str]:
-    parser = ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("-d", "--directory", type=Path, default=Path())
-    parser.add_argument("--configfile", "--configfiles", nargs="+", type=Path)
-    parser.add_argument("--profile")
-    ours, rest = parser.parse_known_args(given)
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "endostride run",
+        "%(prog)s [TARGET ...] [options]",
+        _ABOUT,
+        _MORE,
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("-d", "--directory", type=Path, default=Path(), metavar="DIR", help="the study's folder")
+    about = "default: study.yaml, or without one the built-in demonstration"
+    add("--configfile", "--configfiles", nargs="+", type=Path, metavar="FILE", help=about)
+    add("--profile", metavar="NAME", help="slurm, to run on a cluster")
+    add("--verbose", action="store_true", help="show Snakemake's own output, and that of each job")
+    return parser
+
+
+def _for_snakemake(ours: Namespace, rest: list[str]) -> list[str]:
     study = ours.directory / STUDY_FILE
     files = ours.configfile or ([study] if study.exists() else [])
     for file in files:
@@ -31,4 +91,4 @@ def snakemake_command(given: list[str]) -> list[str]:
     if ours.profile:
         places = (root / "profiles" / ours.profile for root in (ours.directory, workflow_root()))
         added += ["--profile", next((p.resolve() for p in places if p.is_dir()), ours.profile)]
-    return [sys.executable, "-m", "snakemake", *rest, *map(str, added)]
+    return [*rest, *map(str, added)]

@@ -1,30 +1,92 @@
-"""endostride status: each cell of the grid as waiting, training, done or failed."""
+"""endostride status: how far each stage of each study has come, and what has failed."""
 
+import time
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
 from tabulate import tabulate
 
 from endostride.cli.study import config_of, enter_study
+from endostride.config.schema import Config
 from endostride.formats.encoder import CARD
-from endostride.formats.locks import is_live
+from endostride.formats.locks import is_live, is_locked
+from endostride.formats.logs import failure_in
 from endostride.formats.training_status import PROGRESS, TrainingStatus
 from endostride.plan import paths
 from endostride.plan.build import build_plan, started_studies
+from endostride.plan.roster import STAGE_OF, Listed, Roster
+from endostride.plan.schedule import Schedule
 from endostride.plan.study import Study
 from endostride.progress import clock
 
+_TITLES = {"stride": "The main study", "msn": "The EndoSSL study"}
+_STATES = ("finished", "running", "waiting", "failed")
+_MOST_FAILURES_SHOWN = 10
+
 
 def run(arguments: Namespace) -> int:
-    files = enter_study(arguments)
-    studies = [] if arguments.configfile else started_studies()
-    if not studies:
+    files, reports = enter_study(arguments), []
+    for study in [] if arguments.configfile else started_studies():
+        if (file := paths.roster(study.rule, study.name)).exists():
+            reports.append(_report(study, Roster.read(file), file.stat().st_mtime))
+        else:  # Planning imports the code that settings name, so stored ones are not trusted.
+            config = config_of(files) if study.file.exists() else study.config
+            reports.append(_as_planned(config, study.rule))
+    if not reports:
         config = config_of(files)
-        studies = [build_plan(config, study).study for study in config.studies]
-    for study in studies:
-        print(_grid(study))
+        reports = [_as_planned(config, study) for study in config.studies]
+    print(*reports, sep="\n\n")
     return 0
+
+
+def _as_planned(config: Config, study: str) -> str:
+    plan = build_plan(config, study)
+    roster = Roster.of(plan, Schedule([*plan.jobs, *plan.finals]))
+    return _report(plan.study, roster, time.time())
+
+
+def _report(study: Study, roster: Roster, since: float) -> str:
+    states = {job: _job_state(job, since) for job in roster.jobs}
+    # A download leaves nothing behind once its frames are stored.
+    if all(state == "finished" for job, state in states.items() if job.rule == "extract_frames"):
+        states |= {job: "finished" for job in states if job.rule == "download"}
+    counts = Counter((STAGE_OF[job.rule], state) for job, state in states.items())
+    stages = [
+        [stage, *cells]
+        for stage in dict.fromkeys(STAGE_OF.values())
+        if any(cells := [counts[stage, state] or "" for state in _STATES])
+    ]
+    failed = [job for job, state in states.items() if state == "failed"]
+    left = sum(state != "finished" for state in states.values())
+    overall = (
+        f"has {left} of {len(states)} jobs left, and none is running" if left else "is complete"
+    )
+    if "running" in states.values():
+        overall = f"is running, with {left} of {len(states)} jobs left"
+    parts = [
+        f"{_TITLES[study.rule]} {overall}." + (f" {len(failed)} failed." if failed else ""),
+        tabulate(stages, ["Stage", *map(str.capitalize, _STATES)]),
+        _grid(study),
+    ]
+    for job in failed[:_MOST_FAILURES_SHOWN]:
+        cause = failure_in(Path(job.log)) or "It was ended from outside."
+        parts.append(f"Failed: {job.title}\n{cause}\nLog: {job.log}")
+    return "\n\n".join(parts)
+
+
+def _job_state(job: Listed, since: float) -> str:
+    """What was due at the time `since` is finished once it has been written again."""
+
+    def is_new(path: Path) -> bool:
+        return path.exists() and path.stat().st_mtime >= since
+
+    if is_locked(log := Path(job.log)):
+        return "running"
+    if is_new(job.output) or (job.output.exists() and not job.due):
+        return "finished"
+    return "failed" if is_new(log) or failure_in(log) else "waiting"
 
 
 def _grid(study: Study) -> str:
@@ -71,6 +133,6 @@ def _state(folder: Path, scores: Collection[Path]) -> tuple[str, str]:
             step += f", {clock(progress.seconds_left)} left"
         return "training", step
     log = Path(paths.log("pretrain", "/".join(folder.parts[-2:])))
-    if progress or (log.exists() and " ERROR " in log.read_text(errors="replace")):
+    if progress or failure_in(log):
         return "failed", f"{step}; a retry resumes; see {log}"
     return "waiting", ""

@@ -1,6 +1,6 @@
 """Lays a study over config.yaml."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,14 @@ from endostride.config.base import Record
 from endostride.config.demonstration import is_the_demonstration
 from endostride.config.endossl import TASKS, EndoSslSettings
 from endostride.config.mistakes import validated
-from endostride.config.parts import DATASETS, PROBES, dataset_named, is_plugin, probe_named
+from endostride.config.parts import (
+    DATASETS,
+    OBJECTIVES,
+    PROBES,
+    dataset_named,
+    is_plugin,
+    probe_named,
+)
 from endostride.config.schema import Config
 from endostride.config.sources import ENCODER_KINDS, PluginOptions
 from endostride.errors import StudyError, raise_all, suggest
@@ -94,6 +101,7 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
     if "arms" in raw:
         problems.append("arms is not a setting. Did you mean 'sweep'?")
     _add_arms(raw, defaults, problems)
+    entries = [raw[section] for section in ("datasets", "encoders", "tasks", "probes")]
     datasets = {str(raw["dataset"]): "dataset"}
     if isinstance(raw["evaluate"], Mapping):
         datasets = (
@@ -121,9 +129,23 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
     _add_tasks_and_probes(raw, problems)
     # Without its arms and entries, the checks of the whole would only add false complaints.
     config = validated(Config, raw, (), problems, as_a_whole=not problems)
+    if config and not problems:
+        problems += _names_of_nothing(config, [*entries, defaults["report"]["names"]])
     origin = ", ".join(map(str, files)) or "config.yaml or --config"
     raise_all([f"{origin}: {problem}" for problem in dict.fromkeys(problems)])
     return config
+
+
+def _names_of_nothing(config: Config, sections: Sequence[Iterable[Any]]) -> Iterator[str]:
+    objectives = [arm.objective for arm in config.arms if arm.objective]
+    used = config.tasks, config.probes, objectives, [row.name for row in config.msn.rows]
+    known = [str(name).lower() for names in (*sections, *used, OBJECTIVES) for name in names]
+    for name in config.report.names:
+        if name.lower() not in known:
+            yield (
+                f"report.names: '{name}' is no data set, encoder, objective, task or probe. "
+                + suggest(name, list(dict.fromkeys(known)))
+            )
 
 
 def _listed(names: Any) -> list[str]:

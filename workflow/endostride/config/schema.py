@@ -31,6 +31,7 @@ from endostride.config.base import (
 from endostride.config.endossl import EndoSslSettings
 from endostride.config.parts import LabelKind, Level
 from endostride.config.probes import LinearSettings
+from endostride.config.report import ReportSettings
 from endostride.config.sources import DatasetOptions, EncoderOptions
 
 PAPER_TASKS, PAPER_PROBES = ("polyp", "brightness"), ("linear", "euclidean", "mahalanobis")
@@ -182,6 +183,7 @@ class Config(Record):
     controls: ControlSettings
     statistics: StatisticsSettings
     umap: UmapSettings
+    report: ReportSettings = ReportSettings()
     msn: EndoSslSettings
     device: Device
     compute: ComputeSettings

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -100,6 +101,21 @@ def source_images(
                 f"Frame {number} of {path} has a box but is excluded. Remove one or the other."
             )
         yield number, time, image
+
+
+def shown_images(
+    path: Path, fps: float | None, picture: Picture, count: int
+) -> Iterator[SourceImage]:
+    """The first `count` frames at full size, cropped and masked. Excluded ones are left out."""
+    redact = Redactor(picture := _with_crop_found(path, picture), path)
+    if is_series(path):
+        times = _times_of(series := ImageSeries(path), fps)[0].tolist()
+        frames = ((n, time, partial(series.image, n)) for n, time in enumerate(times))
+    else:
+        frames = ((f.number, f.time, partial(f.full_size)) for f in video_frames(path, fps, 1))
+    for number, time, image in islice(frames, count):
+        if not picture.excludes(time):
+            yield number, time, redact(image(), number)
 
 
 def samples_of(path: Path, count: int) -> list[np.ndarray]:

@@ -105,8 +105,8 @@ class SheetDataset(Dataset[SheetOptions]):
         if self._without_patient:
             self.warnings.append(
                 f"{sheet.path} gives no patient for {listed(self._without_patient)}, so each "
-                "counts "
-                "as a patient of its own. If a patient has several videos, the splits can leak."
+                "counts as a patient of its own. If a patient has several videos, the splits can "
+                "leak: fill in the column patient."
             )
         if not videos and not self.problems:
             self.problems.append(f"{sheet.path} lists no videos. Add a row for each.")

@@ -32,14 +32,19 @@ def try_lock(path: Path, shared: bool = False) -> int | None:
     return descriptor
 
 
-def is_live(folder: Path) -> bool:
-    """Whether another process is working in `folder`."""
-    if not (folder / RUN_LOCK).exists():
+def is_locked(path: Path) -> bool:
+    """By another process."""
+    if not path.exists():
         return False
-    descriptor = try_lock(folder / RUN_LOCK)
+    descriptor = try_lock(path)
     if descriptor is not None:
         os.close(descriptor)
     return descriptor is None
+
+
+def is_live(folder: Path) -> bool:
+    """Whether another process is working in `folder`."""
+    return is_locked(folder / RUN_LOCK)
 
 
 @contextmanager

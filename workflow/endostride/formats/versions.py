@@ -26,6 +26,7 @@ VERSIONS = {
     "projection": 1,
     "receipt": 1,
     "results": 1,
+    "roster": 1,
     "scores": 2,
     "sources": 1,
     "splits": 1,

@@ -158,9 +158,11 @@ class Binding:
                 paths.JOBS.mkdir(parents=True, exist_ok=True)
                 try_lock(paths.RUN_LOCK, shared=True)  # Keeps `clean` away until this process ends.
                 self._running += running
-                warnings += begin(plans, self.schedule, running)
+                warnings += begin(plans, self.schedule, running, self.engine.on_a_cluster)
         for warning in dict.fromkeys(warnings):
             print(f"Warning: {warning}", file=sys.stderr)
+        if self.engine.executes and self.engine.is_idle:  # Snakemake then calls no handler.
+            self._show_results()
 
     def _confirmed(self, step: Step) -> Job | None:
         """The planned job, if Snakemake is about to do with it what the schedule says."""
@@ -190,10 +192,18 @@ class Binding:
             if isinstance(job, FinalJob) and not _is_current(job, inspector):
                 print(f"{job.output} changed while this ran. Start again.", file=sys.stderr)
                 raise SystemExit(1)
-        for table in (paths.HEADLINE[study] for study in self._plans):
-            maker = self.schedule.producer(table)
-            if maker and (maker in self._running or not self.schedule.is_due(maker)):
-                print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
+        self._show_results()
+
+    def _show_results(self) -> None:
+        def is_current(path: Path) -> bool:
+            maker = self.schedule.producer(path)
+            return bool(maker and (maker in self._running or not self.schedule.is_due(maker)))
+
+        tables = list(filter(is_current, map(paths.HEADLINE.__getitem__, self._plans)))
+        for table in tables:
+            print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
+        if report := next(filter(is_current, (paths.REPORT, paths.MSN_REPORT)), None):
+            print(f"Report: {report.resolve()}")
 
 
 def _is_current(job: Job, inspector: Inspector) -> bool:

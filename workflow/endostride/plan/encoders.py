@@ -139,7 +139,8 @@ def enlist(planning: Planning, encoder: PlannedEncoder, data: DataPlan) -> None:
     if encoder.size and encoder.size > data.size:
         planning.caveats[
             f"{encoder.label} takes {encoder.size} pixels, but the frames are stored at "
-            f"{data.size} and enlarged, which may lower its scores (frames.size)."
+            f"{data.size} and enlarged, which may lower its scores. To avoid that, "
+            f"set frames.size: {encoder.size}."
         ] = encoder.label
 
 

@@ -64,6 +64,7 @@ def _relative(path: Path) -> Path:
 def _used(plan: Plan) -> Iterator[Path]:
     report = report_of([plan])
     yield from (plan.study.file, paths.started(plan.study.rule), paths.RUN_LOCK)
+    yield paths.roster(plan.study.rule, plan.study.name)
     for job in (*plan.jobs, *plan.finals, report):
         yield from (job.file, job.receipt)
         has_folder = job.output.name in (CARD, "scores.parquet")

@@ -32,6 +32,9 @@ _VIDEOS_MEASURED, _USUAL_LENGTH = 10, (50_000, 30.0)
 FLOP_PER_SECOND_OF_A_GPU, FLOP_PER_SECOND_OF_A_CORE = 100e12, 20e9
 _SAMPLES_LOADED_PER_SECOND = 500
 _MOST_CACHED_MB = 48_000
+_SPARE_MINUTES, _SECONDS_TO_START = 30, 6.0
+_SLOWNESS = {PretrainJob: 1, EmbedJob: 3, FitJob: 10}
+"""How many times as long as usual a request allows, beside its spare minutes."""
 
 
 class Work(NamedTuple):
@@ -179,6 +182,17 @@ class Needs:
         if isinstance(job, FitJob) and not flop:
             values = samples * self._network(job.encoder).stack.width
             fits = self._network(job.encoder).stack.depth if job.by_layer else 1 + 4 * job.trains
-            return 30 + values * fits / 2.5e6
+            return _SPARE_MINUTES + values * fits / 2.5e6
         rate = FLOP_PER_SECOND_OF_A_GPU if on_gpu else FLOP_PER_SECOND_OF_A_CORE * job.threads
-        return 30 + samples * max(flop / rate, 1 / _SAMPLES_LOADED_PER_SECOND) / 60
+        return _SPARE_MINUTES + samples * max(flop / rate, 1 / _SAMPLES_LOADED_PER_SECOND) / 60
+
+    def seconds(self, together: Sequence[Job], on_gpu: bool) -> float:
+        """How long one process usually takes for these jobs, where `minutes` is an upper bound."""
+        total = _SECONDS_TO_START
+        for job in together:
+            if isinstance(job, ExtractJob | IndexJob):
+                count = self._videos(job).count if isinstance(job, IndexJob) else 20
+                total += self._videos(job).samples(count) / 10_000
+            elif isinstance(job, PretrainJob | EmbedJob | FitJob):
+                total += 60 * (self.minutes(job, on_gpu) - _SPARE_MINUTES) / _SLOWNESS[type(job)]
+        return total

@@ -1,5 +1,6 @@
 """Every path that the workflow writes, relative to the working directory."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 RESULTS = Path("results")
@@ -59,7 +60,7 @@ TABLES = (
 )
 FIGURES = (
     *("anomaly_roc", "anomaly_timeline", "umap", "frames", "loss"),
-    *("matrix", "stride_curves", "worst_clips", "comparison", "layers"),
+    *("matrix", "stride_curves", "worst_clips", "comparison", "layers", "curves"),
 )
 
 
@@ -67,8 +68,20 @@ def table(name: str, suffix: str = ".tex") -> Path:
     return (RESULTS if name == "table1" else RESULTS / "tables") / f"{name}{suffix}"
 
 
+def bare(table: Path) -> Path:
+    return (RESULTS / "tables" if table.parent == RESULTS else table.parent) / "bare" / table.name
+
+
+def _forms(tables: Iterable[Path]) -> list[Path]:
+    return [path for each in tables for path in (each, each.with_suffix(".md"), bare(each))]
+
+
 def table_files(*names: str) -> list[Path]:
-    return [table(name, suffix) for name in names for suffix in (".tex", ".md")]
+    return _forms(map(table, names))
+
+
+def prose(folder: Path) -> tuple[Path, Path]:
+    return folder / "methods.tex", folder / "references.bib"
 
 
 def figure(name: str, suffix: str = ".pdf") -> Path:
@@ -82,7 +95,7 @@ MSN_MACROS = MSN / "macros.tex"
 MSN_PREDICTIONS = MSN / "predictions"
 MSN_REPORT = MSN / "report.html"
 MSN_TABLE_NAMES = ("table1", "table2", "scores", "fewer_labels", "segments")
-MSN_TABLES = [MSN / f"{n}{s}" for n in MSN_TABLE_NAMES for s in (".tex", ".md")]
+MSN_TABLES = _forms(MSN / f"{name}.tex" for name in MSN_TABLE_NAMES)
 MSN_FIGURES = ("low_shot", "ribbons", "confusion", "prototypes")
 
 
@@ -104,10 +117,11 @@ FINAL = {
             CONTACT_SHEETS,
         ),
         *table_files(*TABLES, "clinical"),
+        *prose(RESULTS),
         *(figure(name, suffix) for name in FIGURES for suffix in (".pdf", ".png")),
     ),
     "msn": (
-        *(*MSN_SUMMARIES, MSN_MACROS, MSN_REPORT, *MSN_TABLES),
+        *(*MSN_SUMMARIES, MSN_MACROS, MSN_REPORT, *MSN_TABLES, *prose(MSN)),
         *(msn_figure(name, suffix) for name in MSN_FIGURES for suffix in (".pdf", ".png")),
     ),
 }
@@ -130,6 +144,10 @@ def started(study: str) -> Path:
 
 def job_file(rule: str, name: str) -> Path:
     return JOBS / rule / f"{name}.json"
+
+
+def roster(study: str, name: str) -> Path:
+    return job_file(study, name).with_suffix(".roster")
 
 
 def log(rule: str, name: str) -> str:

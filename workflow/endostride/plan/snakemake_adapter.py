@@ -54,6 +54,11 @@ class Engine:
         )
 
     @property
+    def is_idle(self) -> bool:
+        """Whether no job at all has to run."""
+        return not any(map(self._dag.needrun, self._dag.jobs))
+
+    @property
     def skips_rules(self) -> bool:
         """With --allowed-rules, a job may rest though it is due."""
         return bool(self._dag.rules_allowed_for_needrun)

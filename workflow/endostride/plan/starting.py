@@ -30,6 +30,7 @@ from endostride.plan.jobs import (
 )
 from endostride.plan.primary import described, record_primary
 from endostride.plan.receipts import read_receipt, write_receipt
+from endostride.plan.roster import Roster
 from endostride.plan.schedule import Schedule
 
 
@@ -63,12 +64,16 @@ def forcing_objections(running: Sequence[Job]) -> list[str]:
     ]
 
 
-def begin(plans: Sequence[Plan], schedule: Schedule, running: Sequence[Job]) -> list[str]:
+def begin(
+    plans: Sequence[Plan], schedule: Schedule, running: Sequence[Job], on_a_cluster: bool = False
+) -> list[str]:
     """`running` are the jobs that this run will carry out. Returns what the user should know."""
     notices: list[str] = []
     for plan in plans:
         plan.save()
         update_text(paths.started(plan.study.rule), plan.study.name)
+        if not (roster := paths.roster(plan.study.rule, plan.study.name)).exists() or running:
+            Roster.of(plan, schedule, running, on_a_cluster).write(roster)
         notices += [notice for job in plan.jobs for notice in _adopt(job, schedule.inspector)]
     report = report_of(plans)
     report.save()

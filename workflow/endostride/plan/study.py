@@ -77,6 +77,7 @@ class Entry(Record):
     layer: str = ""
     sampling: Sampling | None = None
     features: Path | None = None
+    """The frozen encoder's embeddings of its samples, whether or not the probe reads them."""
     subset: Subset = Subset()
     split: Split = "test"
     decides: bool = True

@@ -169,7 +169,8 @@ def _warn_unless_labelled(planning: Planning, name: str) -> None:
         return  # Planning the data reports it.
     if not known:
         source.dataset.warnings.append(
-            f"{source.name} has no labels, so the {name} scores are undefined."
+            f"{source.name} has no labels, so the {name} scores are undefined. Give the data set "
+            "a labels file to have them."
         )
     elif name not in known:
         source.dataset.warnings.append(

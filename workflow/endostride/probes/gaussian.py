@@ -38,8 +38,10 @@ def distances(samples: Samples, *_: Any, whitened: bool, fitted_on: str = "train
         if fitted_on == "train":
             covariance, facts["shrinkage"] = ledoit_wolf(healthy)
             if count < _CLIPS_PER_DIMENSION * width:
-                least = _CLIPS_PER_DIMENSION
-                note = f"a covariance rests on under {least} healthy clips per dimension"
+                note = (
+                    "there are few negative training clips to learn what is normal from, so the "
+                    "Mahalanobis scores may be too low; more training videos would help"
+                )
         else:
             covariance = shrunk_covariance(empirical_covariance(healthy), _BARELY_SHRUNK)
         try:

@@ -4,9 +4,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from endostride.report.results import Results
-from endostride.report.style import MARKERS, empty_figure, legend_below, line_style, panels
-
-_ABREAST = 3
+from endostride.report.style import (
+    MARKERS,
+    empty_figure,
+    flowing,
+    legend_below,
+    line_style,
+    wrapped,
+)
 
 
 def layers(results: Results) -> Figure:
@@ -21,11 +26,8 @@ def layers(results: Results) -> Figure:
     }
     if not curves:
         return empty_figure("Not run: it needs evaluate.layers: all, and a probe such as linear.")
-    rows, legend = -(-len(curves) // _ABREAST), {}
-    figure, grid = panels(rows, min(len(curves), _ABREAST), 0.6 + 1.8 * rows)
-    for axes in grid.flat[len(curves) :]:
-        axes.set_axis_off()
-    for axes, (column, by_view) in zip(grid.flat, curves.items(), strict=False):
+    (figure, grid), legend = flowing(len(curves), 1.35, 1.7), {}
+    for axes, (column, by_view) in zip(grid, curves.items(), strict=True):
         for view, keys in by_view.items():
             number, blocks = results.views.index(view), np.arange(1, len(keys) + 1)
             means, style = [results.mean(key) for key in keys], line_style(number)
@@ -37,10 +39,11 @@ def layers(results: Results) -> Figure:
             if not np.isnan(chosen).all():
                 best = int(np.nanargmax(chosen))
                 (ring,) = axes.plot(best + 1, means[best], "o", ms=8, mfc="none", mec="0.2")
-                legend["most often best on val"] = ring
+                legend["most often best on validation"] = ring
         trivial = results.trivial(keys[0])
         legend["constant answer"] = axes.axhline(trivial, color="0.45", ls=":", lw=0.9)
-        axes.set(title=f"{column.task}, {results.study.probes[column.protocol]}", xlabel="Block")
+        title = f"{results.shown(column.task)}, {results.study.probes[column.protocol]}"
+        axes.set(title=wrapped(title, 1.2), xlabel="Block")
         axes.set_ylabel(results.title(column.task, column.metric))
         axes.locator_params(axis="x", integer=True)
     legend_below(figure, legend)

@@ -1,4 +1,4 @@
-"""What a reviewer would hold against any study. The findings open with it."""
+"""What a reviewer would hold against any study. Each sentence says what to do."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,10 @@ def missing_classes(results: Results) -> Iterator[str]:
             if kind == "multilabel"
             else f"the class {names} is missing"
         )
-        yield f"For {task}, {what} in {where}, so the scores there say nothing about it."
+        yield (
+            f"For {results.shown(task)}, {what} in {where}, so the scores there say nothing about "
+            "it. Add patients who have it, or leave it out of what you claim."
+        )
 
 
 def grid_ends(results: Results) -> Iterator[str]:
@@ -29,10 +32,11 @@ def grid_ends(results: Results) -> Iterator[str]:
         fits["protocol"].str.removeprefix("matrix_").isin([*results.study.probes, "matrix"])
     ]
     for (task, note, value), own in fits.groupby(["task", "note", "value"], sort=False):
+        encoders = listed([results.shown(name) for name in dict.fromkeys(own["encoder"])])
         yield (
-            f"For {task}, the probe's {note}, {value:g}, in {len(own)} fit(s), of "
-            f"{listed(list(dict.fromkeys(own['encoder'])))}. A wider grid might score higher, and "
-            "could change a comparison."
+            f"For {results.shown(task)}, the probe's {note}, {value:g}, in {len(own)} fit(s), of "
+            f"{encoders}. A value beyond it might score higher, and could change a comparison: "
+            "add one to that list in the probe's settings."
         )
 
 

@@ -9,22 +9,39 @@ from matplotlib.figure import Figure
 from endostride.metrics.intervals import Interval
 from endostride.report.general_table import difference_name, heading, shown_differences
 from endostride.report.results import Column, Results, View
-from endostride.report.style import COLOURS, MARKERS, empty_figure, panels, say_why_empty
+from endostride.report.style import (
+    COLOURS,
+    MARKERS,
+    abreast,
+    empty_figure,
+    full_width,
+    height_of,
+    note_below,
+    panels,
+    say_why_empty,
+    wrapped,
+)
 
-_ABREAST = 4
-_INCHES_PER_LINE = 0.17
+_NARROWEST = 0.85
+"""Of a panel, in inches."""
 
 
 def comparison(results: Results) -> Figure:
     if not (columns := results.columns):
         return empty_figure("No probe suits any of the tasks.")
     views, pairs = results.views, shown_differences(results)
-    bands = [columns[first : first + _ABREAST] for first in range(0, len(columns), _ABREAST)]
-    heights = [0.55 + _INCHES_PER_LINE * count for count in (len(views), len(pairs)) if count]
+    room = min(1.9, 0.38 * full_width())
+    names = (
+        [wrapped(results.name(view), room) for view in views],
+        [wrapped(difference_name(results, *pair), room) for pair in pairs],
+    )
+    count = abreast(len(columns), _NARROWEST, room + 0.15)
+    bands = [columns[first : first + count] for first in range(0, len(columns), count)]
+    heights = [len(each) * (height_of(each) + 0.04) + 0.05 for each in names if each]
     figure, grid = panels(
         len(heights) * len(bands),
         len(bands[0]),
-        (sum(heights) + 0.4) * len(bands) + 0.3,
+        (sum(heights) + 0.45 * len(heights) + 0.3) * len(bands),
         height_ratios=heights * len(bands),
         sharey="row",
     )
@@ -32,37 +49,38 @@ def comparison(results: Results) -> Figure:
         for axes in rows[:, len(band) :].flat:
             axes.set_axis_off()
         for column, (above, *below) in zip(band, rows.T, strict=False):
-            _scores(above, results, views, column)
+            width = (full_width() - room) / count - 0.15
+            above.set_title(wrapped(heading(results, column).rpartition("\n")[0], width))
+            title = results.title(column.task, column.metric)
+            _scores(above, results, dict(zip(views, names[0], strict=True)), column)
+            above.set_xlabel(wrapped(title, width))
             for axes in below:
-                _differences(axes, results, pairs, column)
-    figure.supxlabel(
+                _differences(axes, results, dict(zip(pairs, names[1], strict=True)), column)
+                axes.set_xlabel(wrapped(f"Δ {title}", width))
+    note_below(
+        figure,
         "Bars: 95% intervals, where there are any. Dotted: a constant answer, or no difference.",
-        fontsize=7,
     )
     return figure
 
 
-def _scores(axes: Axes, results: Results, views: Sequence[View], column: Column) -> None:
+def _scores(axes: Axes, results: Results, views: dict[View, str], column: Column) -> None:
     keys = [results.key(view, *column) for view in views]
     found = [results.interval(key)._replace(mean=results.mean(key)) for key in keys]
-    axes.set_title(heading(results, column).rpartition("\n")[0], fontsize=7)
-    axes.set_xlabel(results.title(column.task, column.metric))
     encoders = list(dict.fromkeys(view.row.encoder for view in views))
     styles = [encoders.index(view.row.encoder) for view in views]
-    if _dots(axes, [results.name(view) for view in views], found, styles):
+    if _dots(axes, list(views.values()), found, styles):
         places = np.arange(len(keys))
         trivial = [results.trivial(key) for key in keys]
         axes.vlines(trivial, places - 0.5, places + 0.5, color="0.45", ls=":", lw=0.9)
 
 
 def _differences(
-    axes: Axes, results: Results, pairs: Sequence[tuple[View, View]], column: Column
+    axes: Axes, results: Results, pairs: dict[tuple[View, View], str], column: Column
 ) -> None:
     keys = [(results.key(view, *column), other.row) for view, other in pairs]
     found = [results.difference(key, results.against(key, row)) for key, row in keys]
-    axes.set_xlabel(f"Δ {results.title(column.task, column.metric)}")
-    names = [difference_name(results, *pair) for pair in pairs]
-    if _dots(axes, names, found, [None] * len(pairs)):
+    if _dots(axes, list(pairs.values()), found, [None] * len(pairs)):
         axes.axvline(0, color="0.45", ls=":", lw=0.9)
 
 
@@ -70,7 +88,7 @@ def _dots(
     axes: Axes, names: Sequence[str], intervals: Sequence[Interval], styles: Sequence[int | None]
 ) -> bool:
     """Says whether there was anything to draw."""
-    axes.set_yticks(range(len(names)), names, fontsize=7)
+    axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.locator_params(axis="x", nbins=2)
     if np.isnan([each.mean for each in intervals]).all():

@@ -31,7 +31,7 @@ def tested_on(results: Results, spread: bool = True) -> str:
 
 def heading(results: Results, column: Column) -> str:
     probe, metric = results.study.probes[column.protocol], results.title(column.task, column.metric)
-    return f"{column.task}\n{probe}\n({metric})"
+    return f"{results.shown(column.task)}\n{probe}\n({metric})"
 
 
 def shown_differences(results: Results) -> list[tuple[View, View]]:
@@ -92,10 +92,10 @@ def not_run(results: Results) -> Iterator[str]:
     for entry in results.study.entries:
         if entry.note:
             row, _, task, protocol = entry.cell[:4]
-            who = f", for {row.encoder}" if (task, protocol) in shown else ""
+            who = f", for {results.shown(row.encoder)}" if (task, protocol) in shown else ""
             reasons.setdefault((task, who, entry.note), {})[results.study.probes[protocol]] = None
     for (task, who, reason), probes in reasons.items():
-        yield f"Not run: {task} by {' or '.join(probes)}{who}, since {reason}."
+        yield (f"Not run: {results.shown(task)} by {' or '.join(probes)}{who}, since {reason}.")
 
 
 def difference_name(results: Results, view: View, other: View) -> str:

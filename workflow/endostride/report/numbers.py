@@ -77,9 +77,11 @@ class Numbers:
         if (text := mean_and_sd(change, self._digits, signed=True)) == UNDEFINED:
             return text, ""
         if math.isnan(interval.low):
-            self.table.note(f"No interval, and so no claim: {interval.note}.")
+            self.table.note(
+                f"A difference may be chance where it has no interval: {interval.note}."
+            )
             return text, ""
-        self.table.note(interval.note and f"No claim is made: {interval.note}.")
+        self.table.note(interval.note and f"Do not draw conclusions yet: {interval.note}.")
         return text, bounds(interval, True, self._digits, self._scale)
 
     def difference_rows(

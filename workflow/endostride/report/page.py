@@ -1,9 +1,11 @@
 """results/report.html: one file that needs nothing else."""
 
 import base64
+import io
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -13,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from endostride.data.images import resize
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.frames import FrameStore
+from endostride.formats.movies import write_movie
 from endostride.report.provenance import provenance
 from endostride.report.results import Results
 from endostride.tasks.samples import frame_labels
@@ -20,10 +23,30 @@ from endostride.tasks.task import Task
 
 SYNTHETIC = "These data are synthetic. Nothing here is a finding about patients."
 _CONTACT_FRAMES, _CONTACT_SIDE = 10, 96
-_MOST_IN_A_REPORT = 300
+_MOST_IN_A_REPORT, _SHOWN_PER_SECOND = 300, 4
 _TEMPLATES = Environment(
     loader=PackageLoader("endostride.report"), autoescape=True, undefined=StrictUndefined
 )
+
+
+class Opening(NamedTuple):
+    """The sentences that a study's report begins with."""
+
+    answer: list[str]
+    warnings: list[str]
+    """Each says what to do about it."""
+    details: list[str]
+
+
+class Numbering:
+    """Counts the tables and the figures of one page."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[str]()
+
+    def __call__(self, kind: str) -> str:
+        self._counts[kind] += 1
+        return f"{kind} {self._counts[kind]}."
 
 
 def render(template: str, **content: Any) -> str:
@@ -36,6 +59,8 @@ def render_page(studies: Sequence[Results], sections: Sequence[str]) -> str:
         unused.add("msn")
     if not any(results.study.splits_by_settings for results in studies):
         unused.add("split")
+    if not config.report.pixels:  # Their paths and lists may name patients.
+        unused |= {"datasets", "encoders"}
     settings = config.model_dump(mode="json", exclude=unused)
     return render(
         "page.html",
@@ -55,11 +80,18 @@ def render_contact_sheets(task: Task) -> str:
 
 
 def picture(path: Path) -> str:
-    return _data_url(path.read_bytes(), "png")
+    return _data_url(path.read_bytes(), "image/png")
+
+
+def movie(video: IndexedVideo, positions: np.ndarray) -> str:
+    """These frames one after another, slowly enough to see each."""
+    frames, content = FrameStore(video.store).decode([*positions, positions[-1]]), io.BytesIO()
+    write_movie(content, ((n / _SHOWN_PER_SECOND, frame) for n, frame in enumerate(frames)))
+    return _data_url(content.getvalue(), "video/mp4")
 
 
 def _data_url(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def contact_sheets(
@@ -81,5 +113,5 @@ def _contact_sheet(task: Task, index: DatasetIndex, video: IndexedVideo) -> list
         if np.isnan(store.brightness[position]):
             words.append("excluded")
         jpeg = simplejpeg.encode_jpeg(resize(frame, _CONTACT_SIDE), 75)
-        shown.append((_data_url(jpeg, "jpeg"), ", ".join(words)))
+        shown.append((_data_url(jpeg, "image/jpeg"), ", ".join(words)))
     return shown

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import count, takewhile
@@ -22,6 +23,9 @@ from endostride.plan.study import Cell, Row, Study, combined
 from endostride.report.summary import AGAINST_COLUMNS, KEY_COLUMNS, Key, against_parts, keys_of
 
 _UNDEFINED = Interval(math.nan, math.nan, note="the score is undefined")
+_LEFT_OUT = (
+    "Warnings that name videos or files are left out. To read them, set report.pixels: true."
+)
 
 
 class View(NamedTuple):
@@ -48,6 +52,7 @@ class Results:
         self.metrics = self._table[self._table["layer"] == ""]
         self._rows = self._table.groupby(KEY_COLUMNS, sort=False).indices
         self.on = self.fold = ""
+        self.shown = self.config.report.shown
 
     def within(self, on: str = "", fold: str = "") -> Self:
         """The same results, whose keys are those of an external data set, or of one fold."""
@@ -69,23 +74,44 @@ class Results:
 
     def data_name(self, *tasks: str) -> str:
         indices = [self.indices[task] for task in tasks or self.indices]
-        names = (f"{i.name} (synthetic data)" if i.synthetic else i.name for i in indices)
+        names = (self.shown(i.name) + " (synthetic data)" * i.synthetic for i in indices)
         return " and ".join(dict.fromkeys(names))
+
+    @cached_property
+    def _video_numbers(self) -> dict[str, int]:
+        names = (video.name for index in self.indices.values() for video in index.videos)
+        return {name: number for number, name in enumerate(dict.fromkeys(names), 1)}
+
+    def video_name(self, name: str) -> str:
+        """A video is often named after its patient. Its number is its row in videos.csv."""
+        return name if self.config.report.pixels else f"video {self._video_numbers[name]}"
+
+    @cached_property
+    def _private(self) -> re.Pattern[str]:
+        """Finds a path, or the name of a video or a patient, unless those may be shown."""
+        videos = [video for index in self.indices.values() for video in index.videos]
+        names = "|".join({re.escape(name) for v in videos for name in (v.name, v.patient)})
+        return re.compile("(?!)" if self.config.report.pixels else rf"/|(?<!\w)({names})(?!\w)")
 
     @property
     def caveats(self) -> list[str]:
-        of_data = (caveat for index in self.indices.values() for caveat in index.caveats)
+        of_data = [caveat for index in self.indices.values() for caveat in index.caveats]
+        of_data = [f"{c.partition(': ')[0]}." if self._private.search(c) else c for c in of_data]
         return list(dict.fromkeys([*of_data, *self.study.caveats]))
 
     @property
     def warnings(self) -> list[str]:
         of_data = (warning for index in self.indices.values() for warning in index.warnings)
         guesses = (
-            f"{row.encoder}: {guess}"
+            f"{self.shown(row.encoder)}: {guess}"
             for row, folders in self.study.encoders().items()
             for guess in read_card(next(iter(folders))).guesses
         )
-        return list(dict.fromkeys([*self.study.warnings, *of_data, *guesses]))
+        # These name videos and paths freely, so they can only go whole.
+        told = [
+            _LEFT_OUT if self._private.search(w) else w for w in (*self.study.warnings, *of_data)
+        ]
+        return list(dict.fromkeys([*told, *guesses]))
 
     @cached_property
     def views(self) -> list[View]:
@@ -114,7 +140,9 @@ class Results:
 
     def name(self, view: View, with_stride: bool = True) -> str:
         row, at = view
-        parts = [self.study.titles.get(row.encoder, row.encoder) if row.stride else row.encoder]
+        parts = [self.shown(row.encoder)]
+        if row.stride and parts == [row.encoder]:
+            parts = [self.study.titles.get(row.encoder, row.encoder)]
         arm = row.arm.replace("pretrain.", "").split(", ")
         parts += [each for each in arm if each != f"objective={row.encoder}"]
         if row.family and any(

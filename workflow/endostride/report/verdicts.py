@@ -31,31 +31,37 @@ def verdict(results: Results, key: Key, other: Key | None) -> str:
     return "better" if (gap.mean > 0) == (not metric or metric.higher_is_better) else "worse"
 
 
-def primary_finding(results: Results, what: str, names: tuple[str, str]) -> str:
-    """`what` describes the difference, and `names` its two sides."""
+def primary_answer(results: Results, task: str, what: str, names: tuple[str, str]) -> list[str]:
+    """In plain words, and then in numbers. `what` describes the difference, and `names` its sides."""
     assert results.primary
     key, other = results.primary
     gap, opening = results.difference(key, other), f"Primary comparison: {what} is"
+    open_question = f"This study cannot tell whether {' or '.join(names)} is better for {task}."
     if math.isnan(gap.mean):
         reasons = results.notes(key) or results.notes(other) or [gap.note]
-        return f"{opening} undefined: {'; '.join(reasons)}."
+        return [open_question, f"{opening} undefined: {'; '.join(reasons)}."]
+    opening += f" {stated(gap)}."
     if not (found := verdict(results, key, other)):
-        return f"{opening} {stated(gap)}. No claim is made: {gap.note}."
+        return [open_question, f"{opening} That could be chance, and cannot be tested: {gap.note}."]
     if found != "inconclusive":
-        winner = names[found == "worse"]
-        return f"{opening} {stated(gap)}. The 95% interval excludes zero, in favour of {winner}."
+        winner, loser = names[::-1] if found == "worse" else names
+        return [
+            f"For {task}, {winner} is better than {loser}.",
+            f"{opening} The 95% interval excludes zero, in favour of {winner}.",
+        ]
     low, high = (number(end, signed=True) for end in (gap.low, gap.high))
     remedy = "More patients and more seeds would both help"
     if gap.from_patients > _MOSTLY:
         remedy = "More test patients would help, and more seeds would not"
     elif gap.from_patients < 1 - _MOSTLY:
         remedy = "More seeds would help, and more test patients would not"
-    return (
-        f"{opening} {stated(gap)}. This is inconclusive: the data fit any difference from {low} to "
-        f"{high}. A study like this finds a true difference of {number(gap.detectable)} four times "
-        f"in five, and may well miss a smaller one. {remedy}: {gap.from_patients:.0%} of the "
-        "uncertainty comes from the patients."
-    )
+    return [
+        open_question,
+        f"{opening} This is inconclusive: the data fit any difference from {low} to {high}. A "
+        f"study like this finds a true difference of {number(gap.detectable)} four times in five, "
+        f"and may well miss a smaller one. {remedy}: {gap.from_patients:.0%} of the uncertainty "
+        "comes from the patients.",
+    ]
 
 
 def verdicts_table(results: Results, name: str, label: Callable[[Key, Key], list[str]]) -> Table:
@@ -77,7 +83,7 @@ def verdicts_table(results: Results, name: str, label: Callable[[Key, Key], list
     table.note(
         "A study like this finds the detectable difference four times in five, before any "
         "correction. Holm's method corrects p for the number of secondary comparisons; the "
-        "intervals are not corrected. Every other difference is descriptive."
+        "intervals are not corrected. No other difference is tested."
         if any(table.sections)
         else "Nothing is compared."
     )

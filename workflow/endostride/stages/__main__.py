@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from endostride.errors import StudyError
+from endostride.formats.logs import CRASH, ONLY_TO_LOGS, open_log
 from endostride.plan.jobs import Job
 from endostride.stages.launch import (
     Allocation,
@@ -48,7 +49,7 @@ def main() -> int:
     except StudyError as error:
         log.error("%s", error)
     except Exception:
-        log.exception("The job failed.")
+        log.exception(CRASH)
     if arguments.member:  # An orderly exit would wait for the other processes.
         logging.shutdown()
         os._exit(1)
@@ -57,12 +58,14 @@ def main() -> int:
 
 def _start_logging(path: Path, leads: bool) -> None:
     """To the log file and the terminal. A pipe through tee would die first on SIGTERM."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     job = path.with_suffix("").as_posix().removeprefix("logs/")
-    to_file, to_terminal = logging.FileHandler(path, encoding="utf-8"), logging.StreamHandler()
-    to_file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    to_file, to_terminal = open_log(path), logging.StreamHandler()
     to_terminal.setFormatter(logging.Formatter("%(job)s: %(message)s", defaults={"job": job}))
-    logging.basicConfig(handlers=[to_file, to_terminal])
+    only_to_log = ONLY_TO_LOGS in os.environ
+    for stream in (sys.stdout, sys.stderr) if only_to_log else ():
+        assert to_file.stream
+        os.dup2(to_file.stream.fileno(), stream.fileno())  # Also what libraries print.
+    logging.basicConfig(handlers=[to_file] if only_to_log else [to_file, to_terminal])
     logging.captureWarnings(True)
     log.setLevel(logging.INFO if leads else logging.WARNING)
 

@@ -51,7 +51,8 @@ def run(file: Path, allocation: Allocation) -> None:
         classes, unknown = classes_of(videos, classes or dataset.class_order(wanted.classes))
         if unknown:
             warnings.append(
-                f"{unknown:,} stored frames have no '{wanted.classes}', and are not scored."
+                f"{unknown:,} stored frames have no '{wanted.classes}', and are not scored. Label "
+                "them if they should be."
             )
     for warning in warnings:
         log.warning(warning)

@@ -6,7 +6,7 @@ from endostride.formats.results import read_results, write_results
 from endostride.plan import paths
 from endostride.plan.study import study_of
 from endostride.report.results import Results
-from endostride.report.table import save_table
+from endostride.report.table_files import save_table
 from endostride.stages.launch import Allocation
 from endostride.studies.stride.alarm_tables import breakdown_and_events, clinical_table
 
@@ -17,4 +17,5 @@ def run(file: Path, allocation: Allocation) -> None:
         (paths.BREAKDOWN, paths.POLYPS), breakdown_and_events(results), strict=True
     ):
         write_results(path, table)
-    save_table(clinical_table(results, read_results(paths.BREAKDOWN)), paths.table("clinical"))
+    alarms = clinical_table(results, read_results(paths.BREAKDOWN))
+    save_table(alarms, paths.table("clinical"), results.config.report)

@@ -7,11 +7,13 @@ from endostride.formats.atomic import write_text
 from endostride.plan import paths
 from endostride.plan.study import study_of
 from endostride.report.macros import macros
+from endostride.report.methods import write_methods
 from endostride.report.results import Results
 from endostride.report.summary import write_summaries
-from endostride.report.table import save_table
+from endostride.report.table_files import save_table
 from endostride.stages.launch import Allocation
 from endostride.studies.endossl.low_shot import fewer_labels
+from endostride.studies.endossl.methods import paragraphs
 from endostride.studies.endossl.phase_export import export_phases
 from endostride.studies.endossl.tables import scores_table, segments_table, table1, table2
 
@@ -35,7 +37,8 @@ def run(file: Path, allocation: Allocation) -> None:
     results = Results(study)
     for build in (table1, table2, scores_table, fewer_labels, segments_table):
         table = build(results)
-        save_table(table, paths.MSN / f"{table.name.removeprefix('msn-')}.tex")
+        save_table(table, paths.MSN / f"{table.name.removeprefix('msn-')}.tex", study.config.report)
     write_text(paths.MSN_MACROS, macros(results, "Msn", per_cent=True))
+    write_methods(results, paragraphs(results))
     shutil.rmtree(paths.MSN_PREDICTIONS, ignore_errors=True)
     export_phases(results, paths.MSN_PREDICTIONS)

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from endostride.formats.atomic import write_text
 from endostride.plan.jobs import FinalJob
 from endostride.plan.study import Study
-from endostride.report.page import render_page
+from endostride.report.page import Numbering, render_page
 from endostride.report.results import Results
 from endostride.stages.launch import Allocation
 
@@ -19,5 +19,6 @@ _SECTIONS = {
 def run(file: Path, allocation: Allocation) -> None:
     job = FinalJob.read(file)
     studies = [Results(Study.read(job.studies[name])) for name in _SECTIONS if name in job.studies]
-    sections = [resolve_name(_SECTIONS[results.study.rule])(results) for results in studies]
+    number = Numbering()
+    sections = [resolve_name(_SECTIONS[each.study.rule])(each, number) for each in studies]
     write_text(job.output, render_page(studies, sections))

@@ -1,4 +1,4 @@
-"""Writes the tables and the macros."""
+"""Writes the tables, the macros and the methods."""
 
 from pathlib import Path
 
@@ -6,9 +6,11 @@ from endostride.formats.atomic import write_text
 from endostride.plan import paths
 from endostride.plan.study import study_of
 from endostride.report.macros import macros
+from endostride.report.methods import write_methods
 from endostride.report.results import Results
-from endostride.report.table import save_table
+from endostride.report.table_files import save_table
 from endostride.stages.launch import Allocation
+from endostride.studies.stride.methods import paragraphs
 from endostride.studies.stride.page import TABLES
 
 
@@ -16,5 +18,6 @@ def run(file: Path, allocation: Allocation) -> None:
     results = Results(study_of(file, "stride"))
     for build in TABLES:
         table = build(results)
-        save_table(table, paths.table(table.name))
+        save_table(table, paths.table(table.name), results.config.report)
     write_text(paths.MACROS, macros(results))
+    write_methods(results, paragraphs(results))

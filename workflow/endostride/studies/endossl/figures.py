@@ -9,7 +9,18 @@ from endostride.data.clips import single_frames
 from endostride.formats.results import read_history
 from endostride.plan.study import Row
 from endostride.report.results import Results
-from endostride.report.style import MARKERS, empty_figure, line_style, panels, say_why_empty, shades
+from endostride.report.style import (
+    MARKERS,
+    empty_figure,
+    flowing,
+    full_width,
+    legend_below,
+    line_style,
+    panels,
+    say_why_empty,
+    shades,
+    wrapped,
+)
 from endostride.studies.endossl.tables import TASK_NAMES, folders_of, key_of, rows_of
 
 _RIBBON_VIDEOS = 6
@@ -22,8 +33,8 @@ def low_shot(results: Results) -> Figure:
         ("polyps", "Polyp type", False),
     ]
     views = [view for view in views if view[0] in results.indices]
-    figure, grid = panels(1, len(views), 2.7, 0.45 + 2.1 * len(views), sharey=True)
-    for axes, (task, title, temporal) in zip(grid[0], views, strict=True):
+    (figure, grid), legend = flowing(len(views), 1.3, 1.6, sharey=True), {}
+    for axes, (task, title, temporal) in zip(grid, views, strict=True):
         for method in rows_of(results):
             supervised = method.family == "supervised"
             protocol = "temporal" if temporal else "finetune" if supervised else "linear"
@@ -33,28 +44,23 @@ def low_shot(results: Results) -> Figure:
             if rows["fraction"].nunique() < 2:
                 continue
             scores = (100 * rows["value"]).groupby(100 * rows["fraction"]).agg(["mean", "std"])
-            label = (
-                f"Supervised ({method.encoder})"
-                if supervised
-                else f"{method.encoder}, {results.study.probes[protocol]}"
-            )
+            label = results.shown(method.encoder)
+            label = f"Supervised ({label})" if supervised else label
             style = line_style(int(supervised))
-            style |= {"marker": MARKERS[supervised], "ms": 3, "elinewidth": 0.7, "label": label}
-            axes.errorbar(scores.index, scores["mean"], scores["std"], **style)
-            axes.set_xticks(scores.index, [f"{share:.0f}" for share in scores.index])
+            style |= {"marker": MARKERS[supervised], "ms": 3, "elinewidth": 0.7}
+            legend[label] = axes.errorbar(scores.index, scores["mean"], scores["std"], **style)
+            axes.set(xticks=[0, 50, 100], xlim=(0, 105))
             trivial = 100 * results.trivial(key)
         axes.set_title(title)
         if not axes.lines:
             say_why_empty(axes, "Not run (msn.low_shot)")
             continue
-        axes.axhline(trivial, color="0.45", ls=":", lw=0.9, label="Commonest class")
+        legend["Commonest class"] = axes.axhline(trivial, color="0.45", ls=":", lw=0.9)
         axes.set_ylim(0, 102)
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.24), labelspacing=0.2)
         axes.set_xlabel("Training videos (%)")
-    grid[0, 0].set_ylabel("F-F1 (%)")
-    figure.supxlabel(
-        "Bars: SD over draws of the videos; at 100%, over seeds, if there are several.", fontsize=7
-    )
+    grid[0].set_ylabel("F-F1 (%)")
+    note = "Bars: SD over draws of the videos; at 100%, over seeds, if there are several."
+    legend_below(figure, legend, note)
     return figure
 
 
@@ -77,7 +83,7 @@ def ribbons(results: Results) -> Figure:
     (method, found), classes = shown, results.indices["phases"].classes
     truth = next(iter(found.values()))
     videos = list(dict.fromkeys(truth["video"]))[:_RIBBON_VIDEOS]
-    figure, grid = panels(len(videos), 1, 0.9 + 0.85 * len(videos))
+    figure, grid = panels(len(videos), 1, 0.3 + 0.88 * len(videos))
     colours = shades(len(classes))
     for axes, video in zip(grid[:, 0], videos, strict=True):
         stored = next(each for each in results.indices["phases"].videos if each.name == video)
@@ -111,15 +117,12 @@ def ribbons(results: Results) -> Figure:
             color="white",
             lw=1.5,
         )
-        axes.set_yticks(
-            range(len(lines)), ["truth", *(results.study.probes[p] for p in found)], fontsize=6
-        )
-        axes.set_title(f"{video}: {method.encoder}", loc="left", fontsize=7, pad=2)
-        axes.tick_params(labelsize=6, length=2)
+        axes.set_yticks(range(len(lines)), ["truth", *(results.study.probes[p] for p in found)])
+        title = f"{results.video_name(video)}: {results.shown(method.encoder)}"
+        axes.set_title(wrapped(title, full_width() - 0.9, 1), loc="left", pad=2)
+        axes.tick_params(length=2)
     grid[-1, 0].set_xlabel("Minutes")
-    figure.legend(
-        [Patch(color=colour) for colour in colours], classes, loc="outside lower center", ncols=4
-    )
+    legend_below(figure, {name: Patch(color=c) for name, c in zip(classes, colours, strict=True)})
     return figure
 
 
@@ -131,21 +134,23 @@ def confusion(results: Results) -> Figure:
             views.append(
                 (
                     task,
-                    f"{TASK_NAMES[task]}: {shown[0].encoder}, {results.study.probes[protocol]}",
+                    f"{TASK_NAMES[task]}: {results.shown(shown[0].encoder)}, "
+                    + results.study.probes[protocol],
                     shown[1][protocol],
                 )
             )
     if not views:
         return empty_figure("No row of Table 1 was run.")
     sizes = [len(results.indices[task].classes) for task, _, _ in views]
-    figure, grid = panels(1, len(views), 3.4, 3.37 * len(views), width_ratios=sizes)
-    for axes, (task, title, frames) in zip(grid[0], views, strict=True):
+    heights = [0.22 * size for size in sizes]
+    figure, grid = panels(len(views), 1, sum(heights) + 0.65 * len(views), height_ratios=heights)
+    for axes, (task, title, frames) in zip(grid[:, 0], views, strict=True):
         classes = list(results.indices[task].classes)
         counts = pd.crosstab(frames["target"], frames["predicted"]).reindex(
             index=classes, columns=classes, fill_value=0
         )
         shares = 100 * counts.div(counts.sum(axis=1), axis=0).to_numpy()
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
         for (row, column), share in np.ndenumerate(shares):
             text = "–" if np.isnan(share) else f"{share:.0f}"
             axes.text(
@@ -157,13 +162,13 @@ def confusion(results: Results) -> Figure:
                 color="white" if share > 60 else "black",
                 fontsize=7,
             )
-        axes.set_xticks(range(len(classes)), classes, rotation=40, ha="right", fontsize=7)
-        axes.set_yticks(
-            range(len(classes)),
-            [f"{name} ({n:,})" for name, n in counts.sum(axis=1).items()],
-            fontsize=7,
-        )
-        axes.set(title=title, xlabel="Predicted (% of the row)")
+        axes.set_xticks(range(len(classes)), [str(n + 1) for n in range(len(classes))])
+        true = enumerate(counts.sum(axis=1).items(), 1)
+        names = [
+            wrapped(f"{n}. {name} ({total:,})", 0.45 * full_width(), 2) for n, (name, total) in true
+        ]
+        axes.set_yticks(range(len(classes)), names)
+        axes.set(title=wrapped(title, 0.5 * full_width()), xlabel="Predicted (% of the row)")
         axes.spines[:].set_visible(False)
     grid[0, 0].set_ylabel("True (frames)")
     return figure
@@ -171,19 +176,20 @@ def confusion(results: Results) -> Figure:
 
 def prototypes(results: Results) -> Figure:
     """The rows of Table 1, and the ablation that is about collapse."""
-    figure, grid = panels(1, 1, 2.6, 5)
+    figure, grid = panels(1, 1, 2.1)
     axes = grid[0, 0]
     for method in (*rows_of(results), *rows_of(results, "collapse")):
         for task, folder in folders_of(results, method).items() if method.family == "msn" else ():
             if (used := read_history(folder, "prototypes_used")) is None:
                 continue
             smooth = used.rolling(max(1, len(used) // 25), min_periods=1, center=True).mean()
-            label = f"{method.encoder} ({'ablation' if method.panel else TASK_NAMES[task].lower()})"
+            about = "ablation" if method.panel else TASK_NAMES[task].lower()
+            label = f"{results.shown(method.encoder)} ({about})"
             axes.plot(
                 smooth.iloc[:: max(1, len(used) // 500)], label=label, **line_style(len(axes.lines))
             )
     if not axes.lines:
         return empty_figure("No MSN encoder was trained.")
     axes.set(xlabel="Step", ylabel="Prototypes used in a batch", ylim=(0, None))
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    legend_below(figure, {line.get_label(): line for line in axes.lines})
     return figure

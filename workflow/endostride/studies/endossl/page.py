@@ -10,32 +10,42 @@ from endostride.plan import paths
 from endostride.plan.study import Row
 from endostride.report import doubts
 from endostride.report.numbers import capital
-from endostride.report.page import SYNTHETIC, contact_sheets, picture, render
+from endostride.report.page import SYNTHETIC, Numbering, Opening, contact_sheets, picture, render
 from endostride.report.results import Results, View
 from endostride.report.summary import Key
 from endostride.report.table import bounds, number
-from endostride.report.verdicts import primary_finding, verdicts_table
+from endostride.report.verdicts import primary_answer, verdicts_table
 from endostride.studies.endossl import tables
 from endostride.studies.endossl.low_shot import fewer_labels, half_the_labels
 from endostride.studies.endossl.tables import TASK_NAMES, key_of
 
+_ABOUT_F1 = "F-F1 is the F1 score over all frames, averaged over the classes; 1 is perfect."
 
-def findings(results: Results) -> list[str]:
-    sentences, probes = [SYNTHETIC] if results.synthetic else [], results.study.probes
-    sentences += [*doubts.collapses(results), *doubts.missing_classes(results)]
-    sentences += doubts.grid_ends(results)
+
+def primary_described(results: Results) -> tuple[str, tuple[str, str]]:
+    """The difference in words, and the names of its two sides."""
+    assert results.primary
+    (key, other), probes = results.primary, results.study.probes
+    names = results.name(View(key.row)), results.name(View(other.row))
+    return (
+        f"the F-F1 for {TASK_NAMES[key.task].lower()} of {names[0]} ({probes[key.protocol]}) "
+        f"minus that of {names[1]} ({probes[other.protocol]})"
+    ), names
+
+
+def findings(results: Results) -> Opening:
+    answer = ["There is nothing to compare."]
     if results.primary:
-        key, other = results.primary
-        names = results.name(View(key.row)), results.name(View(other.row))
-        what = (
-            f"for {TASK_NAMES[key.task].lower()}, the F-F1 of {names[0]} ({probes[key.protocol]}) "
-            f"minus that of {names[1]} ({probes[other.protocol]})"
-        )
-        sentences.append(primary_finding(results, what, names))
-    sentences += [*half_the_labels(results), *_chosen_on_val(results)]
+        task = TASK_NAMES[results.primary[0].task].lower()
+        answer = [*primary_answer(results, task, *primary_described(results)), _ABOUT_F1]
+    warnings = [*doubts.collapses(results), *doubts.missing_classes(results)]
+    warnings += [*doubts.grid_ends(results), *tables.collapses(results), *results.warnings]
     if len(results.config.msn.seeds) < SEEDS_FOR_A_VERDICT:
-        sentences.append("With under three seeds, no claim is made that one method beats another.")
-    return sentences
+        warnings.append(
+            "With under three seeds, one method may beat another by luck. List three in msn.seeds."
+        )
+    details = [*half_the_labels(results), *_chosen_on_val(results)]
+    return Opening([*answer, *[SYNTHETIC] * results.synthetic], warnings, details)
 
 
 def _chosen_on_val(results: Results) -> Iterator[str]:
@@ -64,13 +74,13 @@ def _compared_in(results: Results, key: Key, other: Key) -> list[str]:
     return [who, f"{TASK_NAMES[key.task]}, {results.study.probes[key.protocol]} F-F1"]
 
 
-def section(results: Results) -> str:
+def section(results: Results, numbering: Numbering) -> str:
     kinds = {index.kind for index in results.indices.values()}
     return render(
         "msn.html",
         title=results.data_name(),
-        findings=findings(results),
-        warnings=[*results.warnings, *tables.collapses(results)],
+        number=numbering,
+        opening=findings(results),
         tables=[
             tables.table1(results),
             *([tables.published_table()] if {"cholec80", "polypsset"} & kinds else []),
@@ -83,8 +93,10 @@ def section(results: Results) -> str:
         figures={name: picture(paths.msn_figure(name, ".png")) for name in paths.MSN_FIGURES},
         data=[
             (
-                f"{TASK_NAMES[name]}: {index.name}. {index.credit}",
-                contact_sheets(results.study.tasks[name], index),
+                f"{TASK_NAMES[name]}: {results.shown(index.name)}. {index.credit}",
+                contact_sheets(results.study.tasks[name], index)
+                if results.config.report.pixels
+                else [],
             )
             for name, index in results.indices.items()
         ],

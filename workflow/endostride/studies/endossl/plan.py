@@ -58,6 +58,7 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
             "study",
             config=msn.model_dump(mode="json"),
             patients=config.statistics.min_patients,
+            report=config.report,
             **described,
         ),
         config=config,
@@ -117,7 +118,7 @@ def _finals(study: Study) -> list[FinalJob]:
         final_job(
             "write_msn_tables",
             [study],
-            [*summaries, *paths.MSN_TABLES, paths.MSN_MACROS],
+            [*summaries, *paths.MSN_TABLES, paths.MSN_MACROS, *paths.prose(paths.MSN)],
             scores=[entry.scores for entry in study.entries if entry.scores],
             encoders=[entry.encoder / CARD for entry in study.entries if entry.encoder],
         ),
@@ -278,6 +279,8 @@ class _TaskPlanner:
                     encoder=encoder.folder,
                     scores=job.output,
                     part=part.name,
+                    sampling=sampling,
+                    features=folder,
                     subset=part.subset,
                     split=split,
                 )

@@ -67,7 +67,7 @@ def _described(results: Results, row: Row, folder: Path) -> list[str]:
         corpora = {
             each.name: each.corpus for each in results.config.msn.rows if row.family == "msn"
         }
-        corpus = corpora.get(row.encoder, card.dataset)
+        corpus = corpora.get(row.encoder, results.shown(card.dataset or ""))
         origin = (
             f"{card.start or 'scratch'}, {'train + unlabelled' if corpus == 'both' else corpus}"
         )
@@ -100,12 +100,14 @@ def table1(results: Results) -> Table:
         for row in (row for row in rows_of(results) if row.family == family):
             notes, folders = _notes(results, row), list(folders_of(results, row).values())
             if not folders:
-                lines.append([row.encoder, next(iter(notes.values()))])
+                lines.append([results.shown(row.encoder), next(iter(notes.values()))])
                 continue
             scores = [_score(numbers, key) for key in keys(row)]
-            lines.append([row.encoder, *_described(results, row, folders[0]), *scores])
+            lines.append(
+                [results.shown(row.encoder), *_described(results, row, folders[0]), *scores]
+            )
             for task, note in notes.items():
-                table.note(f"{row.encoder}, {TASK_NAMES[task].lower()}: {note}.")
+                table.note(f"{results.shown(row.encoder)}, {TASK_NAMES[task].lower()}: {note}.")
         table.sections.append(lines if lines[1:] else [])
     on_test = results.metrics.query("split == 'test' and fraction == 1")
     references = on_test.groupby(["task", "metric"])["value"].first()

@@ -79,8 +79,9 @@ def endless_alarms(results: Results, breakdown: pd.DataFrame) -> Iterator[str]:
         ]
         if told:
             yield (
-                f"The {task} alarm hardly stops, so what it detects says little. With no {task} in "
-                f"view it sounds {'; and '.join(told)}."
+                f"The {results.shown(task)} alarm hardly stops, so what it detects says little. "
+                f"With nothing to find in view it sounds {'; and '.join(told)}. Judge it by the "
+                "detections at a matched rate of false alarms, in the table of alarms."
             )
 
 
@@ -104,7 +105,10 @@ def clinical_table(results: Results, breakdown: pd.DataFrame) -> Table:
         )
     for (task, at), rows in overall.groupby(["task", "eval_stride"], sort=False):
         count = number(rows.loc[rows["metric"] == "polyps", "value"].max(), 0)
-        parts = [task if event == "event" else "", at and f"Evaluated at stride {at}"]
+        parts = [
+            results.shown(task) if event == "event" else "",
+            at and f"Evaluated at stride {at}",
+        ]
         table.sections.append([["; ".join([*filter(None, parts), f"{event}s: {count}"])]])
         for view, protocol, seeds in _views(rows):
             name = results.name(view, with_stride=not at)
@@ -150,7 +154,7 @@ def breakdown_tables(results: Results, breakdown: pd.DataFrame) -> Iterator[Tabl
             "false_alarms_per_minute": "False alarms\nper minute",
             "f1": "F1",
             "prevalence": "Prevalence",
-            "f1_always_positive": f"Always\n“{task}” F1",
+            "f1_always_positive": f"Always\n“{results.shown(task)}” F1",
             "auroc": "AUROC",
             **{name: f"{name.title()}\nAUROC" for name in DISTANCES},
         }
@@ -164,7 +168,9 @@ def breakdown_tables(results: Results, breakdown: pd.DataFrame) -> Iterator[Tabl
         for by in ("video", "pool", "site", "size", "histology"):
             rows = own[(own["by"] == by) & own["metric"].isin(list(headings))]
             shown = {m: text for m, text in headings.items() if m in set(rows["metric"])}
-            table = Table(by, f"{capital(task)} probe by {by}.", [by.title(), *shown.values()])
+            table = Table(
+                by, f"{capital(results.shown(task))} probe by {by}.", [by.title(), *shown.values()]
+            )
             _fill(results, table, rows, list(shown))
             if table.sections:
                 yield table
@@ -177,7 +183,7 @@ def _fill(results: Results, table: Table, rows: pd.DataFrame, metrics: list[str]
             continue
         table.sections.append([[short_name(results, view._replace(at=view.at or view.row.stride))]])
         for group, seeds in of_view.groupby("group", sort=False):
-            cells = [group]
+            cells = [results.video_name(group) if table.name == "video" else group]
             for metric in metrics:
                 values = seeds.loc[seeds["metric"] == metric, "value"].to_numpy()
                 unseeded = metric in ("polyps", "prevalence", "f1_always_positive")

@@ -1,59 +1,17 @@
-"""The anomaly scores as figures, for the first yes/no task."""
+"""The anomaly scores over time, for the first yes/no task."""
 
 from itertools import product
 
-import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.metrics import roc_curve
 
 from endostride.formats.frames import FrameStore
 from endostride.metrics.alarms import runs
 from endostride.report.results import Results, View
-from endostride.report.style import empty_figure, line_style, panels
-from endostride.report.table import mean_and_sd
-from endostride.studies.stride.focus import DISTANCES, short_name, why_undefined, yes_or_no_tasks
+from endostride.report.style import abreast, empty_figure, legend_below, line_style, panels, wrapped
+from endostride.studies.stride.focus import distances_of, short_name, why_undefined, yes_or_no_tasks
 from endostride.tasks.samples import frame_labels
 
 _TIMELINE_VIDEOS = 3
-
-
-def _distances(results: Results) -> list[str]:
-    return [name for name in DISTANCES if name in results.study.probes] or list(DISTANCES)
-
-
-def _mean_roc(rates: np.ndarray, predictions: pd.DataFrame) -> np.ndarray:
-    """The true positive rate at each of the false positive `rates`, averaged over the folds."""
-    folds = [each for _, each in predictions.groupby("fold") if each["target"].nunique() > 1]
-    curves = [np.interp(rates, *roc_curve(each["target"], each["score"])[:2]) for each in folds]
-    return np.mean(curves, axis=0)
-
-
-def anomaly_roc(results: Results) -> Figure:
-    if not (tasks := yes_or_no_tasks(results)):
-        return empty_figure("Anomaly scores need a yes/no label.")
-    distances, rates = _distances(results), np.linspace(0, 1, 401)
-    figure, grid = panels(1, len(distances), 3.3, sharey=True)
-    for axes, distance in zip(grid[0], distances, strict=True):
-        for number, view in enumerate(results.subjects):
-            key = results.key(view, tasks[0].name, distance, "auroc")
-            if np.isnan(results.mean(key)):
-                continue
-            curves = np.array([_mean_roc(rates, seed) for seed in results.predictions(key)])
-            style = line_style(number)
-            label = f"{short_name(results, view)}: {mean_and_sd(results.values(key))}"
-            axes.plot([0, *rates], [0, *curves.mean(axis=0)], label=label, **style)
-            axes.fill_between(
-                rates, curves.min(0), curves.max(0), color=style["color"], alpha=0.18, lw=0
-            )
-        if not axes.lines:
-            return empty_figure(why_undefined(results, key))
-        axes.plot([0, 1], [0, 1], color="0.6", lw=0.6)
-        axes.set(title=f"{distance.title()} distance", xlabel="False positive rate", aspect="equal")
-        title = f"{tasks[0].name} AUROC (band: range over seeds)"
-        axes.legend(loc="lower right", title=title, title_fontsize=7)
-    grid[0, 0].set_ylabel("True positive rate")
-    return figure
 
 
 def anomaly_timeline(results: Results) -> Figure:
@@ -61,15 +19,15 @@ def anomaly_timeline(results: Results) -> Figure:
     if not (tasks := yes_or_no_tasks(results, over_time=True)):
         return empty_figure("This needs a yes/no label on clips or frames.")
     task, index, scored = tasks[0], results.indices[tasks[0].name], dict[View, dict]()
-    for view, distance in product(results.subjects, _distances(results)):
+    for view, distance in product(results.subjects, distances_of(results)):
         if seeds := results.predictions(key := results.key(view, task.name, distance, "auroc")):
             scored.setdefault(view, {})[distance] = seeds[0]
     videos = sorted(index.tested(), key=lambda v: not 0 < v.positive_frames < v.frames)
-    videos = videos[:_TIMELINE_VIDEOS]
+    videos = videos[: abreast(_TIMELINE_VIDEOS, 1.15, 0.6)]
     if not scored or not videos:
         return empty_figure(why_undefined(results, key))
     figure, grid = panels(
-        len(scored), len(videos), 0.7 + 1.25 * len(scored), sharex="col", sharey="row"
+        len(scored), len(videos), 0.5 + 1.05 * len(scored), sharex="col", sharey="row"
     )
     for column, video in zip(grid.T, videos, strict=True):
         times, positive = FrameStore(video.store).times, frame_labels(task, index, video)[:, 0] == 1
@@ -84,10 +42,9 @@ def anomaly_timeline(results: Results) -> Figure:
                 style = line_style(number) | {"lw": 0.9, "label": distance.title()}
                 axes.plot(times[own["centre"]], own["score"] / usual, **style)
             axes.set_xlim(0, max(times[-1], 1e-3))
-        column[0].set_title(video.name)
+        column[0].set_title(wrapped(results.video_name(video.name), 1.05, 2))
     for axes, view in zip(grid[:, 0], scored, strict=True):
-        axes.set_ylabel(short_name(results, view).replace(", ", "\n"), fontsize=7)
-    figure.legend(handles=grid[0, 0].lines, loc="outside upper center", ncols=2)
-    figure.supylabel("Distance ÷ its median", fontsize=8)
-    figure.supxlabel(f"Time of the clip's centre (s); grey: {task.name}", fontsize=8)
+        axes.set_ylabel(wrapped(short_name(results, view), 1))
+    note = f"Distance ÷ its median, by time in seconds. Grey: {results.shown(task.name)}."
+    legend_below(figure, {line.get_label(): line for line in grid[0, 0].lines}, note)
     return figure

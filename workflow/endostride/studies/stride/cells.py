@@ -201,8 +201,7 @@ class EncoderCells:
         **more: Any,
     ) -> None:
         probe, own = probe_named(options["kind"]), self.encoder.seed
-        if from_pixels := probe.runs_encoder:
-            parts = [part._replace(features=None) for part in parts]
+        from_pixels = probe.runs_encoder
         tests = [""]
         if self._external and more.get("rule") != "evaluate_controls":
             tests, more["splits"] = ["", *self._external], ("val", "external", "test")
@@ -211,7 +210,7 @@ class EncoderCells:
                 self.encoder,
                 task,
                 options,
-                parts,
+                [part._replace(features=None) for part in parts] if from_pixels else parts,
                 None if from_pixels else source,
                 seed=seed or 0,
                 fold=self.fold,

@@ -3,34 +3,37 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from endostride.data.clips import ClipGrid
 from endostride.formats.dataset import IndexedVideo
 from endostride.formats.frames import FrameStore
 from endostride.formats.parquet import read_parquet
 from endostride.metrics.alarms import runs
-from endostride.report.numbers import capital
 from endostride.report.results import Results, View
 from endostride.report.style import (
     COLOURS,
     MARKERS,
-    PAGE_WIDTH,
     empty_figure,
+    full_width,
+    grow,
+    legend_under,
+    note_below,
     panels,
     without_ticks,
+    wrapped,
 )
-from endostride.report.table import number
 from endostride.studies.stride.cells import panel_name
 from endostride.studies.stride.focus import (
     first_task,
     labelled_task,
     short_name,
-    why_undefined,
-    yes_or_no_tasks,
 )
+from endostride.studies.stride.mistakes import WORST_SHOWN, worst_mistakes
 from endostride.tasks.samples import classes_of, frame_labels
 
-_FRAMES_SHOWN, _WORST_SHOWN, _MOST_IN_A_LEGEND = 8, 6, 12
+_FRAMES_SHOWN, _MOST_IN_A_LEGEND, _MOST_WITH_MISTAKES = 8, 8, 3
+_NO_PIXELS = "Left out, since report.pixels is false."
 
 
 def _marked(place: int) -> dict[str, object]:
@@ -62,48 +65,51 @@ def umap(results: Results) -> Figure:
                 {"color": "#9b2500", "marker": "x", "lw": 0.6},
             ),
         ]
-    rows = [label, "brightness", *(["video"] if results.config.controls.identity else [])]
-    side, names = min(2.0, (PAGE_WIDTH - 1.2) / len(views)), sorted(set(points["video"]))
-    figure, grid = panels(len(rows), len(views), 0.4 + side * len(rows), 1.4 + side * len(views))
+    by = [
+        results.shown(label),
+        "brightness",
+        *(["video"] if results.config.controls.identity else []),
+    ]
+    side, names = (full_width() - 0.4) / len(by), sorted(set(points["video"]))
+    figure, grid = panels(len(views), len(by), 0.35 + min(side, 1.6, 5.5 / len(views)) * len(views))
     scale = {"vmin": points["brightness"].min(), "vmax": points["brightness"].max()}
     legend = {}
-    for column, (name, view) in zip(grid.T, views.items(), strict=True):
+    for row, (name, view) in zip(grid, views.items(), strict=True):
         own = points[points["panel"] == name]
         dots = {"s": float(np.clip(2500 / len(own), 1.5, 12)), "rasterized": len(own) > 1000}
         groups = [("Unlabelled", own["target"].isna(), {"color": "0.7", "marker": ".", "lw": 0})]
         groups += [(text, own["target"] == n, style) for n, (text, style) in enumerate(marks)]
         for text, mask, style in groups:
             if mask.any():
-                legend[text] = column[0].scatter("x", "y", data=own[mask], **dots, **style)
-        lit = column[1].scatter(
+                legend[text] = row[0].scatter("x", "y", data=own[mask], **dots, **style)
+        lit = row[1].scatter(
             "x", "y", c="brightness", data=own, cmap="cividis", lw=0, **dots, **scale
         )
-        for place, video in enumerate(names if rows[2:] else ()):
-            column[2].scatter("x", "y", data=own[own["video"] == video], **dots, **_marked(place))
-        column[0].set_title(short_name(results, view).replace(", ", "\n"))
-        for axes in column:
+        for place, video in enumerate(names if by[2:] else ()):
+            row[2].scatter("x", "y", data=own[own["video"] == video], **dots, **_marked(place))
+        row[0].set_ylabel(wrapped(short_name(results, view), 0.9))
+        for axes in row:
             axes.set(xticks=[], yticks=[])
             axes.spines[:].set(visible=True, color="0.8")
-    for axes, row in zip(grid[:, 0], rows, strict=True):
-        axes.set_ylabel(f"UMAP, by {row}")
-    beside = {
-        "loc": "center left",
-        "bbox_to_anchor": (1, 0.5),
-        "markerscale": 1.8,
-        "handletextpad": 0,
-        "labelspacing": 0.15,
-    }
-    if len(legend) <= _MOST_IN_A_LEGEND:
-        grid[0, -1].legend(legend.values(), legend, **beside)
-    figure.colorbar(lit, cax=grid[1, -1].inset_axes((1.06, 0.1, 0.05, 0.8)), label="Brightness")
-    if rows[2:] and len(names) <= _MOST_IN_A_LEGEND:
-        grid[2, -1].legend(grid[2, -1].collections, names, **beside)
+    for axes, what in zip(grid[0], by, strict=True):
+        axes.set_title(wrapped(f"By {what}", side - 0.1, 2))
+    legends, needed = {0: legend}, [0.35]
+    if by[2:]:
+        legends[2] = dict(zip(map(results.video_name, names), grid[-1, 2].collections, strict=True))
+    for place, entries in legends.items():
+        if len(entries) <= _MOST_IN_A_LEGEND:
+            needed.append(legend_under(grid[-1, place], entries, side, 0, markerscale=1.8))
+    bar = grid[-1, 1].inset_axes((0.1, -0.1, 0.8, 0.05))
+    figure.colorbar(lit, cax=bar, orientation="horizontal", ticks=MaxNLocator(2))
+    grow(figure, max(needed))
     return figure
 
 
 def frames(results: Results) -> Figure:
     """One moment at every stride: in a test video's first positive stretch, if there is one."""
     config, task = results.config, labelled_task(results.study.tasks)
+    if not config.report.pixels:
+        return empty_figure(_NO_PIXELS)
     index, count = results.indices[task.name], config.arms[0].clip.frames
 
     def fitting(video: IndexedVideo) -> np.ndarray:
@@ -118,67 +124,42 @@ def frames(results: Results) -> Figure:
         positive = (frame_labels(task, index, video) == 1).any(axis=1)
     first_run = next(iter(runs(positive[centres])), range(len(centres)))
     centre = centres[[first_run[len(first_run) // 2]]]
-    shown, strides = np.arange(count)[:: -(-count // _FRAMES_SHOWN)], len(config.strides)
-    side = min(1.2, (PAGE_WIDTH - 0.25) / len(shown))
-    height, width = 0.45 + (side + 0.14) * strides, max(3, 0.25 + side * len(shown))
-    figure, grid = panels(strides, len(shown), height, width)
+    most = min(_FRAMES_SHOWN, int((full_width() - 0.2) / 0.66))
+    shown, strides = np.arange(count)[:: -(-count // most)], len(config.strides)
+    side = min(1.2, (full_width() - 0.25) / len(shown))
+    figure, grid = panels(strides, len(shown), 0.1 + (side + 0.14) * strides)
     for row, stride in zip(grid, config.strides, strict=True):
         positions = ClipGrid.of(video, count, stride, 1).positions(centre)[0, shown]
         for axes, position in zip(row, positions, strict=True):
             mark = " •" if positive[position] else ""
             _show_frame(axes, store, position, f"{store.times[position]:.2f} s{mark}")
         row[0].set_ylabel(f"Stride {stride}")
-    marks = f"; • marks {task.name}" if positive.any() else ""
-    figure.supxlabel(f"{video.name}: {len(shown)} of a clip's {count} frames{marks}", fontsize=7)
+    marks = f"; • marks {results.shown(task.name)}" if positive.any() else ""
+    note_below(figure, f"{video.name}: {len(shown)} of a clip's {count} frames{marks}")
     return figure
 
 
 def _show_frame(axes: Axes, store: FrameStore, position: int, title: str) -> None:
     axes.imshow(store.decode([position])[0], interpolation="none")
-    axes.set_title(title, fontsize=6.5, pad=2)
+    axes.set_title(title, fontsize=7, pad=2)
     without_ticks(axes)
 
 
 def worst_clips(results: Results) -> Figure:
-    """The first seed's most confident mistakes, no two of which share a frame."""
-    if not (tasks := yes_or_no_tasks(results, over_time=True)):
-        return empty_figure("This needs a yes/no label on clips or frames.")
-    task, index = tasks[0], results.indices[tasks[0].name]
-    deciding = (c.protocol for c in results.columns if c[::2] == (task.name, task.metric))
-    protocol = next(deciding, "linear")
-    keys = {view: results.key(view, task.name, protocol, "f1") for view in results.subjects}
-    scored = {view: seeds[0] for view, key in keys.items() if (seeds := results.predictions(key))}
-    if not scored:
-        return empty_figure(why_undefined(results, keys[results.subjects[0]]))
-    videos = {video.name: video for video in index.videos}
-    figure, grid = panels(2 * len(scored), _WORST_SHOWN, 0.3 + 2.6 * len(scored))
+    if not results.config.report.pixels:
+        return empty_figure(_NO_PIXELS)
+    if not (found := list(worst_mistakes(results).items())[: 2 * _MOST_WITH_MISTAKES]):
+        return empty_figure("This needs a fitted probe of a yes/no label on clips or frames.")
+    count = min(WORST_SHOWN, int((full_width() - 0.45) / 0.8))
+    side = min(0.9, (full_width() - 0.45) / count)
+    figure, grid = panels(len(found), count, (side + 0.27) * len(found))
     for axes in grid.flat:
         without_ticks(axes)
-    rows = [(view, target) for view in scored for target in (0, 1)]
-    for row, (view, target) in zip(grid, rows, strict=True):
-        clips = scored[view]
-        wrong = clips[(clips["target"] == target) & (clips["predicted"] != target)]
-        wrong = wrong.sort_values("score", ascending=bool(target))
-        lines = [*short_name(results, view).split(", "), "missed" if target else "false alarms"]
-        row[0].set_ylabel(capital("\n".join(lines)), fontsize=7)
-        if wrong.empty:
+    for row, ((view, kind), mistakes) in zip(grid, found, strict=True):
+        row[0].set_ylabel(f"{wrapped(short_name(results, view), 1.05, 2)}\n{kind}", fontsize=7)
+        if not mistakes:
             row[0].text(0.5, 0.5, "none", ha="center", va="center")
-        for axes in row:
-            if wrong.empty:
-                break
-            clip = wrong.iloc[0]
-            video = videos[clip["video"]]
-            labels = frame_labels(task, index, video)[clip["start"] : clip["end"] + 1, 0]
-            # The frame nearest the centre that has the clip's label.
-            matching, store = (
-                clip["start"] + np.flatnonzero(labels == target),
-                FrameStore(video.store),
-            )
-            position = int(matching[np.abs(matching - clip["centre"]).argmin()])
-            minutes, seconds = divmod(round(store.times[position], 1), 60)
-            score = number(clip["score"], 1, True)
-            title = f"{video.name[:20]}\n{minutes:.0f}:{seconds:04.1f}, score {score}"
-            _show_frame(axes, store, position, title)
-            apart = (wrong["start"] > clip["end"]) | (wrong["end"] < clip["start"])
-            wrong = wrong[(wrong["video"] != video.name) | apart]
+        for axes, mistake in zip(row, mistakes, strict=False):
+            title = f"{wrapped(mistake.video.name, side - 0.05, 1)}\n{mistake.time}"
+            _show_frame(axes, FrameStore(mistake.video.store), mistake.telling, title)
     return figure

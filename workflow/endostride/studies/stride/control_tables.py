@@ -30,7 +30,12 @@ def _controls(results: Results) -> list[list[tuple[str, str, str, str]]]:
     name, metric = task.name, "auroc" if task.kind == "binary" else task.metric
     return [
         [
-            (f"{capital(name)} probe, {results.title(name, metric)}", name, "linear", metric),
+            (
+                f"{capital(results.shown(name))} probe, {results.title(name, metric)}",
+                name,
+                "linear",
+                metric,
+            ),
             ("… within patients", name, "linear", "within_patient_auroc"),
             ("… of the site alone", name, "linear", f"{metric}_site_only"),
             (_SHIFTED, name, "linear_shuffled_labels", metric),
@@ -128,8 +133,13 @@ def too_short(results: Results) -> list[str]:
     index, sentences = results.indices[labelled_task(results.study.tasks).name], []
     for kind, grids in _clip_grids(results, index).items():
         pairs = zip(index.videos, grids, strict=True)
-        if names := [f"{v.name} ({v.role})" for v, grid in pairs if not len(grid.centres)]:
-            sentences.append(f"Too short for an evaluation clip {kind}: {listed(names, 30)}.")
+        if names := [
+            f"{results.video_name(v.name)} ({v.role})" for v, grid in pairs if not len(grid.centres)
+        ]:
+            sentences.append(
+                f"Too short for an evaluation clip {kind}: {listed(names, 30)}. They are not "
+                "scored there; a smaller stride or clip.frames would keep them."
+            )
     return sentences
 
 
@@ -139,7 +149,7 @@ def data_table(results: Results) -> Table:
     roles = [f"fold {fold}" for fold in results.study.folds] or list(SPLITS)
     roles += {video.role for video in index.videos}.difference(roles)
     table = Table("data", f"The data set {results.data_name()}.", ["", *roles])
-    having = "… with a polyp" if task.name == "polyp" else f"… with {task.name}"
+    having = "… with a polyp" if task.name == "polyp" else f"… with {results.shown(task.name)}"
     counts = [
         ("Patients", lambda group: len({video.patient for video in group}), True),
         (

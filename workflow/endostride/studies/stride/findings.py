@@ -9,30 +9,40 @@ from endostride.metrics.clock import CLOCKS
 from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, combined
 from endostride.probes.gaussian import INFLATION
 from endostride.report import doubts
-from endostride.report.page import SYNTHETIC
+from endostride.report.page import SYNTHETIC, Opening
 from endostride.report.results import Results, View
 from endostride.report.summary import keys_of
 from endostride.report.table import number
-from endostride.report.verdicts import LEVEL, primary_finding, stated, verdict
+from endostride.report.verdicts import LEVEL, primary_answer, stated, verdict
 from endostride.studies.stride.alarm_tables import endless_alarms
 from endostride.studies.stride.comparisons import start_of
+from endostride.studies.stride.control_tables import too_short
 from endostride.studies.stride.focus import first_column, first_task, is_the_papers
 from endostride.studies.stride.tables import F1
 from endostride.studies.stride.verdict_tables import ON_OWN_CLIPS, OWN_CLIPS, compared_in, place_of
 
 _TELLING_AUROC = 0.1
 """From this far from chance on, the site alone is worth a warning."""
+_ABOUT_AUROC = (
+    "AUROC is the chance that a clip with the label scores higher than one without: 0.5 is "
+    "guessing, and 1 is perfect."
+)
 
 
-def findings(results: Results, breakdown: pd.DataFrame) -> list[str]:
-    sentences = [SYNTHETIC] if results.synthetic else []
-    sentences += [*doubts.collapses(results), *_against_the_start(results), *_sites(results)]
-    sentences += [*endless_alarms(results, breakdown), *doubts.missing_classes(results)]
-    sentences += [*doubts.grid_ends(results), *doubts.changed_primary(results)]
+def findings(results: Results, breakdown: pd.DataFrame) -> Opening:
+    answer = _primary(results)
+    if results.primary and results.primary[0].metric == "auroc":
+        answer.append(_ABOUT_AUROC)
+    warnings = [*doubts.collapses(results), *_against_the_start(results), *_sites(results)]
+    warnings += [*endless_alarms(results, breakdown), *doubts.missing_classes(results)]
+    warnings += [*doubts.grid_ends(results), *doubts.changed_primary(results), *_trivial(results)]
+    warnings += [*_prevalence(results), *results.warnings, *too_short(results)]
+    details = [*_columns(results), *_elsewhere(results), *_family(results), *_in_sample(results)]
     if is_the_papers(results) and not results.strides[1:]:
-        sentences.append("There is one stride, so no strides are compared.")
-    sentences += [_primary(results), *_columns(results), *_elsewhere(results), *_family(results)]
-    return [*sentences, *_prevalence(results), *_trivial(results), *_in_sample(results)]
+        details.insert(0, "There is one stride, so no strides are compared.")
+    return Opening(
+        [*answer, *[SYNTHETIC] * results.synthetic], list(dict.fromkeys(warnings)), details
+    )
 
 
 def _against_the_start(results: Results) -> Iterator[str]:
@@ -51,11 +61,12 @@ def _against_the_start(results: Results) -> Iterator[str]:
             if found == "inconclusive" and gap.p < LEVEL:
                 words += " once the number of comparisons is allowed for"
             told.setdefault(words, []).append(f"{stated(gap)} for {results.name(view)}")
-    score = f"{column.task} {results.title(column.task, column.metric)}"
+    score = f"{results.shown(column.task)} {results.title(column.task, column.metric)}"
     for words, cases in told.items():
         yield (
             f"Pre-training {words}: against the network that it starts from, it changes the "
-            f"{score} by {'; and by '.join(cases)}."
+            f"{score} by {'; and by '.join(cases)}. Train for more steps or on more videos before "
+            "you compare ways of pre-training."
         )
 
 
@@ -71,23 +82,32 @@ def _sites(results: Results) -> Iterator[str]:
     if telling:
         yield (
             "The features give away the site, so a score may rest on where a video was made. A "
-            f"probe names it with a balanced accuracy of {'; and '.join(telling)}."
+            f"probe names it with a balanced accuracy of {'; and '.join(telling)}. To test on "
+            "sites that were never seen, set split.folds: site."
         )
     key = results.key(view, *first_column(results)[:2], "auroc_site_only")
     if abs(results.mean(key) - 0.5) >= _TELLING_AUROC:
         yield (
-            f"Knowing only the site gives a {task.name} AUROC of {number(results.mean(key))}, "
-            "where chance is 0.5. The AUROC within patients is free of this."
+            f"Knowing only the site gives a {results.shown(task.name)} AUROC of "
+            f"{number(results.mean(key))}, where chance is 0.5. Also report the AUROC within "
+            "patients, which is free of this."
         )
 
 
-def _primary(results: Results) -> str:
+def _primary(results: Results) -> list[str]:
     if not results.primary:
         if results.study.comparisons:
-            return "There is no primary comparison: the first probe does not suit the first task."
-        return "There is nothing to compare: the study has one encoder."
+            return ["There is no primary comparison: the first probe does not suit the first task."]
+        return ["There is nothing to compare: the study has one encoder."]
+    task = results.shown(results.primary[0].task)
+    return primary_answer(results, task, *primary_described(results))
+
+
+def primary_described(results: Results) -> tuple[str, tuple[str, str]]:
+    """The difference in words, and the names of its two sides."""
+    assert results.primary
     key, other = results.primary
-    score = f"the {key.task} {results.title(key.task, key.metric)}"
+    score = f"the {results.shown(key.task)} {results.title(key.task, key.metric)}"
     clips = f", on the same clips at stride {key.at}" if key.at and results.strides[1:] else ""
     if key.at == MEAN:
         clips = ", averaged over the clips of strides {} and {}".format(
@@ -99,10 +119,10 @@ def _primary(results: Results) -> str:
         names = f"stride {key.row.stride}", f"stride {other.row.stride}"
         arm = f" with {key.row.arm}" if key.row.arm else ""
         what = f"{score} after pre-training at {names[0]}{arm}, minus that at {names[1]}{clips},"
-        return primary_finding(results, what, names)
+        return what, names
     names = results.name(View(key.row)), results.name(View(other.row))
     what = f"{score} of {names[0]}, minus that of {names[1]}{clips},"
-    return primary_finding(results, what, names)
+    return what, names
 
 
 def _columns(results: Results) -> Iterator[str]:
@@ -122,14 +142,14 @@ def _columns(results: Results) -> Iterator[str]:
         f"stride {strides[1]} it is {stated(second)}."
     )
     if first.mean * second.mean < 0:
-        text += " The two columns disagree in sign."
+        text += " The two disagree in sign."
     if not math.isnan(interaction.mean):
         text += (
             f" The second minus the first, their interaction, is {stated(interaction)}; above "
             "zero, each encoder suits its own stride. With each at its own stride, on shared "
             f"labels, the difference is {stated(diagonal)}."
         )
-    yield f"{text} These are descriptive."
+    yield f"{text} These were not tested."
 
 
 def _elsewhere(results: Results) -> Iterator[str]:
@@ -139,7 +159,7 @@ def _elsewhere(results: Results) -> Iterator[str]:
         pair = (each._replace(on=scoped.on, fold=scoped.fold) for each in results.primary)
         told.append(f"{place_of(scoped)}: {stated(results.difference(*pair))}")
     if told:
-        yield f"The primary difference elsewhere, which is descriptive. {'. '.join(told)}."
+        yield f"The primary difference elsewhere, which was not tested. {'. '.join(told)}."
 
 
 def _family(results: Results) -> Iterator[str]:
@@ -157,7 +177,7 @@ def _family(results: Results) -> Iterator[str]:
             told += f" {ON_OWN_CLIPS}"
         yield (
             f"Of the {tested} secondary comparisons, corrected for their number, {unclear} are "
-            f"inconclusive.{told} Every other difference in this report is descriptive."
+            f"inconclusive.{told} No other difference in this report was tested."
         )
 
 
@@ -171,7 +191,8 @@ def _prevalence(results: Results) -> Iterator[str]:
         yield (
             f"From stride {reference.at} to {other.at}, Table 1's F1 changes by "
             f"{number(results.mean(after) - results.mean(before), signed=True)}. Prevalence alone "
-            f"moves the F1 of always answering “polyp” by {number(trivial, signed=True)}."
+            f"moves the F1 of always answering “polyp” by {number(trivial, signed=True)}. So "
+            "compare the strides by the stride matrix, where both have the same labels."
         )
 
 
@@ -196,7 +217,10 @@ def _trivial(results: Results) -> list[str]:
             ],
         }.items():
             if weak:
-                sentences.append(f"On {column.task}, the {score} is {what}: {'; '.join(weak)}.")
+                sentences.append(
+                    f"On {results.shown(column.task)}, the {score} is {what}: {'; '.join(weak)}. "
+                    "Do not report this score without that reference beside it."
+                )
     return sentences
 
 
@@ -211,6 +235,6 @@ def _in_sample(results: Results) -> list[str]:
     if not rises:
         return []
     return [
-        "Fitting the healthy Gaussian on the clips that it scores would inflate the Mahalanobis "
-        f"AUROC {'; and '.join(rises)}. Only the held-out values are results."
+        "Learning what is normal from the test clips themselves would inflate the Mahalanobis "
+        f"AUROC {'; and '.join(rises)}. The tables of results do not do that."
     ]

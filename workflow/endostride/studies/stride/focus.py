@@ -58,3 +58,7 @@ def why_undefined(results: Results, key: Key) -> str:
     if not results.has(key):
         return f"Not run: {key.protocol} is not among evaluate.probes."
     return f"Undefined: {'; '.join(results.notes(key)) or 'there are no test clips'}."
+
+
+def distances_of(results: Results) -> list[str]:
+    return [name for name in DISTANCES if name in results.study.probes] or list(DISTANCES)

@@ -2,12 +2,13 @@
 
 from endostride.formats.results import read_results
 from endostride.plan import paths
-from endostride.report.page import contact_sheets, picture, render
+from endostride.report.page import Numbering, contact_sheets, movie, picture, render
 from endostride.report.results import Results
 from endostride.studies.stride import control_tables, tables
 from endostride.studies.stride.alarm_tables import breakdown_tables, clinical_table
 from endostride.studies.stride.findings import findings
-from endostride.studies.stride.focus import is_the_papers, labelled_task
+from endostride.studies.stride.focus import is_the_papers, labelled_task, short_name
+from endostride.studies.stride.mistakes import worst_mistakes
 from endostride.studies.stride.segment_table import segments_table
 from endostride.studies.stride.verdict_tables import external_table, verdicts_table
 
@@ -16,24 +17,34 @@ TABLES = (
     *(control_tables.controls_table, control_tables.data_table, external_table, verdicts_table),
     segments_table,
 )
+_MOST_LISTS_PLAYED = 10
 
 
-def section(results: Results) -> str:
+def section(results: Results, number: Numbering) -> str:
     breakdown, task = read_results(paths.BREAKDOWN), labelled_task(results.study.tasks)
     index, papers = results.indices[task.name], is_the_papers(results)
     shown = [build(results) for build in (*TABLES, control_tables.training_table)]
     shown.append(clinical_table(results, breakdown))
     if papers and index.kind == "real-colon":
         shown.append(tables.published_table(results))
-    warnings = [*results.warnings, *control_tables.too_short(results)]
+    pixels = results.config.report.pixels
     return render(
         "stride.html",
         title=results.data_name(),
         papers=papers,
         by_layer=bool(results.study.by_layer),
         by_stride=papers or len(results.strides) > 1,
-        findings=findings(results, breakdown),
-        warnings=list(dict.fromkeys(warnings)),
+        number=number,
+        opening=findings(results, breakdown),
+        pixels=pixels,
+        mistakes={
+            f"{short_name(results, view)}: {kind}": [
+                (movie(each.video, each.positions), f"{each.video.name}, {each.time}")
+                for each in mistakes
+            ]
+            for (view, kind), mistakes in list(worst_mistakes(results).items())[:_MOST_LISTS_PLAYED]
+            if pixels
+        },
         tables={
             table.name: table
             for table in shown
@@ -41,5 +52,5 @@ def section(results: Results) -> str:
         },
         breakdowns=list(breakdown_tables(results, breakdown)),
         figures={name: picture(paths.figure(name, ".png")) for name in paths.FIGURES},
-        contact_sheets=contact_sheets(task, index),
+        contact_sheets=contact_sheets(task, index) if pixels else [],
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from endostride.config.parts import objective_named, probe_named
 from endostride.config.plugins import require_fitting
-from endostride.config.schema import Arm
+from endostride.config.schema import Arm, Config
 from endostride.errors import StudyError
 from endostride.formats.encoder import CARD
 from endostride.plan import paths
@@ -87,7 +87,7 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
         titles={
             a.objective: objective_named(a.objective).title for a in config.arms if a.objective
         },
-        probes={name: _probe_title(name, each["kind"]) for name, each in config.probes.items()},
+        probes={name: _probe_title(config, name) for name in config.probes},
         caveats=planning.caveats,
         splits_by_settings=planning.splits_by_settings,
         **facts,
@@ -95,8 +95,9 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
     return study, _finals(study)
 
 
-def _probe_title(name: str, kind: str) -> str:
-    return probe_named(kind).title if name.lower() == kind.lower() else name
+def _probe_title(config: Config, name: str) -> str:
+    kind, shown = config.probes[name]["kind"], config.report.shown(name)
+    return probe_named(kind).title if shown == name and name.lower() == kind.lower() else shown
 
 
 def _stored_size(planning: Planning, arm: Arm) -> int:
@@ -162,7 +163,7 @@ def _finals(study: Study) -> list[FinalJob]:
     entries: Sequence[Entry] = (*study.entries, *study.by_layer)
     summaries = [paths.METRICS, paths.INTERVALS, paths.DIFFERENCES, paths.TRIALS, paths.VIDEOS]
     clinical = [paths.BREAKDOWN, paths.POLYPS, *paths.table_files("clinical")]
-    tables = [*paths.table_files(*paths.TABLES), paths.MACROS]
+    tables = [*paths.table_files(*paths.TABLES), paths.MACROS, *paths.prose(paths.RESULTS)]
     return [
         final_job("write_contact_sheets", [study], [paths.CONTACT_SHEETS]),
         final_job("aggregate", [study], summaries, scores=[e.scores for e in entries if e.scores]),

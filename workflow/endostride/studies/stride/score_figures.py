@@ -9,22 +9,26 @@ from matplotlib.figure import Figure
 
 from endostride.formats.results import read_history
 from endostride.plan.study import Row
+from endostride.report.general_table import heading
 from endostride.report.numbers import capital
 from endostride.report.results import Column, Results, View
 from endostride.report.style import (
     MARKERS,
     empty_figure,
+    full_width,
+    height_of,
     legend_below,
     line_style,
     panels,
     say_why_empty,
+    wrapped,
 )
 from endostride.report.table import number
 from endostride.studies.stride.cells import matrix_protocol
 from endostride.studies.stride.focus import is_the_papers, short_name, why_undefined
 from endostride.studies.stride.tables import BRIGHTNESS, F1, PAPER_SCORES, matrix_column, no_matrix
 
-_MOST_CURVES_ABREAST = 5
+_MOST_SCORES = 5
 
 
 def matrix(results: Results) -> Figure:
@@ -35,9 +39,8 @@ def matrix(results: Results) -> Figure:
     means = np.array([[results.mean(key) for key in row] for row in keys])
     if np.isnan(means).all():
         return empty_figure(why_undefined(results, keys[0][0]))
-    names = [results.name(View(row)) for row in rows]
-    width = 1.2 + 0.06 * max(map(len, names)) + 0.6 * len(results.strides)
-    figure, grid = panels(1, 1, 1.0 + 0.36 * len(rows), width)
+    names = [wrapped(results.name(View(row)), 0.42 * full_width()) for row in rows]
+    figure, grid = panels(1, 1, 0.7 + (height_of(names) + 0.16) * len(rows))
     axes = grid[0, 0]
     # A fixed scale, so that a difference of 0.01 does not look like a large one.
     lowest = min(0.5 if column.metric == "auroc" else 0.0, np.nanmin(means))
@@ -50,16 +53,14 @@ def matrix(results: Results) -> Figure:
     axes.set_yticks(range(len(rows)), names)
     axes.set_xlabel("Evaluation stride")
     axes.spines[:].set_visible(False)
-    figure.colorbar(image, label=f"{column.task} {results.title(column.task, column.metric)}")
+    title = f"{results.shown(column.task)} {results.title(column.task, column.metric)}"
+    axes.set_title(wrapped(capital(title), 0.5 * full_width()))
     return figure
 
 
 def stride_curves(results: Results) -> Figure:
-    """Table 1's protocol, and under it one column of the matrix, where only the encoder varies."""
-    columns = {
-        f"{c.task}, {results.study.probes[c.protocol]}\n{results.title(c.task, c.metric)}": c
-        for c in results.columns[:_MOST_CURVES_ABREAST]
-    }
+    """Table 1's protocol, and beside it each column of the matrix, where only the encoder varies."""
+    columns = {heading(results, c).replace("\n", " "): c for c in results.columns[:_MOST_SCORES]}
     if is_the_papers(results):
         columns = {
             "Polyp F1": F1,
@@ -71,22 +72,22 @@ def stride_curves(results: Results) -> Figure:
     if not columns:
         return empty_figure("No probe suits any of the tasks.")
     trained = bool(results.subjects[0].row.stride)
-    rows = [""]
+    ats = [""]
     if trained and matrix_column(results):
         asked = results.config.statistics.primary.eval_stride
-        rows += [str(asked)] if asked else dict.fromkeys(map(str, results.config.compared_strides))
+        ats += [str(asked)] if asked else dict.fromkeys(map(str, results.config.compared_strides))
     figure, grid = panels(
-        len(rows), len(columns), 1.0 + 1.45 * len(rows), sharex=True, sharey="col"
+        len(columns), len(ats), 0.7 + 0.95 * len(columns), sharex=True, sharey="row"
     )
     legend: dict[str, Any] = {}
-    for row, at in zip(grid, rows, strict=True):
-        for axes, (title, column) in zip(row, columns.items(), strict=True):
-            axes.set_title("" if at else title, fontsize=7)
-            if at:
-                column = column._replace(protocol=matrix_protocol(column.protocol))
-            legend |= _curves(axes, results, column, at)
-        row[0].set_ylabel(f"Matrix, at stride {at}" if at else "At its own stride")
-    grid[-1, len(columns) // 2].set_xlabel("Pre-training stride" if trained else "Stride")
+    for row, (title, column) in zip(grid, columns.items(), strict=True):
+        for axes, at in zip(row, ats, strict=True):
+            own = column._replace(protocol=matrix_protocol(column.protocol)) if at else column
+            legend |= _curves(axes, results, own, at)
+        row[0].set_ylabel(wrapped(title, 0.85))
+    for axes, at in zip(grid[0], ats, strict=True):
+        axes.set_title(f"Shared clips\nof stride {at}" if at else "Clips of\nits own stride")
+    grid[-1, len(ats) // 2].set_xlabel("Pre-training stride" if trained else "Stride")
     legend_below(figure, legend)
     return figure
 
@@ -134,7 +135,7 @@ def loss(results: Results) -> Figure:
     trained = {row: folders for row, folders in results.study.encoders().items() if row.stride}
     if not trained:
         return empty_figure("Nothing was pre-trained.")
-    figure, grid = panels(1, 1, 2.6, width=5 if results.config.arms[1:] else 3.6)
+    figure, grid = panels(1, 1, 2.1)
     axes = grid[0, 0]
     for place, (row, folders) in enumerate(trained.items()):
         name = short_name(results, View(row, row.own_stride))
@@ -150,6 +151,6 @@ def loss(results: Results) -> Figure:
         low, high = smooth.min(axis=1), smooth.max(axis=1)
         axes.fill_between(smooth.index, low, high, color=style["color"], alpha=0.18, lw=0)
     axes.set(xlabel="Step", ylabel=f"Loss (mean of {window} steps)" if window > 1 else "Loss")
-    axes.set_title("The runs pose different tasks, so loss does not rank them", fontsize=7)
-    axes.legend(title="Band: range over seeds", title_fontsize=7)
+    note = "Bands: range over seeds. The runs pose different tasks, so loss does not rank them."
+    legend_below(figure, {line.get_label(): line for line in axes.lines}, note)
     return figure

@@ -43,7 +43,8 @@ def segments_table(results: Results) -> Table:
                     by_stride.setdefault(key.at, {})[name] = key
         for at, keys in by_stride.items():
             every = config.tasks[task.name].every or config.evaluate.hop
-            title = f"{task.name}{f' at stride {at}' if at and results.strides[1:] else ''}"
+            title = results.shown(task.name)
+            title += f" at stride {at}" if at and results.strides[1:] else ""
             apart = every if isinstance(every, str) else f"{every} frame(s)"
             table.sections.append(
                 [[f"{title}, samples {apart} apart"], *lines_over_time(numbers, keys, metrics)]

@@ -149,17 +149,18 @@ def _papers_table1(results: Results) -> Table:
 def anomaly_table(results: Results) -> Table:
     tasks = [task.name for task in yes_or_no_tasks(results)]
     columns = [c for c in results.columns if c.task in tasks and c.protocol in DISTANCES]
-    header = [
-        f"{c.task}\n{c.protocol.title()}" if tasks[1:] else c.protocol.title() for c in columns
-    ]
-    of = f" of {tasks[0]}" if len(tasks) == 1 and tasks != ["polyp"] else ""
+    header = [f"{results.shown(c.task)}\n" * bool(tasks[1:]) + c.protocol.title() for c in columns]
+    of = f" of {results.shown(tasks[0])}" if len(tasks) == 1 and tasks != ["polyp"] else ""
     table = Table(
         "anomaly", f"Anomaly detection{of} (AUROC) {tested_on(results)}.", ["Encoder", *header]
     )
     if not columns:
         table.note("Not run: it needs a yes/no label, and the probe euclidean or mahalanobis.")
         return table
-    table.note("The Gaussian is fitted on the healthy clips of training patients. Chance is 0.5.")
+    table.note(
+        "A clip's score is its distance from the negative clips of the training patients. Chance "
+        "is 0.5."
+    )
     _subjects(results, table, columns)
     return table
 
@@ -213,7 +214,8 @@ def matrix_table(results: Results) -> Table:
     mean = "Mean of\n{} and {}".format(*results.config.compared_strides)
     table = Table(
         "matrix",
-        f"{capital(task.name)} probe of every encoder at every stride {tested_on(results)}.",
+        f"{capital(results.shown(task.name))} probe of every encoder at every stride "
+        f"{tested_on(results)}.",
         ["Encoder", *(mean if at == MEAN else f"Evaluated at\nstride {at}" for at in ats)],
     )
     if not column:

@@ -16,7 +16,7 @@ ON_OWN_CLIPS = "On their own clips, two strides also differ in their labels and 
 
 def place_of(results: Results) -> str:
     where = f"Site {results.fold}, left out" if results.fold else "Internal test"
-    where = f"External data, {results.on}" if results.on else where
+    where = f"External data, {results.shown(results.on)}" if results.on else where
     return f"{where} ({counted(results.test_patients, 'patient')})"
 
 
@@ -44,7 +44,7 @@ def compared_in(results: Results, key: Key, other: Key) -> list[str]:
     views = (View(each.row, each.at if shown else "") for each in (key, other))
     probe = results.study.probes.get(key.protocol, "matrix")
     clips = OWN_CLIPS if key.at != other.at else ""
-    score = f"{key.task} {probe} {results.title(key.task, key.metric)}{clips}"
+    score = f"{results.shown(key.task)} {probe} {results.title(key.task, key.metric)}{clips}"
     return [difference_name(results, *views), score]
 
 
