@@ -1,5 +1,5 @@
-# Every setting, with its default. Override them in a study file:
-#     snakemake --configfile study.yaml
+# Every setting, with its default and its meaning. docs/concepts.md explains the words.
+# Override them in study.yaml, or in any file that you give to --configfile.
 # Mappings are merged and lists are replaced. Paths are relative to the working directory.
 # The defaults are sized for a laptop; workflow/studies/real-colon.yaml has the paper's sizes.
 # A study of the phantom has those of workflow/studies/demonstration.yaml, which says when.
@@ -12,12 +12,12 @@ datasets:                     # kinds: phantom, world, sheet, real-colon, cholec
 
 strides: [1, 30]              # frames between a clip's frames; "0.5s" gives seconds, and
                               # "1+30" trains on both
-seeds: [0, 1, 2]
+seeds: [0, 1, 2]              # each is one more run of whatever is trained; a verdict needs three
 
 split:                        # used where the data set brings no split of its own, or with folds
   val: 0.2                    # share of patients
-  test: 0.3
-  seed: 0
+  test: 0.3                   # share of patients; the rest train
+  seed: 0                     # of the draw of patients
   folds: null                 # 5, site or published: cross-validation (docs/statistics.md)
 
 frames:
@@ -33,13 +33,13 @@ pretrain:                     # false: train nothing, and compare the baselines
   objective: videomae         # vjepa (docs/objectives.md), or your own as "my_module:Thing"
   model: tiny                 # tiny, small, base, large
   start: null                 # an entry of encoders to go on from; null: from scratch
-  steps: 150
+  steps: 150                  # updates of the weights
   batch_size: 16              # clips per step, over all GPUs
   learning_rate: auto         # the peak, not scaled by batch size; auto: 1.5e-4, or 3e-3 for tiny
-  min_learning_rate: 1.0e-5
+  min_learning_rate: 1.0e-5   # where its cosine decay ends
   warmup: 0.1                 # share of the steps
-  weight_decay: 0.05
-  betas: [0.9, 0.95]
+  weight_decay: 0.05          # AdamW's
+  betas: [0.9, 0.95]          # AdamW's
   max_gradient_norm: null     # null: no clipping
   mask_ratio: 0.9             # share of places hidden from the encoder
   decoder_mask_ratio: 0.5     # 0.25, 0.5 or 0.75; 0 gives VideoMAE v1
@@ -72,25 +72,25 @@ evaluate:
 tasks: {}                     # needed only where the labels do not tell (docs/own-question.md)
 
 probes:                       # each list is a grid, and the validation split chooses from it
-  knn: {k: 20, temperature: 0.07}  # a vote of the k nearest training samples; not a grid
+  knn: {k: 20, temperature: 0.07}  # k training samples vote; a lower temperature favours the nearest
   attentive:                  # one learned query on the frozen encoder's tokens
-    epochs: 10
-    batch_size: 32
-    learning_rate: [3.0e-4, 1.0e-3, 3.0e-3]
-    weight_decay: [0.01, 0.4]
+    epochs: 10                # passes over the training samples; the validation split picks the best
+    batch_size: 32            # samples per step
+    learning_rate: [3.0e-4, 1.0e-3, 3.0e-3]  # the peak
+    weight_decay: [0.01, 0.4] # AdamW's
     depth: 1                  # each more adds a transformer block before the query
     heads: auto               # auto: about 64 channels each
     balanced: true            # weigh the classes equally; not in a multilabel task
-    precision: auto
-  temporal:                   # MS-TCN, over a video's sequence of embeddings
+    precision: auto           # as in pretrain
+  temporal:                   # MS-TCN, over a video's sequence of embeddings; keys as above
     epochs: 10
     learning_rate: [3.0e-3, 5.0e-4]
     weight_decay: [0]
-    stages: 2
-    layers: 9
-    channels: 64
+    stages: 2                 # each refines the answer of the one before
+    layers: 9                 # in a stage; each doubles how far it sees
+    channels: 64              # of each layer
     causal: true              # false: it also sees the future
-  finetune:                   # the whole encoder and a linear layer
+  finetune:                   # the whole encoder and a linear layer; keys as above
     epochs: 3
     batch_size: 32
     learning_rate: [1.0e-3, 3.0e-4]
@@ -146,39 +146,39 @@ msn:                          # the EndoSSL study; workflow/studies/endossl.yaml
     every: 1s                 # between the frames that are used
     unlabelled: null          # an entry of datasets, for rows whose corpus is not train
   polyps:                     # labels of boxes, which are cut out; null leaves this task out
-    dataset: auto
-    label: polyp_type
+    dataset: auto             # as in phases
+    label: polyp_type         # as in phases
     every: auto               # frames between the boxes that are used; auto: 1, or 5 on the phantom
     margin: 0                 # added on each side of a box, as a share of its size
-    unlabelled: null
+    unlabelled: null          # as in phases
   size: 64                    # pixels
-  seeds: [0]
+  seeds: [0]                  # as above, for this study
   public_weights: auto        # false: what needs them reads "not run"; auto: false on the phantom
 
   pretrain:
     model: tiny               # tiny, small, base, large; a start brings its own architecture
     start: null               # an entry of encoders; null: from scratch
-    corpus: train             # train, unlabelled or both
-    epochs: 4
+    corpus: train             # the videos that it sees: train, unlabelled or both
+    epochs: 4                 # passes over the corpus
     batch_size: 32            # images per step, over all GPUs
-    learning_rate: 1.0e-3
+    learning_rate: 1.0e-3     # the peak
     warmup: 0.075             # share of the steps
     weight_decay: [0.01, 0.01]  # at the start, and what it moves towards
-    max_gradient_norm: 3
+    max_gradient_norm: 3      # gradients are clipped to this
     momentum: 0.95            # of the target network, at the start
-    prototypes: 100
-    head_width: 256
+    prototypes: 100           # learned clusters, to which the views of an image are assigned
+    head_width: 256           # of the hidden layers between the encoder and the prototypes
     mask_ratio: 0.5           # share of the global anchor's patches that are dropped
-    focal_views: 4
+    focal_views: 4            # small crops of each image
     focal_size: 32            # pixels
-    temperature: 0.1
-    target_temperature: 0.025
-    sinkhorn: true
+    temperature: 0.1          # of the anchors' assignments
+    target_temperature: 0.025 # of the target's; lower is sharper
+    sinkhorn: true            # balance the use of the prototypes over each batch
     me_max: 1                 # weight of the mean-entropy term
     jitter: true              # colour jitter and greyscale
-    flip: true
-    blur: true
-    precision: auto
+    flip: true                # random mirroring
+    blur: true                # random blur
+    precision: auto           # as in pretrain above
 
   # The rows of Table 1.
   rows: [{name: MSN}]         # each is pretrain with any keys overridden, such as model: base
@@ -186,6 +186,7 @@ msn:                          # the EndoSSL study; workflow/studies/endossl.yaml
   frozen: [dino-small]                          # entries of encoders, probed as they are
 
   # Each list is a grid. Every trial is kept, and the validation split chooses one.
+  # The keys are those of evaluate.probe, probes.finetune and probes.temporal.
   linear: {c: [0.001, 0.01, 0.1, 1], balanced: false}
   finetune:
     epochs: 3
@@ -200,13 +201,14 @@ msn:                          # the EndoSSL study; workflow/studies/endossl.yaml
     stages: 2
     layers: 9
     channels: 64
-    causal: true              # false: it also sees the future
+    causal: true
     features: frozen          # of an MSN row: frozen or finetuned
 
   low_shot:                   # the first of rows, against the first of supervised that can run
     fractions: [0.125, 0.25, 0.5, 0.75, 1]  # of the training videos; [] leaves it out
-    draws: 3
+    draws: 3                  # random choices of those videos
 
+  # The entries of panels that Table 2 shows.
   ablations: [prototypes, random_masking, focal_views, augmentation, training_length, collapse, initial_weights]
   panels:                     # a cell overrides keys of pretrain, or names a frozen encoder
     prototypes:
@@ -254,8 +256,8 @@ compute:                      # nothing here makes a finished job run again
   threads: auto               # per training or embedding job; auto: 1 for tiny on a CPU, else 16
   workers: auto               # threads that decode for each GPU; auto: all but one
   compile: true               # torch.compile, on CUDA only
-  checkpoint_seconds: 300
-  embed_batch_size: 32
+  checkpoint_seconds: 300     # between saves while training
+  embed_batch_size: 32        # clips that are embedded at once
   recompute: auto             # activations, in the backward pass; auto: if the GPU lacks the memory
   request_memory: true        # false, for a cluster that refuses --mem
   longest_hours: 24           # that a cluster job asks for

@@ -25,7 +25,7 @@ def main(folder):
     folder.mkdir(parents=True)
     # Every job inherits this, and reports each import as it happens, also those inside functions.
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1", "SLURM_CONF": os.devnull}
-    command = [sys.executable, "-m", "endostride", "run"]
+    command = [sys.executable, "-m", "endostride", "run", "--verbose"]
 
     def seconds_importing():
         done = subprocess.run(

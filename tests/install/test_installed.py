@@ -83,7 +83,7 @@ def test_the_wheel_goes_from_a_folder_of_videos_to_a_report(from_wheel, tmp_path
     )
     assert "Brightness" in run(from_wheel / "endostride", "run", cwd=study)
     assert (study / "results/report.html").exists()
-    assert "done" in run(from_wheel / "endostride", "status", cwd=study)
+    assert "is complete" in run(from_wheel / "endostride", "status", cwd=study)
     on_slurm = run(
         from_wheel / "endostride",
         "run",

@@ -192,19 +192,6 @@ def wait_for(condition, seconds=240):
     return result
 
 
-def compile_latex(results, tables, preamble="", body=""):
-    inputs = "".join(rf"\input{{{table.relative_to(results)}}}\clearpage" for table in tables)
-    text = (
-        rf"\documentclass{{article}}\usepackage{{booktabs}}{preamble}"
-        rf"\begin{{document}}{body}{inputs}\end{{document}}"
-    )
-    (results / "paper.tex").write_text(text)
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
-    done = subprocess.run(command, cwd=results, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout[-3000:]
-    return done.stdout
-
-
 def edit(path, old, new):
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new))

@@ -31,4 +31,4 @@ def test_the_verdict_is_the_known_one(tmp_path, world, verdict):
     if world == "flicker":
         assert gaps.loc["1", "mean"] < -0.1 and gaps.loc["30", "mean"] > 0.1
         assert gaps.loc["interaction", "low"] > 0
-        assert "The two columns disagree in sign" in page
+        assert "The two disagree in sign" in page

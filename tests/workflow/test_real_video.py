@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from endostride.plan import paths
-from support.studies import compile_latex, snakemake, would_run
+from support.papers import compile_latex
+from support.studies import snakemake, would_run
 
 pytestmark = pytest.mark.slow
 

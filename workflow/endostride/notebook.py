@@ -76,7 +76,7 @@ class OpenStudy:
     ) -> pd.DataFrame:
         """A row for each labelled held-out sample, of one task by one probe (by default the first).
 
-        Encoders, strides and seeds that are not named are all included, and columns tell them apart.
+        Encoders, strides and seeds that are not named are all included. Columns tell them apart.
         """
         entries = matching(self._entries, encoder=encoder, task=task, probe=probe, arm=arm)
         entries = matching(entries, task=entries[0].cell.task, probe=entries[0].cell.protocol)

@@ -177,7 +177,8 @@ def test_a_split_of_the_first_release_is_kept_and_says_if_the_settings_differ(un
     for _ in range(2):
         plan = planned(small(split={"seed": seed}))
         assert {each.video.name: each.video.split for each in plan.data[0].videos} == unsplit
-        assert plan.study.splits_by_settings == (not plan.study.warnings) == (seed == 0)
+        is_warned = any("split" in each for each in plan.study.warnings)
+        assert plan.study.splits_by_settings == (not is_warned) == (seed == 0)
 
 
 def test_renaming_a_video_and_its_patient_moves_nothing(unsplit, study):

@@ -72,8 +72,9 @@ def test_the_vote_is_dinos(reference):
     for k, counts in known["correct_last_block"].items():
         assert {name: correct(-1, int(k), name) for name in counts} == counts
     by_block = [sum(correct(block, 20, name) for name in known["frames"]) for block in range(12)]
-    # In the first blocks, many neighbours are equally near but for rounding.
-    assert by_block == pytest.approx(known["correct_by_block_k20"], abs=1)
+    # In the first blocks, many neighbours are equally near but for rounding, which the CPU decides.
+    assert by_block[:4] == pytest.approx(known["correct_by_block_k20"][:4], abs=3)
+    assert by_block[4:] == pytest.approx(known["correct_by_block_k20"][4:], abs=1)
 
 
 def test_every_block_of_dinov2_is_the_reference(reference):

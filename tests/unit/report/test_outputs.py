@@ -6,20 +6,24 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
+import endostride
 from endostride.cli import main
 from endostride.errors import StudyError
 from endostride.formats.results import read_results, write_results
 from endostride.plan import paths
-from endostride.report.table import Table, mean_and_sd, to_latex
+from endostride.report.table import Table, mean_and_sd
+from endostride.report.table_files import to_latex
 from support.oracles import checked_scores
+from support.papers import check_paper, compile_latex
 from support.studies import (
     ALL_RULES,
     NO_EXTRAS,
-    compile_latex,
     planned,
     run_jobs,
     small,
@@ -63,7 +67,7 @@ def test_table_1_holds_the_means_of_metrics_csv(awkward):
     ):
         expected = re.escape(f"{values.mean():{sign}.3f} ± {values.std():.3f}")
         assert re.search(rf"\| {label} [^|]*\| {expected}", lines)
-    assert "No interval, and so no claim: 2 test patient(s) are too few" in lines
+    assert "may be chance where it has no interval: 2 test patient(s) are too few" in lines
 
 
 def test_tables_and_macros_compile(awkward, need):
@@ -73,6 +77,63 @@ def test_tables_and_macros_compile(awkward, need):
     log = compile_latex(awkward / "results", tables, r"\input{macros}", body)
     assert re.search(r"F1 [01]\.\d{3}", log)
     assert r"a\_b \& 5\% \#1" in tables[0].read_text()
+
+
+def test_the_paper_fits_whatever_the_names(awkward, need):
+    need("pdflatex")
+    check_paper(awkward / "results", "onecolumn", "twocolumn")
+
+
+def test_a_report_to_mail_has_display_names_and_neither_frames_nor_patients(here):
+    write_sheet_study(here, names=[f"Jones{number}" for number in range(5)])
+    (here / "videos.csv").write_text(
+        re.sub(r",p(\d)", r",Smith\1", (here / "videos.csv").read_text())
+    )
+    study = small(NO_EXTRAS, pretrain=False, baselines=["colour"], strides=[1])
+    run_jobs(planned(study), *ALL_RULES)
+    page = paths.REPORT.read_text()
+    assert all(each in page for each in ("Jones3", "Smith3", "data:image/jpeg", "on mine"))
+    names = {"MINE": "our archive", "colour": "Hue & Co"}
+    plan = planned(small(study, report={"pixels": False, "names": names}))
+    assert not {job.rule for job in run_jobs(plan, *ALL_RULES)} & {
+        "embed_colour",
+        "evaluate_linear",
+    }
+    page = re.sub(r"data:image/png;[^\"]*", "", paths.REPORT.read_text())
+    assert not re.search("Jones|Smith|data:image/jpeg|<video|on mine", page)
+    for file in (paths.table("table1"), *paths.prose(paths.RESULTS)[:1]):
+        assert "our archive" in file.read_text() and r"Hue \& Co" in file.read_text()
+    with pytest.raises(StudyError, match=r"report\.names.*'colour'"):
+        planned(small(study, report={"names": {"color": "Hue"}}))
+
+
+def test_a_study_opens_as_data_frames_from_anywhere(awkward, here):
+    study = endostride.open_study(awkward)
+    predicted = study.predictions("videomae", stride=3, seed=1, eval_stride=3).query(
+        "split == 'test'"
+    )
+    stated = study.metrics.query(
+        "encoder == 'videomae' and stride == '3' and seed == 1 and eval_stride == '3' "
+        "and task == 'polyp' and protocol == 'linear' and metric == 'auroc'"
+    )
+    assert roc_auc_score(predicted["target"], predicted["score"]) == pytest.approx(
+        stated["value"].item()
+    )
+    clips = study.embeddings("videomae", 3, 1)
+    assert set(clips["split"]) == {"train", "val", "test"} and clips["patient"].nunique() == 5
+    assert clips["polyp"].tolist() == [
+        any(15 <= frame < 25 for frame in range(start, start + 10, 3)) for start in clips["start"]
+    ]
+    first = clips.query("video == 'v2'").iloc[3]
+    frames = endostride.open_frames(next(awkward.glob("results/frames/v2-*")))
+    pixels = torch.tensor(np.stack([frames[first["start"] + 3 * n] for n in range(4)]))
+    encoder = endostride.load_encoder(next(awkward.glob("results/encoders/*stride3*/seed1")))
+    expected = encoder(pixels.permute(0, 3, 1, 2)[None])[0].detach()
+    np.testing.assert_allclose(first["embedding"], expected, atol=1e-4)
+    with pytest.raises(StudyError, match="Did you mean 'videomae'"):
+        study.embeddings("videomea")
+    with pytest.raises(StudyError, match="No study has been run"):
+        endostride.open_study(here)
 
 
 def test_any_text_compiles(tmp_path, need):
@@ -93,8 +154,11 @@ def test_the_report_stands_alone_and_keeps_text_as_text(awkward):
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page)
     )
-    assert page.count("data:image/png") == len(set(paths.FIGURES) - {"layers"})
-    assert "No claim is made" in page
+    assert page.count("data:image/png") == len(set(paths.FIGURES) - {"layers", "worst_clips"})
+    assert page.index("This study cannot tell") < page.index("Warnings") < page.index("Table 1")
+    for kind in ("Table", "Figure"):
+        numbers = list(map(int, re.findall(rf"<figcaption>(?:<b>)?{kind} (\d+)", page)))
+        assert numbers[3:] and numbers == list(range(1, len(numbers) + 1))
 
 
 def test_figures_embed_truetype_fonts(awkward):

@@ -21,6 +21,7 @@ from endostride.plan import paths
 from endostride.tasks.samples import load_samples
 from endostride.tasks.task import Sampling, Subset
 from endostride.training.supervised import SupervisedRecipe
+from support.papers import compile_latex
 from support.public_sets import COLOURS, ORIGINS, SECONDS, phase_at, write_cholec80, write_polypsset
 from support.studies import (
     ALL_RULES,
@@ -29,7 +30,6 @@ from support.studies import (
     NO_EXTRAS,
     ROOT,
     SHORT_MSN,
-    compile_latex,
     planned,
     run_jobs,
     small,

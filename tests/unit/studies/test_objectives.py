@@ -14,6 +14,7 @@ from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.labels import read_classes, read_flags
 from endostride.plan import paths
+from support.papers import compile_latex
 from support.public_sets import CHOLEC_VIDEOS, SECONDS, phase_at, write_cholec80
 from support.real_colon import FRAMES, VIDEOS, section_at, serving, write_folders, write_sections
 from support.studies import (
@@ -23,7 +24,6 @@ from support.studies import (
     EVALUATION_RULES,
     NO_EXTRAS,
     ROOT,
-    compile_latex,
     due,
     planned,
     run_jobs,

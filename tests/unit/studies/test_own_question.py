@@ -14,13 +14,13 @@ from endostride.errors import StudyError
 from endostride.formats.results import read_results
 from endostride.plan import paths
 from support.oracles import checked_scores
+from support.papers import compile_latex
 from support.studies import (
     ALL_RULES,
     DATA_RULES,
     ENCODER_RULES,
     EVALUATION_RULES,
     NO_EXTRAS,
-    compile_latex,
     examples,
     planned,
     run_jobs,

@@ -79,7 +79,7 @@ def findings(results, alarms=False):
 
 
 def primary(results):
-    return next(each for each in findings(results) if each.startswith("Primary comparison"))
+    return " ".join(findings(results).answer)
 
 
 def own(stride, *column):
@@ -105,7 +105,7 @@ def test_on_noise_only_the_in_sample_gaussian_scores_and_it_is_flagged(here):
         assert in_sample["value"] > 0.9
         assert in_sample["diagnostic"]
         assert in_sample["note"].startswith("inflated")
-    assert "would inflate the Mahalanobis AUROC" in findings(results)[-1]
+    assert "would inflate the Mahalanobis AUROC" in findings(results).details[-1]
     shown = (here / "results/tables/anomaly.tex").read_text()
     assert number(results.mean(own(stride, "polyp", "mahalanobis", "auroc"))) in shown
     assert number(in_sample["value"]) not in shown
@@ -133,9 +133,8 @@ def test_a_pure_prevalence_effect_shows_in_table_1_and_vanishes_in_the_matrix(he
     assert f"finds a true difference of {number(gap.detectable)}" in primary(results)
     # On noise, an F1 above the constant answer's is luck, and the alarm is best left on.
     assert (here / "results/table1.md").read_text().count("†") >= 3
-    told = findings(results, alarms=True)
-    endless = next(n for n, each in enumerate(told) if "alarm hardly stops" in each)
-    assert endless < told.index(primary(results))
+    assert any("alarm hardly stops" in each for each in findings(results, alarms=True).warnings)
+    assert primary(results).startswith("This study cannot tell whether stride 30 or stride 1 is")
 
 
 def test_a_real_effect_of_the_pre_training_stride_is_found(here):
@@ -144,6 +143,7 @@ def test_a_real_effect_of_the_pre_training_stride_is_found(here):
 
     results = planted_study(embed)
     assert results.difference(*results.primary).low > 0
+    assert primary(results).startswith("For polyp, stride 30 is better than stride 1.")
     assert "excludes zero, in favour of stride 30" in primary(results)
     rows = pd.read_csv("results/differences.csv")
     assert rows.query("primary")["eval_stride"].tolist() == ["mean"]
@@ -170,15 +170,17 @@ def test_encoders_that_each_win_at_home_are_equal_and_the_interaction_shows_it(h
     assert gaps["interaction"].mean == pytest.approx(gaps["30"].mean - gaps["1"].mean)
     assert abs(gaps["diagonal"].mean) < 0.03
     assert "inconclusive" in primary(results)
-    assert any("The two columns disagree in sign" in each for each in findings(results))
+    assert any("The two disagree in sign" in each for each in findings(results).details)
 
-    assert not any("was changed" in each for each in findings(results))
+    assert not any("was changed" in each for each in findings(results).warnings)
     asked = {"statistics": {"primary": {"eval_stride": 1}}}
     changed = planned(small(STUDY, asked))
     run_jobs(changed, "aggregate")
     results = Results(changed.study)
     assert "in favour of stride 1" in primary(results)
-    assert any("was changed" in each and "mean over both" in each for each in findings(results))
+    assert any(
+        "was changed" in each and "mean over both" in each for each in findings(results).warnings
+    )
 
 
 def test_a_score_inside_the_range_of_shifted_labels_is_no_signal(here):

@@ -95,8 +95,8 @@ def doubts_about(
     if share >= UNLIKE:
         yield (
             f"This video is unlike the training data: {share:.0%} of its clips lie outside the "
-            "range of the study's own videos. Do not trust its scores. Check that it shows the same "
-            "kind of procedure, and is cropped alike."
+            "range of the study's own videos. Do not trust its scores. Check that it shows the "
+            "same kind of procedure, and is cropped alike."
         )
     if "alarm" in scores and scores["alarm"].isna().any():
         yield "There are no alarms, since the study's validation videos cannot give a threshold."

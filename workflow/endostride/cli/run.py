@@ -4,11 +4,12 @@ import io
 import os
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from endostride.cli.study import STUDY_FILE
 from endostride.config.load import read_yaml, workflow_root
+from endostride.errors import StudyError
 from endostride.formats.logs import ONLY_TO_LOGS
 
 _ABOUT = """\
@@ -31,7 +32,7 @@ often needed:
 
 Any other flag goes to Snakemake as it is; snakemake --help lists them."""
 _OWN_OUTPUT = (
-    "dryrun quiet logger printshellcmds debug debug_dag unlock touch lint report dag rulegraph "
+    "dryrun quiet printshellcmds debug debug_dag unlock touch lint report dag rulegraph "
     "filegraph d3dag summary detailed_summary list_rules list_target_rules list_changes "
     "list_input_changes list_params_changes list_untracked delete_all_output delete_temp_output "
     "cleanup_metadata cleanup_shadow archive containerize print_compilation immediate_submit"
@@ -43,22 +44,34 @@ def run(arguments: Namespace) -> int:
     ours, rest = _parser().parse_known_args(arguments.rest)
     # The default profile looks at the command line.
     sys.argv = ["snakemake", *(given := _for_snakemake(ours, rest))]
-    from snakemake.cli import main, parse_args
+    from snakemake.cli import args_to_api
 
     from endostride.cli.display import register
 
-    parser, asked = parse_args(given)
+    parser, asked = _parsed([*given, "--logger", register(ours.directory)])
     others = (name for name in _OWN_OUTPUT.split() if hasattr(asked, name))
-    if ours.verbose or any(getattr(asked, name) != parser.get_default(name) for name in others):
+    is_plain = ours.verbose or any(flag.startswith("--logger") for flag in rest)
+    if is_plain or any(getattr(asked, name) != parser.get_default(name) for name in others):
         os.execv(sys.executable, [sys.executable, "-m", "snakemake", *given])
-    os.environ[ONLY_TO_LOGS], results = "1", io.StringIO()
+    os.environ[ONLY_TO_LOGS] = "1"
+    with redirect_stdout(io.StringIO()) as results:  # They come last, when the display is gone.
+        succeeded = args_to_api(asked, parser)
+    print(results.getvalue(), end="")
+    return int(not succeeded)
+
+
+def _parsed(flags: list[str]) -> tuple[ArgumentParser, Namespace]:
+    """Snakemake would name its profiles, and answer a wrong flag with all that it has."""
+    from snakemake.cli import parse_args
+
     try:
-        with redirect_stdout(results):  # They come last, when the display is gone.
-            main([*given, "--logger", register(ours.directory)])
-    except SystemExit as end:
-        print(results.getvalue(), end="")
-        return int(end.code or 0)
-    return 0
+        with redirect_stderr(io.StringIO()) as told:
+            return parse_args(flags)
+    except (Exception, SystemExit) as error:
+        if getattr(error, "code", 1) == 0:  # As after --version.
+            raise
+        cause = told.getvalue().partition("error: ")[2].strip() or error
+        raise StudyError(f"{cause}\nSee endostride run --help.") from None
 
 
 def _parser() -> ArgumentParser:

@@ -81,8 +81,8 @@ def about_data(results: Results, index: DatasetIndex) -> Iterator[str]:
     if folds := results.study.folds:
         kinds = {"site": " that each leave out a site", "published": ", as published"}
         yield (
-            f"Patients were cross-validated in {len(folds)} folds{kinds.get(str(split.folds), '')}. "
-            "All training was done again in each fold, with some of its patients held out for "
+            f"Patients were cross-validated in {len(folds)} folds{kinds.get(str(split.folds), '')}"
+            ". All training was done again in each fold, with some of its patients held out for "
             "validation."
         )
     else:

@@ -123,7 +123,8 @@ def legend_under(
     below = axes.transAxes + ScaledTranslation(0, -gap, axes.figure.dpi_scale_trans)
     tight = {"handlelength": 1.6, "handletextpad": 0.3, "borderpad": 0, "labelspacing": 0.2}
     place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-    axes.legend(entries.values(), names, **(tight | place | more))
+    options: dict[str, Any] = {**tight, **place, **more}
+    axes.legend(entries.values(), names, **options)
     return sum(height_of([name]) + 0.02 for name in names)
 
 

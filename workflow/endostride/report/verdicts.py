@@ -32,7 +32,7 @@ def verdict(results: Results, key: Key, other: Key | None) -> str:
 
 
 def primary_answer(results: Results, task: str, what: str, names: tuple[str, str]) -> list[str]:
-    """In plain words, and then in numbers. `what` describes the difference, and `names` its sides."""
+    """In plain words, then in numbers. `what` describes the difference, and `names` its sides."""
     assert results.primary
     key, other = results.primary
     gap, opening = results.difference(key, other), f"Primary comparison: {what} is"

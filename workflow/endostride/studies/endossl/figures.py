@@ -1,5 +1,7 @@
 """EndoSSL's figures."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -33,7 +35,7 @@ def low_shot(results: Results) -> Figure:
         ("polyps", "Polyp type", False),
     ]
     views = [view for view in views if view[0] in results.indices]
-    (figure, grid), legend = flowing(len(views), 1.3, 1.6, sharey=True), {}
+    (figure, grid), legend = flowing(len(views), 1.3, 1.6, sharey=True), dict[str, Any]()
     for axes, (task, title, temporal) in zip(grid, views, strict=True):
         for method in rows_of(results):
             supervised = method.family == "supervised"

@@ -25,7 +25,8 @@ def _task(results: Results, task: str) -> Iterator[str]:
     yield from methods.about_data(results, results.indices[task])
     phases = results.config.msn.phases
     samples = f"Frames {spacing(phases.every)} apart" if phases and task == "phases" else "Boxes"
-    yield f"{samples} were classified into {len(results.indices[task].classes)} classes, and scored by macro F1."
+    classes = len(results.indices[task].classes)
+    yield f"{samples} were classified into {classes} classes, and scored by macro F1."
 
 
 def _encoders(results: Results) -> Iterator[str]:
@@ -44,10 +45,10 @@ def _encoders(results: Results) -> Iterator[str]:
             yield (
                 f"{name} was {methods.network(card)}, pre-trained from "
                 f"{results.shown(given.start or 'scratch')} on each task's {videos} videos as a "
-                f"Masked Siamese Network{cite('assran2022msn')}: {given.epochs:g} epochs in batches of "
-                f"{given.batch_size}, a learning rate of {given.learning_rate:g}, {given.prototypes} "
-                f"prototypes, {given.focal_views} focal views, and {given.mask_ratio:.0%} of the "
-                "anchor's patches dropped."
+                f"Masked Siamese Network{cite('assran2022msn')}: {given.epochs:g} epochs in "
+                f"batches of {given.batch_size}, a learning rate of {given.learning_rate:g}, "
+                f"{given.prototypes} prototypes, {given.focal_views} focal views, and "
+                f"{given.mask_ratio:.0%} of the anchor's patches dropped."
             )
     for family, names in others.items():
         yield f"The {family} baselines were {joined(names)}."

@@ -59,7 +59,7 @@ def matrix(results: Results) -> Figure:
 
 
 def stride_curves(results: Results) -> Figure:
-    """Table 1's protocol, and beside it each column of the matrix, where only the encoder varies."""
+    """Table 1's protocol, beside each column of the matrix, where only the encoder varies."""
     columns = {heading(results, c).replace("\n", " "): c for c in results.columns[:_MOST_SCORES]}
     if is_the_papers(results):
         columns = {
