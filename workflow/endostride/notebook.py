@@ -48,7 +48,7 @@ class OpenStudy:
         path = self.folder / paths.FOLDER[self._study.rule] / f"{name}.csv"
         if not path.exists():
             raise StudyError(f"{path} is not there yet. See endostride status.")
-        return read_results(path)
+        return _with_numeric_seeds(read_results(path))
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -126,7 +126,13 @@ class OpenStudy:
 def _named(entry: Entry, table: pd.DataFrame, *more: str) -> pd.DataFrame:
     names = ("encoder", "arm", "stride", "eval_stride", "seed", *more)
     who = pd.DataFrame({name: PROPERTIES[name](entry) for name in names}, table.index)
-    return pd.concat([who, table], axis=1)
+    return _with_numeric_seeds(pd.concat([who, table], axis=1))
+
+
+def _with_numeric_seeds(table: pd.DataFrame) -> pd.DataFrame:
+    if "seed" not in table:
+        return table
+    return table.assign(seed=pd.to_numeric(table["seed"]).astype("Int64"))
 
 
 def _with_labels(samples: Samples, entries: Sequence[Entry]) -> pd.DataFrame:
