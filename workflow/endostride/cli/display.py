@@ -4,6 +4,7 @@ import os
 import re
 import time
 from contextlib import suppress
+from itertools import groupby
 from logging import WARNING, LogRecord
 from pathlib import Path
 from threading import RLock
@@ -12,6 +13,7 @@ from typing import Any
 
 from rich.console import Console, Group
 from rich.live import Live
+from rich.markdown import Markdown
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -41,6 +43,17 @@ def register(folder: Path) -> str:
     plugin.LogHandler = type("LogHandler", (Display,), place)
     LoggerPluginRegistry().register_plugin(name, plugin)
     return name
+
+
+def show_results(text: str) -> None:
+    """On a terminal, Markdown's tables are drawn, so that their cells fold and not their lines."""
+    console = Console()
+    for is_table, lines in groupby(text.splitlines(), lambda line: line.startswith("|")):
+        part = "\n".join(lines)
+        if is_table and console.is_terminal:
+            console.print(Markdown(part))
+        else:
+            print(part)
 
 
 class Display(LogHandlerBase):

@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> int:
     sys.argv = ["snakemake", *(given := _for_snakemake(ours, rest))]
     from snakemake.cli import args_to_api
 
-    from endostride.cli.display import register
+    from endostride.cli.display import register, show_results
 
     parser, asked = _parsed([*given, "--logger", register(ours.directory)])
     others = (name for name in _OWN_OUTPUT.split() if hasattr(asked, name))
@@ -56,7 +56,7 @@ def run(arguments: Namespace) -> int:
     os.environ[ONLY_TO_LOGS] = "1"
     with redirect_stdout(io.StringIO()) as results:  # They come last, when the display is gone.
         succeeded = args_to_api(asked, parser)
-    print(results.getvalue(), end="")
+    show_results(results.getvalue())
     return int(not succeeded)
 
 
