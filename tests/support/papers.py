@@ -36,22 +36,22 @@ def type_sizes(pdf):
     return sizes
 
 
-def check_paper(results, *classes, figures=()):
-    """The methods with their references, every table in both forms, and `figures` unscaled."""
+def check_paper(results, meant_for, *others, figures=()):
+    """The methods with their references and every table, in articles with these options.
+
+    The first also gets the bare tables and the unscaled `figures`, which have one width only.
+    """
     tables = [p for p in results.glob("**/*.tex") if (p.parent / "bare" / p.name).exists()]
     tables = sorted({*tables, results / "table1.tex"} - set(results.glob("msn/*")))
     body = r"\input{methods}\bibliographystyle{plain}\bibliography{references}\clearpage"
+    sized = [rf"\noindent\input{{{each}}}" for each in sorted(results.glob("**/bare/*.tex"))]
     for figure in figures:
         assert min(type_sizes(figure)) >= 7, figure
-        body += (
-            rf"\begin{{figure}}\includegraphics{{{figure}}}\caption{{A}}\end{{figure}}\clearpage"
-        )
-    for options in classes:
-        bare = sorted(results.glob("**/bare/*.tex")) if options == classes[0] else []
-        more = "".join(rf"\noindent\input{{{each}}}\clearpage" for each in bare)
-        compile_latex(
-            results, tables, r"\usepackage{graphicx}" * bool(figures), body + more, options
-        )
+        sized.append(rf"\begin{{figure}}\includegraphics{{{figure}}}\caption{{A}}\end{{figure}}")
+    for options in (meant_for, *others):
+        more = "".join(rf"{each}\clearpage" for each in sized if options == meant_for)
+        packages = r"\usepackage{graphicx}" * bool(figures)
+        compile_latex(results, tables, packages, body + more, options)
         assert "Warning" not in _run(results, "bibtex", "paper")
         log = [_typeset(results) for _ in range(2)][-1]
         assert not re.search("Overfull|too large|undefined", log), log[-3000:]

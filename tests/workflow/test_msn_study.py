@@ -2,6 +2,7 @@
 
 import pytest
 
+from endostride.cli import main
 from support.studies import SHORT_MSN, snakemake, would_run
 
 TARGETS = ("results/msn/table1.tex", "results/msn/table2.tex", "results/msn/low_shot.pdf")
@@ -17,7 +18,7 @@ def test_it_is_planned_only_if_it_is_asked_for(tmp_path):
 
 
 @pytest.mark.slow
-def test_its_targets_run_and_then_rest(tmp_path):
+def test_its_targets_run_and_then_rest(tmp_path, capsys):
     short = SHORT_MSN | {
         "polyps": None,
         "low_shot": {"fractions": []},
@@ -29,5 +30,7 @@ def test_its_targets_run_and_then_rest(tmp_path):
         tmp_path, study, *TARGETS, "results/msn/report.html"
     )
     assert "synthetic" in (tmp_path / TARGETS[0]).read_text()
+    assert main(["status", "-d", str(tmp_path)]) == 0
+    assert "EndoSSL is complete" in capsys.readouterr().out
     assert would_run(tmp_path, study, *TARGETS) == {}
     assert would_run(tmp_path, study | {"studies": ["msn"]}) == {"write_report": 1}

@@ -42,8 +42,7 @@ def test_the_default_study_prints_little_and_fits_one_and_two_columns(tmp_path, 
     assert "The main study is complete" in endostride(tmp_path, "status")
 
     results, figures = tmp_path / "results", [tmp_path / paths.figure(n) for n in paths.FIGURES]
-    check_paper(results, "onecolumn", figures=figures)
-    check_paper(results, "twocolumn")
+    check_paper(results, "onecolumn", "twocolumn", figures=figures)
     told = endostride(tmp_path, "run", "--config", "report={width: column}")
     assert not re.search("Pre-training|Embeddings|probes", told.partition("|")[0])
     check_paper(results, "twocolumn", figures=figures)

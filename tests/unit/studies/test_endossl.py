@@ -21,7 +21,7 @@ from endostride.plan import paths
 from endostride.tasks.samples import load_samples
 from endostride.tasks.task import Sampling, Subset
 from endostride.training.supervised import SupervisedRecipe
-from support.papers import compile_latex
+from support.papers import check_paper, compile_latex
 from support.public_sets import COLOURS, ORIGINS, SECONDS, phase_at, write_cholec80, write_polypsset
 from support.studies import (
     ALL_RULES,
@@ -197,6 +197,8 @@ def test_every_trial_is_kept_and_the_tables_compile(shortened, need):
         folder / "results", [folder / t for t in tables], r"\input{msn/macros}", body
     )
     assert f"F1 {100 * f_f1(folder, 'temporal')['M_1 & co']:.1f}" in log
+    figures = [folder / paths.msn_figure(name, ".pdf") for name in paths.MSN_FIGURES]
+    check_paper(folder / paths.MSN, "onecolumn", "twocolumn", figures=figures)
 
 
 def f_f1(folder, protocol, task="phases"):

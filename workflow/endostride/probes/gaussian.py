@@ -65,7 +65,7 @@ def in_sample(samples: Samples, *_: Any) -> Fit:
         inflated = auroc(fit) - auroc(distances(samples, whitened=True)) > INFLATION
     except CannotFit:
         inflated = False
-    note = "inflated: the Gaussian was fitted on the clips that it scores"
+    note = "inflated in sample: that fit learns what is normal from the clips that it scores"
     return fit._replace(note=note) if inflated else fit
 
 

@@ -27,6 +27,7 @@ _MOST_IN_A_REPORT, _SHOWN_PER_SECOND = 300, 4
 _TEMPLATES = Environment(
     loader=PackageLoader("endostride.report"), autoescape=True, undefined=StrictUndefined
 )
+_TEMPLATES.tests["number_text"] = lambda cell: not any(map(str.isalpha, str(cell)))
 
 
 class Opening(NamedTuple):

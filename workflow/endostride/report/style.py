@@ -1,6 +1,7 @@
 """How figures look: sized for a page, with TrueType fonts, and readable without colour."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -66,10 +67,11 @@ def abreast(count: int, least: float, beside: float = 0.4) -> int:
 
 def wrapped(text: str, width: float, most_lines: int = 4) -> str:
     length = max(6, int(width / _INCHES_PER_CHARACTER))
+    joined = re.sub(r"(?<=stride) (?=\d)", "\N{NO-BREAK SPACE}", text)
     return "\n".join(
         textwrap.fill(line, length, max_lines=most_lines, placeholder="…")
-        for line in text.split("\n")
-    )
+        for line in joined.split("\n")
+    ).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def height_of(texts: Iterable[str]) -> float:
