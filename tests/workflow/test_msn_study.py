@@ -31,6 +31,6 @@ def test_its_targets_run_and_then_rest(tmp_path, capsys):
     )
     assert "synthetic" in (tmp_path / TARGETS[0]).read_text()
     assert main(["status", "-d", str(tmp_path)]) == 0
-    assert "EndoSSL is complete" in capsys.readouterr().out
+    assert "The EndoSSL study is complete" in capsys.readouterr().out
     assert would_run(tmp_path, study, *TARGETS) == {}
     assert would_run(tmp_path, study | {"studies": ["msn"]}) == {"write_report": 1}
