@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from endostride.cli import main
-from endostride.metrics.novelty import UNLIKE, unusual_share
+from endostride.metrics.novelty import standing
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -130,8 +130,25 @@ def test_a_video_unlike_the_training_data_is_warned_of(study, here, caplog):
     assert "unlike the training data" in (here / "other.html").read_text()
 
 
+def patients_clips(rng, count):
+    """[count, 10, 8]: each patient's clips lie around a centre of their own."""
+    return rng.normal(size=(count, 1, 8)) + 0.5 * rng.normal(size=(count, 10, 8))
+
+
+def is_unlike(study, video):
+    patients = np.arange(len(study)).repeat(10)
+    return standing(np.concatenate(study), patients, patients < 0.7 * len(study), video).is_unlike
+
+
+def test_about_one_familiar_patient_in_twenty_is_warned_of():
+    rng = np.random.default_rng(0)
+    drawn = (patients_clips(rng, 41) for _ in range(100))
+    assert 0.01 <= np.mean([is_unlike(each[1:], each[0]) for each in drawn]) <= 0.15
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_clips_of_the_same_kind_are_seldom_unusual(seed):
-    train, held_out, new = np.random.default_rng(seed).normal(size=(3, 300, 40))
-    assert unusual_share(train, held_out, new) < 0.06
-    assert unusual_share(train, held_out, new + 1.5) > UNLIKE
+def test_one_odd_patient_does_not_hide_an_unusual_video(seed):
+    video, *study = patients_clips(np.random.default_rng(seed), 14)
+    study[-1] += 100
+    assert is_unlike(study, video + 10)
+    assert not is_unlike(study[:2], video + 10)

@@ -13,7 +13,7 @@ from endostride.config.schema import Config
 from endostride.errors import StudyError
 from endostride.formats.scores import read_outcomes, read_predictions
 from endostride.metrics.alarms import best_f1_threshold
-from endostride.metrics.novelty import UNLIKE, unusual_share
+from endostride.metrics.novelty import standing
 from endostride.plan.study import Entry
 from endostride.probes import CannotFit
 from endostride.probes.attentive.applying import Seen
@@ -91,11 +91,14 @@ def doubts_about(
 ) -> Iterator[str]:
     if synthetic:
         yield "The model has seen only synthetic video, so its scores say nothing about a patient."
-    share = unusual_share(known.of("train").vectors, known.of("val", "test").vectors, new.vectors)
-    if share >= UNLIKE:
+    own = known.of("train", "val", "test")
+    found = standing(
+        own.vectors, own.table["patient"].to_numpy(), own.in_split("train"), new.vectors
+    )
+    if found.is_unlike:
         yield (
-            f"This video is unlike the training data: {share:.0%} of its clips lie outside the "
-            "range of the study's own videos. Do not trust its scores. Check that it shows the "
+            f"This video is unlike the training data, more so than {found.closer} of the study's "
+            f"own {found.patients} patients. Before you trust its scores, check that it shows the "
             "same kind of procedure, and is cropped alike."
         )
     if "alarm" in scores and scores["alarm"].isna().any():
