@@ -55,5 +55,6 @@ def check_paper(results, meant_for, *others, figures=()):
         assert "Warning" not in _run(results, "bibtex", "paper")
         log = [_typeset(results) for _ in range(2)][-1]
         assert not re.search("Overfull|too large|undefined", log), log[-3000:]
+        assert not re.search(r"\.\d+pk", log.replace("\n", "")), "a bitmap font"
     sizes = [re.findall(r"\\fontsize{(\d+)}", table.read_text()) for table in tables]
     assert min(int(size) for each in sizes for size in each) >= 7

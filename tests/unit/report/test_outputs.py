@@ -17,12 +17,17 @@ from endostride.cli import main
 from endostride.errors import StudyError
 from endostride.formats.results import read_results, write_results
 from endostride.plan import paths
+from endostride.report.results import Results
 from endostride.report.table import Table, mean_and_sd
 from endostride.report.table_files import to_latex
+from endostride.studies.stride.curve_figures import curves
 from support.oracles import checked_scores
 from support.papers import check_paper, compile_latex
 from support.studies import (
     ALL_RULES,
+    DATA_RULES,
+    ENCODER_RULES,
+    EVALUATION_RULES,
     NO_EXTRAS,
     planned,
     run_jobs,
@@ -82,6 +87,21 @@ def test_tables_and_macros_compile(awkward, need):
 def test_the_paper_fits_whatever_the_names(awkward, need):
     need("pdflatex")
     check_paper(awkward / "results", "onecolumn", "twocolumn")
+
+
+def test_the_curves_show_both_sides_of_the_primary_comparison(here):
+    write_sheet_study(here)
+    plan = planned(small(NO_EXTRAS, strides=[1], seeds=[0], baselines=["colour"]))
+    run_jobs(plan, *DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "aggregate")
+    roc = curves(Results(plan.study)).axes[0]
+    rows = read_results(paths.METRICS).query("protocol == 'linear' and metric == 'auroc'")
+    files = rows.query("task == 'polyp'").set_index("encoder")["predictions"]
+    drawn = zip(("videomae", "colour"), roc.get_legend().texts, roc.lines[:-1], strict=True)
+    for encoder, name, line in drawn:
+        test = pd.read_parquet(files[encoder]).query("split == 'test'")
+        area = roc_auc_score(test["target"], test["score"])
+        assert name.get_text().lower() == f"{encoder}: {area:.3f}"
+        assert np.trapezoid(line.get_ydata(), line.get_xdata()) == pytest.approx(area, abs=0.005)
 
 
 def test_a_report_to_mail_has_display_names_and_neither_frames_nor_patients(here):

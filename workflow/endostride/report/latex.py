@@ -12,10 +12,15 @@ from pylatexenc.latexencode import UnicodeToLatexEncoder
 
 _ENCODER = UnicodeToLatexEncoder(unknown_char_policy="unihex", unknown_char_warning=False)
 # These have no glyph in LaTeX's default font encoding, or would join with their neighbours.
+# A glyph from another encoding can be a bitmap font, which journals refuse.
 _SPELLED_OUT = {
     '"': r"\texttt{\char34}",
     "|": r"\textbar{}",
     "−": "$-$",
+    "$": r"$\$$",
+    "×": r"$\times$",
+    "°": r"$^\circ$",
+    "µ": r"$\mu$",
     "†": r"$\dagger$",
     "‡": r"$\ddagger$",
     "`": r"\`{}",
@@ -25,7 +30,7 @@ _SPELLED_OUT = {
 # Other commands need a package that the user's paper may lack, so their code point is shown.
 _WITHOUT_PACKAGES = re.compile(
     r"[uvHcrdbijoOlL]|ss|ae|AE|oe|OE|aa|AA|ensuremath|pm|times|Delta|alpha|beta|gamma|mu"
-    r"|text(quote(dbl)?(left|right)|e[nm]dash|ellipsis|degree|mu|times)"
+    r"|text(quote(dbl)?(left|right)|e[nm]dash|ellipsis)"
 )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from endostride.report.general_table import shown_differences
 from endostride.report.numbers import capital
 from endostride.report.results import Results
 from endostride.report.style import (
@@ -65,9 +66,11 @@ def mean_curve(task: Task, table: pd.DataFrame, is_roc: bool) -> np.ndarray:
 def _draw(results: Results, task: Task, shown: Sequence[_Panel], note: str) -> Figure:
     side = min(2.4, full_width() / max(2, len(shown)))
     figure, grid = panels(1, len(shown), side + 0.15)
+    views = dict.fromkeys([*results.subjects, *(other for _, other in shown_differences(results))])
+    name_of = short_name if len(views) == len(results.subjects) else Results.name
     for axes, (title, protocol, is_roc) in zip(grid[0], shown, strict=True):
         legend = {}
-        for place, view in enumerate(results.subjects):
+        for place, view in enumerate(views):
             key = results.key(
                 view, task.name, protocol, "auroc" if task.kind == "binary" else task.metric
             )
@@ -75,7 +78,7 @@ def _draw(results: Results, task: Task, shown: Sequence[_Panel], note: str) -> F
             lines = np.array([mean_curve(task, each, is_roc) for each in seeds])
             if np.isnan(lines).all():
                 continue
-            style, name = line_style(place), short_name(results, view)
+            style, name = line_style(place), name_of(results, view)
             area = key._replace(metric="auroc" if is_roc else "average_precision")
             name += f": {number(results.mean(area))}" if task.kind == "binary" else ""
             start = [0] if is_roc else []
