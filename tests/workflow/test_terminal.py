@@ -44,7 +44,7 @@ def test_the_default_study_prints_little_and_fits_one_and_two_columns(tmp_path, 
     results, figures = tmp_path / "results", [tmp_path / paths.figure(n) for n in paths.FIGURES]
     check_paper(results, "onecolumn", "twocolumn", figures=figures)
     told = endostride(tmp_path, "run", "--config", "report={width: column}")
-    assert not re.search("Pre-training|Embeddings|probes", told.partition("|")[0])
+    assert not re.search(r"\] (Pre-training|Embeddings|Linear probes)", told)
     check_paper(results, "twocolumn", figures=figures)
 
 
@@ -54,6 +54,7 @@ def test_a_failure_shows_its_cause_and_its_log_once_and_status_knows(tmp_path):
     study = small(NO_EXTRAS, pretrain=False, baselines=["other"], strides=[1])
     study["encoders"] = {"other": {"kind": "checkpoint", "path": "broken.pth"}}
     (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    assert endostride(tmp_path, "run", "frames").endswith(f"{tmp_path / paths.CONTACT_SHEETS}\n")
     told = endostride(tmp_path, "run", status=1)
     (log,) = re.findall(r"logs/\S+\.log", told)
     assert told.count("broken.pth") == 1 and "broken.pth" in (tmp_path / log).read_text()

@@ -204,6 +204,8 @@ class Binding:
             print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
         if report := next(filter(is_current, (paths.REPORT, paths.MSN_REPORT)), None):
             print(f"Report: {report.resolve()}")
+        elif is_current(paths.CONTACT_SHEETS):
+            print(f"Frames to check: {paths.CONTACT_SHEETS.resolve()}")
 
 
 def _is_current(job: Job, inspector: Inspector) -> bool:
