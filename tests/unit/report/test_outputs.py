@@ -89,6 +89,12 @@ def test_the_paper_fits_whatever_the_names(awkward, need):
     check_paper(awkward / "results", "onecolumn", "twocolumn")
 
 
+def test_the_first_column_tells_the_verdicts_apart(awkward):
+    lines = (awkward / "results/tables/verdicts.md").read_text().splitlines()
+    labels = [line.split("|")[1] for line in lines if line.startswith("| stride")]
+    assert len(set(labels)) == len(labels) > 3
+
+
 def test_the_curves_show_both_sides_of_the_primary_comparison(here):
     write_sheet_study(here)
     plan = planned(small(NO_EXTRAS, strides=[1], seeds=[0], baselines=["colour"]))

@@ -66,7 +66,8 @@ def primary_answer(results: Results, task: str, what: str, names: tuple[str, str
 
 def verdicts_table(results: Results, name: str, label: Callable[[Key, Key], list[str]]) -> Table:
     """`label` says who is compared, and by what score."""
-    header = ["Comparison", "Score", "Δ [95% interval]", "p", "Detectable\nΔ", "Verdict"]
+    # Both stand in the first column, which each part of a split table repeats.
+    header = ["Comparison and score", "Δ [95% interval]", "p", "Detectable\nΔ", "Verdict"]
     table = Table(name, f"The comparisons that were declared for {results.data_name()}.", header)
     family = [keys_of(*each) for each in results.study.family]
     for title, pairs in (("Primary", [results.primary]), ("Secondary, p by Holm's method", family)):
@@ -78,7 +79,7 @@ def verdicts_table(results: Results, name: str, label: Callable[[Key, Key], list
             if found := verdict(results, key, other):
                 tested = ["< 0.001" if p < 0.001 else number(p), number(gap.detectable), found]
             table.note("" if found else f"No verdict where {gap.note}.")
-            lines.append([*label(key, other), stated(gap), *tested])
+            lines.append([": ".join(label(key, other)), stated(gap), *tested])
         table.sections.append(lines if lines[1:] else [])
     table.note(
         "A study like this finds the detectable difference four times in five, before any "
