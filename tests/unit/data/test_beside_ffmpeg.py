@@ -82,7 +82,15 @@ def turn(path, matrix):
     path.write_bytes(content)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ENDOSTRIDE_RECORDINGS", 30))))
+REPEATED_STAMPS, HIDDEN_FIRST_FRAME = (65, 75, 95), 131
+SEEDS = {
+    *range(int(os.environ.get("ENDOSTRIDE_RECORDINGS", 30))),
+    *REPEATED_STAMPS,
+    HIDDEN_FIRST_FRAME,
+}
+
+
+@pytest.mark.parametrize("seed", sorted(SEEDS))
 def test_frames_and_times_are_ffmpegs(tmp_path, need, seed):
     need("ffmpeg")
     path = recording(tmp_path, seed)
@@ -91,8 +99,15 @@ def test_frames_and_times_are_ffmpegs(tmp_path, need, seed):
     shown = re.findall(r"pts_time:(\S+).*? s:(\d+)x(\d+)", done.stderr.decode())
     times, (width, height) = np.array([float(each[0]) for each in shown]), map(int, shown[0][1:])
     theirs = np.frombuffer(done.stdout, np.uint8).reshape(-1, height, width, 3)
+    if path.suffix == ".mov":  # FFmpeg 5 also shows the MJPEG frames that an edit list hides.
+        theirs, times = theirs[times >= 0], times[times >= 0]
     ours = list(video_frames(path, None, 1 + seed % 3))
     pictures = np.stack([frame.full_size() for frame in ours])
     assert pictures.shape == theirs.shape
     assert np.abs(pictures - theirs.astype(int)).mean(axis=(1, 2, 3)).max() < 3
-    np.testing.assert_allclose([frame.time for frame in ours], times - times[0], atol=2.1e-3)
+    stored, period = np.array([frame.time for frame in ours]), np.median(np.diff(times))
+    # Ours always increase. So where FFmpeg repeats a time, that frame and the next may differ.
+    repeats = np.flatnonzero(np.diff(times) == 0) + 1
+    slack = period * np.isin(np.arange(len(times)), [*repeats, *repeats + 1])
+    assert (np.abs(stored - (times - times[0])) < slack + 2.1e-3).all()
+    assert np.diff(stored).min() > 0.4 * period

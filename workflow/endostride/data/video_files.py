@@ -30,7 +30,7 @@ from endostride.errors import StudyError
 LONGEST_GAP_SECONDS = 10
 """In a format whose clock may jump, a longer gap is such a jump. FFmpeg has the same rule."""
 _HEADER_SLACK_SECONDS = 1.0
-_NOTICEABLE_SECONDS = 0.1
+_NOTICEABLE_SECONDS, _ROUNDING_SECONDS = 0.1, 1e-6
 _LONGEST_GROUP_OF_PICTURES = 300
 _PACKETS_IN_A_DECODER = 40
 _LEAST_HD_LINES, _UNSPECIFIED_COLOURS = 720, 2
@@ -68,7 +68,7 @@ class Clock:
     def __init__(self, rate: float, may_jump: bool) -> None:
         self._period, self._may_jump = 1 / rate, may_jump
         self._zero: float | None = None
-        self.elapsed, self.jumps = 0.0, list[float]()
+        self.elapsed, self.jumps, self._periods = 0.0, list[float](), 0
 
     def tick(self, stamp: float | None) -> float:
         if self._zero is None:
@@ -83,9 +83,15 @@ class Clock:
             self.jumps.append(self.elapsed)
             self._zero = stamp - self.elapsed - self._period
             step = self._period
-        self.elapsed = (
-            stamp - self._zero if stamp is not None and step > 0 else self.elapsed + self._period
-        )
+        self._periods += 1
+        if stamp is not None and step > _ROUNDING_SECONDS:
+            self.elapsed = stamp - self._zero
+        else:
+            # MPEG's stamps can run a frame ahead, and then repeat. A whole period would make all
+            # that follow late.
+            is_ahead = self.elapsed > (self._periods - 0.5) * self._period
+            is_repeated = stamp is not None and step > -_ROUNDING_SECONDS
+            self.elapsed += self._period / (2 if is_ahead and is_repeated else 1)
         return self.elapsed
 
 
