@@ -122,7 +122,7 @@ def test_a_source_edited_after_planning_is_refused(here):
         ("studies.endossl.plan", "torch sklearn scipy pandas pyarrow av cv2"),
         ("stages.extract_frames", "torch sklearn pandas"),
         ("stages.fit_probe", "torch matplotlib av"),
-        ("stages.write_tables", "torch sklearn matplotlib"),
+        ("stages.write_tables", "torch sklearn matplotlib.figure"),  # It measures with a font.
         ("stages.draw_figures", "torch umap"),
         ("stages.pretrain", "sklearn timm transformers matplotlib"),
     ],
