@@ -45,10 +45,10 @@ class Material:
 def _frames(video):
     if video:
         with av.open(video) as container:
-            return [
-                frame.to_ndarray(format="rgb24")
-                for frame in islice(container.decode(video=0), FRAMES)
-            ]
+            frames = list(islice(container.decode(video=0), FRAMES))
+            if len(frames) < FRAMES:
+                raise SystemExit(f"{video} has {len(frames)} frames. Give one of {FRAMES} or more.")
+            return [frame.to_ndarray(format="rgb24") for frame in frames]
     scene = Phantom(PhantomOptions(kind="phantom", patients=3, seconds=FRAMES / 30)).scene(0)
     grain = cv2.resize(
         np.random.default_rng(0).integers(0, 12, (240, 427, 3), np.uint8), (854, 480)
