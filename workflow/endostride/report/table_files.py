@@ -94,7 +94,7 @@ def _tabulars(table: Table, layout: Layout, rows: range) -> list[str]:
         return []
     lines = [rf"{{{_font(layout.size)}\setlength{{\tabcolsep}}{{{layout.padding}pt}}%"]
     for block in layout.blocks:
-        lines += [r"\par\medskip"] if lines[1:] else []
+        lines += [r"\par\medskip\noindent"] if lines[1:] else []
         lines += _tabular(block, rows, _section_starts(table))
     return [*lines[:-1], lines[-1] + "}"]
 
