@@ -203,7 +203,7 @@ def test_a_store_that_the_other_reader_wrote_is_named_and_replaced(msn_study, he
     )
     (folder / "videos.csv").write_text("video,path,split\n" + "".join(rows))
     output = snakemake(folder, small(datasets={"mine": {"labels": None}}), "frames")
-    assert "holds one frame in 25 of cholec/videos/video01.mp4" in output
+    assert "holds cholec/videos/video01.mp4, has one frame in 25" in output
     lengths = [len(endostride.open_frames(p)) for p in folder.glob("results/frames/video01-*")]
     assert sorted(lengths) == [9, 201]
     assert not COSTLY & set(would_run(folder, MSN))

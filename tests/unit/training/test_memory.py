@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from endostride.config.architectures import image_architecture, video_architecture
 from endostride.config.load import load_config, read_yaml
+from endostride.data.embedding import VideoClips
 from endostride.data.sampling import ClipSampler, ImageSampler
 from endostride.formats.encoder import EncoderCard
 from endostride.models.encoders import as_clip_encoder
@@ -154,7 +155,8 @@ def test_endossl_fits_40_gb(store):
         for name, network in networks.items():
             peaks[name, "embed"] = embedding_peak(network, 8 * config.compute.embed_batch_size, 1)
             sampler = ImageSampler([store], [positions], msn.finetune.batch_size, 0)
-            encoder, scored = as_clip_encoder(network, CARD), {"val": [(store, positions)]}
+            encoder = as_clip_encoder(network, CARD)
+            scored = {"val": [VideoClips(store, positions)]}
             recipe = FinetuneRecipe(encoder, sampler, np.zeros(16, int), scored, 7, trial)
             recipe.model.train()
             peaks[name, "finetune"] = training_peak(recipe, 40e9)[0]
