@@ -1,5 +1,6 @@
 """The first release, from git, runs a study; then the present code takes its folder over."""
 
+import json
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -15,6 +17,10 @@ from safetensors.torch import load_file, save_file
 
 import endostride
 from endostride.cli import main
+from endostride.config.architectures import video_architecture
+from endostride.data.sampling import ClipSampler
+from endostride.objectives.videomae.recipe import MaskedClips
+from endostride.training.loading import batches_on
 from support.public_sets import write_cholec80, write_polypsset
 from support.studies import (
     ROOT,
@@ -24,10 +30,11 @@ from support.studies import (
     small,
     snakemake,
     snapshot,
+    videomae_settings,
     would_run,
     write_sheet_study,
 )
-from support.videos import footage, write_video
+from support.videos import footage, store_of, write_video
 
 pytestmark = pytest.mark.slow
 RELEASE = "186a2ea"
@@ -207,3 +214,44 @@ def test_a_store_that_the_other_reader_wrote_is_named_and_replaced(msn_study, he
     lengths = [len(endostride.open_frames(p)) for p in folder.glob("results/frames/video01-*")]
     assert sorted(lengths) == [9, 201]
     assert not COSTLY & set(would_run(folder, MSN))
+
+
+RELEASED_BATCHES = """
+import json, pathlib, sys
+import numpy as np
+from endostride.config.architectures import video_architecture
+from endostride.config.load import load_config
+from endostride.data.sampling import ClipSampler
+from endostride.formats.frames import FrameStore
+from endostride.methods.videomae_recipe import MaskedClips
+
+clips, pretrain = json.loads(sys.argv[1])
+sampler = ClipSampler([FrameStore(pathlib.Path("store.arrow"))], **clips)
+shape = video_architecture("small", clips["frames"], clips["size"])
+batches = MaskedClips(sampler, shape, load_config({"pretrain": pretrain}).pretrain)
+for step in range(6):
+    np.savez(f"{step}.npz", **batches(step, range(2, 8)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("stored", "clips", "pretrain"),
+    [
+        (224, {"frames": 16, "size": 224}, {}),
+        (224, {"frames": 6, "size": 160, "repeats": 4}, {"decoder_mask_ratio": 0.25}),
+        (50, {"frames": 4, "size": 64}, {"decoder_mask_ratio": 0, "mask_ratio": 0.5}),
+    ],
+)
+def test_training_gets_the_releases_batches_bit_for_bit(release, here, stored, clips, pretrain):
+    store = store_of(here / "store.arrow", footage(0, 40, stored))
+    clips, pretrain = (
+        clips | {"stride": 2, "seed": 3},
+        pretrain | {"model": "small", "batch_size": 12},
+    )
+    release(here, "-c", RELEASED_BATCHES, json.dumps([clips, pretrain]))
+    shape = video_architecture("small", clips["frames"], clips["size"])
+    batches = MaskedClips(ClipSampler([store], **clips), shape, videomae_settings(**pretrain))
+    fed = batches_on(torch.device("cpu"), batches, range(6), range(2, 8), workers=2)
+    for step in range(6):
+        released = {name: torch.from_numpy(each) for name, each in np.load(f"{step}.npz").items()}
+        torch.testing.assert_close(next(fed), released, rtol=0, atol=0)

@@ -8,7 +8,7 @@ from endostride.config.architectures import video_architecture
 from endostride.config.base import in_frames
 from endostride.data.clips import ClipGrid, clip_labels
 from endostride.data.embedding import Embedder, VideoClips, embed_videos
-from endostride.data.random_crop import crop_into, multi_scale_box
+from endostride.data.random_crop import cropper, multi_scale_box
 from endostride.data.sampling import ClipSampler, budget_windows
 from endostride.objectives.videomae.recipe import VideoMAERecipe
 from support.studies import videomae_settings
@@ -114,7 +114,10 @@ def test_the_encoder_gets_the_frames_of_each_order(tmp_path):
 @given(st.integers(0, 999))
 def test_a_crop_is_resized_as_pillow_would(seed):
     frames, box = footage(0, 2), multi_scale_box(np.random.default_rng(seed), 64, 64)
-    crop_into(ours := np.empty_like(frames), frames, box)
+    ours, crop = np.empty_like(frames), cropper(image := np.empty_like(frames[0]), box, 64)
+    for frame, out in zip(frames, ours, strict=True):
+        image[:] = frame
+        crop(out)
     window = (box.left, box.top, box.left + box.width, box.top + box.height)
     expected = np.array(
         [Image.fromarray(f).crop(window).resize((64, 64), Image.BILINEAR) for f in frames]

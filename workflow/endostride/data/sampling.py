@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from endostride.config.base import in_frames, parts_of
 from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.clips import ClipGrid, span
-from endostride.data.random_crop import crop_into, multi_scale_box
+from endostride.data.random_crop import Box, cropper, multi_scale_box
 from endostride.formats.frames import FrameStore
 
 _FRAMES_FOR_A_THREAD = 16
@@ -110,6 +111,21 @@ class _FittingClips:
         return video, range(start, start + span(self._frames, stride), stride)
 
 
+class _Drawn(NamedTuple):
+    """A clip, with each box that is cut from it and the place [T, size, size, 3] of that cut."""
+
+    store: FrameStore
+    frames: range
+    crops: list[tuple[Box, np.ndarray]]
+
+    def paint(self) -> None:
+        image, turns = self.store.in_turn(self.frames)
+        cuts = [(cropper(image, box, out.shape[1]), list(out)) for box, out in self.crops]
+        for time, _ in enumerate(turns):
+            for crop, out in cuts:
+                crop(out[time])
+
+
 class ClipSampler:
     """Draws uniformly from all clips. The parts of a mixed stride are equally likely."""
 
@@ -142,15 +158,16 @@ class ClipSampler:
         """Cropped uint8 RGB clips [B, T, size, size, 3]."""
         batch = canvas.pixels(len(positions), self.frames, self.size, self.size, 3)
 
-        def paint(repeated: list[int]) -> None:
+        def draw(repeated: list[int]) -> _Drawn:
             video, frames = self.locate(step, repeated[0])
-            decoded = self.stores[video].decode(frames)
+            store, crops = self.stores[video], []
             for position in repeated:
                 rng = keyed_rng(self.seed, Purpose.CROP, step, position)
-                box = multi_scale_box(rng, decoded.shape[1], self.size)
-                crop_into(batch[position - positions.start], decoded, box)
+                box = multi_scale_box(rng, store.info.size, self.size)
+                crops.append((box, batch[position - positions.start]))
+            return _Drawn(store, frames, crops)
 
-        canvas.fill(
-            paint, [list(each) for _, each in groupby(positions, lambda p: p // self.repeats)]
-        )
+        # All is drawn first: between two frames' pixels, the same Python runs far slower.
+        groups = groupby(positions, lambda position: position // self.repeats)
+        canvas.fill(_Drawn.paint, [draw(list(repeated)) for _, repeated in groups])
         return batch

@@ -7,7 +7,7 @@ all else, verified on opening. Stores of the first release have neither.
 import json
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -178,21 +178,42 @@ class FrameStore:
 
     def decode(self, positions: Iterable[int], out: np.ndarray | None = None) -> np.ndarray:
         """uint8 RGB [N, size, size, 3]. An excluded frame is black."""
-        wanted, (firsts, views), side = list(map(int, positions)), self._jpegs, self.info.size
-        pixels = np.empty((len(wanted), side, side, 3), np.uint8) if out is None else out
-        for image, position in zip(pixels, wanted, strict=True):
+        jpegs, side = self._verified(positions), self.info.size
+        pixels = np.empty((len(jpegs), side, side, 3), np.uint8) if out is None else out
+        for image, (position, jpeg) in zip(pixels, jpegs, strict=True):
+            self._unpack(position, jpeg, image)
+        return pixels
+
+    def in_turn(self, positions: Iterable[int]) -> tuple[np.ndarray, Iterator[np.ndarray]]:
+        """One image [size, size, 3], and an iterator that puts each next frame into it. Whatever
+        reads a frame at once then finds it in the CPU's cache."""
+        side = self.info.size
+        # At an odd address, because libjpeg-turbo writes to an aligned one past the cache.
+        image = np.empty(side * side * 3 + 1, np.uint8)[1:].reshape(side, side, 3)
+        return image, (self._unpack(*each, image) for each in self._verified(positions))
+
+    def _verified(self, positions: Iterable[int]) -> list[tuple[int, memoryview]]:
+        (firsts, views), found = self._jpegs, []
+        for position in map(int, positions):
             if not -firsts[-1] <= position < firsts[-1]:
                 raise IndexError(f"{self.path} has no frame {position}")
             batch = bisect_right(firsts, position := position % firsts[-1]) - 1
             (offsets, content, sums), row = views[batch], position - firsts[batch]
             jpeg = content[offsets[row] : offsets[row + 1]]
-            try:
-                if self.has_checksums and zlib.crc32(jpeg) != sums[row]:
-                    raise ValueError("it differs from its checksum")
-                if jpeg:
-                    simplejpeg.decode_jpeg(jpeg, buffer=image)
-                else:
-                    image[:] = 0
-            except ValueError as error:
-                raise DamagedFile(self.path, f"frame {position} is damaged ({error})") from error
-        return pixels
+            if self.has_checksums and zlib.crc32(jpeg) != sums[row]:
+                raise self._damaged(position, "it differs from its checksum")
+            found.append((position, jpeg))
+        return found
+
+    def _unpack(self, position: int, jpeg: memoryview, image: np.ndarray) -> np.ndarray:
+        try:
+            if jpeg:
+                simplejpeg.decode_jpeg(jpeg, buffer=image)
+            else:
+                image[:] = 0
+        except ValueError as error:
+            raise self._damaged(position, str(error)) from error
+        return image
+
+    def _damaged(self, position: int, how: str) -> DamagedFile:
+        return DamagedFile(self.path, f"frame {position} is damaged ({how})")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,10 @@ class _Buffer(Canvas):
         return self._memory.numpy()
 
     def fill(self, paint: Callable[[Part], None], parts: Iterable[Part]) -> None:
-        list(self._painters.map(paint, parts))
+        started = [self._painters.submit(paint, part) for part in parts]
+        wait(started)  # To wake once, and not for each part.
+        for each in started:
+            each.result()
 
     def send(
         self, batch: dict[str, np.ndarray], side: torch.cuda.Stream | None

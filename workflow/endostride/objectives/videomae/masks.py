@@ -25,12 +25,13 @@ def token_indices(hidden: np.ndarray, skipped: np.ndarray, slices: int) -> dict[
     """
 
     def where(mask: np.ndarray) -> np.ndarray:
-        return np.nonzero(mask)[1].reshape(len(mask), -1)
+        row_starts = np.arange(0, mask.size, mask.shape[1])[:, None]
+        return np.flatnonzero(mask).reshape(len(mask), -1) - row_starts
 
-    queries = where(~skipped if skipped.any() else hidden)
-    in_loss = np.take_along_axis(hidden, queries, axis=1)
-    order = np.argsort(~in_loss, axis=1, kind="stable")
-    queries, in_loss = (np.take_along_axis(a, order, axis=1) for a in (queries, in_loss))
+    decoded, tokens = ~skipped if skipped.any() else hidden, hidden.shape[1]
+    found = where(np.hstack([decoded & hidden, decoded & ~hidden]))
+    in_loss = found < tokens
+    queries = np.where(in_loss, found, found - tokens)
     if slices % 4 == 0:  # Each place is then decoded equally often, so every clip counts alike.
         in_loss = in_loss[:, : in_loss[0].sum()]
     return {"visible": where(~hidden), "queries": queries, "in_loss": in_loss}

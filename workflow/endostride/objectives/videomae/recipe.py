@@ -1,6 +1,7 @@
 """How VideoMAE is trained: its masked batches."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from torch import Tensor
@@ -28,16 +29,20 @@ class MaskedClips:
     ) -> dict[str, np.ndarray]:
         return {"clips": self.sampler.clips(step, positions, canvas), **self.masks(step, positions)}
 
+    @cached_property
+    def _skipped_by_phase(self) -> np.ndarray:
+        ratio = self.settings.decoder_mask_ratio
+        return np.stack([running_cell_mask(phase, self.architecture, ratio) for phase in range(4)])
+
     def masks(self, step: int, positions: range) -> dict[str, np.ndarray]:
         grid, settings = self.architecture, self.settings
-        hidden, skipped = [], []
+        hidden, phases = [], []
         # Masks are drawn for the whole batch, since the loss divides by its count of tokens.
         for position in range(settings.batch_size):
             rng = keyed_rng(self.sampler.seed, Purpose.MASK, step, position)
             hidden.append(tube_mask(rng, grid, settings.mask_ratio))
-            phase = int(rng.integers(4))
-            skipped.append(running_cell_mask(phase, grid, settings.decoder_mask_ratio))
-        indices = token_indices(np.stack(hidden), np.stack(skipped), grid.slices)
+            phases.append(rng.integers(4))
+        indices = token_indices(np.stack(hidden), self._skipped_by_phase[phases], grid.slices)
         in_loss = indices.pop("in_loss")
         processes = settings.batch_size // len(positions)  # Their gradients are averaged.
         indices["weights"] = (in_loss * processes / max(in_loss.sum(), 1)).astype(np.float32)
