@@ -4,6 +4,7 @@ import copy
 import os
 import statistics
 import time
+from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
@@ -132,27 +133,40 @@ def videomae_step(material, device, rounds):
 
 
 def feeding(material, device, rounds):
-    """CPU time from the store to the buffer that the device reads, beside that of the JPEGs."""
-    recipe, steps, cpu = _videomae_recipe(material), range(64), torch.device("cpu")
+    """CPU time from the store to the buffer that the device reads, beside that of the JPEGs.
+
+    One loader runs throughout, as in training. The rounds are short, as a machine's speed drifts.
+    """
+    recipe, steps, rounds, in_trainer = _videomae_recipe(material), 16, 6 * rounds, []
+    batches = batches_on(torch.device("cpu"), recipe.batches, range(10**6), range(16), workers=2)
     jpegs = pa.ipc.open_file(material.store.path).read_all()["jpeg"].to_pylist()
-    image, in_trainer = np.empty((224, 224, 3), np.uint8), []
+    image, _ = material.store.in_turn([])  # The place that is quickest to decode into.
 
     def decoding():
-        for number in range(len(steps) * 16 * 16):
+        for number in range(steps * 16 * 16):
             simplejpeg.decode_jpeg(jpegs[number % FRAMES], buffer=image)
 
     def fed():
         started = time.thread_time()
-        for _ in batches_on(cpu, recipe.batches, steps, range(16), workers=2):
-            pass
+        for _ in range(steps):
+            next(batches)
         in_trainer.append(time.thread_time() - started)
+        _await_idle_threads()  # What they prepare ahead is this side's work too.
 
-    seconds = interleaved({"ours": fed, "decoding": decoding}, rounds, time.process_time)
+    with closing(batches):
+        seconds = interleaved({"ours": fed, "decoding": decoding}, rounds, time.process_time)
     seconds["trainer"] = in_trainer[-rounds:]
     return {
         "feeding": ratio(seconds, "ours", "decoding"),
         "feeding_in_one_thread": ratio(seconds, "trainer", "decoding"),
     }
+
+
+def _await_idle_threads(pause=0.1):
+    before = -1
+    while (now := time.process_time()) - before > pause / 20:
+        before = now
+        time.sleep(pause)
 
 
 def embedding(material, device, rounds):
