@@ -2,25 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
-from endostride.config.schema import Config, TaskSettings
-from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
 from endostride.datasets.boxes import chosen_boxes, geometry
-from endostride.datasets.fingerprints import Fingerprints, holds_content
-from endostride.datasets.folds import SavedFolds, assign_folds, published_folds
-from endostride.datasets.splits import SavedSplit, assign_splits, leaks
+from endostride.datasets.folds import SavedFolds
+from endostride.datasets.splits import SavedSplit, leaks
 from endostride.errors import StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns, Video
-from endostride.formats.sheets import REREAD, as_flag, column_name
+from endostride.formats.sheets import REREAD
 from endostride.plan import paths
 from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
+from endostride.plan.misread_stores import misread
 from endostride.plan.names import Names
-from endostride.tasks.reading import as_class
-from endostride.tasks.task import BRIGHTNESS
+from endostride.plan.source import Source
 
 POLYP = LabelColumns(flags=("polyp",))
 """What is stored for a data set of which no label is wanted, since the first release did so."""
@@ -30,7 +27,7 @@ _THREADS_FOR_LONG_VIDEOS = 4
 
 @dataclass
 class DataPlan:
-    sources: Sequence["Source"]
+    sources: Sequence[Source]
     """The study's own data set, then the external ones."""
     size: int
     """The side of the stored frames, in pixels."""
@@ -69,100 +66,6 @@ class DataRequest:
     all_train: bool = False
     fold: str = ""
     external: tuple[str, ...] = ()
-
-
-def columns_of(name: str, settings: TaskSettings) -> list[str]:
-    """A task's columns as the sheets are read. Brightness has none."""
-    return list(map(column_name, settings.columns or ([] if name == BRIGHTNESS else [name])))
-
-
-class Source:
-    """A data set, listed once for all that a study wants of it."""
-
-    def __init__(self, config: Config, name: str, fingerprints: Fingerprints) -> None:
-        self.config, self.name, self.fingerprints = config, name, fingerprints
-        self.dataset = open_dataset(config.datasets[name])
-        self.videos = self.dataset.videos(fingerprints)
-        self._internal = [video for video in self.videos if video.split != "external"]
-
-    @cached_property
-    def state(self) -> str:
-        """Changes with the labels, so that a long sheet need not be read at every start."""
-        marks = sorted(
-            (video.name, video.source.name, video.label_fingerprint or "") for video in self.videos
-        )
-        return digest("labels", reader=self.dataset.reader, marks=marks)
-
-    def own_labels(self, names: Names) -> dict[str, str]:
-        read = partial(self.dataset.own_label_fingerprints, self.videos)
-        try:
-            return names.reading(f"{self.name}/fingerprints", self.state, read)
-        except StudyError:
-            return names.reading(f"{self.name}/fingerprints", self.state, dict)  # Its check tells.
-
-    def for_labels(
-        self, videos: list[Video], wanted: LabelColumns, problems: list[str]
-    ) -> list[Video]:
-        found = []
-        for video in videos:
-            try:
-                video = self.dataset.for_labels(video, wanted.columns, self.fingerprints)
-            except StudyError as error:
-                problems.append(str(error))
-            found.append(video)
-        return found
-
-    @property
-    def split_file(self) -> Path:
-        folds = self.config.split.folds
-        name = f"{slug(self.name)}.{folds}-folds" if folds else slug(self.name)
-        return Path(paths.SPLITS.format(name=name))
-
-    @cached_property
-    def folds(self) -> SavedFolds:
-        if self.config.split.folds == "published":
-            published = self.dataset.published_folds()
-            return published_folds(
-                self._internal, published, self.config.split, self.dataset.warnings
-            )
-        return assign_folds(self._internal, self._findings, self.config.split, self.split_file)
-
-    def in_fold(self, fold: str) -> tuple[list[Video], SavedSplit | SavedFolds | None]:
-        """The videos with their splits, and what has to be saved of those."""
-        saved: SavedSplit | SavedFolds
-        if self.config.split.folds:
-            saved, places = self.folds, self.folds.folds[fold]
-        elif any(video.split is None for video in self.videos):
-            saved, places = self._split, self._split.videos
-        else:
-            return self.videos, None
-        moved = [v.model_copy(update={"split": places[v.name].split}) for v in self._internal]
-        return [*moved, *(video for video in self.videos if video.split == "external")], saved
-
-    @cached_property
-    def _split(self) -> SavedSplit:
-        split = assign_splits(self._internal, self._findings, self.config.split, self.split_file)
-        if not split.follows_settings:
-            self.dataset.warnings.append(
-                f"The split in {self.split_file} is used as it was saved. It is not the one "
-                "that the settings under split give now, since they or the patients have changed. "
-                "To split afresh, delete that file; the encoders are then trained again."
-            )
-        return split
-
-    def _findings(self, video: Video) -> set[str]:
-        """In the first task that has labels. It is the same for every study, as the split is."""
-        tasks = self.config.tasks if self.name == self.config.dataset else {}
-        labelled = ((columns_of(name, settings), settings) for name, settings in tasks.items())
-        columns, task = next((each for each in labelled if each[0]), (["polyp"], TaskSettings()))
-        has_classes, found = task.classes or task.kind in ("multiclass", "ordinal"), set()
-        for column in columns:
-            for cell in self.dataset.cells_of(video, column, task.level) or ():
-                if has_classes or as_flag(cell) is None:
-                    found.add((as_class(cell, task.classes) or "").casefold())
-                elif as_flag(cell):
-                    found.add(column)
-        return found - {""}
 
 
 def plan_data(
@@ -251,7 +154,7 @@ def _stored(source: Source, request: DataRequest, video: Video, names: Names) ->
         "quality": config.frames.quality,
     }
     frames = digest("frames", **facts)
-    if not names.owns(frames, dataset.reader, lambda: _misread(dataset, video, names, frames)):
+    if not names.owns(frames, dataset.reader, lambda: misread(dataset, video, names, frames)):
         frames = digest("frames", **facts, reader=dataset.reader)
     wanted = request.labels
     cells = {
@@ -290,34 +193,6 @@ def _stored(source: Source, request: DataRequest, video: Video, names: Names) ->
         store=names.store(slug(video.name), frames),
         labels=file_of(labels),
     )
-
-
-def _misread(dataset: Dataset, video: Video, names: Names, content: str) -> str | None:
-    """Why the first release's store of this name cannot be kept."""
-    if not (path := names.store(slug(video.name), content)).exists():
-        return None
-    from endostride.formats.frames import FrameStore
-
-    try:
-        store = FrameStore(path)
-        reason = _of_another_reader(dataset, video, store.numbers[:2].tolist())
-        if not (reason or store.has_checksums) and holds_content(video.source):
-            reason = dataset.misreading(video, store)
-    except StudyError:
-        return None  # What cannot be read now cannot be told.
-    return reason and (
-        f"{path}, which holds {video.source}, {reason}. It is extracted again, and what rests on "
-        "it is redone."
-    )
-
-
-def _of_another_reader(dataset: Dataset, video: Video, numbers: Sequence[int]) -> str | None:
-    """The first release did not note who had read a store, but its frame numbers tell."""
-    if video.pixels or video.picture or video.fps or len(numbers) < 2:
-        return None  # No two readers ever gave one name to these.
-    if (step := numbers[1] - numbers[0]) == dataset.frame_step:
-        return None
-    return f"has one frame in {step}, and this data set takes one in {dataset.frame_step}"
 
 
 def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]) -> list[Job]:

@@ -1,10 +1,8 @@
-"""The jobs that make encoders: by pre-training, from public weights, or from nothing."""
+"""The jobs that make a study's encoders: pre-training, and the networks that it starts from."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from endostride.config.architectures import (
@@ -15,82 +13,22 @@ from endostride.config.architectures import (
 from endostride.config.arms import settings_of
 from endostride.config.endossl import MsnSettings
 from endostride.config.parts import objective_named
-from endostride.config.plugins import plugin_files
-from endostride.config.schema import Arm, Config
+from endostride.config.schema import Arm
 from endostride.config.sources import (
-    CheckpointOptions,
-    ImageModelOptions,
-    PluginOptions,
-    SavedOptions,
     TrainedByVideoMae,
 )
-from endostride.datasets.fingerprints import SAMPLED_BYTES, sampled_file
 from endostride.datasets.splits import encoder_leaks
 from endostride.errors import StudyError, raise_all
 from endostride.formats.encoder import (
-    CARD,
-    HISTORY,
-    WEIGHTLESS,
-    WEIGHTS,
     EncoderCard,
     SeenVideo,
-    read_card,
 )
-from endostride.formats.weights import CHECKSUMS, unsound_files
-from endostride.plan import paths
 from endostride.plan.data import DataPlan, DataRequest, content_of
-from endostride.plan.gpus import visible_gpus
-from endostride.plan.identity import digest, picked, slug
-from endostride.plan.jobs import BaselineJob, Job, PretrainJob, StoredVideo, Stride
-from endostride.plan.misimports import misimport
-from endostride.plan.names import Names
+from endostride.plan.identity import digest, slug
+from endostride.plan.jobs import PretrainJob, StoredVideo, Stride
+from endostride.plan.planned_encoder import PlannedEncoder, device_settings
 from endostride.plan.planning import Planning
-
-_THREADS_FOR_REAL_WORK = 16
-
-
-@dataclass(frozen=True)
-class PlannedEncoder:
-    label: str
-    """Its name in metrics.csv."""
-    name: str
-    """Its identity, and the folder of all that is made from it."""
-    folder: Path
-    jobs: tuple[Job, ...]
-    known: EncoderCard | None
-    """What its card will say, unless that depends on weights that are still to be read."""
-    light: bool
-    """Small enough to run on one core."""
-    seed: int | None = None
-    size: int | None = None
-    """The side of the frames that it takes, in pixels; None if it takes any."""
-
-    @property
-    def card(self) -> Path:
-        return self.folder / CARD
-
-    @property
-    def plugin(self) -> str | None:
-        return self.known.plugin.kind if self.known and self.known.plugin else None
-
-    @property
-    def user_fields(self) -> dict[str, Any]:
-        """The fields of a job whose results depend on this encoder's weights."""
-        weightless = self.known and self.known.kind in WEIGHTLESS
-        brought = None if self.jobs else self.folder
-        return {"made_from": () if weightless else (self.card,), "brought": brought}
-
-
-def device_settings(config: Config, light: bool) -> dict[str, Any]:
-    """The fields of a `DeviceJob`. Light jobs run side by side on a core each."""
-    gpus = int(config.device == "cuda" or (config.device == "auto" and bool(visible_gpus())))
-    threads = config.compute.threads or (1 if light and not gpus else _THREADS_FOR_REAL_WORK)
-    given = {"device": config.device, "compute": config.compute}
-    return given | {
-        "gpus": gpus,
-        "wants_gpu": config.device != "cpu" and not light,
-        "threads": threads,
-    }
+from endostride.plan.ready_made import prepared, ready_made
 
 
 class Setting(NamedTuple):
@@ -281,117 +219,5 @@ def _untrained(planning: Planning, label: str, seed: int, arm: Arm | None) -> Pl
         shape = image_architecture(model, size)
         card = EncoderCard(kind="untrained", image_architecture=shape, image_size=shape.size)
     name = f"{slug(label)}-{digest('baseline', card=card)}/seed{seed}"
-    encoder = _prepared(
-        config, label, name, card.model_copy(update={"seed": seed}), model == "tiny"
-    )
+    encoder = prepared(config, label, name, card.model_copy(update={"seed": seed}), model == "tiny")
     return replace(encoder, seed=seed, size=size)
-
-
-def ready_made(planning: Planning, label: str) -> PlannedEncoder:
-    """An encoder that this study does not train, and that has no seed."""
-    config, names = planning.config, planning.names
-    options, card = config.encoders[label], None
-    if isinstance(options, SavedOptions):
-        return _saved(label, options.path, names)
-    if isinstance(options, PluginOptions):
-        card = EncoderCard(kind="plugin", plugin=options)
-        module, package = plugin_files(options.kind)
-        brief = digest("baseline", options=options, code=names.checksum(module)[:20])
-        identity = _by_whole_content(brief, package, names) if package != [module] else brief
-    elif isinstance(options, CheckpointOptions):
-        shape = picked(options, "kind", "heads", "frames") | {"size": options.size or 224}
-        identity = _local_weights(label, options.path, shape, options, names)
-    elif isinstance(options, ImageModelOptions) and (
-        options.weights or Path(options.name).is_dir()
-    ):
-        shape = picked(options, "kind", "size", *(["name"] if options.weights else []))
-        identity = _local_weights(
-            label, options.weights or Path(options.name), shape, options, names
-        )
-    else:
-        identity = digest("baseline", options=options)
-        card = EncoderCard(kind="colour") if options.kind == "colour" else None
-    return _prepared(config, label, f"{slug(label)}-{identity}", card, options.kind == "colour")
-
-
-def _local_weights(
-    label: str,
-    path: Path,
-    shape: dict[str, Any],
-    options: CheckpointOptions | ImageModelOptions,
-    names: Names,
-) -> str:
-    if not path.exists():
-        raise StudyError(f"encoders.{label}: {path} is missing. Place the weights there.")
-    later = {"mean", "std", "arguments", "pooled", *(["frames"] if "frames" not in shape else [])}
-    shape |= options.model_dump(include=later, exclude_none=True)
-    files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
-    brief = digest("baseline", options=shape | {"content": list(map(sampled_file, files))})
-    partly_read = [file for file in files if file.stat().st_size > SAMPLED_BYTES]
-    # A size that is given is applied to an image model, whose own size is the default.
-    resized = (isinstance(options, CheckpointOptions) and options.size) or None
-    return _by_whole_content(brief, partly_read, names, partial(misimport, path, options), resized)
-
-
-def _by_whole_content(
-    brief: str,
-    files: Sequence[Path],
-    names: Names,
-    fault_of: Callable[[Path], str | None] = lambda folder: None,
-    size: int | None = None,
-) -> str:
-    """`brief` is a hash that does not cover every byte of `files`, nor `size`."""
-    whole = digest("baseline", brief=brief, content=list(map(names.checksum, files)), size=size)
-
-    def objection() -> str | None:
-        for card in paths.RESULTS.glob(f"baselines/*-{brief}/{CARD}"):
-            for file in files:
-                if file.stat().st_mtime > card.stat().st_mtime:
-                    return f"{file} is newer than {card.parent}, so what rests on it is redone."
-            if fault := fault_of(card.parent):
-                return f"{card.parent} {fault}. It is read again, and what rests on it is redone."
-        return None
-
-    return brief if names.owns(brief, whole, objection) else whole
-
-
-def _prepared(
-    config: Config, label: str, name: str, card: EncoderCard | None, light: bool
-) -> PlannedEncoder:
-    options = config.encoders[label]
-    file = (
-        options.path
-        if isinstance(options, CheckpointOptions)
-        else getattr(options, "weights", None)
-    )
-    inputs = {"weights": [file] if isinstance(file, Path) else []}
-    job = BaselineJob(rule="prepare_baseline", name=name, inputs=inputs, options=options, card=card)
-    size = (
-        options.size or 224 if isinstance(options, ImageModelOptions | CheckpointOptions) else None
-    )
-    return PlannedEncoder(label, name, job.output.parent, (job,), card, light, size=size)
-
-
-def _saved(label: str, folder: Path, names: Names) -> PlannedEncoder:
-    if not (folder / CARD).exists():
-        raise StudyError(
-            f"encoders.{label}: {folder} has no {CARD}. Give a folder such as .../seed0."
-        )
-    card = read_card(folder)
-    if card.plugin:
-        raise StudyError(
-            f"encoders.{label}: {folder} would run the code {card.plugin.kind}. If you trust it, "
-            f'name it yourself, as kind: "{card.plugin.kind}" with its options.'
-        )
-    if unsound := [file for file in unsound_files(folder) if file.name != HISTORY]:
-        raise StudyError(
-            f"encoders.{label}: {unsound[0]} is missing, or differs from its checksum. Restore it; "
-            f"or, if you changed it on purpose, delete {folder / CHECKSUMS}."
-        )
-    if (weights := folder / WEIGHTS).exists():
-        brief = digest("baseline", content=sampled_file(weights))
-        identity = _by_whole_content(brief, [weights], names)
-    else:  # The card's own few facts are all that there is to it.
-        identity = digest("baseline", content=card.model_dump(exclude_defaults=True))
-    size = card.architecture.size if card.architecture else card.image_size
-    return PlannedEncoder(label, f"{slug(label)}-{identity}", folder, (), card, False, size=size)

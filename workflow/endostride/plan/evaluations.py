@@ -8,9 +8,9 @@ from endostride.config.base import Precision, Split
 from endostride.config.parts import Probe, probe_named
 from endostride.plan import paths
 from endostride.plan.data import DataPlan
-from endostride.plan.encoders import PlannedEncoder, device_settings
 from endostride.plan.identity import digest, picked
 from endostride.plan.jobs import EmbeddingSet, EmbedJob, FitJob, Job, Order, Part, Stride
+from endostride.plan.planned_encoder import PlannedEncoder, device_settings
 from endostride.plan.planning import Planning
 from endostride.tasks.task import Task
 

@@ -10,9 +10,10 @@ from endostride.config.schema import Config
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.errors import StudyError
 from endostride.plan import paths
-from endostride.plan.data import DataPlan, DataRequest, Source, columns_of, plan_data
+from endostride.plan.data import DataPlan, DataRequest, plan_data
 from endostride.plan.jobs import Job
 from endostride.plan.names import Names
+from endostride.plan.source import Source, columns_of
 
 
 class Planning:

@@ -8,8 +8,9 @@ from endostride.config.schema import PAPER_TASKS, Config, TaskSettings
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import Crops, LabelColumns
 from endostride.metrics import CONSTANT, metric_named, metrics_of
-from endostride.plan.data import POLYP, DataPlan, DataRequest, columns_of
+from endostride.plan.data import POLYP, DataPlan, DataRequest
 from endostride.plan.planning import Planning
+from endostride.plan.source import columns_of
 from endostride.tasks.reading import MOST_CLASSES, Cells, read_task
 from endostride.tasks.task import BRIGHTNESS, Task
 

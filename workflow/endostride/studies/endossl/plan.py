@@ -14,11 +14,12 @@ from endostride.metrics.multiclass import REFERENCES, SCORES
 from endostride.metrics.segments import SEGMENT_SCORES
 from endostride.plan import paths
 from endostride.plan.data import DataRequest
-from endostride.plan.encoders import PlannedEncoder, Setting, enlist, msn_encoder, named_encoder
+from endostride.plan.encoders import Setting, enlist, msn_encoder, named_encoder
 from endostride.plan.evaluations import Fitter, embed_frames, why_not
 from endostride.plan.finals import final_job
 from endostride.plan.identity import digest
 from endostride.plan.jobs import EmbedJob, FinalJob, FitJob, Part
+from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
 from endostride.plan.study import Cell, Comparison, Entry, Row, Study, paired
 from endostride.tasks.task import Sampling, Subset, Task

@@ -8,9 +8,10 @@ from endostride.config.parts import probe_named
 from endostride.config.schema import Arm
 from endostride.formats.dataset import LabelColumns
 from endostride.plan.data import DataPlan
-from endostride.plan.encoders import PlannedEncoder, enlist
+from endostride.plan.encoders import enlist
 from endostride.plan.evaluations import Fitter, embed_clips, embed_frames, why_not
 from endostride.plan.jobs import EmbedJob, Order, Panel, Part, Stride
+from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
 from endostride.plan.study import Cell, Entry, Row
 from endostride.tasks.task import Sampling, Task

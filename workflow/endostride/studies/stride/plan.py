@@ -11,19 +11,15 @@ from endostride.errors import StudyError
 from endostride.formats.encoder import CARD
 from endostride.plan import paths
 from endostride.plan.data import DataPlan, DataRequest
-from endostride.plan.encoders import (
-    PlannedEncoder,
-    Setting,
-    clip_encoder,
-    named_encoder,
-    ready_made,
-)
+from endostride.plan.encoders import Setting, clip_encoder, named_encoder
 from endostride.plan.evaluations import Fitter
 from endostride.plan.finals import final_job
 from endostride.plan.identity import digest
 from endostride.plan.jobs import FinalJob, Panel, ProjectJob
+from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
 from endostride.plan.primary import described, earlier_primaries
+from endostride.plan.ready_made import ready_made
 from endostride.plan.study import Entry, Row, Study
 from endostride.plan.tasks import metric_code, plan_tasks
 from endostride.studies.stride.cells import EncoderCells

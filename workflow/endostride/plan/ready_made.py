@@ -1,0 +1,142 @@
+"""Encoders that a study does not train: public weights, the user's own files, and plug-ins."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from endostride.config.plugins import plugin_files
+from endostride.config.schema import Config
+from endostride.config.sources import (
+    CheckpointOptions,
+    ImageModelOptions,
+    PluginOptions,
+    SavedOptions,
+)
+from endostride.datasets.fingerprints import SAMPLED_BYTES, sampled_file
+from endostride.errors import StudyError
+from endostride.formats.encoder import (
+    CARD,
+    HISTORY,
+    WEIGHTS,
+    EncoderCard,
+    read_card,
+)
+from endostride.formats.weights import CHECKSUMS, unsound_files
+from endostride.plan import paths
+from endostride.plan.identity import digest, picked, slug
+from endostride.plan.jobs import BaselineJob
+from endostride.plan.misimports import misimport
+from endostride.plan.names import Names
+from endostride.plan.planned_encoder import PlannedEncoder
+from endostride.plan.planning import Planning
+
+
+def ready_made(planning: Planning, label: str) -> PlannedEncoder:
+    """An encoder that this study does not train, and that has no seed."""
+    config, names = planning.config, planning.names
+    options, card = config.encoders[label], None
+    if isinstance(options, SavedOptions):
+        return _saved(label, options.path, names)
+    if isinstance(options, PluginOptions):
+        card = EncoderCard(kind="plugin", plugin=options)
+        module, package = plugin_files(options.kind)
+        brief = digest("baseline", options=options, code=names.checksum(module)[:20])
+        identity = _by_whole_content(brief, package, names) if package != [module] else brief
+    elif isinstance(options, CheckpointOptions):
+        shape = picked(options, "kind", "heads", "frames") | {"size": options.size or 224}
+        identity = _local_weights(label, options.path, shape, options, names)
+    elif isinstance(options, ImageModelOptions) and (
+        options.weights or Path(options.name).is_dir()
+    ):
+        shape = picked(options, "kind", "size", *(["name"] if options.weights else []))
+        identity = _local_weights(
+            label, options.weights or Path(options.name), shape, options, names
+        )
+    else:
+        identity = digest("baseline", options=options)
+        card = EncoderCard(kind="colour") if options.kind == "colour" else None
+    return prepared(config, label, f"{slug(label)}-{identity}", card, options.kind == "colour")
+
+
+def _local_weights(
+    label: str,
+    path: Path,
+    shape: dict[str, Any],
+    options: CheckpointOptions | ImageModelOptions,
+    names: Names,
+) -> str:
+    if not path.exists():
+        raise StudyError(f"encoders.{label}: {path} is missing. Place the weights there.")
+    later = {"mean", "std", "arguments", "pooled", *(["frames"] if "frames" not in shape else [])}
+    shape |= options.model_dump(include=later, exclude_none=True)
+    files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
+    brief = digest("baseline", options=shape | {"content": list(map(sampled_file, files))})
+    partly_read = [file for file in files if file.stat().st_size > SAMPLED_BYTES]
+    # A size that is given is applied to an image model, whose own size is the default.
+    resized = (isinstance(options, CheckpointOptions) and options.size) or None
+    return _by_whole_content(brief, partly_read, names, partial(misimport, path, options), resized)
+
+
+def _by_whole_content(
+    brief: str,
+    files: Sequence[Path],
+    names: Names,
+    fault_of: Callable[[Path], str | None] = lambda folder: None,
+    size: int | None = None,
+) -> str:
+    """`brief` is a hash that does not cover every byte of `files`, nor `size`."""
+    whole = digest("baseline", brief=brief, content=list(map(names.checksum, files)), size=size)
+
+    def objection() -> str | None:
+        for card in paths.RESULTS.glob(f"baselines/*-{brief}/{CARD}"):
+            for file in files:
+                if file.stat().st_mtime > card.stat().st_mtime:
+                    return f"{file} is newer than {card.parent}, so what rests on it is redone."
+            if fault := fault_of(card.parent):
+                return f"{card.parent} {fault}. It is read again, and what rests on it is redone."
+        return None
+
+    return brief if names.owns(brief, whole, objection) else whole
+
+
+def prepared(
+    config: Config, label: str, name: str, card: EncoderCard | None, light: bool
+) -> PlannedEncoder:
+    options = config.encoders[label]
+    file = (
+        options.path
+        if isinstance(options, CheckpointOptions)
+        else getattr(options, "weights", None)
+    )
+    inputs = {"weights": [file] if isinstance(file, Path) else []}
+    job = BaselineJob(rule="prepare_baseline", name=name, inputs=inputs, options=options, card=card)
+    size = (
+        options.size or 224 if isinstance(options, ImageModelOptions | CheckpointOptions) else None
+    )
+    return PlannedEncoder(label, name, job.output.parent, (job,), card, light, size=size)
+
+
+def _saved(label: str, folder: Path, names: Names) -> PlannedEncoder:
+    if not (folder / CARD).exists():
+        raise StudyError(
+            f"encoders.{label}: {folder} has no {CARD}. Give a folder such as .../seed0."
+        )
+    card = read_card(folder)
+    if card.plugin:
+        raise StudyError(
+            f"encoders.{label}: {folder} would run the code {card.plugin.kind}. If you trust it, "
+            f'name it yourself, as kind: "{card.plugin.kind}" with its options.'
+        )
+    if unsound := [file for file in unsound_files(folder) if file.name != HISTORY]:
+        raise StudyError(
+            f"encoders.{label}: {unsound[0]} is missing, or differs from its checksum. Restore it; "
+            f"or, if you changed it on purpose, delete {folder / CHECKSUMS}."
+        )
+    if (weights := folder / WEIGHTS).exists():
+        brief = digest("baseline", content=sampled_file(weights))
+        identity = _by_whole_content(brief, [weights], names)
+    else:  # The card's own few facts are all that there is to it.
+        identity = digest("baseline", content=card.model_dump(exclude_defaults=True))
+    size = card.architecture.size if card.architecture else card.image_size
+    return PlannedEncoder(label, f"{slug(label)}-{identity}", folder, (), card, False, size=size)
