@@ -1,5 +1,6 @@
 """Snakemake itself, on a small study: what runs, and what runs again."""
 
+import os
 import re
 import shutil
 import signal
@@ -200,6 +201,29 @@ def test_a_second_run_leaves_no_trace_and_a_killed_one_is_completed(finished):
     scoring = {"evaluate_linear": 1, "evaluate_anomaly": 1}
     assert jobs_in(snakemake(finished, longer, TABLE)) == scoring | FINALS
     assert (finished / TABLE).exists()
+
+
+@pytest.mark.slow
+def test_training_needs_no_shared_memory_and_saves_under_an_old_bash(tmp_path):
+    """Before version 5, bash stays as its last command's parent, and so does this stand-in.
+    Slurm signals it too, and kills whatever outlives it."""
+    write_sheet_study(tmp_path)
+    (bash := tmp_path / "bin/bash").parent.mkdir()
+    bash.write_text(f'#!/bin/sh\necho $$ > shell\nexec {shutil.which("bash")} -c "$2; exit"\n')
+    bash.chmod(0o755)
+    study = small(STUDY, pretrain={"steps": 10**6}, compute={"workers": 2})
+    command = snakemake_command(tmp_path, study, "encoders", "--retries", "0")
+    environment = os.environ | {"PATH": f"{bash.parent}:{os.environ['PATH']}"}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL):
+        folder = wait_for(lambda: next(tmp_path.rglob("progress.json"), None)).parent
+        trainer = int((folder / "lock").read_text().split()[1])
+        try:
+            assert trainer == int((tmp_path / "shell").read_text())
+            assert "/dev/shm/torch" not in Path(f"/proc/{trainer}/maps").read_text()
+        finally:
+            os.kill(trainer, signal.SIGTERM)
+    assert "Stopped by SIGTERM" in next(tmp_path.glob("logs/pretrain/*/seed0.log")).read_text()
+    assert any(folder.glob("checkpoints/step*"))
 
 
 def test_a_wrong_key_stops_everything_without_a_traceback(tmp_path):
