@@ -13,6 +13,7 @@ slurm-logdir: logs/slurm
 
 default-resources:
   mem_mb: 4000
+  disk_mb: 1000                 # not sent to Slurm; without it, Snakemake sizes every input
   runtime: 60                   # minutes
   # slurm_account: my-account   # SITE
   # slurm_partition: my-cpus    # SITE

@@ -108,6 +108,7 @@ def test_a_study_survives_a_cancelled_job_and_an_edited_config(cluster, tmp_path
 
     log = remote / "logs/pretrain" / checkpoint.parents[2].name / "seed0.log"
     assert "Resuming from step" in log.read_text()
+    assert "RuntimeWarning" not in (remote / "output.txt").read_text()
     pd.testing.assert_frame_equal(
         *(pd.read_csv(f / "results/metrics.csv") for f in (local, remote))
     )
