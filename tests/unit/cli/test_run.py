@@ -4,7 +4,9 @@ import pytest
 
 from endostride.cli import main
 from endostride.cli.pace import Pace
-from endostride.plan.roster import Listed
+from endostride.plan.roster import Listed, Roster
+from endostride.plan.schedule import Schedule
+from support.studies import NO_EXTRAS, edit, planned, small, write_sheet_study
 
 
 def test_the_help_is_ours_and_short(capsys):
@@ -25,3 +27,18 @@ def test_the_time_left_learns_from_the_jobs_that_have_run():
     assert pace.seconds_left(101, {}) == pytest.approx(200)
     assert pace.seconds_left(151, {}) == pytest.approx(150)
     assert pace.seconds_left(151, {jobs[2]: 900}) >= 900
+
+
+def test_under_cross_validation_a_jobs_line_names_its_fold(here):
+    write_sheet_study(here, splits=["train"] * 6)
+    edit(here / "videos.csv", "patient,split", "patient,note")
+    plan = planned(small(NO_EXTRAS, strides=[1], baselines=["untrained"], split={"folds": 3}))
+    jobs = Roster.of(plan, Schedule(plan.jobs), plan.jobs).jobs
+    title_of = {job.output.parent: job.title for job in jobs if job.rule == "pretrain"}
+    trained = {(e.encoder, e.fold) for e in plan.study.entries if e.cell.row.stride}
+    assert len(set(title_of.values())) == 3
+    assert all(title_of[folder].endswith(f"seed0 fold {fold}") for folder, fold in trained)
+    embedding = [job.title for job in jobs if job.rule == "embed"]
+    assert [("fold" in title) for title in embedding] == [
+        "untrained" not in title for title in embedding
+    ]

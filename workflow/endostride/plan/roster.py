@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from endostride.formats.versions import Document
 from endostride.plan import paths
 from endostride.plan.build import Plan, report_of
-from endostride.plan.jobs import Job
+from endostride.plan.jobs import FitJob, Job
 from endostride.plan.needs import Needs
 from endostride.plan.schedule import Schedule
 
@@ -48,6 +48,8 @@ class Listed(NamedTuple):
     """How many jobs its process runs in this run. It is 0 if it gets no process."""
     seconds: float
     """A rough guess at how long that process takes."""
+    fold: str = ""
+    """Of the cross-validation, if that process serves only one."""
 
     @property
     def log(self) -> str:
@@ -56,6 +58,7 @@ class Listed(NamedTuple):
     @property
     def title(self) -> str:
         about = re.sub(r"[-/][0-9a-f]{10}\b|^current$|^umap", "", self.name).replace("/", " ")
+        about += f" fold {self.fold}" if self.fold else ""
         about += f" ({self.together} together)" if self.together > 1 else ""
         return ": ".join(filter(None, (STAGE_OF[self.rule], about)))
 
@@ -74,11 +77,24 @@ class Roster(Document):
     ) -> Self:
         needs, runs, jobs = Needs(plan.jobs, plan.data), {job.output for job in running}, []
         report = [report_of([plan])] if plan.study.rule in plan.study.config.studies else []
+        folds: dict[Path | None, set[str]] = {}
+        for entry in plan.study.entries:
+            folds.setdefault(entry.encoder, set()).add(entry.fold)
         for job in (*plan.jobs, *plan.finals, *report):
             members = schedule.members(job) if job.output in runs else []
             on_gpu = bool(job.gpus or (job.wants_gpu and on_a_cluster))
             seconds = needs.seconds(members, on_gpu) if members else 0
             # The report is of all studies, and so no job of this one's schedule.
             due = bool(members) or (job not in report and schedule.is_due(job))
-            jobs.append(Listed(job.rule, job.name, job.output, due, len(members), round(seconds)))
+            served = {fold for each in members for fold in _folds_of(each, folds)}
+            fold = served.pop() if len(served) == 1 else ""
+            jobs.append(
+                Listed(job.rule, job.name, job.output, due, len(members), round(seconds), fold)
+            )
         return cls(jobs=tuple(jobs), warnings=plan.study.warnings, process=os.getpid())
+
+
+def _folds_of(job: Job, by_encoder: dict[Path | None, set[str]]) -> set[str]:
+    if isinstance(job, FitJob):
+        return {job.fold}
+    return by_encoder.get(getattr(job, "encoder", job.output.parent), {""})
