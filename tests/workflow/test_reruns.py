@@ -204,7 +204,7 @@ def test_a_second_run_leaves_no_trace_and_a_killed_one_is_completed(finished):
 
 
 @pytest.mark.slow
-def test_training_needs_no_shared_memory_and_saves_under_an_old_bash(tmp_path):
+def test_training_saves_on_sigterm_under_an_old_bash(tmp_path):
     """Before version 5, bash stays as its last command's parent, and so does this stand-in.
     Slurm signals it too, and kills whatever outlives it."""
     write_sheet_study(tmp_path)
@@ -219,7 +219,6 @@ def test_training_needs_no_shared_memory_and_saves_under_an_old_bash(tmp_path):
         trainer = int((folder / "lock").read_text().split()[1])
         try:
             assert trainer == int((tmp_path / "shell").read_text())
-            assert "/dev/shm/torch" not in Path(f"/proc/{trainer}/maps").read_text()
         finally:
             os.kill(trainer, signal.SIGTERM)
     assert "Stopped by SIGTERM" in next(tmp_path.glob("logs/pretrain/*/seed0.log")).read_text()

@@ -11,6 +11,7 @@ import time
 
 import numpy as np
 import pytest
+import simplejpeg
 import torch
 import yaml
 from safetensors.torch import load_file
@@ -103,12 +104,14 @@ def test_loader_workers_change_nothing(job_for, here):
 
 
 def test_threads_need_no_shared_memory_and_hand_on_their_error(job_for, here, monkeypatch):
-    job, decode, calls = job_for(steps=50), FrameStore.decode, iter(range(10**6))
+    job, decode, calls = job_for(steps=50), simplejpeg.decode_jpeg, iter(range(10**6))
     for name in ("_new_shared", "_share_fd_cpu_", "_share_filename_cpu_"):
         monkeypatch.setattr(torch.UntypedStorage, name, None)
     monkeypatch.setattr(os, "fork", None)
     monkeypatch.setattr(
-        FrameStore, "decode", lambda *given: decode(*given) if next(calls) < 90 else 1 / 0
+        simplejpeg,
+        "decode_jpeg",
+        lambda jpeg, buffer: decode(jpeg, buffer=buffer) if next(calls) < 360 else 1 / 0,
     )
     before = set(threading.enumerate())
     with pytest.raises(ZeroDivisionError):
