@@ -33,6 +33,8 @@ class Dataset(ABC, Generic[Given]):
     """Of its entries under `datasets`."""
     synthetic = False
     credit = ""
+    knows_patients = True
+    """False if some video counts as a patient only because it is not known whose it is."""
     reader: str
     """Kinds that would store one source differently must differ in this. It enters stored names."""
     frame_step = 1

@@ -49,6 +49,7 @@ class PolypsSet(Dataset[PolypsSetOptions]):
     Options = PolypsSetOptions
     box_labels: ClassVar = {"polyp_type": CLASSES}
     credit = "PolypsSet: Harvard Dataverse, doi:10.7910/DVN/FCBUOR."
+    knows_patients = False
     reader = "polypsset"
 
     def __init__(self, options: PolypsSetOptions) -> None:

@@ -102,6 +102,7 @@ class SheetDataset(Dataset[SheetOptions]):
                     raise row.error(f"video '{video.name}' is listed twice. Rename or remove one.")
             except StudyError as error:
                 self.problems.append(str(error))
+        self.knows_patients = not self._without_patient
         if self._without_patient:
             self.warnings.append(
                 f"{sheet.path} gives no patient for {listed(self._without_patient)}, so each "
