@@ -16,6 +16,8 @@ from endostride.tasks.task import Task
 
 _MOST_THREADS_FOR_VECTORS = 4
 _LIGHT_ENCODERS_TOGETHER = 12
+_REVISION_OF_VECTOR_PROBES = 2
+"""Raise it to fit these cheap probes again, while those that train a network keep their work."""
 
 
 def embed_clips(
@@ -141,13 +143,15 @@ class Fitter:
         probe = probe_named(kind)
         settings = probe.Settings(**{key: each for key, each in options.items() if key != "kind"})
         code = planning.code(kind) | planning.code(task.merit)
-        details = {
+        details: dict[str, Any] = {
             "probe": kind,
             "task": picked(task, "name", "kind", "level", "metric", "chosen_by"),
             "parts": [(part.name, part.sampling, part.natural) for part in parts],
             "options": (splits, control, with_rank, fold),
             "code": list(code.values()),
         }
+        if probe.reads == "vectors":
+            details["revision"] = _REVISION_OF_VECTOR_PROBES
         identity = digest(
             "evaluation",
             probe.version,

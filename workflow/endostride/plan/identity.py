@@ -24,7 +24,7 @@ REVISIONS = {
     "baseline": 1,
     "embeddings": 1,
     "projection": 1,
-    "study": 3,
+    "study": 4,
 }
 
 _GRID = "epochs learning_rate weight_decay"

@@ -81,6 +81,9 @@ class Entry(Record):
     subset: Subset = Subset()
     split: Split = "test"
     decides: bool = True
+    decides_at_half: bool = False
+    """Whether it says yes above a probability of 0.5, as its paper does. Any other yes/no decision
+    takes its threshold from val."""
     diagnostic: bool = False
     in_matrix: bool = False
     note: str = ""
@@ -102,6 +105,8 @@ class Study(Job):
     """The others that can earn a verdict, after Holm's correction for their number."""
     earlier_primaries: tuple[str, ...] = ()
     """What the primary comparison has been in this folder, if it was changed."""
+    follows_the_paper: bool = False
+    """Whether it has the stride paper's objective, tasks and probes, and varies only the stride."""
     folds: tuple[str, ...] = ()
     titles: dict[str, str] = Field(default_factory=dict)
     """What to call the objectives."""

@@ -26,6 +26,8 @@ class Task(Record):
     """The metric of the primary comparison, if it is about this task."""
     clock_by_second: bool = False
     """Whether the elapsed time alone is told by the second, and not in parts of ten."""
+    cross_validates: bool = True
+    """Whether a probe may choose its settings by cross-validation where val lacks a class."""
 
     @property
     def is_over_time(self) -> bool:

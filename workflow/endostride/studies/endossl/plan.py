@@ -161,6 +161,7 @@ class _TaskPlanner:
             metric="f_f1",
             metrics=tuple(metrics),
             clock_by_second=True,
+            cross_validates=False,
         )
         self.entries: list[Entry] = []
         self._entered: set[tuple[Row, object]] = set()
@@ -284,6 +285,7 @@ class _TaskPlanner:
                     features=folder,
                     subset=part.subset,
                     split=split,
+                    decides_at_half=True,
                 )
                 for part in parts
             ]

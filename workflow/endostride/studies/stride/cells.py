@@ -1,11 +1,11 @@
 """One encoder's cells: each task by each probe, at its own stride and in the matrix; controls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from endostride.config.parts import probe_named
-from endostride.config.schema import Arm
+from endostride.config.schema import PAPER_PROBES, PAPER_TASKS, Arm, Config
 from endostride.formats.dataset import LabelColumns
 from endostride.plan.data import DataPlan
 from endostride.plan.encoders import enlist
@@ -25,6 +25,19 @@ def matrix_protocol(probe: str) -> str:
 
 def panel_name(row: Row, at: str) -> str:
     return "/".join((row.encoder, row.arm, at))
+
+
+def follows_the_paper(config: Config, tasks: Iterable[Task]) -> bool:
+    """Whether a study has the stride paper's objective, tasks and probes, and varies only the
+    stride. Its Table 1 then stands beside the published one."""
+    polyp, brightness = PAPER_TASKS
+    papers_tasks = [(polyp, "binary", "clip", "f1"), (brightness, "binary", "clip", "accuracy")]
+    return (
+        [(task.name, task.kind, task.level, task.metric) for task in tasks] == papers_tasks
+        and [(arm.objective, arm.label) for arm in config.arms] == [("videomae", "")]
+        and config.strides == config.training_strides
+        and config.evaluate.probes == PAPER_PROBES
+    )
 
 
 class EncoderCells:
@@ -52,6 +65,9 @@ class EncoderCells:
         self.by_layer: list[Entry] = []
         self.panels: list[Panel] = []
         self._first = next(iter(tasks.values()))[0]
+        self._follows_the_paper = follows_the_paper(
+            self._config, (task for task, _ in tasks.values())
+        )
         self._embedded: dict[tuple[Path, Stride | None], EmbedJob] = {}
         for task, data in tasks.values():
             self._add_task(task, data)
@@ -232,6 +248,7 @@ class EncoderCells:
                     sampling=part.sampling,
                     features=part.features,
                     decides=probe.decides,
+                    decides_at_half=self._follows_the_paper and protocol == "linear",
                     diagnostic=job.rule == "evaluate_controls",
                 )
                 for on in tests

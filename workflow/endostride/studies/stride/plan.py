@@ -22,7 +22,7 @@ from endostride.plan.primary import described, earlier_primaries
 from endostride.plan.ready_made import ready_made
 from endostride.plan.study import Entry, Row, Study
 from endostride.plan.tasks import metric_code, plan_tasks
-from endostride.studies.stride.cells import EncoderCells
+from endostride.studies.stride.cells import EncoderCells, follows_the_paper
 from endostride.studies.stride.comparisons import (
     baseline_row,
     compared,
@@ -79,6 +79,7 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
         config=config,
         comparisons=comparisons,
         family=tuple(family_of(config, entries, comparisons, primary)),
+        follows_the_paper=follows_the_paper(config, shown.values()),
         folds=tuple(filter(None, folds)),
         titles={
             a.objective: objective_named(a.objective).title for a in config.arms if a.objective
