@@ -132,7 +132,7 @@ def test_holms_method_in_a_worked_example():
 
 @pytest.mark.parametrize(
     ("count", "seeds", "reason"),
-    [(12, 1, "one seed"), (4, 3, "4 test patient(s) are too few")],
+    [(12, 1, "one seed"), (4, 3, "4 test patients are too few")],
 )
 def test_no_claim_comes_from_one_seed_or_few_patients(count, seeds, reason):
     target, scorer = patients(np.random.default_rng(0), count)

@@ -46,7 +46,9 @@ def test_ordered_classes_count_by_their_own_numbers(pairs):
         "macro_f1": metrics.f1_score(target, said, average="macro"),
         "accuracy": metrics.accuracy_score(target, said),
         "balanced_accuracy": metrics.balanced_accuracy_score(target, said),
-        "kappa": metrics.cohen_kappa_score(target, said, labels=range(4), weights="quadratic"),
+        "kappa": metrics.cohen_kappa_score(
+            levels[target], levels[said], labels=range(6), weights="quadratic"
+        ),
         "mae": metrics.mean_absolute_error(levels[target], levels[said]),
         "mae_median": min(np.abs(levels[target] - level).mean() for level in levels),
     }

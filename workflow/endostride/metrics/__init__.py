@@ -89,14 +89,19 @@ class Metric:
     over_time: bool = False
     """Every task of its kinds gets it, if it labels clips or frames."""
     rests_on: Callable[[Predictions], int] = all_patients
-    """How many patients tell anything about it."""
+    """How many patients tell anything about it, which sets its interval's degrees of freedom."""
     leaving_out: Callable[[Predictions, np.ndarray, int], np.ndarray] | None = None
     """From each sample's block [N] and the number of blocks G, to the metric without each [G].
     Only a shortcut: without it, the metric is computed G times."""
+    ranks: bool = False
+    """True if it reads only the order of `scores`, as AUROC does. Under cross-validation it then
+    gets the folds' scores as balanced ranks. Otherwise it gets each probe's scores as they are."""
 
     def __call__(self, predictions: Predictions) -> Value:
         if not len(predictions):
             return undefined("there are no labelled clips")
+        if predictions.predicted is None and self.needs_decisions and not self.is_reference:
+            return undefined("the probe only ranks, and gives no answers")
         try:
             result = self.compute(predictions)
         except ValueError as error:

@@ -1,96 +1,185 @@
 """Scores of a yes-or-no prediction."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from endostride.metrics import (
-    Metric,
-    Predictions,
-    Value,
-    all_patients,
-    ranking,
-    reference_metric,
-    undefined,
-)
-
-RANKING = ("auroc", "average_precision")
-REFERENCES = ("prevalence", "f1_always_positive", "accuracy_majority")
-"""What class balance alone gives."""
+from endostride.metrics import Metric, Predictions, Value, all_patients, ranking, undefined
 
 
-def binary_metric(
-    name: str, target: np.ndarray, score: np.ndarray, predicted: np.ndarray | None = None
-) -> Value:
-    """`target` and `predicted` are 0 or 1, and a higher `score` means positive. All are [N]."""
-    total, positives = len(target), int(target.sum())
-    negatives = total - positives
-    if not total:
-        return undefined("there are no labelled clips")
-    if name in REFERENCES:
-        prevalence = positives / total
-        f1, majority = 2 * prevalence / (1 + prevalence), max(prevalence, 1 - prevalence)
-        return Value((prevalence, f1, majority)[REFERENCES.index(name)])
-    if not positives and name != "accuracy":
-        return undefined("no clip is positive")
-    if not negatives and name in (*RANKING, "macro_f1", "balanced_accuracy"):
-        return undefined("no clip is negative")
-    if name in RANKING:
-        # Imported here, as it takes seconds and several jobs need only the counts below.
-        from sklearn.metrics import average_precision_score, roc_auc_score
+class Counts(NamedTuple):
+    """A confusion matrix. Each field is one number, or an array of as many as there are sets."""
 
-        function = roc_auc_score if name == "auroc" else average_precision_score
-        return Value(float(function(target, score)))
-    assert predicted is not None
-    alarms, hits = int(predicted.sum()), int((predicted * target).sum())
-    rejections = negatives - (alarms - hits)
-    if name == "precision":
-        return Value(hits / alarms) if alarms else undefined("no clip is predicted positive")
-    if name == "accuracy":
-        return Value((hits + rejections) / total)
-    recall, f1 = hits / positives, 2 * hits / (positives + alarms)
-    if name == "macro_f1":
-        return Value((f1 + 2 * rejections / (negatives + total - alarms)) / 2)
-    if name == "balanced_accuracy":
-        return Value((recall + rejections / negatives) / 2)
-    return Value({"recall": recall, "f1": f1}[name])
+    hits: np.ndarray
+    misses: np.ndarray
+    false_alarms: np.ndarray
+    rejections: np.ndarray
+
+    @classmethod
+    def of_blocks(cls, p: Predictions, block: np.ndarray, blocks: int) -> Self:
+        """Counts the samples of each block [G]. A probe that only ranks counts as saying no."""
+        said = np.zeros(len(p)) if p.predicted is None else p.predicted
+        cell = (4 * block + 2 * p.target + said).astype(int)
+        table = np.bincount(cell, minlength=4 * blocks).reshape(blocks, 4)
+        rejections, false_alarms, misses, hits = table.T
+        return cls(hits, misses, false_alarms, rejections)
+
+    @property
+    def positives(self) -> np.ndarray:
+        return self.hits + self.misses
+
+    @property
+    def negatives(self) -> np.ndarray:
+        return self.false_alarms + self.rejections
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.misses + self.false_alarms
+
+    @property
+    def total(self) -> np.ndarray:
+        return self.positives + self.negatives
 
 
-def _patients_with(predictions: Predictions, label: int) -> int:
-    return len(set(predictions.patient[predictions.target == label]))
+# Each of these is NaN where it is undefined.
 
 
-def _of_the_rarer_class(predictions: Predictions) -> int:
-    return min(_patients_with(predictions, 0), _patients_with(predictions, 1))
+def _f1(c: Counts) -> np.ndarray:
+    return np.where(c.positives > 0, 2 * c.hits / (2 * c.hits + c.errors), np.nan)
 
 
-def _metric(name: str, title: str, **facts: Any) -> dict[str, Metric]:
+def _macro_f1(c: Counts) -> np.ndarray:
+    swapped = Counts(c.rejections, c.false_alarms, c.misses, c.hits)
+    return (_f1(c) + _f1(swapped)) / 2
+
+
+def _precision(c: Counts) -> np.ndarray:
+    return np.where(c.positives > 0, c.hits / (c.hits + c.false_alarms), np.nan)
+
+
+def _recall(c: Counts) -> np.ndarray:
+    return c.hits / c.positives
+
+
+def _accuracy(c: Counts) -> np.ndarray:
+    return (c.hits + c.rejections) / c.total
+
+
+def _balanced_accuracy(c: Counts) -> np.ndarray:
+    return (_recall(c) + c.rejections / c.negatives) / 2
+
+
+def _prevalence(c: Counts) -> np.ndarray:
+    return c.positives / c.total
+
+
+def _f1_always_positive(c: Counts) -> np.ndarray:
+    return 2 * c.positives / (c.positives + c.total)
+
+
+def _accuracy_majority(c: Counts) -> np.ndarray:
+    return np.maximum(c.positives, c.negatives) / c.total
+
+
+def _with_positives(p: Predictions) -> int:
+    return len(set(p.patient[p.target == 1]))
+
+
+def _with_the_rarer_class(p: Predictions) -> int:
+    return min(len(set(p.patient[p.target == 0])), _with_positives(p))
+
+
+def _counted(
+    formula: Callable[[Counts], np.ndarray],
+    title: str,
+    reference: str | None = None,
+    rests_on: Callable[[Predictions], int] = _with_the_rarer_class,
+    otherwise: str = "no clip is negative",
+) -> Metric:
+    """Makes the metric of a confusion matrix. It gets an interval if it has a `reference`.
+
+    `otherwise` is the reason if it is undefined although some sample is positive.
+    """
+
     def compute(p: Predictions) -> Value:
-        return binary_metric(name, p.target, p.scores[:, -1], p.predicted)
+        counts = Counts.of_blocks(p, np.zeros(len(p), int), 1)
+        with np.errstate(invalid="ignore"):
+            value = formula(counts).item()
+        if math.isnan(value):
+            return undefined(otherwise if p.target.any() else "no clip is positive")
+        return Value(value)
 
-    if name in REFERENCES:
-        return {name: reference_metric(compute, title, ("binary",), name != "prevalence")}
-    usual: dict[str, Any] = {
-        "has_interval": "reference" in facts,
-        "rests_on": _of_the_rarer_class,
-        "usual": True,
-    }
-    return {name: Metric(compute, title, ("binary",), name not in RANKING, (0, 1), **usual | facts)}
+    def leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
+        others = [count.sum() - count for count in Counts.of_blocks(p, block, blocks)]
+        with np.errstate(invalid="ignore"):
+            return formula(Counts(*others))
+
+    return Metric(
+        compute,
+        title,
+        ("binary",),
+        limits=(0, 1),
+        reference=reference,
+        has_interval=reference is not None,
+        usual=True,
+        rests_on=rests_on,
+        leaving_out=leaving_out,
+    )
+
+
+def _of_the_labels(
+    formula: Callable[[Counts], np.ndarray], title: str, needs_decisions: bool = True
+) -> Metric:
+    """Makes a reference: what the balance of the classes alone gives."""
+    metric = _counted(formula, title, rests_on=all_patients)
+    return replace(metric, is_reference=True, needs_decisions=needs_decisions)
+
+
+def _ranked(
+    formula: Callable[[np.ndarray, np.ndarray], float],
+    leaving_out: Callable[[Predictions, np.ndarray, int], np.ndarray],
+    title: str,
+    reference: str | float,
+) -> Metric:
+    """Makes the metric of a `formula` of the targets and the scores."""
+
+    def compute(p: Predictions) -> Value:
+        if not p.target.any():
+            return undefined("no clip is positive")
+        if p.target.all():
+            return undefined("no clip is negative")
+        return Value(formula(p.target, ranking.finite_scores(p)))
+
+    return Metric(
+        compute,
+        title,
+        ("binary",),
+        needs_decisions=False,
+        limits=(0, 1),
+        reference=reference,
+        usual=True,
+        rests_on=_with_the_rarer_class,
+        leaving_out=leaving_out,
+        ranks=True,
+    )
 
 
 METRICS = {
-    **_metric("f1", "F1", reference="f1_always_positive", rests_on=lambda p: _patients_with(p, 1)),
-    **_metric("macro_f1", "macro F1"),
-    **_metric("precision", "precision"),
-    **_metric("recall", "recall"),
-    **_metric("accuracy", "accuracy", reference="accuracy_majority", rests_on=all_patients),
-    **_metric("balanced_accuracy", "balanced accuracy"),
-    **_metric("auroc", "AUROC", reference=0.5, leaving_out=ranking.auroc_leaving_out),
-    **_metric(
-        "average_precision",
+    "f1": _counted(_f1, "F1", "f1_always_positive", _with_positives),
+    "macro_f1": _counted(_macro_f1, "macro F1"),
+    "precision": _counted(_precision, "precision", otherwise="no clip is predicted positive"),
+    "recall": _counted(_recall, "recall"),
+    "accuracy": _counted(_accuracy, "accuracy", "accuracy_majority", all_patients),
+    "balanced_accuracy": _counted(_balanced_accuracy, "balanced accuracy"),
+    "auroc": _ranked(ranking.auroc, ranking.auroc_leaving_out, "AUROC", 0.5),
+    "average_precision": _ranked(
+        ranking.average_precision,
+        ranking.average_precision_leaving_out,
         "average precision",
-        reference="prevalence",
-        leaving_out=ranking.average_precision_leaving_out,
+        "prevalence",
     ),
     "within_patient_auroc": Metric(
         ranking.within_patients,
@@ -103,7 +192,21 @@ METRICS = {
         rests_on=ranking.patients_with_both_classes,
         leaving_out=ranking.within_patients_leaving_out,
     ),
-    **_metric("prevalence", "prevalence"),
-    **_metric("f1_always_positive", "F1 of always saying yes"),
-    **_metric("accuracy_majority", "share of the commoner class"),
+    "prevalence": _of_the_labels(_prevalence, "prevalence", needs_decisions=False),
+    "f1_always_positive": _of_the_labels(_f1_always_positive, "F1 of always saying yes"),
+    "accuracy_majority": _of_the_labels(_accuracy_majority, "share of the commoner class"),
 }
+
+
+def binary_metric(
+    name: str, target: np.ndarray, score: np.ndarray, predicted: np.ndarray | None = None
+) -> Value:
+    """Computes one of METRICS from arrays [N], as if all samples were of one patient.
+
+    `target` and `predicted` are 0 or 1, and a higher `score` means positive.
+    """
+    nobody = np.zeros(len(target), int)
+    scores = score[:, None]
+    return METRICS[name](
+        Predictions("binary", ("0", "1"), target, scores, predicted, nobody, nobody)
+    )

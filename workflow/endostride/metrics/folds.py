@@ -1,12 +1,139 @@
-"""A metric of several folds' predictions, with its jackknife over all their patients."""
+"""Scores of a fixed split or of several folds, each with its jackknife over the tested patients.
+
+Under cross-validation a metric is computed once, on the predictions of all folds together. A mean
+over folds would be biased where folds are small, and would drop a fold in which the metric is
+undefined, such as a site with only normal examinations, with all its false alarms.
+"""
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from endostride.metrics import Metric, Predictions
-from endostride.metrics.intervals import blocks_of
+from endostride.metrics.intervals import MIN_PATIENTS_PER_CLASS, blocks_of
+from endostride.metrics.rare_classes import ClassCounts
+from endostride.metrics.scale import balanced_ranks
+
+
+class Estimate(NamedTuple):
+    """One metric of one encoder and seed."""
+
+    value: float
+    """NaN if it is undefined."""
+    reason: str
+    """Why it is undefined, or else empty."""
+    replicates: np.ndarray
+    """[G]: the metric without each block of patients. Empty if it gets no interval."""
+    informative: int
+    """How many patients it rests on, as `intervals.Sample` takes it."""
+    samples: int
+    patients: int
+    """Those with at least one of the samples."""
+    caveat: str
+    """What a reader of the value should know, or else empty."""
+
+
+def estimate(
+    metrics: Mapping[str, Metric],
+    folds: Sequence[Predictions],
+    patients: Sequence[str] | None,
+    noun: str = "patient",
+) -> dict[str, Estimate]:
+    """Computes each metric on the test predictions of `folds`. A fixed split is one fold.
+
+    `patients` is the whole tested cohort, with or without samples, so that the replicates of any
+    two encoders line up. None asks for no replicates. Caveats call a patient `noun`.
+    """
+    together = joined(folds)
+    ranked = together
+    if any(metric.ranks for metric in metrics.values()):
+        ranked = on_one_scale(folds)
+    counts = ClassCounts.of(together)
+    caveat = counts.caveat(noun)
+    blocks = None if patients is None else blocks_of(together.patient, patients)
+
+    estimates = {}
+    for name, metric in metrics.items():
+        predictions = ranked if metric.ranks else together
+        value, reason = metric(predictions)
+        spread = np.empty(0)
+        if blocks and not reason and (metric.has_interval or metric.is_reference):
+            spread = _leaving_out(metric, predictions, value, *blocks)
+        informative = counts.contrasting
+        if informative >= MIN_PATIENTS_PER_CLASS:
+            informative = metric.rests_on(predictions)
+        estimates[name] = Estimate(
+            value=value,
+            reason=reason,
+            replicates=spread,
+            informative=informative,
+            samples=len(predictions),
+            patients=counts.patients,
+            caveat=caveat if metric.has_interval and not reason else "",
+        )
+    return estimates
+
+
+def joined(folds: Sequence[Predictions]) -> Predictions:
+    """Returns the folds' predictions one after another, with each probe's scores as they are."""
+    filled = [fold for fold in folds if len(fold)] or [folds[0]]
+    first = filled[0]
+    if len(filled) == 1:
+        return first
+    assert all(fold.classes == first.classes for fold in filled)
+
+    videos = []
+    next_video = 0
+    for fold in filled:
+        videos.append(fold.video - fold.video.min() + next_video)
+        next_video = videos[-1].max() + 1
+    predicted = None
+    if all(fold.predicted is not None for fold in filled):
+        predicted = np.concatenate([fold.decided for fold in filled])
+    return replace(
+        first,
+        target=np.concatenate([fold.target for fold in filled]),
+        scores=np.concatenate([fold.scores for fold in filled]),
+        predicted=predicted,
+        video=np.concatenate(videos),
+        patient=np.concatenate([fold.patient for fold in filled]),
+    )
+
+
+def on_one_scale(folds: Sequence[Predictions]) -> Predictions:
+    """Returns `joined(folds)` with the scores that AUROC and average precision are computed from.
+
+    For several folds of a yes/no or multilabel task these are balanced ranks, between 0 and 1.
+    Otherwise they are the probe's own.
+    """
+    together = joined(folds)
+    sizes = [len(fold) for fold in folds if len(fold)]
+    if len(sizes) < 2 or together.kind not in ("binary", "multilabel"):
+        return together
+    fold_of = np.repeat(np.arange(len(sizes)), sizes)
+    if together.kind == "binary":
+        ranks = balanced_ranks(together.target, together.scores[:, -1], fold_of)
+        return replace(together, scores=np.column_stack([1 - ranks, ranks]))
+    by_label = [
+        balanced_ranks(target, score, fold_of)
+        for target, score in zip(together.target.T, together.scores.T, strict=True)
+    ]
+    return replace(together, scores=np.column_stack(by_label))
+
+
+def _leaving_out(
+    metric: Metric, predictions: Predictions, value: float, block_of: np.ndarray, blocks: int
+) -> np.ndarray:
+    """Returns the metric without each block [G]. `value` is the metric with all of them."""
+    if metric.leaving_out:
+        return metric.leaving_out(predictions, block_of, blocks)
+    found = np.full(blocks, value)
+    for block in np.unique(block_of):
+        found[block] = metric(predictions.where(block_of != block)).value
+    return found
 
 
 def replicates(
@@ -16,23 +143,14 @@ def replicates(
     patients: Sequence[str],
 ) -> dict[str, np.ndarray]:
     """Each metric without each block of `patients` [G], from its `values` with all of them."""
-    block_of, blocks = blocks_of(predictions.patient, patients)
-    found = {
-        name: metric.leaving_out(predictions, block_of, blocks)
-        if metric.leaving_out
-        else np.full(blocks, values[name])
+    blocks = blocks_of(predictions.patient, patients)
+    return {
+        name: _leaving_out(metric, predictions, values.get(name, np.nan), *blocks)
         for name, metric in metrics.items()
     }
-    slow = {name: metric for name, metric in metrics.items() if not metric.leaving_out}
-    for block in np.unique(block_of) if slow else ():
-        rest = predictions.where(block_of != block)
-        for name, metric in slow.items():
-            found[name][block] = metric(rest).value
-    return found
 
 
 def over_folds(values: Sequence[float] | Sequence[np.ndarray]) -> np.ndarray:
-    """The mean of the folds in which it is defined. Scores of different probes share no scale, so
-    the folds' predictions are never pooled."""
+    """Returns the mean of the folds' values, or of their replicates, where they are defined."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return np.nanmean(values, axis=0)

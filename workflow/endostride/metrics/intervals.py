@@ -53,28 +53,33 @@ class Sample:
     """[S, G], from `jackknife`."""
     patients: int
     informative: int
-    """The patients that the number rests on: those with the rarer of the classes that it needs."""
+    """The patients that the number rests on, as `folds.estimate` counts them."""
     seeded: bool = True
     """False if neither the encoder nor the probe has any randomness: one seed is then enough."""
     limits: tuple[float, float] = (0, 1)
     """Of the metric."""
     folds: int = 1
+    one_encoder: bool = False
+    """True if all `values` come from one trained encoder, such as a saved one, whatever seeds its
+    probe has. How another seed would have trained it is unknown, so it gets no verdict."""
 
     def plus(self, other: "Sample", weight: float = 1, scale: float = 1) -> "Sample":
         """scale * (self + weight * other), paired by patient and by seed. Where one has fewer
         seeds, they are used in turn."""
         seeds = np.arange(max(len(self.values), len(other.values)))
-        own, theirs = seeds % len(self.values), seeds % len(other.values)
-        aligned = self.replicates.shape[1] == other.replicates.shape[1]
+        own = seeds % len(self.values)
+        theirs = seeds % len(other.values)
+        replicates = np.empty((len(seeds), 0))
+        if self.replicates.shape[1] == other.replicates.shape[1]:
+            replicates = scale * (self.replicates[own] + weight * other.replicates[theirs])
         return replace(
             self,
             values=scale * (self.values[own] + weight * other.values[theirs]),
-            replicates=scale * (self.replicates[own] + weight * other.replicates[theirs])
-            if aligned
-            else np.full((1, 1), math.nan),
+            replicates=replicates,
             patients=min(self.patients, other.patients),
             informative=min(self.informative, other.informative),
             seeded=self.seeded or other.seeded,
+            one_encoder=self.one_encoder or other.one_encoder,
         )
 
 
@@ -102,10 +107,10 @@ class Interval(NamedTuple):
     """Of a score: the lower end of the paired interval of its lead over a constant answer."""
 
 
-def score_interval(sample: Sample, min_patients: int) -> Interval:
+def score_interval(sample: Sample, min_patients: int, noun: str = "patient") -> Interval:
     """Between two limits it is symmetric on the logit scale, so that it stays inside."""
     (mean, sd), (least, most) = _mean_and_sd(sample), sample.limits
-    if reason := _obstacle(sample, min_patients):
+    if reason := _obstacle(sample, min_patients, noun):
         return Interval(mean, sd, note=reason)
     if min(mean - least, most - mean) < _ROUNDING:
         return Interval(mean, sd, note="the score is at the end of its range")
@@ -117,25 +122,30 @@ def score_interval(sample: Sample, min_patients: int) -> Interval:
         low, high = least + span * expit(logit(share) + np.array([-reach, reach]))
     one_seed = sample.seeded and len(sample.values) == 1
     return Interval(
-        mean, sd, low, high, "over patients only: there is one seed" if one_seed else ""
+        mean, sd, low, high, f"over {noun}s only: there is one seed" if one_seed else ""
     )
 
 
-def difference_interval(sample: Sample, reference: Sample, min_patients: int) -> Interval:
+def difference_interval(
+    sample: Sample, reference: Sample, min_patients: int, noun: str = "patient"
+) -> Interval:
     """For `sample` minus `reference`, paired by patient and by seed."""
     difference = sample.plus(reference, -1)
     mean, sd = _mean_and_sd(difference)
     seeds = min((len(each.values) for each in (sample, reference) if each.seeded), default=0)
-    reason = _obstacle(difference, min_patients)
-    if not reason and seeds == len(difference.values) == 1:
+    reason = _obstacle(difference, min_patients, noun)
+    if not (reason or difference.one_encoder) and seeds == len(difference.values) == 1:
         reason = "one seed cannot tell an effect from the luck of initialisation"
     if reason:
         return Interval(mean, sd, note=reason)
     spread, span = _Spread.of(difference), sample.limits[1] - sample.limits[0]
     reach = spread.times(0.975)
     interval = Interval(mean, sd, max(mean - reach, -span), min(mean + reach, span))
+    if difference.one_encoder:
+        return interval._replace(note="a verdict needs three seeds, and a saved encoder has one")
     if 0 < seeds < SEEDS_FOR_A_VERDICT:
-        return interval._replace(note=f"a verdict needs three seeds, and there are only {seeds}")
+        present = "is only one" if seeds == 1 else f"are only {seeds}"
+        return interval._replace(note=f"a verdict needs three seeds, and there {present}")
     if not spread.error:
         return interval._replace(note="it does not vary at all, so it cannot be tested")
     p = 2 * float(stdtr(spread.freedom, -abs(mean) / spread.error))
@@ -155,19 +165,29 @@ def _mean_and_sd(sample: Sample) -> tuple[float, float]:
     return float(sample.values.mean()), float(sample.values.std(ddof=1)) if several else math.nan
 
 
-def _obstacle(sample: Sample, min_patients: int) -> str:
+def _obstacle(sample: Sample, min_patients: int, noun: str) -> str:
+    """Returns why `sample` can have no interval. It is empty if it can."""
     if undefined := int(np.isnan(sample.values).sum()):
         some = f" for {undefined} of {len(sample.values)} seeds"
         return "the score is undefined" + (some if undefined < len(sample.values) else "")
     if sample.patients < min_patients:
-        return f"{sample.patients} test patient(s) are too few; at least {min_patients} are needed"
-    if sample.informative < MIN_PATIENTS_PER_CLASS or np.isnan(sample.replicates).any():
-        return (
-            f"only {sample.informative} test patient(s) have clips of the rarer class; "
-            f"at least {MIN_PATIENTS_PER_CLASS} are needed"
+        subject = (
+            f"1 test {noun} is" if sample.patients == 1 else f"{sample.patients} test {noun}s are"
         )
+        return f"{subject} too few; at least {min_patients} are needed"
+    if sample.informative < MIN_PATIENTS_PER_CLASS:
+        needed = f"at least {MIN_PATIENTS_PER_CLASS} are needed"
+        if not sample.informative:
+            return f"no test {noun} has a second class; {needed}"
+        few = f"1 test {noun}" if sample.informative == 1 else f"{sample.informative} test {noun}s"
+        cause = ", as the others lack a class" if sample.informative < sample.patients else ""
+        return f"the score rests on only {few}{cause}; {needed}"
+    if not sample.replicates.size:
+        return f"its parts were not measured on the same test {noun}s"
+    if np.isnan(sample.replicates).any():
+        return f"the score is undefined without certain test {noun}s, so their spread is unknown"
     if np.ptp(sample.replicates) < _ROUNDING:
-        return "all test patients score alike, so their spread cannot be estimated"
+        return f"all test {noun}s score alike, so their spread cannot be estimated"
     return ""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from endostride.metrics import Metric, Predictions, all_patients, reference_metric
+from endostride.metrics import Metric, Predictions, reference_metric
 
 
 def confusions(
@@ -59,12 +59,6 @@ REFERENCES = ("f_f1_majority", "accuracy_majority")
 _KINDS = ("multiclass", "ordinal")
 
 
-def _with_the_rarest_class(p: Predictions) -> int:
-    """Of the classes that occur. One class alone tells nothing."""
-    counts = [len(set(p.patient[p.target == each])) for each in np.unique(p.target)]
-    return min(counts) if counts[1:] else 0
-
-
 def _metric(name: str, title: str, reference: str | None = None, usual: bool = False) -> Metric:
     def compute(p: Predictions) -> float:
         answers = p.target if p.predicted is None else p.predicted
@@ -72,11 +66,7 @@ def _metric(name: str, title: str, reference: str | None = None, usual: bool = F
 
     if name in (*REFERENCES, "chance"):
         return reference_metric(compute, title, _KINDS, usual=usual)
-    weighs_samples = name in ("accuracy", "accuracy_per_video", "vote_accuracy")
-    rests_on = all_patients if weighs_samples else _with_the_rarest_class
-    return Metric(
-        compute, title, _KINDS, limits=(0, 1), reference=reference, usual=usual, rests_on=rests_on
-    )
+    return Metric(compute, title, _KINDS, limits=(0, 1), reference=reference, usual=usual)
 
 
 METRICS = {

@@ -1,51 +1,80 @@
 """Means over yes/no labels. A label counts if it is both present and absent among the samples."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from endostride.metrics import Metric, Predictions, Value, reference_metric, undefined
-from endostride.metrics.binary import binary_metric
+from endostride.metrics import Metric, Predictions, Value, all_patients, binary, undefined
+
+
+def _one_label(p: Predictions, column: int) -> tuple[Predictions, np.ndarray]:
+    """Returns one label as a yes/no task, and the mask [N] of the samples in which it is known."""
+    known = ~np.isnan(p.target[:, column])
+    alone = Predictions(
+        kind="binary",
+        classes=("0", "1"),
+        target=p.target[known, column].astype(int),
+        scores=p.scores[known, column, None],
+        predicted=None if p.predicted is None else p.predicted[known, column],
+        video=p.video[known],
+        patient=p.patient[known],
+    )
+    return alone, known
 
 
 def by_label(name: str, p: Predictions) -> dict[str, Value]:
     """The binary metric `name` of each label, over the samples in which that label is known."""
     values = {}
     for column, label in enumerate(p.classes):
-        known = ~np.isnan(p.target[:, column])
-        target, score = p.target[known, column].astype(int), p.scores[known, column]
-        said = None if p.predicted is None else p.predicted[known, column]
-        values[label] = (
-            binary_metric(name, target, score, said)
-            if len(np.unique(target)) == 2
-            else undefined(f"{label} is always or never present")
-        )
+        alone, _ = _one_label(p, column)
+        if 0 < alone.target.sum() < len(alone):
+            values[label] = binary.METRICS[name](alone)
+        else:
+            values[label] = undefined(f"{label} is always or never present")
     return values
 
 
-def _mean_of(name: str) -> Callable[[Predictions], float | Value]:
+def _mean_of(name: str, title: str, reference: str | float | None = None) -> Metric:
+    """Makes the mean over labels of the binary metric `name`."""
+    metric = binary.METRICS[name]
+
     def compute(p: Predictions) -> float | Value:
         values = [value for value, reason in by_label(name, p).values() if not reason]
-        return (
-            float(np.mean(values)) if values else undefined("no label is both present and absent")
-        )
+        if not values:
+            return undefined("no label is both present and absent")
+        return float(np.mean(values))
 
-    return compute
+    def leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
+        assert metric.leaving_out
+        sums = np.zeros(blocks)
+        labels = np.zeros(blocks)
+        for column in range(len(p.classes)):
+            alone, known = _one_label(p, column)
+            if not len(alone):
+                continue
+            counts = binary.Counts.of_blocks(alone, block[known], blocks)
+            # Without a block that holds all of a class, the label leaves the mean.
+            stays = counts.positives < counts.positives.sum()
+            stays &= counts.negatives < counts.negatives.sum()
+            sums[stays] += metric.leaving_out(alone, block[known], blocks)[stays]
+            labels += stays
+        return np.divide(sums, labels, out=np.full(blocks, np.nan), where=labels > 0)
 
-
-def _metric(name: str, title: str, reference: str | float) -> Metric:
-    return Metric(
-        _mean_of(name), title, _KINDS, name == "f1", (0, 1), reference=reference, usual=True
+    return replace(
+        metric,
+        compute=compute,
+        title=title,
+        kinds=("multilabel",),
+        reference=reference,
+        rests_on=all_patients,
+        leaving_out=leaving_out,
     )
 
 
-_KINDS = ("multilabel",)
 METRICS = {
-    "mean_average_precision": _metric("average_precision", "mean AP", "mean_prevalence"),
-    "mean_auroc": _metric("auroc", "mean AUROC", 0.5),
-    "macro_f1": _metric("f1", "macro F1", "macro_f1_always_positive"),
-    "mean_prevalence": reference_metric(_mean_of("prevalence"), "mean prevalence", _KINDS, False),
-    "macro_f1_always_positive": reference_metric(
-        _mean_of("f1_always_positive"), "macro F1 of always saying yes", _KINDS
-    ),
+    "mean_average_precision": _mean_of("average_precision", "mean AP", "mean_prevalence"),
+    "mean_auroc": _mean_of("auroc", "mean AUROC", 0.5),
+    "macro_f1": _mean_of("f1", "macro F1", "macro_f1_always_positive"),
+    "mean_prevalence": _mean_of("prevalence", "mean prevalence"),
+    "macro_f1_always_positive": _mean_of("f1_always_positive", "macro F1 of always saying yes"),
 }

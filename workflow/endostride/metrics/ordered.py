@@ -6,21 +6,41 @@ import numpy as np
 
 from endostride.formats.sheets import as_number
 from endostride.metrics import Metric, Predictions, Value, reference_metric, undefined
-
-
-def _kappa(p: Predictions) -> float | Value:
-    from sklearn.metrics import cohen_kappa_score
-
-    if np.ptp(p.target) == 0:
-        return undefined("all clips are of one class")
-    labels = range(len(p.classes))
-    return cohen_kappa_score(p.target, p.decided, labels=labels, weights="quadratic")
+from endostride.metrics.multiclass import confusions
 
 
 def _levels(p: Predictions) -> np.ndarray:
     """The classes' own numbers; or, if they are words, their positions."""
     numbers = list(map(as_number, p.classes))
-    return np.arange(len(numbers)) if None in numbers else np.array(numbers)
+    if None in numbers:
+        return np.arange(len(numbers))
+    return np.array(numbers)
+
+
+def _kappa_of(matrices: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Returns the kappa of each confusion matrix [G, C, C], or NaN if one class is always true.
+
+    An error weighs the square of the distance between the two classes' `levels` [C].
+    """
+    weights = np.subtract.outer(levels, levels) ** 2
+    true = matrices.sum(axis=2)
+    said = matrices.sum(axis=1)
+    observed = (matrices * weights).sum(axis=(1, 2)) * true.sum(axis=1)
+    by_chance = (true @ weights * said).sum(axis=1)
+    varies = np.count_nonzero(true, axis=1) > 1
+    return 1 - np.divide(observed, by_chance, out=np.full(len(true), np.nan), where=varies)
+
+
+def _kappa(p: Predictions) -> float | Value:
+    if np.ptp(p.target) == 0:
+        return undefined("all clips are of one class")
+    matrix = confusions(p.target, p.decided, np.zeros(len(p), int), len(p.classes))
+    return _kappa_of(matrix, _levels(p)).item()
+
+
+def _kappa_leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
+    matrices = confusions(p.target, p.decided, block, len(p.classes), blocks)
+    return _kappa_of(matrices.sum(axis=0) - matrices, _levels(p))
 
 
 def _mae(p: Predictions) -> float:
@@ -40,7 +60,15 @@ def _r2(p: Predictions) -> float | Value:
 
 _ORDINAL = ("ordinal",)
 METRICS = {
-    "kappa": Metric(_kappa, "quadratic kappa", _ORDINAL, limits=(-1, 1), reference=0, usual=True),
+    "kappa": Metric(
+        _kappa,
+        "quadratic kappa",
+        _ORDINAL,
+        limits=(-1, 1),
+        reference=0,
+        usual=True,
+        leaving_out=_kappa_leaving_out,
+    ),
     "mae": Metric(
         _mae,
         "mean absolute error",

@@ -1,7 +1,7 @@
-"""Ranking metrics without each block of patients, all at once.
+"""AUROC and average precision, with all patients and without each block of them.
 
-The values themselves come from scikit-learn. Asking it again for each of 40 blocks, in each of
-hundreds of cells, would take most of a small study's time.
+The values equal scikit-learn's, whose checks of its input would take most of a small study's time:
+each of hundreds of cells needs a metric 41 times.
 """
 
 import numpy as np
@@ -23,8 +23,35 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return np.divide(part, whole, out=np.full(len(whole), np.nan), where=whole > 0)
 
 
+def finite_scores(p: Predictions) -> np.ndarray:
+    """Returns the scores [N] of the positive class, or raises ValueError if they have no order."""
+    score = p.scores[:, -1]
+    if not np.isfinite(score).all():
+        raise ValueError("some scores are missing or infinite")
+    return score
+
+
+def auroc(target: np.ndarray, score: np.ndarray) -> float:
+    """The share of pairs of a positive and a negative that are in order; a tie counts half."""
+    negatives = np.sort(score[target == 0])
+    positives = score[target == 1]
+    twice = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
+    return float(twice.sum() / (2 * len(negatives) * len(positives)))
+
+
+def average_precision(target: np.ndarray, score: np.ndarray) -> float:
+    """The mean over the positives of the precision at a threshold of their own score."""
+    positives = np.sort(score[target == 1])
+    hits = len(positives) - np.searchsorted(positives, positives)
+    alarms = len(score) - np.searchsorted(np.sort(score), positives)
+    return float(np.mean(hits / alarms))
+
+
 def auroc_leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
-    target, score, one = p.target, p.scores[:, -1], np.zeros(len(p), int)
+    """Returns the AUROC without each block [G], by taking away the pairs that it is part of."""
+    target = p.target
+    score = p.scores[:, -1]
+    one = np.zeros(len(p), int)
     won, lost, inside, positives, negatives = (
         np.bincount(block, each, blocks)
         for each in (
@@ -40,14 +67,25 @@ def auroc_leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndar
 
 
 def average_precision_leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
-    order = np.argsort(-p.scores[:, -1])
-    target, block = p.target[order], block[order]
-    thresholds, values = np.flatnonzero(np.diff(p.scores[order, -1], append=-np.inf)), []
-    for left_out in range(blocks):
-        hits, alarms = (np.cumsum(n * (block != left_out))[thresholds] for n in (target, 1))
-        area = (np.diff(hits, prepend=0) * hits / np.maximum(alarms, 1)).sum()
-        values.append(area / hits[-1] if 0 < hits[-1] < alarms[-1] else np.nan)
-    return np.array(values)
+    """Returns the average precision without each block [G]."""
+    score = p.scores[:, -1]
+    positive = p.target == 1
+    # Only the scores of positives matter as thresholds. Level 0 is below them all.
+    thresholds = np.unique(score[positive])
+    levels = len(thresholds) + 1
+    cell = block * levels + np.searchsorted(thresholds, score, "right")
+
+    def without_each_block(cells: np.ndarray) -> np.ndarray:
+        """[G, levels]: how many samples remain at each level, from the highest level down."""
+        counts = np.bincount(cells, minlength=blocks * levels).reshape(blocks, levels)
+        return (counts.sum(axis=0) - counts)[:, ::-1]
+
+    new_hits = without_each_block(cell[positive])
+    hits = new_hits.cumsum(axis=1)
+    alarms = without_each_block(cell).cumsum(axis=1)
+    area = (new_hits * hits / np.maximum(alarms, 1)).sum(axis=1)
+    has_negatives = hits[:, -1] < alarms[:, -1]
+    return _ratio(area, hits[:, -1] * has_negatives)
 
 
 def _by_patient(p: Predictions) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +93,7 @@ def _by_patient(p: Predictions) -> tuple[np.ndarray, np.ndarray]:
     _, first, patient = np.unique(p.patient, return_index=True, return_inverse=True)
     wins, positives, negatives = (
         np.bincount(patient, each)
-        for each in (_wins(p.target, p.scores[:, -1], patient), p.target, 1 - p.target)
+        for each in (_wins(p.target, finite_scores(p), patient), p.target, 1 - p.target)
     )
     return _ratio(wins, positives * negatives), first
 
