@@ -140,7 +140,10 @@ def _label_faults(plan: Plan, lengths: Lengths) -> list[str]:
 def _lengths(plan: Plan, problems: list[str], warnings: list[str]) -> Lengths:
     """Opens each video that is not stored yet, and decodes its first frame."""
     lengths, told = {}, dict[str, list[str]]()
-    videos = {each.listed.name: (each, data) for data in plan.data for each in data.videos}
+    # A video may be stored at several sizes. A store that exists tells its length exactly.
+    stored = [(each, data) for data in plan.data for each in data.videos]
+    stored.sort(key=lambda pair: (not pair[1].request.crops, pair[0].store.exists()))
+    videos = {each.listed.name: (each, data) for each, data in stored}
     for name, (each, data) in videos.items():
         dataset = data.dataset_of(each)
         try:
@@ -199,6 +202,12 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
     archives, width = [], _USUAL_WIDTH
     config = plan.study.config
     clips = {s: sum(_clip_counts(plan, lengths, s).values()) for s in (1, *config.strides)}
+    length_of = {
+        each.store: lengths[each.listed.name]
+        for data in plan.data
+        for each in data.videos
+        if each.listed.name in lengths
+    }
     for job in plan.jobs:
         if isinstance(job, PretrainJob):
             stack = image_architecture(job.settings["model"], 224).encoder
@@ -208,8 +217,8 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
             continue
         if isinstance(job, DownloadJob):
             archives += [file.size for path, file in job.files.items() if not path.exists()]
-        elif isinstance(job, ExtractJob) and job.video.name in lengths:
-            needed["frames"] += lengths[job.video.name][0] * job.size**2 * JPEG_BYTES_PER_PIXEL
+        elif isinstance(job, ExtractJob) and job.output in length_of:
+            needed["frames"] += length_of[job.output].frames * job.size**2 * JPEG_BYTES_PER_PIXEL
         elif isinstance(job, EmbedJob):
             needed["embeddings"] += sum(
                 4 * width * clips[s.stride] * (_USUAL_DEPTH if order == "layers" else 1)

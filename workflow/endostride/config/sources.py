@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from endostride.config.base import MOST_FRAMES, Count, Record, Spacing, UserPath, Whole
 from endostride.config.parts import dataset_named
@@ -93,6 +101,19 @@ class CheckpointOptions(Normalisation):
     frames: Frames = 16
     size: Side | None = None
     """By default an image model's own, and 224 for video."""
+
+    @property
+    def says_video(self) -> bool:
+        """Whether the user gave `frames`, which only a video model has."""
+        return "frames" in self.model_fields_set
+
+    @model_serializer(mode="wrap")
+    def _without_unsaid_frames(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So that `says_video` is the same after a study has been saved and read."""
+        fields = serialise(self)
+        if not self.says_video:
+            fields.pop("frames", None)
+        return fields
 
 
 class TrainedByMsn(Record):

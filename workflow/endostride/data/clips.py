@@ -105,11 +105,17 @@ def encoder_grid(
     stride: int | str,
     hop: int | str,
     trailing: bool,
+    trailing_stride: int | str | None = None,
 ) -> ClipGrid:
-    """The clips to embed. Where a frame is scored, a video encoder takes its own kind of clip."""
+    """Returns the clips to embed.
+
+    Where a frame is scored (`trailing`), a video encoder takes its own number of frames. They are
+    `trailing_stride` apart, or without one, as far apart as in its pre-training.
+    """
     if not trailing:
         return ClipGrid.of(video, frames, stride, hop)
-    return TrailingGrid.of(video, card.frames or frames, card.own_stride or stride, hop)
+    stride = trailing_stride or card.own_stride or stride
+    return TrailingGrid.of(video, card.frames or frames, stride, hop)
 
 
 def clip_labels(flag: np.ndarray, rule: str, fraction: float) -> np.ndarray:

@@ -11,6 +11,7 @@ from endostride.config.parts import is_plugin
 from endostride.config.schema import Config
 from endostride.errors import StudyError
 from endostride.plan import paths
+from endostride.plan.archives import archive_downloads
 from endostride.plan.data import DataPlan
 from endostride.plan.finals import report_job
 from endostride.plan.jobs import FinalJob, Job
@@ -30,7 +31,8 @@ class Plan:
         self.study, self.finals, self.names = study, finals, planning.names
         self.data: list[DataPlan] = planning.data_plans
         # Jobs of one name do the same work, such as the default cell of every ablation.
-        every_job = (*(job for each in self.data for job in each.jobs), *planning.jobs)
+        data_jobs = [job for each in self.data for job in each.jobs]
+        every_job = (*archive_downloads(self.data), *data_jobs, *planning.jobs)
         self.jobs = list({(job.rule, job.name): job for job in every_job}.values())
         """Those whose outputs are named after their content."""
         self.problems = list(

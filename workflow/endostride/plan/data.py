@@ -29,13 +29,17 @@ _THREADS_FOR_LONG_VIDEOS = 4
 class DataPlan:
     sources: Sequence[Source]
     """The study's own data set, then the external ones."""
-    size: int
-    """The side of the stored frames, in pixels."""
+    request: "DataRequest"
     videos: list[StoredVideo]
     jobs: list[Job]
     index: IndexJob
     problems: list[str]
     split: SavedSplit | SavedFolds | None
+
+    @property
+    def size(self) -> int:
+        """The side of the stored frames, in pixels."""
+        return self.request.size
 
     @property
     def dataset(self) -> Dataset:
@@ -128,9 +132,7 @@ def plan_data(
                 problems += dataset.check_labels(videos, index.class_column, bool(request.crops))
             except StudyError as error:
                 problems.append(str(error))
-    return DataPlan(
-        sources, request.size, stored, [*jobs, *downloads, index], index, problems, split
-    )
+    return DataPlan(sources, request, stored, [*jobs, *downloads, index], index, problems, split)
 
 
 def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Video]:
@@ -145,17 +147,24 @@ def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Vid
     return boxed
 
 
-def _stored(source: Source, request: DataRequest, video: Video, names: Names) -> StoredVideo:
+def frames_identity(source: Source, size: int, video: Video, names: Names) -> str:
+    """Returns the hash in the name of the video's frame store."""
     config, dataset = source.config, source.dataset
     facts = {
         "source": video.fingerprint,
         **picked(video, "fps", "picture", "pixels"),
-        "size": request.size,
+        "size": size,
         "quality": config.frames.quality,
     }
     frames = digest("frames", **facts)
     if not names.owns(frames, dataset.reader, lambda: misread(dataset, video, names, frames)):
         frames = digest("frames", **facts, reader=dataset.reader)
+    return frames
+
+
+def _stored(source: Source, request: DataRequest, video: Video, names: Names) -> StoredVideo:
+    config, dataset = source.config, source.dataset
+    frames = frames_identity(source, request.size, video, names)
     wanted = request.labels
     cells = {
         column: cell
@@ -197,10 +206,7 @@ def _stored(source: Source, request: DataRequest, video: Video, names: Names) ->
 
 def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]) -> list[Job]:
     config, dataset, source = origin.config, origin.dataset, origin.config.datasets[origin.name]
-    held, deleting = (
-        getattr(source, "archives_on_disk", 0),
-        getattr(source, "delete_archives", False),
-    )
+    deleting = getattr(source, "delete_archives", False)
     short = [
         each.store.stem
         for each in stored
@@ -209,25 +215,13 @@ def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]
     ]
     batches = {name: short[n - n % _SHORT_VIDEOS_TOGETHER] for n, name in enumerate(short)}
     jobs: list[Job] = []
-    downloading: list[Path] = []
     for each in stored:
-        download, waits_for = dataset.download_of(each.video.source), []
-        if download and not each.store.exists():
-            # Waiting for an earlier video's frames is what bounds the archives on the disk.
-            earlier = downloading[-held:][:1] if deleting and len(downloading) >= held else []
-            files = {each.video.source: download}
-            jobs.append(
-                DownloadJob(
-                    rule="download", name=each.store.stem, files=files, inputs={"turn": earlier}
-                )
-            )
-            downloading.append(each.store)
-            waits_for.append(jobs[-1].output)
+        download = download_job(dataset, each)
         jobs.append(
             ExtractJob(
                 rule="extract_frames",
                 name=each.store.stem,
-                inputs={"archive": waits_for},
+                inputs={"archive": [download.output] if download else []},
                 batch=batches.get(each.store.stem),
                 threads=1 if dataset.synthetic else _THREADS_FOR_LONG_VIDEOS,
                 source=source,
@@ -235,10 +229,24 @@ def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]
                 size=request.size,
                 crops=request.crops,
                 quality=config.frames.quality,
-                delete_source=deleting and download is not None,
+                delete_source=deleting and dataset.download_of(each.video.source) is not None,
             )
         )
     return jobs
+
+
+def download_job(dataset: Dataset, stored: StoredVideo) -> DownloadJob | None:
+    """Returns the job that fetches the video's archive, if its store needs one. The job is named
+    after the archive, so that stores of several sizes wait for the same job."""
+    download = dataset.download_of(stored.video.source)
+    if not download or stored.store.exists():
+        return None
+    identity = digest("frames", download=download, path=stored.video.source)
+    return DownloadJob(
+        rule="download",
+        name=f"{slug(stored.video.name)}-{identity}",
+        files={stored.video.source: download},
+    )
 
 
 def _label_downloads(dataset: Dataset, stored: list[StoredVideo]) -> list[DownloadJob]:

@@ -52,7 +52,7 @@ def named_encoder(planning: Planning, label: str, seed: int, setting: Setting) -
     if options.kind == "msn":
         return msn_encoder(planning, label, config.msn.pretrain, setting, seed)
     if not isinstance(options, TrainedByVideoMae):
-        return ready_made(planning, label)
+        return ready_made(planning, label, seed)
     clip, problems = setting.arm.clip if setting.arm else config.clip, list[str]()
     objective, usual = objective_named(options.kind), planning.defaults["pretrain"]
     settings = settings_of(objective, config.pretrain or {}, usual, clip, problems)
@@ -62,7 +62,7 @@ def named_encoder(planning: Planning, label: str, seed: int, setting: Setting) -
     if not setting.arm:
         data = planning.data(DataRequest(config.dataset, config.frames.size or clip.size))
     encoder = clip_encoder(planning, arm, data, options.stride, options.seed)
-    return replace(encoder, label=label, seed=None)
+    return replace(encoder, label=label, seed=None, has_one_seed=True)
 
 
 def enlist(planning: Planning, encoder: PlannedEncoder, data: DataPlan) -> None:
@@ -75,11 +75,14 @@ def enlist(planning: Planning, encoder: PlannedEncoder, data: DataPlan) -> None:
             encoder.known, encoder.folder, data.index.dataset, videos
         )
     if encoder.size and encoder.size > data.size:
-        planning.caveats[
+        remedy = f"set frames.size: {encoder.size}"
+        if encoder.label in planning.without_sources:
+            remedy = "put the videos back, so that larger frames can be extracted"
+        caveat = (
             f"{encoder.label} takes {encoder.size} pixels, but the frames are stored at "
-            f"{data.size} and enlarged, which may lower its scores. To avoid that, "
-            f"set frames.size: {encoder.size}."
-        ] = encoder.label
+            f"{data.size} and enlarged, which may lower its scores. To avoid that, {remedy}."
+        )
+        planning.caveats[caveat] = encoder.label
 
 
 def _architecture(planning: Planning, arm: Arm) -> tuple[VideoArchitecture, str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from endostride.config.base import Precision, Split
 from endostride.config.parts import Probe, probe_named
+from endostride.errors import listed
 from endostride.plan import paths
 from endostride.plan.data import DataPlan
 from endostride.plan.identity import digest, picked
@@ -46,12 +47,38 @@ def embed_frames(
     encoder: PlannedEncoder,
     every: Stride,
     precision: Precision,
-    layers: bool = False,
+    orders: Mapping[Stride | None, Sequence[Order]] | None = None,
 ) -> EmbedJob:
+    """Plans the embedding of every `every`-th frame, or of the clip that ends there.
+
+    `orders` says what to embed at each stride of that clip, where None is the encoder's own.
+    """
     identity = digest("embeddings", every=every, precision=precision)
-    folder = paths.EMBEDDINGS / encoder.name / f"frames-{identity}"
-    inner = {"layers": folder.with_name(f"frames-layers-{identity}")} if layers else {}
-    sets = (EmbeddingSet(stride=1, folders={"natural": folder, **inner}),)
+
+    def folder(stride: Stride | None, order: Order) -> Path:
+        words = ["frames"]
+        if stride:
+            words.append(f"stride{stride}")
+        if order != "natural":
+            words.append(order)
+        return paths.EMBEDDINGS / encoder.name / "-".join([*words, identity])
+
+    sets = tuple(
+        EmbeddingSet(
+            stride=1,
+            trailing_stride=stride,
+            folders={order: folder(stride, order) for order in wanted},
+        )
+        for stride, wanted in (orders or {None: ["natural"]}).items()
+    )
+    others = [str(each.trailing_stride) for each in sets if each.trailing_stride]
+    is_new = not any(folder(stride, "natural").exists() for stride in others)
+    if others and is_new and folder(None, "natural").exists():
+        planning.names.notices.append(
+            f"{encoder.label} was scored on frame tasks with clips of stride {encoder.own_stride} "
+            f"only. It is now embedded and probed with clips of stride {listed(others)}, so that "
+            "it sees the same clips as the encoders that it is compared with."
+        )
     return _embedding(
         planning, data, encoder, sets, frames=1, hop=every, precision=precision, trailing=True
     )

@@ -105,6 +105,8 @@ class ExtractJob(Job):
     quality: int
     crops: Crops | None
     delete_source: bool
+    stores_of_source: tuple[Path, ...] = ()
+    """The source is deleted only once all of these exist."""
 
 
 class StoredVideo(Record):
@@ -165,6 +167,8 @@ class EmbeddingSet(Record):
 
     stride: Stride
     folders: dict[Order, Path]
+    trailing_stride: Stride | None = None
+    """As in `Sampling`."""
 
 
 class EmbedJob(DeviceJob):

@@ -83,7 +83,8 @@ def _sources(plan: Plan) -> Iterator[Path]:
         path = Path(getattr(options, "path", None) or getattr(options, "name", None) or "-")
         if options.kind == "saved":  # Not its samples, which may show what is masked now.
             kept = (CARD, WEIGHTS, CHECKSUMS, HISTORY, PUBLIC_MODEL, CHECKPOINTS)
-            yield from (path / name for name in kept)
+            folders = [path, *path.glob("seed*")]
+            yield from (folder / name for folder in folders for name in kept)
         else:
             yield path
     yield from (each.video.source for data in plan.data for each in data.videos)

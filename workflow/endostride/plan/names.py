@@ -63,6 +63,9 @@ class Names:
         self._record.stores.setdefault(content, path.stem)
         return path
 
+    def has_store(self, content: str) -> bool:
+        return content in self._stored and paths.store(self._stored[content]).exists()
+
     def first(self, content: str, name: str) -> str:
         """The name that `content` got when it first came, for names that hash more than it."""
         return self._record.firsts.setdefault(content, name)

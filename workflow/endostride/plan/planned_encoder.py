@@ -11,7 +11,7 @@ from endostride.formats.encoder import (
     EncoderCard,
 )
 from endostride.plan.gpus import visible_gpus
-from endostride.plan.jobs import Job
+from endostride.plan.jobs import Job, Stride
 
 _THREADS_FOR_REAL_WORK = 16
 
@@ -31,6 +31,27 @@ class PlannedEncoder:
     seed: int | None = None
     size: int | None = None
     """The side of the frames that it takes, in pixels; None if it takes any."""
+    is_ready_made: bool = False
+    """False if the study trains it, or draws its weights."""
+    said_to_take_video: bool = False
+    """Where the card is not known: whether its options, its files or its use show that it does."""
+    said_stride: Stride | None = None
+    """Where the card is not known: the stride that its files say it was pre-trained at."""
+    has_one_seed: bool = False
+    """Whether it was trained or drawn from one seed, and is the same under all of the study's."""
+
+    @property
+    def takes_video(self) -> bool:
+        """False also where that will only be known once the weights are read."""
+        if self.known:
+            return self.known.frames is not None
+        return self.said_to_take_video
+
+    @property
+    def own_stride(self) -> Stride:
+        """The stride of its clip on a frame task, unless it is told another."""
+        stride = self.known.own_stride if self.known else self.said_stride
+        return stride or 1
 
     @property
     def card(self) -> Path:

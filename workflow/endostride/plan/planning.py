@@ -22,6 +22,8 @@ class Planning:
         self.jobs: list[Job] = []
         self.problems: list[str] = []
         self.caveats: dict[str, str] = {}
+        self.without_sources: set[str] = set()
+        """The encoders whose frames cannot be stored at their own size, as the videos are gone."""
         self._fingerprints = Fingerprints(paths.SOURCES)
         self._sources: dict[str, Source] = {}
         self._data: dict[DataRequest, DataPlan] = {}
@@ -80,6 +82,12 @@ class Planning:
         if self.config.split.folds and self.config.split.test != self.defaults["split"]["test"]:
             found.append("split.test has no effect, since each patient is tested in one fold.")
         return tuple(dict.fromkeys([*found, *self.caveats]))
+
+    @property
+    def without_patients(self) -> tuple[str, ...]:
+        """The data sets that do not say whose each video is."""
+        sources = self._sources.values()
+        return tuple(source.name for source in sources if not source.dataset.knows_patients)
 
     @property
     def splits_by_settings(self) -> bool:

@@ -1,6 +1,7 @@
 """Encoders that a study does not train: public weights, the user's own files, and plug-ins."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from endostride.config.sources import (
     SavedOptions,
 )
 from endostride.datasets.fingerprints import SAMPLED_BYTES, sampled_file
-from endostride.errors import StudyError
+from endostride.errors import StudyError, listed
 from endostride.formats.encoder import (
     CARD,
     HISTORY,
@@ -30,14 +31,20 @@ from endostride.plan.misimports import misimport
 from endostride.plan.names import Names
 from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
+from endostride.plan.stated_facts import with_stated_facts
 
 
-def ready_made(planning: Planning, label: str) -> PlannedEncoder:
-    """An encoder that this study does not train, and that has no seed."""
+def ready_made(planning: Planning, label: str, seed: int | None = None) -> PlannedEncoder:
+    """Plans an encoder that this study does not train.
+
+    `seed` matters only for a saved folder that holds seed0, seed1 and so on.
+    """
     config, names = planning.config, planning.names
     options, card = config.encoders[label], None
     if isinstance(options, SavedOptions):
-        return _saved(label, options.path, names)
+        if seed is None or (options.path / CARD).exists():
+            return _saved(label, options.path, names)
+        return _saved_under_seed(label, options.path, seed, names)
     if isinstance(options, PluginOptions):
         card = EncoderCard(kind="plugin", plugin=options)
         module, package = plugin_files(options.kind)
@@ -56,7 +63,8 @@ def ready_made(planning: Planning, label: str) -> PlannedEncoder:
     else:
         identity = digest("baseline", options=options)
         card = EncoderCard(kind="colour") if options.kind == "colour" else None
-    return prepared(config, label, f"{slug(label)}-{identity}", card, options.kind == "colour")
+    encoder = prepared(config, label, f"{slug(label)}-{identity}", card, options.kind == "colour")
+    return with_stated_facts(config, replace(encoder, is_ready_made=True))
 
 
 def _local_weights(
@@ -139,4 +147,28 @@ def _saved(label: str, folder: Path, names: Names) -> PlannedEncoder:
     else:  # The card's own few facts are all that there is to it.
         identity = digest("baseline", content=card.model_dump(exclude_defaults=True))
     size = card.architecture.size if card.architecture else card.image_size
-    return PlannedEncoder(label, f"{slug(label)}-{identity}", folder, (), card, False, size=size)
+    name, has_one_seed = f"{slug(label)}-{identity}", card.seed is not None
+    return PlannedEncoder(
+        label,
+        name,
+        folder,
+        (),
+        card,
+        light=False,
+        size=size,
+        is_ready_made=True,
+        has_one_seed=has_one_seed,
+    )
+
+
+def _saved_under_seed(label: str, parent: Path, seed: int, names: Names) -> PlannedEncoder:
+    present = sorted(card.parent.name for card in parent.glob(f"seed*/{CARD}"))
+    if not present:
+        return _saved(label, parent, names)  # It says what is missing.
+    if f"seed{seed}" not in present:
+        raise StudyError(
+            f"encoders.{label}: {parent} holds {listed(present)}, and the study also has the seed "
+            f"{seed}. Set seeds to those that are there, or name one of these folders."
+        )
+    encoder = _saved(label, parent / f"seed{seed}", names)
+    return replace(encoder, seed=seed, has_one_seed=False)

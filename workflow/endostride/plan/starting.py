@@ -17,6 +17,7 @@ from endostride.formats.weights import (
     weight_files,
 )
 from endostride.plan import paths
+from endostride.plan.archives import sharing_an_archive
 from endostride.plan.build import Plan, report_of, started_configs
 from endostride.plan.inspection import Inspector
 from endostride.plan.jobs import (
@@ -28,10 +29,12 @@ from endostride.plan.jobs import (
     Job,
     PretrainJob,
 )
-from endostride.plan.primary import described, record_primary
+from endostride.plan.primary import record_primary
 from endostride.plan.receipts import read_receipt, write_receipt
 from endostride.plan.roster import Roster
 from endostride.plan.schedule import Schedule
+
+_SCORING_RULES = {"aggregate", "write_msn_tables"}
 
 
 def phantom_objections(config: Config) -> list[str]:
@@ -75,6 +78,8 @@ def begin(
         if not (roster := paths.roster(plan.study.rule, plan.study.name)).exists() or running:
             Roster.of(plan, schedule, running, on_a_cluster).write(roster)
         notices += [notice for job in plan.jobs for notice in _adopt(job, schedule.inspector)]
+    for shared in sharing_an_archive(job for plan in plans for job in plan.jobs):
+        shared.save()
     report = report_of(plans)
     report.save()
     notices += [notice for job in running for notice in _make_room(job, schedule)]
@@ -85,8 +90,8 @@ def begin(
             each.output.unlink(missing_ok=True)
     rules = {job.rule for job in running}
     for plan in plans:
-        if "aggregate" in rules and plan.of("aggregate"):
-            record_primary(plan.study.config.dataset, described(plan.study.primary))
+        if any(plan.of(rule) for rule in rules & _SCORING_RULES):
+            record_primary(plan.study)
         # Tables of earlier settings would otherwise outlive a run that fails half-way.
         if any(job.rule in rules and job.writes_tables for job in plan.finals):
             is_reported = plan.study.rule in plan.study.config.studies

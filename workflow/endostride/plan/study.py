@@ -8,6 +8,7 @@ from pydantic import Field
 
 from endostride.config.base import Record, Split
 from endostride.config.schema import Config
+from endostride.formats.encoder import read_card
 from endostride.plan.jobs import FinalJob, Job
 from endostride.tasks.task import Sampling, Subset, Task
 
@@ -31,7 +32,7 @@ class Row(NamedTuple):
 class Cell(NamedTuple):
     row: Row
     at: str
-    """The stride of the evaluation clips. Empty for frames and boxes, which have none."""
+    """The stride of the evaluation clips. Empty unless `Task.cells_have_stride`."""
     task: str
     protocol: str
     """The probe, or a variant of it."""
@@ -44,6 +45,11 @@ class Cell(NamedTuple):
 MEAN, INTERACTION, DIAGONAL = "mean", "interaction", "diagonal"
 """Values of `Cell.at` that combine the matrix's columns of the two compared strides: their mean,
 their difference, and each encoder's own."""
+
+
+def matrix_protocol(probe: str) -> str:
+    """Returns the `Cell.protocol` of a probe in the stride matrix."""
+    return "matrix" if probe == "linear" else f"matrix_{probe}"
 
 
 def combined(cell: Cell, strides: Sequence[int | str]) -> dict[Cell, float]:
@@ -70,6 +76,9 @@ class Entry(Record):
     seed: int | None
     seeded: bool
     """Whether another seed would give another result."""
+    encoder_has_one_seed: bool = False
+    """Whether the encoder was trained or drawn from a single seed. Its row then counts as one
+    seed, however many a probe on top of it has."""
     fold: str = ""
     encoder: Path | None = None
     scores: Path | None = None
@@ -81,13 +90,23 @@ class Entry(Record):
     subset: Subset = Subset()
     split: Split = "test"
     decides: bool = True
-    decides_at_half: bool = False
+    decides_at_half: bool = True
     """Whether it says yes above a probability of 0.5, as its paper does. Any other yes/no decision
     takes its threshold from val."""
     diagnostic: bool = False
     in_matrix: bool = False
     note: str = ""
     """Why it is not run."""
+
+    def trailing_stride(self) -> str | None:
+        """Returns the stride of the clip that the encoder really saw for each frame of a frame
+        task. None if it takes images, or for any other task. The encoder must have been made."""
+        if not (self.encoder and self.sampling and self.sampling.trailing):
+            return None
+        card = read_card(self.encoder)
+        if (card.frames or 1) == 1:
+            return None
+        return str(self.sampling.trailing_stride or card.own_stride or self.sampling.stride)
 
 
 class Study(Job):
@@ -107,6 +126,8 @@ class Study(Job):
     """What the primary comparison has been in this folder, if it was changed."""
     follows_the_paper: bool = False
     """Whether it has the stride paper's objective, tasks and probes, and varies only the stride."""
+    without_patients: tuple[str, ...] = ()
+    """The data sets that do not say whose each video is, so that a video stands for a patient."""
     folds: tuple[str, ...] = ()
     titles: dict[str, str] = Field(default_factory=dict)
     """What to call the objectives."""

@@ -14,7 +14,7 @@ def clips_of(samples: Samples, card: EncoderCard) -> list[VideoClips]:
     clips, s = [], samples.sampling
     for name, rows in samples.by_video().items():
         store = FrameStore(samples.stores[name])
-        grid = encoder_grid(card, store, s.frames, s.stride, s.hop, s.trailing)
+        grid = encoder_grid(card, store, s.frames, s.stride, s.hop, s.trailing, s.trailing_stride)
         clips.append(VideoClips(store, grid.positions(samples.table["centre"].to_numpy()[rows])))
     return clips
 

@@ -70,6 +70,6 @@ def in_sample(samples: Samples, *_: Any) -> Fit:
 
 
 _anomaly = partial(Probe, kinds=("binary",), decides=False, rule="evaluate_anomaly")
-EUCLIDEAN = _anomaly("Euclidean", partial(distances, whitened=False), in_matrix=False)
+EUCLIDEAN = _anomaly("Euclidean", partial(distances, whitened=False))
 MAHALANOBIS = _anomaly("Mahalanobis", partial(distances, whitened=True))
 IN_SAMPLE = _anomaly("Mahalanobis, in sample", in_sample)

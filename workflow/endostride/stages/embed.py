@@ -49,7 +49,9 @@ def run(file: Path, allocation: Allocation) -> None:
         for folder in each.folders.values():
             claim(folder, weights)
         for name, store in stores.items():
-            grid = encoder_grid(card, store, job.frames, each.stride, job.hop, job.trailing)
+            grid = encoder_grid(
+                card, store, job.frames, each.stride, job.hop, job.trailing, each.trailing_stride
+            )
             files = {
                 order: embedding_file(path, store.path) for order, path in each.folders.items()
             }

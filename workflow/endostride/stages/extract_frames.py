@@ -36,5 +36,5 @@ def run(file: Path, allocation: Allocation) -> None:
 
     write_frames(job.output, info, counted())
     log.info("Stored %d frames of %s.", progress.done, video.name)
-    if job.delete_source:
-        video.source.unlink()
+    if job.delete_source and all(store.exists() for store in job.stores_of_source):
+        video.source.unlink(missing_ok=True)  # Two jobs may both be the last.

@@ -28,6 +28,9 @@ class Task(Record):
     """Whether the elapsed time alone is told by the second, and not in parts of ten."""
     cross_validates: bool = True
     """Whether a probe may choose its settings by cross-validation where val lacks a class."""
+    at_each_stride: bool = False
+    """For a frame task: whether video encoders see the clip that ends at a frame at each of
+    several strides."""
 
     @property
     def is_over_time(self) -> bool:
@@ -40,8 +43,13 @@ class Task(Record):
 
     @property
     def has_strides(self) -> bool:
-        """A frame or a box is the same sample whatever the stride."""
+        """Whether its samples and labels depend on the stride. A frame or a box does not."""
         return self.level in ("clip", "video")
+
+    @property
+    def cells_have_stride(self) -> bool:
+        """Whether it is scored at each stride, so that `Cell.at` is filled."""
+        return self.has_strides or self.at_each_stride
 
 
 class Sampling(Record):
@@ -50,6 +58,8 @@ class Sampling(Record):
     hop: int | str
     trailing: bool = False
     """A sample is one frame, and a video encoder sees the clip that ends there."""
+    trailing_stride: int | str | None = None
+    """The stride of that clip. None: the one that the encoder was pre-trained at, or else 1."""
     shared_with: tuple[tuple[int, int | str], ...] = ()
     """Frames and strides. If there are any, only centres at which all of them fit are kept."""
     label_rule: str = "centre"

@@ -13,14 +13,16 @@ from endostride.formats.encoder import CARD
 from endostride.metrics.multiclass import REFERENCES, SCORES
 from endostride.metrics.segments import SEGMENT_SCORES
 from endostride.plan import paths
-from endostride.plan.data import DataRequest
+from endostride.plan.data import DataPlan, DataRequest
 from endostride.plan.encoders import Setting, enlist, msn_encoder, named_encoder
 from endostride.plan.evaluations import Fitter, embed_frames, why_not
 from endostride.plan.finals import final_job
 from endostride.plan.identity import digest
 from endostride.plan.jobs import EmbedJob, FinalJob, FitJob, Part
+from endostride.plan.own_size import at_own_size
 from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
+from endostride.plan.primary import earlier_primaries
 from endostride.plan.study import Cell, Comparison, Entry, Row, Study, paired
 from endostride.tasks.task import Sampling, Subset, Task
 
@@ -47,11 +49,15 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
     entries = tuple(entry for planner in planners for entry in planner.entries)
     comparisons = tuple(_comparisons(planning, entries))
     # The paper's own headline is MS-TCN on MSN, against the first supervised row.
-    primary = min(comparisons, key=lambda pair: pair.cell.protocol != "temporal", default=None)
+    headline = min(comparisons, key=lambda pair: pair.cell.protocol != "temporal", default=None)
+    primary = (headline, "f_f1") if headline else None
+    tasks = {planner.task.name: planner.task for planner in planners}
     described: dict[str, Any] = {
-        "tasks": {planner.task.name: planner.task for planner in planners},
+        "tasks": tasks,
         "entries": entries,
+        "earlier_primaries": earlier_primaries(config, "msn", tasks, primary),
         "warnings": planning.warnings,
+        "without_patients": planning.without_patients,
     }
     study = Study(
         rule="msn",
@@ -64,11 +70,11 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
         ),
         config=config,
         comparisons=comparisons,
-        primary=primary and (primary, "f_f1"),
+        primary=primary,
         family=tuple(
             (pair, "f_f1")
             for pair in comparisons
-            if pair != primary and not pair.cell.row.panel and pair.cell.fraction in (1, HALF)
+            if pair != headline and not pair.cell.row.panel and pair.cell.fraction in (1, HALF)
         ),
         probes={name: probe_named(name).title for name in PROBES},
         caveats=planning.caveats,
@@ -228,15 +234,19 @@ class _TaskPlanner:
                     f"msn.supervised: '{row.encoder}' is no network. Move it to msn.frozen."
                 )
             if not why_not(None, self.task, encoder):
-                enlist(self.planning, encoder, self.setting.data)
+                enlist(self.planning, encoder, self._data(encoder))
                 return encoder
             note = "not run: takes video"
         cell = Cell(row, "", self.task.name, "")
         self.entries.append(Entry(cell=cell, task=self.task, seed=seed, seeded=False, note=note))
         return None
 
+    def _data(self, encoder: PlannedEncoder) -> DataPlan:
+        """Returns the frames that `encoder` is scored on."""
+        return at_own_size(self.planning, encoder, self.setting.data)
+
     def _frozen(self, encoder: PlannedEncoder) -> EmbedJob:
-        data, _, every, _ = self.setting
+        data, every = self._data(encoder), self.setting.every
         return embed_frames(self.planning, data, encoder, every, self.msn.pretrain.precision)
 
     def _fit(
@@ -257,9 +267,10 @@ class _TaskPlanner:
             Part(str(subset), sampling, features[number] if features else folder, subset)
             for number, subset in enumerate(subsets)
         ]
+        task = self.task.model_copy(update={"index": self._data(encoder).index.output})
         job = self.fitter.job(
             encoder,
-            self.task,
+            task,
             {"kind": probe, **getattr(self.msn, probe).model_dump(exclude={"features"})},
             parts,
             source,
@@ -275,9 +286,10 @@ class _TaskPlanner:
             self.entries += [
                 Entry(
                     cell=Cell(row, "", self.task.name, probe, fraction=part.subset.fraction),
-                    task=self.task,
+                    task=task,
                     seed=seed,
-                    seeded=encoder.seed is not None or probe != "linear",
+                    seeded=encoder.seed is not None or encoder.has_one_seed or probe != "linear",
+                    encoder_has_one_seed=encoder.has_one_seed,
                     encoder=encoder.folder,
                     scores=job.output,
                     part=part.name,

@@ -11,16 +11,13 @@ from endostride.plan.data import DataPlan
 from endostride.plan.encoders import enlist
 from endostride.plan.evaluations import Fitter, embed_clips, embed_frames, why_not
 from endostride.plan.jobs import EmbedJob, Order, Panel, Part, Stride
+from endostride.plan.own_size import at_own_size
 from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
-from endostride.plan.study import Cell, Entry, Row
+from endostride.plan.study import Cell, Entry, Row, matrix_protocol
 from endostride.tasks.task import Sampling, Task
 
 _IDENTITY_METRICS = ("balanced_accuracy", "chance")
-
-
-def matrix_protocol(probe: str) -> str:
-    return "matrix" if probe == "linear" else f"matrix_{probe}"
 
 
 def panel_name(row: Row, at: str) -> str:
@@ -38,6 +35,11 @@ def follows_the_paper(config: Config, tasks: Iterable[Task]) -> bool:
         and config.strides == config.training_strides
         and config.evaluate.probes == PAPER_PROBES
     )
+
+
+def _beside(part: Part, source: EmbedJob, order: Order) -> Path:
+    """Returns the folder that has the same samples as `part`, embedded in another order."""
+    return next(s.folders[order] for s in source.sets if s.folders["natural"] == part.features)
 
 
 class EncoderCells:
@@ -73,60 +75,81 @@ class EncoderCells:
             self._add_task(task, data)
 
     def _add_task(self, task: Task, data: DataPlan) -> None:
-        config, shape = self._config, self.encoder.known and self.encoder.known.architecture
-        if task.has_strides and shape and shape.frames != self._arm.clip.frames:
-            self._planning.problems.append(
-                f"baselines: {self.encoder.label} takes clips of {shape.frames} frames. "
-                "Set clip.frames to that."
-            )
+        self._check_clip_length(task)
         outside = (each for each in data.videos if each.video.split == "external")
-        self._external = list(dict.fromkeys(each.dataset or config.dataset for each in outside))
-        if not (unsuited := why_not(None, task, self.encoder)):
+        self._external = list(
+            dict.fromkeys(each.dataset or self._config.dataset for each in outside)
+        )
+        unsuited = why_not(None, task, self.encoder)
+        if not unsuited:
+            data = at_own_size(self._planning, self.encoder, data)
+            task = task.model_copy(update={"index": data.index.output})
             enlist(self._planning, self.encoder, data)
             source = self._embeddings(task, data)
-            own = [self._part(task, source, stride) for stride in self._strides]
-            own = own if task.has_strides else own[:1]
-        for name, options in config.probes.items():
+        for name, options in self._config.probes.items():
             probe = probe_named(options["kind"])
             if not task.labels.columns and not probe.decides:
                 continue  # Neither class of brightness is the normal one.
             if reason := unsuited or why_not(probe, task, self.encoder):
                 self._leave_out(task, name, reason)
                 continue
-            for part in own:
-                self._fit(task, name, options, [part], source)
-                if self._has_layers and probe.reads == "vectors":
-                    folders = next(
-                        s.folders for s in source.sets if part.features in s.folders.values()
-                    )
-                    inner = part._replace(features=folders["layers"])
-                    self._fit(task, name, options, [inner], source, by_layer=True)
-                if not task.labels.columns and options["kind"] == "linear" and name == "linear":
-                    update = {
-                        "kind": "continuous",
-                        "metric": "r2",
-                        "metrics": ("r2",),
-                        "chosen_by": None,
-                    }
-                    amount = task.model_copy(update=update)
-                    self._fit(amount, "ridge", {**options, "kind": "ridge"}, [part], source)
-            if self._has_matrix and task.has_strides and probe.in_matrix:
-                parts = [self._part(task, source, stride, True) for stride in config.strides]
-                protocol = matrix_protocol(name)
-                self._fit(task, protocol, options, parts, source, rule="evaluate_matrix")
+            for at, part in self._own_parts(task, source).items():
+                self._add_probe(task, name, at, part, source)
+            if self._has_matrix and task.cells_have_stride and probe.in_matrix:
+                self._add_matrix(task, name, source)
         # Without the untrained network's, no diagnostic could be credited to pre-training.
-        if task is self._first and (self.is_subject or self._is_the_start) and not unsuited:
+        is_diagnosed = self.is_subject or self._is_the_start
+        if task.name == self._first.name and is_diagnosed and not unsuited:
             self.projected = source
-            for part in own:
+            for at, part in self._own_parts(task, source).items():
                 assert part.features
-                name = panel_name(self.row, part.name)
+                name = panel_name(self.row, at or "frames")
                 self.panels.append(Panel(name, task, part.sampling, part.features))
-                self._add_controls(task, part, source)
+                self._add_controls(task, at, part, source)
+
+    def _check_clip_length(self, task: Task) -> None:
+        shape = self.encoder.known.architecture if self.encoder.known else None
+        if task.has_strides and shape and shape.frames != self._arm.clip.frames:
+            self._planning.problems.append(
+                f"baselines: {self.encoder.label} takes clips of {shape.frames} frames. "
+                "Set clip.frames to that."
+            )
+
+    def _own_parts(self, task: Task, source: EmbedJob) -> dict[str, Part]:
+        """Returns the fits of Table 1, by `Cell.at`."""
+        if not task.cells_have_stride:
+            return {"": self._part(task, source, self._strides[0])}
+        return {str(stride): self._part(task, source, stride) for stride in self._strides}
+
+    def _add_probe(self, task: Task, name: str, at: str, part: Part, source: EmbedJob) -> None:
+        options = self._config.probes[name]
+        self._fit(task, name, options, {at: part}, source)
+        if self._has_layers and probe_named(options["kind"]).reads == "vectors":
+            layers = part._replace(features=_beside(part, source, "layers"))
+            self._fit(task, name, options, {at: layers}, source, by_layer=True)
+        if not task.labels.columns and options["kind"] == "linear" and name == "linear":
+            update = {"kind": "continuous", "metric": "r2", "metrics": ("r2",), "chosen_by": None}
+            amount = task.model_copy(update=update)
+            self._fit(amount, "ridge", {**options, "kind": "ridge"}, {at: part}, source)
+
+    def _add_matrix(self, task: Task, name: str, source: EmbedJob) -> None:
+        options, protocol = self._config.probes[name], matrix_protocol(name)
+        parts = {
+            str(stride): self._part(task, source, stride, shared=True)
+            for stride in self._config.strides
+        }
+        if task.has_strides:
+            self._fit(
+                task, protocol, options, parts, source, in_matrix=True, rule="evaluate_matrix"
+            )
+            return
+        # All strides have the same frames, so a cell that Table 1 has too is the same job.
+        for at, part in parts.items():
+            self._fit(task, protocol, options, {at: part}, source, in_matrix=True)
 
     @property
     def _has_matrix(self) -> bool:
-        config = self._config
-        return config.evaluate.matrix and bool(self._arm.objective or config.strides[1:])
+        return self._config.evaluate.matrix and len(self._config.strides) > 1
 
     @property
     def _has_layers(self) -> bool:
@@ -149,21 +172,30 @@ class EncoderCells:
         every = self._config.tasks[task.name].every or self._config.evaluate.hop
         return 1 if task.level == "box" else every
 
+    def _trailing_stride(self, stride: Stride) -> Stride | None:
+        """Returns `Sampling.trailing_stride` for a frame task at `stride`. An encoder of images
+        has the same at every stride, and so has one embedding and one fit for them all."""
+        if self.encoder.takes_video and stride != self.encoder.own_stride:
+            return stride
+        return None
+
     def _embeddings(self, task: Task, data: DataPlan) -> EmbedJob:
         every = None if task.has_strides else self._every(task)
         key = data.videos[0].store if data.videos else Path(), every
         if key in self._embedded:
             return self._embedded[key]
         planning, precision = self._planning, self._arm.pretrain.get("precision", "auto")
+        more = [] if every else self._reorderings
+        if self._has_layers:
+            more.append("layers")
+        orders: dict[Stride, list[Order]] = {
+            stride: ["natural", *(more if stride in self._strides else ())]
+            for stride in (self._config.strides if self._has_matrix else self._strides)
+        }
         if every:
-            job = embed_frames(planning, data, self.encoder, every, precision, self._has_layers)
+            trailing = {self._trailing_stride(stride): each for stride, each in orders.items()}
+            job = embed_frames(planning, data, self.encoder, every, precision, trailing)
         else:
-            more = self._reorderings
-            more += ["layers"] if self._has_layers else []
-            orders: dict[Stride, list[Order]] = {
-                stride: ["natural", *(more if stride in self._strides else ())]
-                for stride in (self._config.strides if self._has_matrix else self._strides)
-            }
             job = embed_clips(
                 planning, data, self.encoder, orders, self._arm.clip.frames, precision
             )
@@ -173,8 +205,15 @@ class EncoderCells:
         """With `shared`, on the centres that all strides have. Arms always share theirs."""
         config, settings = self._config, self._config.evaluate
         if not task.has_strides:
-            sampling = Sampling(hop=source.hop, trailing=True, guard_seconds=settings.guard_seconds)
-            return Part("frames", sampling, source.sets[0].folders["natural"])
+            trailing_stride = self._trailing_stride(stride)
+            sampling = Sampling(
+                hop=source.hop,
+                trailing=True,
+                trailing_stride=trailing_stride,
+                guard_seconds=settings.guard_seconds,
+            )
+            embedded = next(s for s in source.sets if s.trailing_stride == trailing_stride)
+            return Part("frames", sampling, embedded.folders["natural"])
         lengths = sorted({arm.clip.frames for arm in config.arms})
         strides = config.strides if shared else (stride,) if lengths[1:] else ()
         rule = settings.matrix_label_rule if shared else settings.label_rule
@@ -190,22 +229,20 @@ class EncoderCells:
         folders = next(each.folders for each in source.sets if each.stride == stride)
         return Part(str(stride), sampling, folders["natural"])
 
-    def _cell(self, task: Task, at: str, protocol: str) -> Cell:
-        return Cell(self.row, at if task.has_strides else "", task.name, protocol)
-
     def _leave_out(self, task: Task, protocol: str, reason: str) -> None:
         seed = self.encoder.seed
-        cells = dict.fromkeys(self._cell(task, str(at), protocol) for at in self._strides)
+        columns = map(str, self._strides) if task.cells_have_stride else [""]
         self.entries += [
             Entry(
-                cell=cell,
+                cell=Cell(self.row, at, task.name, protocol),
                 task=task,
                 fold=self.fold,
                 seed=seed,
                 seeded=seed is not None,
+                decides_at_half=False,
                 note=reason,
             )
-            for cell in cells
+            for at in columns
         ]
 
     def _fit(
@@ -213,35 +250,44 @@ class EncoderCells:
         task: Task,
         protocol: str,
         options: Mapping[str, Any],
-        parts: Sequence[Part],
+        parts: Mapping[str, Part],
         source: EmbedJob,
+        in_matrix: bool = False,
         **more: Any,
     ) -> None:
-        probe, own = probe_named(options["kind"]), self.encoder.seed
-        from_pixels = probe.runs_encoder
+        """Plans one job for each seed, and enters its cells. `parts` are by `Cell.at`."""
+        probe = probe_named(options["kind"])
+        fitted = list(parts.values())
+        if probe.runs_encoder:
+            fitted = [part._replace(features=None) for part in fitted]
         tests = [""]
         if self._external and more.get("rule") != "evaluate_controls":
-            tests, more["splits"] = ["", *self._external], ("val", "external", "test")
-        for seed in self._config.seeds if probe.seeded and own is None else (own,):
+            tests += self._external
+            more["splits"] = ("val", "external", "test")
+        seeds: Sequence[int | None] = [self.encoder.seed]
+        if probe.seeded and self.encoder.seed is None:
+            seeds = self._config.seeds
+        for seed in seeds:
             job = self._fitter.job(
                 self.encoder,
                 task,
                 options,
-                [part._replace(features=None) for part in parts] if from_pixels else parts,
-                None if from_pixels else source,
+                fitted,
+                None if probe.runs_encoder else source,
                 seed=seed or 0,
                 fold=self.fold,
                 **more,
             )
             (self.by_layer if job.by_layer else self.entries).extend(
                 Entry(
-                    cell=self._cell(task, part.name, protocol)._replace(on=on),
+                    cell=Cell(self.row, at, task.name, protocol, on),
                     split="external" if on else "test",
                     fold=self.fold,
-                    in_matrix=job.rule == "evaluate_matrix",
+                    in_matrix=in_matrix,
                     task=task,
                     seed=seed,
-                    seeded=seed is not None,
+                    seeded=seed is not None or self.encoder.has_one_seed,
+                    encoder_has_one_seed=self.encoder.has_one_seed,
                     encoder=self.encoder.folder,
                     scores=job.output,
                     part=part.name,
@@ -252,10 +298,10 @@ class EncoderCells:
                     diagnostic=job.rule == "evaluate_controls",
                 )
                 for on in tests
-                for part in parts
+                for at, part in parts.items()
             )
 
-    def _add_controls(self, task: Task, part: Part, source: EmbedJob) -> None:
+    def _add_controls(self, task: Task, at: str, part: Part, source: EmbedJob) -> None:
         config, on = self._config, self._config.controls
         linear = config.probes.get("linear") or {
             "kind": "linear",
@@ -263,7 +309,7 @@ class EncoderCells:
         }
 
         def fit(task: Task, protocol: str, options: Mapping[str, Any], **more: Any) -> None:
-            parts = [more.pop("part", part)]
+            parts = {at: more.pop("part", part)}
             self._fit(task, protocol, options, parts, source, rule="evaluate_controls", **more)
 
         has_gaussian = (
@@ -280,14 +326,15 @@ class EncoderCells:
             for name, options in shuffled.items():
                 fit(task, f"{name}_shuffled_labels", options, control="shuffled_labels")
         for order in self._reorderings:
-            folders = next(each.folders for each in source.sets if str(each.stride) == part.name)
             plain_clips = part
             if order == "repeated":
                 # With only the centre frame left, a label from the others could not be seen at all.
                 sampling = part.sampling.model_copy(update={"label_rule": "centre"})
                 plain_clips = part._replace(sampling=sampling)
                 fit(task, "linear_centre_labels", linear, part=plain_clips)
-            reordered = plain_clips._replace(features=folders[order], natural=part.features)
+            reordered = plain_clips._replace(
+                features=_beside(part, source, order), natural=part.features
+            )
             fit(task, f"linear_{order}_frames", linear, part=reordered)
         # The rest is about clips, whatever their labels are.
         level = "clip" if task.level == "video" else task.level

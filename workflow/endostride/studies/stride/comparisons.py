@@ -1,6 +1,7 @@
 """What is compared with what, and which comparisons may earn a verdict."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from endostride.config.base import parts_of
 from endostride.config.parts import objective_named, probe_named
@@ -8,8 +9,18 @@ from endostride.config.schema import Arm, Config
 from endostride.errors import StudyError, suggest
 from endostride.metrics import metric_named
 from endostride.plan.planning import Planning
-from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Cell, Comparison, Entry, Row, paired
-from endostride.studies.stride.cells import matrix_protocol
+from endostride.plan.study import (
+    DIAGONAL,
+    INTERACTION,
+    MEAN,
+    Cell,
+    Comparison,
+    Entry,
+    Row,
+    combined,
+    matrix_protocol,
+    paired,
+)
 from endostride.tasks.task import Task
 
 _SHAPING_THE_UNTRAINED = ("pretrain.model", "pretrain.tubelet")
@@ -116,19 +127,54 @@ def family_of(
     comparisons: Sequence[Comparison],
     primary: tuple[Comparison, str] | None,
 ) -> Iterator[tuple[Comparison, str]]:
-    """Table 1's differences, and each pre-trained encoder against its start. It follows from the
-    settings alone, and so is fixed before there is a result."""
-    by_cell, first = {entry.cell: entry for entry in entries}, entries[0].task if entries else None
+    """Yields the comparisons besides the primary one that can earn a verdict, with their metrics.
+
+    They are Table 1's differences, each taken on samples that both sides share, and each
+    pre-trained encoder against its start. They follow from the settings alone, and so are fixed
+    before there is a result.
+    """
+    by_cell: dict[Cell, list[Entry]] = {}
+    for entry in entries:
+        by_cell.setdefault(entry.cell, []).append(entry)
+
+    def fits_of(cell: Cell) -> frozenset[tuple[Path | None, str]]:
+        cells = combined(cell, config.compared_strides)
+        return frozenset((entry.scores, entry.part) for each in cells for entry in by_cell[each])
+
+    # Two image encoders differ by the same on a frame task at every stride. That is one test.
+    tested = set()
+    if primary:
+        tested.add((*map(fits_of, primary[0]), primary[1]))
+    planned = set(comparisons)
     for pair in comparisons:
-        cell, other = pair
-        if cell.on or cell.protocol not in config.probes or not first:
+        if pair.cell.on or pair.cell.protocol not in config.probes:
             continue
-        entry = by_cell[cell]
-        metric = entry.task.metric if entry.decides else "auroc"
-        if cell.row.stride and not other.row.stride:
-            wanted = (first.name, config.evaluate.probes[0], start_of(config, cell.row))
-            if (cell.task, cell.protocol, other.row) != wanted:
-                continue
-            metric = entry.task.merit if entry.decides else "auroc"
-        if (pair, metric) != primary:
-            yield pair, metric
+        metric = _metric_in_family(config, by_cell[pair.cell][0], pair.against)
+        shared = _on_shared_samples(pair)
+        if not metric or shared not in planned:
+            continue
+        test = (*map(fits_of, shared), metric)
+        if test not in tested:
+            tested.add(test)
+            yield shared, metric
+
+
+def _on_shared_samples(pair: Comparison) -> Comparison:
+    """Returns `pair`; or if its sides saw clips of different strides, the matrix's mean column."""
+    if pair.cell.at == pair.against.at:
+        return pair
+    protocol = matrix_protocol(pair.cell.protocol)
+    return Comparison(*(cell._replace(at=MEAN, protocol=protocol) for cell in pair))
+
+
+def _metric_in_family(config: Config, entry: Entry, other: Cell) -> str | None:
+    """None for a pre-trained encoder against a baseline, except against its own start by the
+    first task and probe."""
+    cell = entry.cell
+    metric = entry.task.metric
+    if cell.row.stride and not other.row.stride:
+        first = (next(iter(config.tasks)), config.evaluate.probes[0])
+        if (cell.task, cell.protocol) != first or other.row != start_of(config, cell.row):
+            return None
+        metric = entry.task.merit
+    return metric if entry.decides else "auroc"

@@ -1,8 +1,8 @@
 """Encoders over arms, strides and seeds, and their baselines, on every task by every probe."""
 
-from collections.abc import Sequence
-from itertools import product
-from typing import Any
+from collections.abc import Mapping, Sequence
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 from endostride.config.parts import objective_named, probe_named
 from endostride.config.plugins import require_fitting
@@ -15,10 +15,10 @@ from endostride.plan.encoders import Setting, clip_encoder, named_encoder
 from endostride.plan.evaluations import Fitter
 from endostride.plan.finals import final_job
 from endostride.plan.identity import digest
-from endostride.plan.jobs import FinalJob, Panel, ProjectJob
+from endostride.plan.jobs import FinalJob, Panel, ProjectJob, Stride
 from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
-from endostride.plan.primary import described, earlier_primaries
+from endostride.plan.primary import earlier_primaries
 from endostride.plan.ready_made import ready_made
 from endostride.plan.study import Entry, Row, Study
 from endostride.plan.tasks import metric_code, plan_tasks
@@ -30,6 +30,20 @@ from endostride.studies.stride.comparisons import (
     own_row,
     primary_of,
 )
+from endostride.tasks.task import Task
+
+
+class _Scored(NamedTuple):
+    """An encoder that gets cells."""
+
+    row: Row
+    encoder: PlannedEncoder
+    arm: Arm
+    size: int
+    """The side of its arm's stored frames, in pixels."""
+    stride: Stride | None
+    """That of its pre-training. None for a baseline."""
+    fold: str
 
 
 def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
@@ -40,22 +54,29 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
     sizes = [_stored_size(planning, arm) for arm in config.arms]
     folds = planning.folds
     by_size = {each: plan_tasks(planning, *each) for each in dict.fromkeys(product(sizes, folds))}
-    planned: list[EncoderCells] = []
-    baselines: dict[tuple[Row, str], list[EncoderCells]] = {}
+    own: list[_Scored] = []
+    baselines: dict[tuple[Row, str], list[_Scored]] = {}
     for (arm, size), fold in product(zip(config.arms, sizes, strict=True), folds):
-        tasks, data = by_size[size, fold]
+        data = by_size[size, fold][1]
         for stride, seed in product(config.training_strides if arm.objective else (), config.seeds):
-            encoder, row = clip_encoder(planning, arm, data, stride, seed), own_row(arm, stride)
-            planned.append(EncoderCells(planning, fitter, row, encoder, arm, tasks, stride, fold))
+            encoder = clip_encoder(planning, arm, data, stride, seed)
+            own.append(_Scored(own_row(arm, stride), encoder, arm, size, stride, fold))
         for label in config.baselines:
             if ((row := baseline_row(config, label, arm)), fold) not in baselines:
                 baselines[row, fold] = [
-                    EncoderCells(planning, fitter, row, encoder, arm, tasks, None, fold)
+                    _Scored(row, encoder, arm, size, None, fold)
                     for encoder in _baseline(planning, label, arm, data)
                 ]
-    planned += [each for row in baselines.values() for each in row]
+    scored = [*own, *chain.from_iterable(baselines.values())]
+    tasks = {key: found for key, (found, _) in by_size.items()}
+    if len(config.strides) > 1 and any(each.encoder.takes_video for each in scored):
+        tasks = {key: _with_frames_at_each_stride(found) for key, found in tasks.items()}
+    planned = [
+        EncoderCells(planning, fitter, row, encoder, arm, tasks[size, fold], stride, fold)
+        for row, encoder, arm, size, stride, fold in scored
+    ]
     entries = [entry for each in planned for entry in each.entries]
-    shown = {name: task for name, (task, _) in by_size[sizes[0], folds[0]][0].items()}
+    shown = {name: task for name, (task, _) in tasks[sizes[0], folds[0]].items()}
     comparisons = tuple(compared(config, entries))
     primary = primary_of(planning, next(iter(shown.values())), comparisons)
     facts: dict[str, Any] = {
@@ -63,9 +84,10 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
         "entries": tuple(entries),
         "by_layer": tuple(entry for each in planned for entry in each.by_layer),
         "primary": primary,
-        "earlier_primaries": earlier_primaries(config.dataset, described(primary)),
+        "earlier_primaries": earlier_primaries(config, "stride", shown, primary),
         "projection": _projection(planning, planned).output,
         "warnings": planning.warnings,
+        "without_patients": planning.without_patients,
     }
     unreported = {"studies", "compute", "device", "datasets", "encoders", "msn"}
     study = Study(
@@ -92,6 +114,15 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
     return study, _finals(study)
 
 
+def _with_frames_at_each_stride(
+    tasks: Mapping[str, tuple[Task, DataPlan]],
+) -> dict[str, tuple[Task, DataPlan]]:
+    return {
+        name: (task.model_copy(update={"at_each_stride": task.level == "frame"}), data)
+        for name, (task, data) in tasks.items()
+    }
+
+
 def _probe_title(config: Config, name: str) -> str:
     kind, shown = config.probes[name]["kind"], config.report.shown(name)
     return probe_named(kind).title if shown == name and name.lower() == kind.lower() else shown
@@ -101,13 +132,17 @@ def _stored_size(planning: Planning, arm: Arm) -> int:
     config = planning.config
     if config.frames.size or arm.objective:
         return config.frames.size or arm.clip.size
-    sizes = []
+    sizes: list[int | None] = []
     for label in config.baselines:
+        options = config.encoders[label]
+        if options.kind == "untrained":
+            sizes.append(arm.clip.size)
+            continue
         try:
-            is_ours = config.encoders[label].kind == "untrained"
-            sizes.append(arm.clip.size if is_ours else ready_made(planning, label).size)
+            encoder = ready_made(planning, label, config.seeds[0])
         except StudyError:
             continue  # Reported with its row.
+        sizes.append(getattr(options, "size", None) or encoder.size)
     return max(filter(None, sizes), default=arm.clip.size)
 
 
@@ -139,9 +174,11 @@ def _projection(planning: Planning, planned: Sequence[EncoderCells]) -> ProjectJ
     panels: list[Panel] = [panel for each in shown for panel in each.panels]
     cards = [each.encoder.card for each in shown]
     facts = [(p.name, p.task.index.stem, p.task.name, p.sampling, p.features) for p in panels]
+    of_all_folds = True if config.split.folds else None
+    identity = digest("projection", panels=facts, umap=config.umap, of_all_folds=of_all_folds)
     job = ProjectJob(
         rule="project_umap",
-        name=f"umap-{digest('projection', panels=facts, umap=config.umap)}",
+        name=f"umap-{identity}",
         inputs={
             "index": list(dict.fromkeys(panel.task.index for panel in panels)),
             "encoders": cards,
