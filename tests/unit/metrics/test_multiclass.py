@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from endostride.metrics import Predictions, metric_named
-from endostride.metrics.multiclass import class_metrics, confusions
+from endostride.metrics.multiclass import class_metric, confusions
 
 
 @given(
@@ -26,9 +26,8 @@ def test_metrics_agree_with_scikit_learn(frames):
             [metrics.f1_score(t, p, average="macro", labels=np.unique(t)) for t, p in videos]
         ),
     }
-    assert class_metrics(confusions(target, predicted, video, 5), list(expected)) == pytest.approx(
-        expected
-    )
+    matrices = confusions(target, predicted, video, 5)
+    assert {name: class_metric(matrices, name) for name in expected} == pytest.approx(expected)
 
 
 def predictions(kind, classes, target, scores, predicted):

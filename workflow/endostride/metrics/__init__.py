@@ -96,6 +96,9 @@ class Metric:
     ranks: bool = False
     """True if it reads only the order of `scores`, as AUROC does. Under cross-validation it then
     gets the folds' scores as balanced ranks. Otherwise it gets each probe's scores as they are."""
+    skewed: bool = False
+    """True if rare patients can pull it far down, so that a small test set, which tends to lack
+    them, looks too good and too steady. The lower end of its interval is then more cautious."""
 
     def __call__(self, predictions: Predictions) -> Value:
         if not len(predictions):

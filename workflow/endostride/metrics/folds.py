@@ -17,6 +17,8 @@ from endostride.metrics.intervals import MIN_PATIENTS_PER_CLASS, blocks_of
 from endostride.metrics.rare_classes import ClassCounts
 from endostride.metrics.scale import balanced_ranks
 
+_ONE_CLASS = "a fold lacks a class, so its scores are ranked against those of other folds' probes"
+
 
 class Estimate(NamedTuple):
     """One metric of one encoder and seed."""
@@ -52,7 +54,8 @@ def estimate(
     if any(metric.ranks for metric in metrics.values()):
         ranked = on_one_scale(folds)
     counts = ClassCounts.of(together)
-    caveat = counts.caveat(noun)
+    rare = counts.caveat(noun)
+    borrowed = _ONE_CLASS if _has_a_fold_of_one_class(folds) else ""
     blocks = None if patients is None else blocks_of(together.patient, patients)
 
     estimates = {}
@@ -65,6 +68,8 @@ def estimate(
         informative = counts.contrasting
         if informative >= MIN_PATIENTS_PER_CLASS:
             informative = metric.rests_on(predictions)
+        caveats = [rare, borrowed] if metric.ranks else [rare]
+        caveat = "; ".join(filter(None, caveats))
         estimates[name] = Estimate(
             value=value,
             reason=reason,
@@ -122,6 +127,18 @@ def on_one_scale(folds: Sequence[Predictions]) -> Predictions:
         for target, score in zip(together.target.T, together.scores.T, strict=True)
     ]
     return replace(together, scores=np.column_stack(by_label))
+
+
+def _has_a_fold_of_one_class(folds: Sequence[Predictions]) -> bool:
+    """Whether a fold has only one answer to a yes/no label of which other folds have the other."""
+    targets = [fold.target.reshape(len(fold), -1) for fold in folds if len(fold)]
+    if not targets or folds[0].kind not in ("binary", "multilabel"):
+        return False
+    # Both are [folds, labels].
+    has_no = np.array([(target == 0).any(axis=0) for target in targets])
+    has_yes = np.array([(target == 1).any(axis=0) for target in targets])
+    varies = has_no.any(axis=0) & has_yes.any(axis=0)
+    return bool(((has_no != has_yes) & varies).any())
 
 
 def _leaving_out(

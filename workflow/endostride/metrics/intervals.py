@@ -40,7 +40,7 @@ def jackknife(
 def blocks_of(patient_of: np.ndarray, patients: Sequence[str]) -> tuple[np.ndarray, int]:
     """The block of each sample [N], and how many blocks there are."""
     block = {patient: i % MAX_BLOCKS for i, patient in enumerate(sorted(patients))}
-    return np.array([block[p] for p in patient_of], int), min(len(patients), MAX_BLOCKS)
+    return np.array([block[p] for p in patient_of.tolist()], int), min(len(patients), MAX_BLOCKS)
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class Sample:
     one_encoder: bool = False
     """True if all `values` come from one trained encoder, such as a saved one, whatever seeds its
     probe has. How another seed would have trained it is unknown, so it gets no verdict."""
+    skewed: bool = False
+    """As `Metric.skewed`."""
 
     def plus(self, other: "Sample", weight: float = 1, scale: float = 1) -> "Sample":
         """scale * (self + weight * other), paired by patient and by seed. Where one has fewer
@@ -108,22 +110,33 @@ class Interval(NamedTuple):
 
 
 def score_interval(sample: Sample, min_patients: int, noun: str = "patient") -> Interval:
-    """Between two limits it is symmetric on the logit scale, so that it stays inside."""
-    (mean, sd), (least, most) = _mean_and_sd(sample), sample.limits
+    """Returns the interval of a score, or a note that says why there is none.
+
+    Between two limits it is made on the logit scale, so that it stays inside. Notes call a patient
+    `noun`.
+    """
+    mean, sd = _mean_and_sd(sample)
+    least, most = sample.limits
     if reason := _obstacle(sample, min_patients, noun):
         return Interval(mean, sd, note=reason)
     if min(mean - least, most - mean) < _ROUNDING:
         return Interval(mean, sd, note="the score is at the end of its range")
-    reach, span = _Spread.of(sample).times(0.975), most - least
-    low, high = max(mean - reach, least), min(mean + reach, most)
+
+    above = below = _Spread.of(sample).times(0.975)
+    # The variance of several folds is already more than doubled, which widens as much.
+    if sample.skewed and sample.folds == 1:
+        below = _Spread.of(sample, _effective_freedom(sample)).times(0.975)
+    span = most - least
     if math.isfinite(span):
         share = (mean - least) / span
-        reach /= span * share * (1 - share)
-        low, high = least + span * expit(logit(share) + np.array([-reach, reach]))
+        slope = span * share * (1 - share)
+        low, high = least + span * expit(logit(share) + np.array([-below, above]) / slope)
+    else:
+        low = max(mean - below, least)
+        high = min(mean + above, most)
     one_seed = sample.seeded and len(sample.values) == 1
-    return Interval(
-        mean, sd, low, high, f"over {noun}s only: there is one seed" if one_seed else ""
-    )
+    note = f"over {noun}s only: there is one seed" if one_seed else ""
+    return Interval(mean, sd, low, high, note)
 
 
 def difference_interval(
@@ -191,19 +204,34 @@ def _obstacle(sample: Sample, min_patients: int, noun: str) -> str:
     return ""
 
 
+def _effective_freedom(sample: Sample) -> float:
+    """Returns Satterthwaite's degrees of freedom, with each block as a source of variance.
+
+    It is the number of blocks if all move the score alike, and falls where a few dominate. It is
+    never lower than that of the fewest patients who may have an interval.
+    """
+    replicates = sample.replicates.mean(axis=0)
+    variances = (replicates - replicates.mean()) ** 2
+    if not variances.any():
+        return math.inf
+    return max(variances.sum() ** 2 / (variances**2).sum(), MIN_PATIENTS_PER_CLASS - 1)
+
+
 class _Spread(NamedTuple):
     error: float
     freedom: float
     from_patients: float
 
     @classmethod
-    def of(cls, sample: Sample) -> "_Spread":
-        (seeds, blocks), folds = sample.replicates.shape, sample.folds
+    def of(cls, sample: Sample, most_freedom: float = math.inf) -> "_Spread":
+        """Adds the patients' variance, of at most `most_freedom` degrees, to that of the seeds."""
+        seeds, blocks = sample.replicates.shape
+        folds = sample.folds
         patients = (blocks - 1) * sample.replicates.mean(axis=0).var()
         if folds > 1:
             patients *= 1 + folds / (folds - 1)
         # Each source's variance, with its degrees of freedom.
-        sources = [(patients, min(sample.informative, blocks) - 1)]
+        sources = [(patients, min(sample.informative - 1, blocks - 1, most_freedom))]
         if seeds > 1:
             sources.append((sample.values.var(ddof=1) / seeds, seeds - 1))
         if (total := sum(variance for variance, _ in sources)) < _ROUNDING**2:

@@ -1,6 +1,7 @@
 """Multi-class scores, from a confusion matrix for each video. No boundary is relaxed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,28 +30,53 @@ def _macro(matrices: np.ndarray, jaccard: bool = False, truth_only: bool = False
     return per_class(matrices, jaccard).mean(axis=-1, where=counted > 0)
 
 
-def class_metrics(matrices: np.ndarray, names: Sequence[str] | None = None) -> dict[str, float]:
-    """From `confusions`. NaN if there are no frames."""
+def _accuracy(matrices: np.ndarray) -> np.ndarray:
+    return matrices.trace(axis1=-2, axis2=-1) / matrices.sum(axis=(-2, -1))
+
+
+def _balanced_accuracy(pooled: np.ndarray) -> np.ndarray:
+    present = pooled.any(axis=1)
+    return np.mean(pooled.diagonal()[present] / pooled.sum(axis=1)[present])
+
+
+def _vote_is_right(matrices: np.ndarray) -> np.ndarray:
+    """Whether each matrix's commonest prediction is its commonest true class."""
+    return matrices.sum(axis=1).argmax(axis=1) == matrices.sum(axis=2).argmax(axis=1)
+
+
+def _majority(pooled: np.ndarray) -> np.ndarray:
+    """Returns the confusion matrix of always answering the commonest class."""
+    true = pooled.sum(axis=1)
+    constant = np.zeros_like(pooled)
+    constant[:, true.argmax()] = true
+    return constant
+
+
+_OF_ALL_FRAMES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "f_f1": _macro,
+    "accuracy": _accuracy,
+    "balanced_accuracy": _balanced_accuracy,
+    "chance": lambda pooled: 1 / pooled.any(axis=1).sum(),
+    "jaccard": lambda pooled: _macro(pooled, jaccard=True),
+    "f_f1_majority": lambda pooled: _macro(_majority(pooled)),
+    "accuracy_majority": lambda pooled: _accuracy(_majority(pooled)),
+}
+_MEAN_OVER_VIDEOS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "v_f1": _macro,
+    "v_f1_present": lambda matrices: _macro(matrices, truth_only=True),
+    "accuracy_per_video": _accuracy,
+    "vote_accuracy": _vote_is_right,
+}
+
+
+def class_metric(matrices: np.ndarray, name: str) -> float:
+    """Computes a metric from the videos' `confusions`. It is NaN if there are no frames."""
     matrices = matrices[matrices.any(axis=(1, 2))]
     if not len(matrices):
-        return dict.fromkeys(names or (*SCORES, *REFERENCES), np.nan)
-    pooled, frames = matrices.sum(axis=0), matrices.sum(axis=(1, 2))
-    constant, present = np.zeros_like(pooled), pooled.any(axis=1)
-    constant[:, pooled.sum(axis=1).argmax()] = pooled.sum(axis=1)
-    values = {
-        "f_f1": _macro(pooled),
-        "v_f1": _macro(matrices).mean(),
-        "v_f1_present": _macro(matrices, truth_only=True).mean(),
-        "accuracy": pooled.trace() / frames.sum(),
-        "accuracy_per_video": (matrices.trace(axis1=1, axis2=2) / frames).mean(),
-        "balanced_accuracy": (pooled.diagonal()[present] / pooled.sum(axis=1)[present]).mean(),
-        "chance": 1 / present.sum(),
-        "jaccard": _macro(pooled, jaccard=True),
-        "vote_accuracy": (matrices.sum(axis=1).argmax(1) == matrices.sum(axis=2).argmax(1)).mean(),
-        "f_f1_majority": _macro(constant),
-        "accuracy_majority": constant.trace() / frames.sum(),
-    }
-    return {name: float(values[name]) for name in names or (*SCORES, *REFERENCES)}
+        return np.nan
+    if name in _MEAN_OVER_VIDEOS:
+        return float(_MEAN_OVER_VIDEOS[name](matrices).mean())
+    return float(_OF_ALL_FRAMES[name](matrices.sum(axis=0)))
 
 
 SCORES = ("f_f1", "v_f1", "v_f1_present", "accuracy", "accuracy_per_video", "jaccard")
@@ -59,14 +85,28 @@ REFERENCES = ("f_f1_majority", "accuracy_majority")
 _KINDS = ("multiclass", "ordinal")
 
 
+def _by_video(p: Predictions) -> np.ndarray:
+    """Returns each video's confusion matrix. A reference needs no answers, and may get none."""
+    answers = p.target if p.predicted is None else p.predicted
+    return confusions(p.target, answers, p.video, len(p.classes))
+
+
 def _metric(name: str, title: str, reference: str | None = None, usual: bool = False) -> Metric:
     def compute(p: Predictions) -> float:
-        answers = p.target if p.predicted is None else p.predicted
-        return class_metrics(confusions(p.target, answers, p.video, len(p.classes)), [name])[name]
+        return class_metric(_by_video(p), name)
+
+    def leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
+        matrices = _by_video(p)
+        block_of_video = np.zeros(len(matrices), int)
+        block_of_video[p.video] = block
+        remaining = (matrices[block_of_video != left_out] for left_out in range(blocks))
+        return np.array([class_metric(each, name) for each in remaining])
 
     if name in (*REFERENCES, "chance"):
-        return reference_metric(compute, title, _KINDS, usual=usual)
-    return Metric(compute, title, _KINDS, limits=(0, 1), reference=reference, usual=usual)
+        metric = reference_metric(compute, title, _KINDS, usual=usual)
+    else:
+        metric = Metric(compute, title, _KINDS, limits=(0, 1), reference=reference, usual=usual)
+    return replace(metric, leaving_out=leaving_out)
 
 
 METRICS = {

@@ -72,7 +72,9 @@ def _mean_of(name: str, title: str, reference: str | float | None = None) -> Met
 
 
 METRICS = {
-    "mean_average_precision": _mean_of("average_precision", "mean AP", "mean_prevalence"),
+    "mean_average_precision": replace(
+        _mean_of("average_precision", "mean AP", "mean_prevalence"), skewed=True
+    ),
     "mean_auroc": _mean_of("auroc", "mean AUROC", 0.5),
     "macro_f1": _mean_of("f1", "macro F1", "macro_f1_always_positive"),
     "mean_prevalence": _mean_of("prevalence", "mean prevalence"),

@@ -68,6 +68,7 @@ METRICS = {
         reference=0,
         usual=True,
         leaving_out=_kappa_leaving_out,
+        skewed=True,
     ),
     "mae": Metric(
         _mae,

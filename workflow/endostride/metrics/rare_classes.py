@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from endostride.metrics import Predictions
 from endostride.metrics.intervals import MIN_PATIENTS_PER_CLASS
@@ -18,7 +19,7 @@ class ClassCounts(NamedTuple):
 
     @classmethod
     def of(cls, predictions: Predictions) -> Self:
-        names, patient = np.unique(predictions.patient.astype(str), return_inverse=True)
+        patient, names = pd.factorize(predictions.patient)
         if predictions.kind == "continuous" or not len(predictions):
             return cls(len(names), len(names), ())
 
