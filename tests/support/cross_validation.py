@@ -23,7 +23,7 @@ WIDTH = 12
 PATIENT_SD = 0.7
 POLYP_SD = 0.6
 PENALTIES = np.array([30, 1, 0.03])
-"""Val chooses one in each fold, so the scale of the scores differs up to thirtyfold between folds."""
+"""Val chooses one in each fold, so the scale of the scores differs widely between folds."""
 SIGNAL = 1.6
 DEALS = 40
 MIN_PATIENTS = 5
