@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from endostride.metrics import Predictions, metric_named
+from endostride.metrics import Predictions, metric_named, metrics_of
 from endostride.metrics.multiclass import class_metric, confusions
 
 
@@ -54,6 +54,19 @@ def test_ordered_classes_count_by_their_own_numbers(pairs):
     found = {name: metric_named(name, "ordinal")(given).value for name in expected}
     assert found == pytest.approx(expected)
     assert metric_named("kappa", "ordinal")(given.constant()).value == pytest.approx(0)
+
+
+@pytest.mark.parametrize("offset", [0, 900000000000207000])
+def test_a_class_that_nobody_has_changes_no_score(offset):
+    rng = np.random.default_rng(0)
+    target, said = rng.integers(3, size=(2, 40))
+    own = predictions("ordinal", ("0", "1", "3"), target, np.eye(3)[said], said)
+    position = np.array([0, 1, 3])
+    classes = tuple(str(offset + grade) for grade in range(5))
+    scores = np.eye(5)[position[said]]
+    wider = predictions("ordinal", classes, position[target], scores, position[said])
+    for name, metric in metrics_of("ordinal").items():
+        assert metric(wider).value == pytest.approx(metric(own).value, nan_ok=True), name
 
 
 @given(st.integers(0, 999))

@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+import openpyxl
 import pytest
 
 from endostride.config.schema import TaskSettings
 from endostride.errors import StudyError
+from endostride.formats.sheets import Sheet
 from endostride.tasks.reading import as_class, read_task
 from support.studies import planned, small
 
@@ -27,6 +29,11 @@ def read(cells, **settings):
         (["None", "a", "b"], {"classes": ["a", "b"], "kind": "binary"}, "binary", [None, "a", "b"]),
         (["yes", "0"], {"level": "box"}, "binary", ["1", "0"]),
         (["Ill", "ill", "well"], {"level": "video"}, "multiclass", ["Ill", "Ill", "well"]),
+        (["+", "-", "NA"], {}, "binary", ["+", "-", None]),
+        (["++", "-", "+", "n/a"], {}, "multiclass", ["++", "-", "+", None]),
+        (["a", "-", "b"], {}, "multiclass", ["a", None, "b"]),
+        (["1.0", "1", "0,50", "100"], {"kind": "ordinal"}, "ordinal", ["1", "1", "0.5", "100"]),
+        (["007", "02", "2"], {"kind": "multiclass"}, "multiclass", ["007", "2", "2"]),
     ],
 )
 def test_a_column_is_read_as_people_write_it(cells, settings, kind, classes):
@@ -39,6 +46,37 @@ def test_numbers_are_ordered_by_their_value():
     assert read(["10", "9", "-1"], kind="ordinal")[1].order == ("-1", "9", "10")
 
 
+def test_the_minus_is_the_negative_class():
+    assert read(["+", "-"])[1].order == ("-", "+")
+
+
+def cells_through(path, values):
+    """Saves `values` as a column of a CSV file or a workbook, and reads it back."""
+    if path.suffix == ".csv":
+        path.write_text("\n".join(map(str, ["x", *values])))
+    else:
+        book = openpyxl.Workbook()
+        for value in ["x", *values]:
+            book.active.append([value])
+        book.save(path)
+    return [row.cells["x"] for row in Sheet(path, ["x"])]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_codes_of_any_length_stay_as_written(tmp_path, suffix):
+    codes = ["007", 81400, 1000000, 8213000, 8213001, "900000000000207008", "900000000000207009"]
+    cells = cells_through(tmp_path / f"labels{suffix}", codes)
+    order = read(cells, kind="multiclass")[1].order
+    assert list(order) == [str(code) for code in codes]
+    assert tuple(as_class(cell, order) for cell in cells) == order
+
+
+def test_a_code_that_a_workbook_has_rounded_is_refused(tmp_path):
+    cells = cells_through(tmp_path / "labels.xlsx", [81400, 900000000000207008, 900000000000207009])
+    with pytest.raises(StudyError, match="Format the column as text"):
+        read(cells, kind="multiclass")
+
+
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
@@ -47,6 +85,8 @@ def test_numbers_are_ordered_by_their_value():
             ["polyp", "ulcer", "none"],
             "row 4: 'x' is 'none', which may be a class or may mean unknown",
         ),
+        (["81400", "1.23457E+11"], "row 3: 'x' is '1.23457E.11'. A spreadsheet has rounded"),
+        (["8213000", "8213001"], "holds the numbers 8213000.*8213001"),
         (["0", "1", "2"], "Say whether their order matters"),
         ([f"note {n}" for n in range(201)], "more than 200 different values"),
     ],

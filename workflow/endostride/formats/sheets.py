@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
@@ -219,8 +220,9 @@ def is_placeholder(cell: str) -> bool:
     return cell.lower() in _NO_VALUE
 
 
-def as_number(cell: str) -> float | None:
-    return float(cell.replace(",", ".")) if re.fullmatch(f"-?(?:{_DECIMAL})", cell) else None
+def as_number(cell: str) -> Decimal | None:
+    """Returns the number in a cell with all its digits, which a float would lose in a long code."""
+    return Decimal(cell.replace(",", ".")) if re.fullmatch(f"-?(?:{_DECIMAL})", cell) else None
 
 
 def column_name(heading: str) -> str:

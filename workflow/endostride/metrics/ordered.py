@@ -10,11 +10,11 @@ from endostride.metrics.multiclass import confusions
 
 
 def _levels(p: Predictions) -> np.ndarray:
-    """The classes' own numbers; or, if they are words, their positions."""
-    numbers = list(map(as_number, p.classes))
-    if None in numbers:
-        return np.arange(len(numbers))
-    return np.array(numbers)
+    """Returns each class's distance [C] from the first: by their numbers, or in steps if words."""
+    numbers = [number for name in p.classes if (number := as_number(name)) is not None]
+    if len(numbers) < len(p.classes):
+        return np.arange(len(p.classes))
+    return np.array([float(number - numbers[0]) for number in numbers])
 
 
 def _kappa_of(matrices: np.ndarray, levels: np.ndarray) -> np.ndarray:

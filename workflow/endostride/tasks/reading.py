@@ -1,6 +1,8 @@
 """Works out what kind of label a column holds, and says so if that is in doubt."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 
 from endostride.config.schema import TaskSettings
 from endostride.datasets.base import YES_OR_NO
@@ -11,9 +13,13 @@ from endostride.formats.sheets import as_flag, as_number, is_placeholder
 MOST_CLASSES = 200
 Cells = Mapping[str, str]
 """Each different value of a column, and where it is first written."""
+_PLUSES = re.compile(r"\++")
+_ZERO_PADDED = re.compile(r"0\d+")
+_ROUNDED_CODE = re.compile(r"\d(?:[.,]\d+)?[eE]\+[1-9]\d")
+"""How a spreadsheet writes a long number of which it has kept only the first digits."""
 
 
-def _plain(cell: str) -> str | float:
+def _plain(cell: str) -> str | Decimal:
     number = as_number(cell)
     return cell.casefold() if number is None else number
 
@@ -48,9 +54,14 @@ def read_task(
     if order := settings.classes:
         _require_classes(name, kind, column, cells, order)
         return kind or "multiclass", LabelColumns(classes=column, order=order, of_video=of_video)
-    given = {cell: place for cell, place in cells.items() if not is_placeholder(cell)}
+    given = {cell for cell in cells if not is_placeholder(cell)}
+    # Beside a plus, a minus is a finding. In any other column it marks a cell as unknown.
+    if "-" in cells and any(map(_PLUSES.fullmatch, given)):
+        given.add("-")
+    if given == {"-", "+"} and kind in (None, "binary"):
+        return "binary", LabelColumns(classes=column, order=("-", "+"), of_video=of_video)
+
     flags = [cell for cell in given if as_flag(cell) is not None]
-    numbers = sorted({n for cell in given if (n := as_number(cell)) is not None})
     numeric = all(as_number(cell) is not None for cell in given)
     # Among words, "yes" and "no" with a stray "yse" are a mistake, not three classes.
     looks_binary = len(flags) == len(given) or (len(flags) > 1 and not numeric)
@@ -62,13 +73,14 @@ def read_task(
         if settings.level == "box":
             return "binary", LabelColumns(classes=column, order=YES_OR_NO)
         return "binary", LabelColumns(flags=(column,), of_video=of_video)
+
     if len({_plain(cell) for cell in given}) > MOST_CLASSES:
         raise StudyError(
             f"'{column}' has more than {MOST_CLASSES} different values. Group them into classes."
         )
     if numeric and not kind:
         raise StudyError(
-            f"'{column}' holds the numbers {listed([f'{n:g}' for n in numbers])}. Say whether "
+            f"'{column}' holds the numbers {listed(_numbers_in_order(given))}. Say whether "
             f"their order matters: tasks: {{{name}: {{kind: ordinal}}}}, or kind: multiclass."
         )
     if kind == "ordinal" and not numeric:
@@ -76,18 +88,53 @@ def read_task(
             f"'{column}' holds words, whose order is not known. List them from the lowest to the "
             f"highest, in tasks.{name}.classes."
         )
+    _refuse_doubtful_classes(name, column, cells)
+    if numeric:
+        order = _numbers_in_order(given)
+    elif of_video or "-" in given:
+        # The video sheet does not give its words one spelling, and a minus counts only if listed.
+        order = _one_spelling_each(given)
+    return kind or "multiclass", LabelColumns(classes=column, order=order, of_video=of_video)
+
+
+def _numbers_in_order(cells: Iterable[str]) -> tuple[str, ...]:
+    """Returns a name for each different number in `cells`, from the lowest to the highest.
+
+    1, 1.0 and 1,0 are all named 1. A code such as 007 keeps its zeros if it always has them.
+    """
+    spellings: dict[Decimal, list[str]] = {}
+    for cell in cells:
+        if (number := as_number(cell)) is not None:
+            spellings.setdefault(number, []).append(cell)
+    names = []
+    for number, written in sorted(spellings.items()):
+        if len(written) == 1 and _ZERO_PADDED.fullmatch(written[0]):
+            names.append(written[0])
+        elif number == int(number):
+            names.append(str(int(number)))
+        else:
+            names.append(f"{number:f}".rstrip("0"))
+    return tuple(names)
+
+
+def _one_spelling_each(cells: Iterable[str]) -> tuple[str, ...]:
+    """Returns the words in `cells`, with one of any that differ only in letter case."""
+    spelling = {cell.casefold(): cell for cell in sorted(cells, reverse=True)}
+    return tuple(reversed(spelling.values()))
+
+
+def _refuse_doubtful_classes(name: str, column: str, cells: Cells) -> None:
     for cell, place in cells.items():
         if cell.lower() == "none":
             raise StudyError(
                 f"{place}: '{column}' is '{cell}', which may be a class or may mean unknown. List "
                 f"the classes in tasks.{name}.classes, with it or without it."
             )
-    order = tuple(f"{number:g}" for number in numbers) if numeric else ()
-    if of_video and not order:  # The video sheet does not give its words one spelling.
-        order = tuple({cell.casefold(): cell for cell in sorted(given, reverse=True)}.values())[
-            ::-1
-        ]
-    return kind or "multiclass", LabelColumns(classes=column, order=order, of_video=of_video)
+        if _ROUNDED_CODE.fullmatch(cell):
+            raise StudyError(
+                f"{place}: '{column}' is '{cell}'. A spreadsheet has rounded this code, so two "
+                "classes may have become one. Format the column as text, and enter its codes again."
+            )
 
 
 def _require_flags(column: str, cells: Cells, fix: str) -> None:
