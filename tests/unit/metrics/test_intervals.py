@@ -1,10 +1,13 @@
 """The intervals, on simulated studies whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from endostride.metrics.binary import binary_metric
+from endostride.metrics import Predictions
+from endostride.metrics.binary import METRICS
 from endostride.metrics.intervals import (
     Sample,
     difference_interval,
@@ -12,6 +15,7 @@ from endostride.metrics.intervals import (
     jackknife,
     score_interval,
 )
+from support import cross_validation, fixed_split
 from support.simulation import Cohort
 
 CLIPS = 40
@@ -33,19 +37,20 @@ def patients(rng, count):
     return target.ravel(), lambda separation: (shared + target * separation + 0.3 * noise()).ravel()
 
 
-def measure(metric, target, score):
-    return binary_metric(metric, target, score, (score > 0.9).astype(int)).value
+def predictions(target, score):
+    patient = np.arange(len(target)) // CLIPS
+    said = (score > 0.9).astype(int)
+    return Predictions("binary", ("0", "1"), target, score[:, None], said, patient, patient)
 
 
-def sample(metric, target, scores):
-    names = list(range(len(target) // CLIPS))
-    patient_of = np.repeat(names, CLIPS)
-    replicates = [
-        jackknife(lambda kept, s=s: measure(metric, target[kept], s[kept]), patient_of, names)
-        for s in scores
-    ]
-    values = np.array([measure(metric, target, score) for score in scores])
-    return Sample(values, np.array(replicates), len(names), len(set(patient_of[target == 1])))
+def sample(name, target, scores):
+    """Returns the `Sample` of a metric, with a seed for each of `scores`."""
+    metric = METRICS[name]
+    count = len(target) // CLIPS
+    seeds = [predictions(target, score) for score in scores]
+    values = [metric(p).value for p in seeds]
+    replicates = [metric.leaving_out(p, p.patient, count) for p in seeds]
+    return Sample(np.array(values), np.array(replicates), count, metric.rests_on(seeds[0]))
 
 
 def rates(metric, seeds, seed_sd, effect=0.0, runs=1000):
@@ -53,7 +58,7 @@ def rates(metric, seeds, seed_sd, effect=0.0, runs=1000):
     rng = np.random.default_rng(0)
     target, scorer = patients(rng, 9000)
     qualities = stats.norm.ppf((np.arange(15) + 0.5) / 15, SEPARATION, max(seed_sd, 1e-9))
-    truth = np.mean([measure(metric, target, scorer(quality)) for quality in qualities])
+    truth = np.mean([METRICS[metric](predictions(target, scorer(q))).value for q in qualities])
     covered = claimed = 0
     for _ in range(runs):
         target, scorer = patients(rng, 12)
@@ -78,7 +83,7 @@ def rates(metric, seeds, seed_sd, effect=0.0, runs=1000):
         ("f1", 3, SEED_SD),
         ("f1", 3, 1.0),
         ("f1", 3, 0),
-        pytest.param("auroc", 3, SEED_SD, marks=pytest.mark.slow),
+        ("auroc", 3, SEED_SD),
     ],
 )
 def test_intervals_cover_and_no_effect_is_rarely_claimed(metric, seeds, seed_sd):
@@ -114,6 +119,67 @@ def test_with_refitted_probes_no_effect_is_rarely_claimed_and_a_large_one_is_fou
     cohort = Cohort(reference)
     assert cohort.simulate(60, folds, 0)[0] <= 0.1
     assert cohort.simulate(10, folds, 0.5, gain=1.5)[0] >= 0.9
+
+
+def test_cross_validation_finds_most_real_gains_in_polypgens_patients(reference):
+    """`calibration.py folds` has this and the next with 1,000 runs."""
+    found = cross_validation.polypgen(reference).simulate(100).loc["auroc"]
+    assert max(found["false, blind"], found["false, signal"]) <= 0.07
+    assert found["power"] >= 0.6
+    assert abs(found["bias"]) < 0.02
+
+
+def test_a_site_of_normal_examinations_biases_no_ranking_metric():
+    design = cross_validation.sites([16, 16, 8, 8], normal_sites=1)
+    found = design.simulate(60, ("auroc", "average_precision"))
+    assert found[["false, blind", "false, signal"]].max(axis=None) <= 0.07
+    assert found["bias"].abs().max() < 0.03
+    assert found["coverage"].min() >= 0.92
+
+
+def test_the_interval_of_a_mean_ap_with_a_rare_label_covers():
+    name = "mean_average_precision"
+    truth = fixed_split.true_value(fixed_split.tools, name)
+    assert fixed_split.rates(fixed_split.tools, 6, name, truth, runs=400)["coverage"] >= 0.92
+
+
+def test_a_skewed_score_reaches_lower_only_if_few_patients_dominate_it():
+    def ends(deviations, skewed):
+        replicates = 0.8 + 0.01 * np.array([deviations])
+        return score_interval(Sample(np.array([0.8]), replicates, 8, 8, skewed=skewed), 5)[2:4]
+
+    even = [1, -1] * 4
+    assert ends(even, True) == pytest.approx(ends(even, False))
+    dominated = [7, *[-1] * 7]
+    assert ends(dominated, True)[0] < ends(dominated, False)[0]
+    assert ends(dominated, True)[1] == ends(dominated, False)[1]
+
+
+@pytest.mark.parametrize(("probe_seeds", "other_seeds"), [(1, 1), (1, 3), (3, 3)])
+def test_a_saved_encoder_gets_an_interval_but_no_verdict(probe_seeds, other_seeds):
+    target, scorer = patients(np.random.default_rng(0), 12)
+    saved = sample("f1", target, [scorer(3) for _ in range(probe_seeds)])
+    saved = replace(saved, seeded=probe_seeds > 1, one_encoder=True)
+    other = sample("f1", target, [scorer(0.5) for _ in range(other_seeds)])
+    for interval in (difference_interval(saved, other, 5), difference_interval(other, saved, 5)):
+        assert interval.low * interval.high > 0
+        assert np.isnan(interval.p)
+        assert "a saved encoder has one" in interval.note
+
+
+@pytest.mark.parametrize(
+    ("changes", "note"),
+    [
+        ({"patients": 1}, "1 test video is too few"),
+        ({"informative": 0}, "rests on no test video, as each lacks a class"),
+        ({"informative": 1}, "rests on only 1 test video, as the others lack a class"),
+        ({"replicates": np.array([[np.nan, *[0.5] * 8]])}, "undefined without certain test videos"),
+        ({"replicates": np.array([[0.4, 0.6]])}, "not measured on the same test videos"),
+    ],
+)
+def test_a_missing_interval_names_its_own_cause(changes, note):
+    whole = Sample(np.array([0.5]), np.linspace([0.4], [0.6], 9).T, 9, 9, seeded=False)
+    assert note in difference_interval(replace(whole, **changes), whole, 5, "video").note
 
 
 def test_two_seeds_give_an_interval_but_no_verdict():

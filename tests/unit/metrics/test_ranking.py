@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from endostride.metrics import Predictions
 from endostride.metrics.alarms import found_at_rate, peaks
@@ -23,6 +23,21 @@ def test_a_shortcut_equals_computing_the_metric_without_each_block(name, seed, c
     p, block = predictions(target, score.astype(float), patient), patient % 4
     expected = [metric(p.where(block != each)).value for each in range(5)]
     np.testing.assert_allclose(metric.leaving_out(p, block, 5), expected)
+
+
+@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 6)), max_size=30))
+def test_ranking_metrics_with_ties_agree_with_scikit_learn(pairs):
+    target, score = np.array([(0, 3), (1, 2), *pairs]).T
+    p = predictions(target, score.astype(float), np.zeros(len(target), int))
+    assert METRICS["auroc"](p).value == pytest.approx(roc_auc_score(target, score))
+    expected = average_precision_score(target, score)
+    assert METRICS["average_precision"](p).value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["auroc", "average_precision", "within_patient_auroc"])
+def test_scores_that_are_missing_rank_nothing(name):
+    p = predictions(np.array([0, 1, 1]), np.array([0, 1, np.nan]), np.zeros(3, int))
+    assert METRICS[name](p).reason == "some scores are missing or infinite"
 
 
 def test_what_only_tells_patients_apart_is_chance_within_them():

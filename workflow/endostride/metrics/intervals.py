@@ -191,7 +191,7 @@ def _obstacle(sample: Sample, min_patients: int, noun: str) -> str:
     if sample.informative < MIN_PATIENTS_PER_CLASS:
         needed = f"at least {MIN_PATIENTS_PER_CLASS} are needed"
         if not sample.informative:
-            return f"no test {noun} has a second class; {needed}"
+            return f"the score rests on no test {noun}, as each lacks a class; {needed}"
         few = f"1 test {noun}" if sample.informative == 1 else f"{sample.informative} test {noun}s"
         cause = ", as the others lack a class" if sample.informative < sample.patients else ""
         return f"the score rests on only {few}{cause}; {needed}"

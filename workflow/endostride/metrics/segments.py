@@ -121,11 +121,19 @@ def _summed_over_videos(
 
     def leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
         by_video = tallies(p)
-        block_of, by_block = np.zeros(len(by_video), int), np.zeros((blocks, *by_video.shape[1:]))
+        block_of = np.zeros(len(by_video), int)
         block_of[p.video] = block
+        by_block = np.zeros((blocks, *by_video.shape[1:]))
         np.add.at(by_block, block_of, by_video)
+        stays = np.ones(by_block.shape[:2], bool)
+        if p.kind == "multilabel":
+            # Without the block that holds all its positives, a label leaves the mean.
+            for number, label in enumerate(_labels_of(p)):
+                positives = np.bincount(block_of[label.video], label.target, blocks)
+                stays[:, number] = positives < positives.sum()
         with np.errstate(invalid="ignore"):
-            return value(by_block.sum(axis=0) - by_block).mean(axis=1)
+            values = value(by_block.sum(axis=0) - by_block)
+            return values.sum(axis=1, where=stays) / stays.sum(axis=1)
 
     def compute(p: Predictions) -> float:
         return float(value(tallies(p).sum(axis=0)).mean())
