@@ -4,8 +4,13 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 # These run no cluster. Without this, a Slurm client that has no config slows every start.
 LOCAL := SLURM_CONF=$(or $(SLURM_CONF),/dev/null)
+# A study starts hundreds of processes, and with this set each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
+COMPILE_UMAP := -c 'from endostride.stages.project_umap import compile_ahead; compile_ahead()'
+# Whole files, in the order that tests/conftest.py gives them: the longest first.
+BY_FILE := --dist loadfile --no-loadscope-reorder
 
-.PHONY: study install test test-slow test-newest lint bench gpu
+.PHONY: study install install-newest test test-slow test-newest lint bench gpu
 
 study: $(INSTALLED)
 	$(LOCAL) $(BIN)/endostride run
@@ -15,21 +20,30 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --editable '.[dev]'
-	$(BIN)/python -c 'from endostride.stages.project_umap import compile_ahead; compile_ahead()'
+	$(BIN)/python $(COMPILE_UMAP)
 	touch $@
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 $(BY_FILE)
 
+# One process more than the two cores that this is sized for, since the Slurm tests mostly wait.
 test-slow: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+	$(BIN)/pytest --numprocesses 3 $(BY_FILE) -m slow
 
 # As a new user gets it: the newest Python that we name, no pinned versions, and no checkout.
 NEWEST := .venv-newest
-test-newest:
+PACKAGED := pyproject.toml Snakefile config.yaml $(shell find workflow profiles -type f ! -name '*.pyc')
+
+install-newest: $(NEWEST)/.installed
+
+$(NEWEST)/.installed: $(PACKAGED)
 	rm -rf $(NEWEST)
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(NEWEST) --channel conda-forge python=3.13 pip
 	PIP_CONSTRAINT= $(NEWEST)/bin/python -m pip install '.[transformers]' hypothesis pytest
+	$(NEWEST)/bin/python $(COMPILE_UMAP)
+	touch $@
+
+test-newest: $(NEWEST)/.installed
 	$(NEWEST)/bin/python -m pytest -m '' tests/unit/data/test_decoding.py tests/workflow/test_real_video.py
 
 lint: $(INSTALLED)

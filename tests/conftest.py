@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -8,9 +9,45 @@ from hypothesis import settings
 # Two test processes share the machine, and sums must not depend on the number of threads.
 # UMAP would otherwise raise it for the whole process.
 os.environ["OMP_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = "1"
+# A job that gets several threads would let them spin while they wait, on cores that others need.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 os.environ["SLURM_CONF"] = os.devnull
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# The test processes take whole files in this order, and then the rest. A long file that began last
+# would leave the other cores idle. `pytest --durations=25` shows what belongs here.
+LONGEST_FILES = (
+    "workflow/test_slurm.py",
+    "workflow/test_reruns.py",
+    "workflow/test_known_answers.py",
+    "workflow/test_real_video.py",
+    "workflow/test_random_edits.py",
+    "workflow/test_terminal.py",
+    "release/",
+    "install/",
+    "workflow/",
+    "unit/studies/",
+    "unit/training/",
+    "unit/report/",
+    "unit/objectives/",
+    "unit/models/",
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    def place(item):
+        name = item.path.relative_to(Path(__file__).parent).as_posix()
+        places = (n for n, start in enumerate(LONGEST_FILES) if name.startswith(start))
+        return next(places, len(LONGEST_FILES))
+
+    items.sort(key=place)
+
+
+def pytest_collection_finish():
+    """Keeps the imported libraries out of garbage collections, each of which would visit them."""
+    gc.freeze()
 
 
 def lacking(reason):
