@@ -18,11 +18,14 @@ split:                        # used where the data set brings no split of its o
   val: 0.2                    # share of patients
   test: 0.3                   # share of patients; the rest train
   seed: 0                     # of the draw of patients
-  folds: null                 # 5, site or published: cross-validation (docs/statistics.md)
+  folds: auto                 # 5, site or published: cross-validation (docs/statistics.md); null: one
+                              # fixed split; auto: 5 with pretrain: false and 10 or more patients, if
+                              # no split is brought or saved and test is not set (docs/own-data.md)
 
 frames:
   size: auto                  # side of the stored square, in pixels; auto: clip.size or msn.size,
-                              # or with pretrain: false, the largest input of any encoder
+                              # and a second copy for each baseline that takes larger frames; with
+                              # pretrain: false, the largest input of any encoder
   quality: 90                 # JPEG quality of the stored frames
 
 clip:
@@ -153,6 +156,7 @@ msn:                          # the EndoSSL study; workflow/studies/endossl.yaml
     unlabelled: null          # as in phases
   size: 64                    # pixels
   seeds: [0]                  # as above, for this study
+  ablation_seeds: auto        # those of Table 2; auto: the same
   public_weights: auto        # false: what needs them reads "not run"; auto: false on the phantom
 
   pretrain:

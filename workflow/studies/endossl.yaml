@@ -10,6 +10,8 @@ msn:
   phases: {dataset: cholec80}
   polyps: {dataset: polypsset}
   size: 224
+  seeds: [0, 1, 2]            # a verdict needs three
+  ablation_seeds: [0]         # Table 2 gets no verdicts, and most of the pre-training is its own
   pretrain:
     model: small
     start: dino-small

@@ -58,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--seed", type=int, help="default: the first")
     sub.add_argument("--encoder", metavar="NAME", help="any row of Table 1; default: the first")
     sub.add_argument("--arm", help="of a sweep, as metrics.csv names it; default: the first")
+    sub.add_argument("--fold", help="default: the one that held the video out, or else the first")
     sub.add_argument("--task", help="default: the first")
     sub.add_argument("--probe", help="linear or attentive; default: attentive only if it is first")
 

@@ -2,114 +2,133 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from natsort import natsorted
 from tabulate import tabulate
 
+from endostride.cli.video_classes import VideoClasses, video_classes
 from endostride.config.base import SPLITS
 from endostride.errors import StudyError
-from endostride.formats.sheets import as_flag
 from endostride.metrics.intervals import MIN_PATIENTS_PER_CLASS, SEEDS_FOR_A_VERDICT
 from endostride.plan.build import Plan
 from endostride.plan.data import DataPlan
 from endostride.plan.jobs import StoredVideo
-from endostride.tasks.reading import as_class
+from endostride.plan.study import Study
 from endostride.tasks.task import Task
 
 _FEW_PATIENTS = 15
 _MOST_CLASSES_SHOWN = 30
 
 
-class _Classes:
-    """The classes that occur in each video, as far as that can be told without its frames."""
+class _Design(NamedTuple):
+    task: Task
+    data: DataPlan
+    classes: VideoClasses
 
-    def __init__(self, task: Task, data: DataPlan) -> None:
-        self.of: dict[str, set[str]] = {}
-        for each in data.videos:
-            dataset, found = data.dataset_of(each), set[str | None]()
-            for column in task.labels.columns:
-                if (cells := dataset.cells_of(each.video, column, task.level)) is None:
-                    self.of = {}
-                    return
-                if task.labels.classes:
-                    found |= {as_class(cell, task.labels.order) for cell in cells}
-                    continue
-                flags = set(map(as_flag, cells))
-                if getattr(dataset.options, "unlisted", "") == "negative":
-                    flags |= {False} if task.level != "video" or True not in flags else set()
-                found |= {column if flag else f"no {column}" for flag in flags if flag is not None}
-            self.of[each.listed.name] = set(filter(None, found))
+    @property
+    def noun(self) -> str:
+        """What is counted. Where patients are unknown, each video stands for one."""
+        return "patient" if self.data.dataset.knows_patients else "video"
 
-    def patients(self, videos: Sequence[StoredVideo]) -> Counter[str]:
-        pairs = {(v.listed.patient, c) for v in videos for c in self.of.get(v.listed.name, ())}
-        return Counter(name.casefold() for _, name in pairs)
+    def counted(self, count: int) -> str:
+        return f"{count} tested {self.noun}" + ("" if count == 1 else "s")
+
+    def patients_by_class(self, videos: Sequence[StoredVideo]) -> dict[str, set[str]]:
+        having: dict[str, set[str]] = {}
+        for video in videos:
+            for name in self.classes.by_video.get(video.listed.name, ()):
+                having.setdefault(name.casefold(), set()).add(video.listed.patient)
+        return having
+
+    def counts(self, videos: Sequence[StoredVideo]) -> Counter[str]:
+        return Counter({name: len(who) for name, who in self.patients_by_class(videos).items()})
 
 
 def check_design(plan: Plan, problems: list[str], warnings: list[str]) -> str:
-    """Returns the table of patients."""
-    study, tables = plan.study, list[str]()
+    """Returns a table of patients for each task, and adds to `problems` and `warnings`."""
+    study = plan.study
+    paragraphs: list[str] = []
     data_of = {data.index.output: data for data in plan.data}
-    folds = {(e.task.name, e.task.index): e.fold for e in study.entries}
+    folds = {(entry.task.name, entry.task.index): entry.fold for entry in study.entries}
     for name, task in study.tasks.items():
         data = data_of[task.index]
-        if (tables and not task.labels.columns) or not all(v.video.split for v in data.videos):
+        if (paragraphs and not task.labels.columns) or not all(v.video.split for v in data.videos):
             continue
         try:
-            classes = _Classes(task, data)
+            design = _Design(task, data, video_classes(study, task, data))
         except StudyError as error:
             problems.append(str(error))
             continue
-        tables.append(_table(task, data, classes))
+        paragraphs.append(_table(design))
         for (own, index), fold in folds.items():
             if own == name and study.rule == "stride":
-                _check_splits(task, data_of[index], classes, fold, problems, warnings)
-        _check_test(task, data, classes, study.config.statistics.min_patients, warnings)
-    seeds = study.config.msn.seeds if study.rule == "msn" else study.config.seeds
-    if len(seeds) < SEEDS_FOR_A_VERDICT and any(entry.seeded for entry in study.entries):
-        warnings.append(
-            f"With {len(seeds)} seed(s), trained encoders get no verdict. Use three or more."
+                _check_splits(design._replace(data=data_of[index]), fold, problems, warnings)
+        warnings += filter(None, [_doubt_about_the_test(design, study)])
+    if plan.has_default_folds:
+        paragraphs.append(
+            f"{study.config.split.folds} folds were chosen, so that everyone is tested once. For "
+            "one fixed split instead, write split: {folds: null}."
         )
-    return "\n\n".join(tables)
+    warnings += _too_few_seeds(study)
+    return "\n\n".join(paragraphs)
+
+
+def _too_few_seeds(study: Study) -> list[str]:
+    seeds = study.config.msn.seeds if study.rule == "msn" else study.config.seeds
+    found = []
+    if len(seeds) < SEEDS_FOR_A_VERDICT and any(e.seeded for e in study.entries):
+        number = "one seed" if len(seeds) == 1 else f"{len(seeds)} seeds"
+        found.append(f"With {number}, trained encoders get no verdict. Use three or more.")
+    single = [entry.cell.row.encoder for entry in study.entries if entry.encoder_has_one_seed]
+    found += [
+        f"{label} comes from one seed, so it gets no verdict. For one, give it kind: saved, and "
+        "as its path a folder that holds seed0, seed1 and seed2."
+        for label in dict.fromkeys(single)
+    ]
+    return found
 
 
 def _count(videos: Sequence[StoredVideo]) -> int:
     return len({each.listed.patient for each in videos})
 
 
-def _table(task: Task, data: DataPlan, classes: _Classes) -> str:
+def _table(design: _Design) -> str:
     groups: dict[str, list[StoredVideo]] = {}
-    for each in data.videos:
-        groups.setdefault(f"fold {each.fold}" if each.fold else str(each.video.split), []).append(
-            each
-        )
-    roles = sorted(
-        natsorted(groups), key=lambda r: SPLITS.index(r) if r in SPLITS else 3 + (r == "external")
-    )
-    counts = [classes.patients(groups[role]) for role in roles]
+    for video in design.data.videos:
+        role = f"fold {video.fold}" if video.fold else str(video.video.split)
+        groups.setdefault(role, []).append(video)
+    roles: list[str] = [split for split in SPLITS if split in groups]
+    roles += natsorted(role for role in groups if role.startswith("fold "))
+    roles += [role for role in groups if role not in roles]
+    counts = [design.counts(groups[role]) for role in roles]
     lines = [["all", *(_count(groups[role]) for role in roles)]]
-    for name in natsorted(classes.patients(data.videos))[:_MOST_CLASSES_SHOWN]:
-        lines.append([f"with {name}", *(each[name] for each in counts)])
-    return tabulate(lines, [f"Patients, for {task.name}", *roles])
+    names = natsorted(design.counts(design.data.videos))[:_MOST_CLASSES_SHOWN]
+    for name in names:
+        heading = f"with {name}"
+        if design.classes.unit != "video":
+            heading = f"having {design.classes.unit}s with {name}"
+        lines.append([heading, *(each[name] for each in counts)])
+    table = tabulate(lines, [f"{design.noun.capitalize()}s, for {design.task.name}", *roles])
+    return f"{table}\n{design.classes.note}" if names and design.classes.note else table
 
 
-def _check_splits(
-    task: Task,
-    data: DataPlan,
-    classes: _Classes,
-    fold: str,
-    problems: list[str],
-    warnings: list[str],
-) -> None:
+def _check_splits(design: _Design, fold: str, problems: list[str], warnings: list[str]) -> None:
+    task = design.task
     for split in SPLITS:
         where = f"The {split} split of fold {fold}" if fold else f"The {split} split"
-        if not (group := [each for each in data.videos if each.video.split == split]):
+        group = [each for each in design.data.videos if each.video.split == split]
+        if not group:
             warnings.append(f"{where} has no videos.")
-        if not (group and classes.of):
+        # Cross-validation stands in for a val split of one class, and folds are scored together.
+        if split == "val" or (split == "test" and fold):
             continue
-        present = classes.patients(group)
-        # One label of several can be done without, and so can one fold's test.
-        is_needed = split == "train" or not (fold or task.labels.classes)
-        faults = problems if is_needed and task.kind != "multilabel" else warnings
+        if not (group and design.classes.by_video):
+            continue
+        present = design.counts(group)
+        # One label of several can be done without.
+        is_needed = (split == "train" or not task.labels.classes) and task.kind != "multilabel"
+        faults = problems if is_needed else warnings
         if task.labels.classes and len(present) < 2:
             faults.append(
                 f"{where} has one class of {task.name}, or none. Add a video with another."
@@ -117,33 +136,55 @@ def _check_splits(
         for column in task.labels.flags:
             if not present[column.casefold()]:
                 faults.append(f"{where} has one class: no {column}. Add a video with one.")
-            elif not present[f"no {column}".casefold()]:
+            elif present[f"no {column}".casefold()]:
+                continue
+            elif design.classes.unit == "clip":
+                faults.append(
+                    f"{where} has one class: no clip is labelled 0 in {column}. Add or label a "
+                    f"stretch without {column}, or set evaluate.label_rule: centre."
+                )
+            else:
                 faults.append(
                     f"{where} has one class: nothing is labelled 0 in {column}. Label some, or "
                     "give the data set the option unlisted: negative."
                 )
 
 
-def _check_test(
-    task: Task, data: DataPlan, classes: _Classes, least: int, warnings: list[str]
-) -> None:
-    tested = [each for each in data.videos if each.fold or each.video.split == "test"]
-    remedy = (
-        "Add patients."
-        if any(each.fold for each in tested)
-        else "Add patients, or test them all with split: {folds: 5}."
-    )
+def _contrasting(design: _Design, tested: Sequence[StoredVideo]) -> int:
+    """Counts the patients that the rule of three is about, as `metrics.rare_classes` does: those
+    with a class other than the one that most have. For several labels, in the best of them."""
+    having = design.patients_by_class(tested)
+    questions = [[f"no {flag}".casefold(), flag.casefold()] for flag in design.task.labels.flags]
+    most = 0
+    for classes in questions or [list(having)]:
+        by_size = sorted((having.get(name, set()) for name in classes), key=len)
+        most = max(most, len(set().union(*by_size[:-1])))
+    return most
+
+
+def _doubt_about_the_test(design: _Design, study: Study) -> str | None:
+    internal = [each for each in design.data.videos if each.video.split != "external"]
+    tested = [each for each in internal if each.fold or each.video.split == "test"]
+    remedy = f"Add {design.noun}s."
+    if study.rule == "stride" and not study.folds:
+        remedy = f"Add {design.noun}s, or test them all with split: {{folds: 5}}."
+    least = study.config.statistics.min_patients
     if _count(tested) < least:
-        warnings.append(
-            f"No score will have an interval: {_count(tested)} patient(s) are tested, and "
+        return (
+            f"No score will have an interval: the study has {design.counted(_count(tested))}, and "
             f"statistics.min_patients is {least}. {remedy}"
         )
-    elif known := classes.patients([v for v in data.videos if v.video.split != "external"]):
-        counts = classes.patients(tested)
-        rarest = min(known, key=lambda name: (counts[name], name.startswith("no "), name))
-        count = counts[rarest]
-        opening = f"For {task.name}, only {count} tested patient(s) have clips with {rarest}"
-        if count < MIN_PATIENTS_PER_CLASS:
-            warnings.append(f"{opening}, and an interval needs {MIN_PATIENTS_PER_CLASS}. {remedy}")
-        elif count < _FEW_PATIENTS:
-            warnings.append(f"{opening}, so only a large difference can be found. {remedy}")
+    known = design.counts(internal)
+    if not known:
+        return None
+    counts = design.counts(tested)
+    rarest = min(known, key=lambda name: (counts[name], name.startswith("no "), name))
+    opening = f"For {design.task.name}, '{rarest}' occurs in {design.counted(counts[rarest])}"
+    if _contrasting(design, tested) < MIN_PATIENTS_PER_CLASS:
+        return (
+            f"{opening}, and an interval needs {MIN_PATIENTS_PER_CLASS} with a class other than "
+            f"the commonest. {remedy}"
+        )
+    if counts[rarest] < _FEW_PATIENTS:
+        return f"{opening}, so only a large difference can be found. {remedy}"
+    return None

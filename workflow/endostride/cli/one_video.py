@@ -12,7 +12,7 @@ import numpy as np
 
 from endostride.config.base import MOST_FPS, MOST_FRAMES, in_frames, parse_spacing
 from endostride.config.picture import Picture, parse_crop, parse_ranges, parse_rectangles
-from endostride.data.clips import span
+from endostride.data.clips import TrailingGrid, span
 from endostride.data.decoding import decode_source
 from endostride.data.embedding import VideoClips, embed_videos
 from endostride.data.images import Packer
@@ -56,6 +56,15 @@ def flag(
         raise StudyError(f"--{name} is {given}: {error}.") from error
 
 
+def _whole_clips(store: FrameStore, frames: int, stride: int, hop: int) -> np.ndarray:
+    """[N, T]: the frames of each clip that fits, and that has no excluded frame."""
+    length = span(frames, stride)
+    starts = np.arange(0, len(store) - length + 1, hop)
+    excluded = np.cumsum([0, *np.isnan(store.brightness)])
+    starts = starts[excluded[starts + length] == excluded[starts]]
+    return starts[:, None] + stride * np.arange(frames)
+
+
 def embed_video(
     arguments: Namespace,
     encoder: ClipEncoder | None,
@@ -64,8 +73,10 @@ def embed_video(
     stride: int | str,
     hop: int | str,
     picture: Picture,
+    trailing: bool = False,
 ) -> Embedded:
-    """Clips start at frame 0 and then every `hop`. Frames take the same way as in a study.
+    """Embeds clips that start at frame 0 and then every `hop`; or with `trailing`, that end at
+    those frames, as on a study's frame task. Frames take the same way as in a study.
 
     `picture` is applied, except where the arguments give a crop or a mask. No `encoder` means the
     colour statistics.
@@ -97,21 +108,22 @@ def embed_video(
         for warning in store.warnings:
             log.warning("Warning: %s", warning.replace("fps in the sheet", "--fps"))
         step = in_frames(stride, store.fps)
-        starts = np.arange(0, len(store) - span(frames, step) + 1, in_frames(hop, store.fps))
-        excluded = np.cumsum([0, *np.isnan(store.brightness)])
-        starts = starts[excluded[starts + span(frames, step)] == excluded[starts]]
-        if not len(starts):
+        if trailing:
+            grid = TrailingGrid.of(store, frames, stride, hop)
+            positions = grid.positions(grid.centres)
+        else:
+            positions = _whole_clips(store, frames, step, in_frames(hop, store.fps))
+        if not len(positions):
             raise StudyError(
                 f"{arguments.video} has {len(store)} frames, and {frames} at stride {stride} need "
                 f"{span(frames, step)}. Lower --stride."
             )
-        positions = starts[:, None] + step * np.arange(frames)
         ((vectors,),) = embed_videos(
             DeviceEncoder(encoder, device) if encoder else ColourStatistics(),
             [VideoClips(store, positions)],
             batch_size=32 if device.type == "cuda" else 8,
             threads=threads if device.type == "cuda" else 1,
-            progress=Progress("clips", len(starts)),
+            progress=Progress("clips", len(positions)),
         )
         return Embedded(
             positions,

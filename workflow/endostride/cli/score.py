@@ -2,6 +2,7 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from endostride.data.decoding import shown_images
 from endostride.data.images import Packer
 from endostride.datasets.fingerprints import measure
 from endostride.errors import StudyError, listed
-from endostride.formats.dataset import DatasetIndex
+from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.results import write_results
@@ -31,6 +32,7 @@ from endostride.probes.attentive.applying import Looking, Seen
 from endostride.report.review import Review, media_folder, write_review
 from endostride.report.style import save_figure, wrapped
 from endostride.report.timeline import RESEARCH_ONLY, class_timeline, timeline
+from endostride.tasks.external_classes import without_external_classes
 from endostride.tasks.samples import load_samples
 
 log = logging.getLogger(__name__)
@@ -48,18 +50,24 @@ def run(arguments: Namespace) -> int:
     started = [] if arguments.configfile else started_studies()
     study = next((each for each in started if each.rule == "stride"), None)
     study = study or build_plan(config_of(files)).study
-    entry = _entry(study, arguments)
+    fingerprint = measure(arguments.video) if arguments.video.exists() else ""
+    entry = _entry(study, arguments, fingerprint)
     assert entry.features and entry.sampling
     task, index = entry.task, DatasetIndex.read(entry.task.index)
-    clips, seen, stride = _watched(study, entry, arguments, files)
+    clips, seen, stride = _watched(study, entry, arguments, files, fingerprint)
     known = load_samples(task, entry.sampling, entry.features)
-    scores, threshold = new_scores(study.config, entry, known, clips, seen)
-    warnings = list(doubts_about(known, clips, scores, index.synthetic))
+    if seen and seen.logits.shape[1] < len(known.classes):
+        known = without_external_classes(known)  # The attentive probe has no output for them.
+    scores, thresholds = new_scores(study.config, entry, known, clips, seen)
+    warnings = list(_familiarity(entry, index, fingerprint))
+    warnings += doubts_about(known, clips, scores, index.synthetic)
     for warning in warnings:
         log.warning("Warning: %s", warning)
-    shown, row = study.config.report.shown, entry.cell.row
-    seed = "" if entry.seed is None else f"seed {entry.seed}"
-    about = ", ".join(filter(None, (shown(row.encoder), row.arm, f"stride {stride}", seed)))
+    shown = study.config.report.shown
+    about = _model_name(study, entry, stride)
+    print(f"Scored by {about}.")
+    if entry.fold:
+        print(_about_the_fold(study, entry, _in_study(index, fingerprint)))
     table = scores.assign(synthetic=index.synthetic, note=RESEARCH_ONLY)
     if out.suffix.lower() == ".csv":
         write_results(out, table)
@@ -67,7 +75,7 @@ def run(arguments: Namespace) -> int:
             [f"{arguments.video.name}, by {about}", *(wrapped(w, 5.5) for w in warnings)]
         )
         figure = (
-            timeline(scores, task.name, threshold, title)
+            timeline(scores, task.name, thresholds, title)
             if task.kind == "binary"
             else class_timeline(scores, task.name, known.classes, title)
         )
@@ -80,7 +88,7 @@ def run(arguments: Namespace) -> int:
         about=f"Scored by {about}, with the {probe} probe that was fitted on {shown(index.name)}.",
         warnings=warnings,
         noun="alarms" if task.kind == "binary" else "predicted stretches",
-        lanes=lanes_of(scores, known, shown(task.name), threshold),
+        lanes=lanes_of(scores, known, shown(task.name), thresholds),
         ends=clips.positions[:, -1],
         times=clips.frame_times,
         kept=clips.kept,
@@ -99,8 +107,49 @@ def _attentive(study: Study) -> list[str]:
     return [name for name, each in study.config.probes.items() if each["kind"] == "attentive"]
 
 
-def _entry(study: Study, arguments: Namespace) -> Entry:
-    """The first that has embeddings, and is all that the arguments ask for."""
+def _model_name(study: Study, entry: Entry, stride: int | str | None) -> str:
+    row = entry.cell.row
+    parts = [study.config.report.shown(row.encoder)]
+    if row.arm:
+        parts.append(row.arm)
+    if stride:
+        parts.append(f"stride {stride}")
+    if entry.seed is not None:
+        parts.append(f"seed {entry.seed}")
+    if entry.fold:
+        parts.append(f"fold {entry.fold}")
+    return ", ".join(parts)
+
+
+def _in_study(index: DatasetIndex, fingerprint: str) -> IndexedVideo | None:
+    return next((video for video in index.videos if video.fingerprint == fingerprint), None)
+
+
+def _about_the_fold(study: Study, entry: Entry, video: IndexedVideo | None) -> str:
+    if video and video.fold == entry.fold:
+        return f"This video is in the study, and fold {entry.fold} held it out."
+    return f"Each fold has a model of its own. --fold chooses among {listed(study.folds, 20)}."
+
+
+def _familiarity(entry: Entry, index: DatasetIndex, fingerprint: str) -> Iterator[str]:
+    """Yields a warning if the model has learned from the video that it is to score."""
+    assert entry.encoder
+    video = _in_study(index, fingerprint)
+    remedy = f" Fold {video.fold} held it out." if video and video.fold else ""
+    if video and video.split == "train":
+        use = "The model was trained on this video"
+    elif video and video.split == "val":
+        use = "The model's settings and threshold were chosen with this video"
+    elif any(each.fingerprint == fingerprint for each in read_card(entry.encoder).seen):
+        use = "The encoder was pre-trained on this video"
+    else:
+        return
+    yield f"{use}, so it may do better here than on a new patient.{remedy}"
+
+
+def _entry(study: Study, arguments: Namespace, fingerprint: str) -> Entry:
+    """Returns the first entry that has embeddings, and is all that the arguments ask for. Of
+    several folds, it prefers the one that held out the video with that `fingerprint`."""
     entries = [
         entry
         for entry in study.entries
@@ -117,12 +166,16 @@ def _entry(study: Study, arguments: Namespace) -> Entry:
         entries = others or [
             e.model_copy(update={"cell": e.cell._replace(protocol="linear")}) for e in entries
         ]
-    entry = matching(
+    matches = matching(
         entries,
-        **{name: getattr(arguments, name) for name in ("encoder", "task", "arm", "seed")},
+        **{name: getattr(arguments, name) for name in ("encoder", "task", "arm", "seed", "fold")},
         probe=arguments.probe if arguments.probe != "linear" else None,
         stride=arguments.stride and flag(arguments, "stride", 1, parse_stride),
-    )[0]
+    )
+    entry = matches[0]
+    if entry.fold and entry.task.index.exists():
+        video = _in_study(DatasetIndex.read(entry.task.index), fingerprint)
+        entry = next((each for each in matches if video and each.fold == video.fold), entry)
     assert entry.encoder and entry.features
     if not (entry.features.exists() and entry.task.index.exists()):
         raise StudyError(
@@ -138,9 +191,10 @@ def _entry(study: Study, arguments: Namespace) -> Entry:
 
 
 def _watched(
-    study: Study, entry: Entry, arguments: Namespace, files: list[Path]
-) -> tuple[Embedded, Seen | None, int | str]:
-    """The video's clips, what an attentive probe makes of them, and their stride."""
+    study: Study, entry: Entry, arguments: Namespace, files: list[Path], fingerprint: str
+) -> tuple[Embedded, Seen | None, int | str | None]:
+    """Returns the video's clips, what an attentive probe makes of them, and their stride, which is
+    None for single frames."""
     assert entry.encoder and entry.sampling and entry.scores
     sampling, card, config = entry.sampling, read_card(entry.encoder), study.config
     # The config's own word decides whether a plug-in runs, not the encoder's folder.
@@ -155,27 +209,34 @@ def _watched(
             key: each for key, each in config.probes[entry.cell.protocol].items() if key != "kind"
         }
         encoder = Looking(encoder, entry.scores.parent / entry.part, AttentiveSettings(**given))
-    frames, stride = sampling.frames, sampling.stride
-    if sampling.trailing and card.frames:
-        frames, stride = card.frames, card.own_stride or 1
+    frames = sampling.frames
+    stride: int | str | None = sampling.stride
+    if sampling.trailing:
+        frames = card.frames or 1
+        stride = sampling.trailing_stride or card.own_stride or 1
+    if frames == 1:
+        stride = None
     stored = FrameStore(DatasetIndex.read(entry.task.index).videos[0].store)
     packer = Packer(stored.info.size, config.frames.quality)
-    hop, picture = flag(arguments, "hop", sampling.hop), _picture(study, entry, arguments)
-    clips = embed_video(arguments, encoder, packer, frames, stride, hop, picture)
+    hop = flag(arguments, "hop", sampling.hop)
+    picture = _picture(study, entry, arguments, fingerprint)
+    clips = embed_video(
+        arguments, encoder, packer, frames, stride or 1, hop, picture, sampling.trailing
+    )
     if not isinstance(encoder, Looking):
         return clips, None, stride
     seen = encoder.parts(clips.vectors)
     return clips._replace(vectors=seen.vectors), seen, stride
 
 
-def _picture(study: Study, entry: Entry, arguments: Namespace) -> Picture:
+def _picture(study: Study, entry: Entry, arguments: Namespace, fingerprint: str) -> Picture:
     """What the study did to this video; or else to all of its videos, or to the data set."""
     try:
         job = IndexJob.read(paths.job_file("index_dataset", entry.task.index.stem))
     except StudyError:  # Lost, or of the first release.
         job = build_plan(study.config).data[0].index
     pictures = {each.video.fingerprint: each.video.picture or Picture() for each in job.videos}
-    if arguments.video.exists() and (own := pictures.get(measure(arguments.video))):
+    if own := pictures.get(fingerprint):
         return own
     used = {Picture(crop=each.crop, mask=each.mask) for each in pictures.values()}
     if len(used) == 1:

@@ -108,6 +108,6 @@ def usual_heads(width: int) -> int:
 def size_name(stack: Stack) -> str:
     known = {(e[0], e[1]): name for name, (e, _) in _SIZES.items()}
     name = known.get((stack.width, stack.depth))
-    if name is None:
+    if name is None or name == "tiny":  # Ours is smaller than the ViT-tiny of the literature.
         return f"ViT-{stack.width}×{stack.depth}"
-    return "ViT-tiny" if name == "tiny" else f"ViT-{name[0].upper()}"
+    return f"ViT-{name[0].upper()}"

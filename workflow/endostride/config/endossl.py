@@ -104,6 +104,7 @@ class EndoSslSettings(Record):
     polyps: PolypTask | None
     size: Pixels
     seeds: Seeds
+    ablation_seeds: Annotated[Seeds | None, OrAuto] = None
     public_weights: Annotated[bool | None, OrAuto]
     pretrain: MsnSettings
     rows: Variants

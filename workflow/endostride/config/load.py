@@ -17,6 +17,7 @@ from endostride.config.parts import (
     PROBES,
     dataset_named,
     is_plugin,
+    objective_named,
     probe_named,
 )
 from endostride.config.schema import Config
@@ -97,6 +98,9 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
         overrides = merged(demonstration, overrides)
     raw = merged(defaults | {"pretrain": {}}, overrides)
     raw["baselines"] = raw["baselines"] or []
+    split = overrides.get("split")
+    if isinstance(split, Mapping) and "test" in split and "folds" not in split:
+        raw["split"]["folds"] = None  # A share of test patients asks for one fixed split.
     problems: list[str] = []
     if "arms" in raw:
         problems.append("arms is not a setting. Did you mean 'sweep'?")
@@ -131,6 +135,7 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
     config = validated(Config, raw, (), problems, as_a_whole=not problems)
     if config and not problems:
         problems += _names_of_nothing(config, [*entries, defaults["report"]["names"]])
+        problems += _shared_names(config)
     origin = ", ".join(map(str, files)) or "config.yaml or --config"
     raise_all([f"{origin}: {problem}" for problem in dict.fromkeys(problems)])
     return config
@@ -146,6 +151,29 @@ def _names_of_nothing(config: Config, sections: Sequence[Iterable[Any]]) -> Iter
                 f"report.names: '{name}' is no data set, encoder, objective, task or probe. "
                 + suggest(name, list(dict.fromkeys(known)))
             )
+
+
+def _shared_names(config: Config) -> Iterator[str]:
+    """Two encoders of one study that report.names would show alike."""
+    objectives = [arm.objective for arm in config.arms if arm.objective]
+    msn = config.msn
+    rows_by_study = {
+        "stride": [*objectives, *config.baselines],
+        "msn": [*(row.name for row in msn.rows), *msn.supervised, *msn.frozen],
+    }
+    for study in config.studies:
+        owners: dict[str, str] = {}
+        for name in dict.fromkeys(rows_by_study[study]):
+            shown = config.report.shown(name)
+            if shown == name and name in objectives and name in OBJECTIVES:
+                shown = objective_named(name).title
+            owner = owners.setdefault(shown.casefold(), name)
+            is_renamed = any(config.report.shown(each) != each for each in (owner, name))
+            if owner != name and is_renamed:
+                yield (
+                    f"report.names: '{owner}' and '{name}' would both be called '{shown}'. Give "
+                    "each a name of its own."
+                )
 
 
 def _listed(names: Any) -> list[str]:

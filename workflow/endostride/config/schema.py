@@ -43,21 +43,24 @@ class SplitSettings(Record):
     val: Annotated[Share, Field(gt=0)]
     test: Annotated[Share, Field(gt=0)]
     seed: Whole
-    folds: int | Literal["site", "published"] | None = None
+    folds: int | Literal["auto", "site", "published"] | None = None
+    """A plan replaces auto, so the config of a `Study` never has it."""
 
     @field_validator("folds", mode="before")
     @classmethod
     def _count_or_name(cls, folds: Any) -> Any:
         text = str(folds).strip().lower()
-        if folds is None or text in ("site", "published"):
-            return folds and text
+        if text in ("none", "null", "false"):
+            return None
+        if text in ("auto", "site", "published"):
+            return text
         if not (text.isdecimal() and 2 <= int(text) <= 20):
-            raise ValueError("write a number from 2 to 20, or site, or published")
+            raise ValueError("write a number from 2 to 20, or site, published, auto or null")
         return int(text)
 
     @model_validator(mode="after")
     def _leaves_training_patients(self) -> Self:
-        if self.val + self.test >= 1 and not self.folds:
+        if self.val + self.test >= 1 and self.folds in (None, "auto"):
             raise ValueError("val and test must add up to less than 1, to leave some for train")
         return self
 

@@ -23,10 +23,16 @@ class SavedFolds(Document):
     settings: SplitSettings
     folds: dict[str, dict[str, Placement]]
     """Each fold's whole split, by video."""
+    by_default: bool = False
+    """Whether the study got them without asking. It then keeps them unless it is told otherwise."""
 
 
 def assign_folds(
-    videos: Sequence[Video], findings: Findings, settings: SplitSettings, path: Path
+    videos: Sequence[Video],
+    findings: Findings,
+    settings: SplitSettings,
+    path: Path,
+    by_default: bool = False,
 ) -> SavedFolds:
     """The folds saved at `path`, with any new `videos` added. Nothing is written."""
     saved = before.folds if (before := read_saved(SavedFolds, path, settings)) else {}
@@ -61,7 +67,8 @@ def assign_folds(
                 "or use fewer folds."
             )
         folds[fold] = placed(saved.get(fold, {}), videos, split_of)
-    return SavedFolds(settings=settings, folds=folds)
+    by_default = by_default or bool(before and before.by_default)
+    return SavedFolds(settings=settings, folds=folds, by_default=by_default)
 
 
 def published_folds(

@@ -29,6 +29,7 @@ STUDIES = {
 class Plan:
     def __init__(self, planning: Planning, study: Study, finals: Sequence[FinalJob]) -> None:
         self.study, self.finals, self.names = study, finals, planning.names
+        self.has_default_folds = planning.has_default_folds
         self.data: list[DataPlan] = planning.data_plans
         # Jobs of one name do the same work, such as the default cell of every ablation.
         data_jobs = [job for each in self.data for job in each.jobs]
@@ -57,6 +58,7 @@ def build_plan(config: Config, study: str = "stride", names: Names | None = None
     Plans that are to run together must share their `names`.
     """
     planning = Planning(config, names or Names())
+    planning.settle_folds(may_cross_validate=study == "stride")
     return Plan(planning, *resolve_name(STUDIES[study])(planning))
 
 

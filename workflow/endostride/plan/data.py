@@ -11,7 +11,7 @@ from endostride.datasets.folds import SavedFolds
 from endostride.datasets.splits import SavedSplit, leaks
 from endostride.errors import StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns, Video
-from endostride.formats.sheets import REREAD
+from endostride.formats.sheets import REREAD, as_number
 from endostride.plan import paths
 from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
@@ -196,12 +196,32 @@ def _stored(source: Source, request: DataRequest, video: Video, names: Names) ->
                     "before. Its labels are stored again, and the probes are redone."
                 )
         labels = names.first(named(source=own), labels)  # Another video's edit leaves it alone.
+    former_order = _order_in_first_release(wanted.order)
+    if former_order != wanted.order and not file_of(labels).exists():
+        former = named(source=video.label_fingerprint, order=former_order or None)
+        if own:
+            former = names.first(named(source=own, order=former_order or None), former)
+        if file_of(former).exists():
+            names.notices.append(
+                f"The classes of '{wanted.classes}' were read otherwise before. Its labels are "
+                "stored again, and its probes and fine-tunings are redone."
+            )
     return StoredVideo(
         cells=cells,
         video=video,
         store=names.store(slug(video.name), frames),
         labels=file_of(labels),
     )
+
+
+def _order_in_first_release(order: tuple[str, ...]) -> tuple[str, ...]:
+    """Release 0.1.0 wrote numbers with at most six digits, and took + and - for placeholders."""
+    if set(order) <= {"+", "-"}:
+        return ()
+    numbers = [as_number(name) for name in order]
+    if None in numbers:
+        return order
+    return tuple(f"{float(number or 0):g}" for number in numbers)
 
 
 def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]) -> list[Job]:

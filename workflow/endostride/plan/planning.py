@@ -11,6 +11,7 @@ from endostride.datasets.fingerprints import Fingerprints
 from endostride.errors import StudyError
 from endostride.plan import paths
 from endostride.plan.data import DataPlan, DataRequest, plan_data
+from endostride.plan.default_folds import DEFAULT_FOLDS, gets_default_folds
 from endostride.plan.jobs import Job
 from endostride.plan.names import Names
 from endostride.plan.source import Source, columns_of
@@ -24,6 +25,7 @@ class Planning:
         self.caveats: dict[str, str] = {}
         self.without_sources: set[str] = set()
         """The encoders whose frames cannot be stored at their own size, as the videos are gone."""
+        self.has_default_folds = False
         self._fingerprints = Fingerprints(paths.SOURCES)
         self._sources: dict[str, Source] = {}
         self._data: dict[DataRequest, DataPlan] = {}
@@ -33,6 +35,26 @@ class Planning:
         if name not in self._sources:
             self._sources[name] = Source(self.config, name, self._fingerprints)
         return self._sources[name]
+
+    def settle_folds(self, may_cross_validate: bool) -> None:
+        """Replaces split.folds: auto in `config`. Nothing may have been planned yet."""
+        if self.config.split.folds != "auto":
+            return
+        if may_cross_validate:
+            source = self.source(self.config.dataset)
+            self.has_default_folds = gets_default_folds(self.config, source)
+            source.has_default_folds = self.has_default_folds
+        folds = DEFAULT_FOLDS if self.has_default_folds else None
+        split = self.config.split.model_copy(update={"folds": folds})
+        self.config = self.config.model_copy(update={"split": split})
+        for source in self._sources.values():
+            source.config = self.config
+        if self.has_default_folds and any(arm.objective for arm in self.config.arms):
+            self.names.notices.append(
+                f"This study began with {folds} folds and keeps them, so each encoder is "
+                f"pre-trained {folds} times. Write split: {{folds: {folds}}} to agree, or split: "
+                "{folds: null} for one fixed split, which tests fewer patients."
+            )
 
     @cached_property
     def folds(self) -> list[str]:
@@ -73,8 +95,9 @@ class Planning:
             column for name, task in self.config.tasks.items() for column in columns_of(name, task)
         }
         found += [w for each in self._sources.values() for w in each.dataset.unused_columns(used)]
-        chosen = self.config.split.model_dump() != self.defaults["split"]
-        if chosen and not any(each.split for each in self.data_plans):
+        shares = self.config.split.model_dump(exclude={"folds"}).items()
+        is_chosen = not shares <= self.defaults["split"].items()
+        if is_chosen and not any(each.split for each in self.data_plans):
             found.append("split has no effect here, since the data come with a split of their own.")
         unused = self.config.split.model_dump(include={"val", "seed"}).items()
         if self.config.split.folds == "published" and not unused <= self.defaults["split"].items():

@@ -23,6 +23,11 @@ def columns_of(name: str, settings: TaskSettings) -> list[str]:
     return list(map(column_name, settings.columns or ([] if name == BRIGHTNESS else [name])))
 
 
+def split_file(dataset: str, folds: int | str | None) -> Path:
+    name = f"{slug(dataset)}.{folds}-folds" if folds else slug(dataset)
+    return Path(paths.SPLITS.format(name=name))
+
+
 class Source:
     """A data set, listed once for all that a study wants of it."""
 
@@ -31,6 +36,7 @@ class Source:
         self.dataset = open_dataset(config.datasets[name])
         self.videos = self.dataset.videos(fingerprints)
         self._internal = [video for video in self.videos if video.split != "external"]
+        self.has_default_folds = False
 
     @cached_property
     def state(self) -> str:
@@ -61,9 +67,7 @@ class Source:
 
     @property
     def split_file(self) -> Path:
-        folds = self.config.split.folds
-        name = f"{slug(self.name)}.{folds}-folds" if folds else slug(self.name)
-        return Path(paths.SPLITS.format(name=name))
+        return split_file(self.name, self.config.split.folds)
 
     @cached_property
     def folds(self) -> SavedFolds:
@@ -72,7 +76,13 @@ class Source:
             return published_folds(
                 self._internal, published, self.config.split, self.dataset.warnings
             )
-        return assign_folds(self._internal, self._findings, self.config.split, self.split_file)
+        return assign_folds(
+            self._internal,
+            self._findings,
+            self.config.split,
+            self.split_file,
+            self.has_default_folds,
+        )
 
     def in_fold(self, fold: str) -> tuple[list[Video], SavedSplit | SavedFolds | None]:
         """The videos with their splits, and what has to be saved of those."""

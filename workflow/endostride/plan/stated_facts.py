@@ -10,7 +10,7 @@ from endostride.formats.damage import reading
 from endostride.formats.encoder import EncoderCard
 from endostride.plan.planned_encoder import PlannedEncoder
 
-_EXPORTED_CARD = "endostride.json"
+EXPORTED_CARD = "endostride.json"
 
 
 def with_stated_facts(config: Config, encoder: PlannedEncoder) -> PlannedEncoder:
@@ -24,8 +24,8 @@ def with_stated_facts(config: Config, encoder: PlannedEncoder) -> PlannedEncoder
     if not isinstance(options, ImageModelOptions):
         return encoder
     folder = Path(options.name)
-    if (folder / _EXPORTED_CARD).is_file():
-        return _exported(encoder, EncoderCard.read(folder / _EXPORTED_CARD))
+    if (folder / EXPORTED_CARD).is_file():
+        return _exported(encoder, EncoderCard.read(folder / EXPORTED_CARD))
     if options.frames:
         encoder = replace(encoder, said_to_take_video=True)
     if options.kind == "huggingface" and (folder / "config.json").is_file():

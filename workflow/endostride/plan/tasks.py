@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from endostride.config.parts import Level, is_plugin
 from endostride.config.schema import PAPER_TASKS, Config, TaskSettings
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import Crops, LabelColumns
+from endostride.formats.sheets import is_placeholder
 from endostride.metrics import CONSTANT, metric_named, metrics_of
 from endostride.plan.data import POLYP, DataPlan, DataRequest
 from endostride.plan.planning import Planning
 from endostride.plan.source import columns_of
-from endostride.tasks.reading import MOST_CLASSES, Cells, read_task
+from endostride.tasks.reading import MOST_CLASSES, Cells, as_class, read_task
 from endostride.tasks.task import BRIGHTNESS, Task
 
 _HEADLINE = {
@@ -22,18 +24,28 @@ _HEADLINE = {
 }
 
 
+class _Labels(NamedTuple):
+    kind: str
+    columns: LabelColumns
+    external_classes: tuple[str, ...] = ()
+
+
 def plan_tasks(
     planning: Planning, size: int, fold: str
 ) -> tuple[dict[str, tuple[Task, DataPlan]], DataPlan]:
     """The tasks on frames of `size`; and those frames, whole, to pre-train on."""
-    config, requests, kinds = planning.config, {}, {}
+    config = planning.config
+    requests: dict[str, DataRequest] = {}
+    kinds: dict[str, str] = {}
+    external_classes: dict[str, tuple[str, ...]] = {}
     plain = DataRequest(config.dataset, size, fold=fold, external=config.evaluate.external)
     for name, settings in config.tasks.items():
         try:
-            kinds[name], labels = _labels(planning, name, settings)
+            found = _labels(planning, name, settings)
         except StudyError as error:
             planning.problems.append(str(error))
-            kinds[name], labels = "binary", POLYP  # So that the rest can still be checked.
+            found = _Labels("binary", POLYP)  # So that the rest can still be checked.
+        kinds[name], labels, external_classes[name] = found
         crops = None
         if settings.level == "box" and labels.classes:
             crops = Crops(margin=settings.margin, every=int(settings.every or 1))
@@ -58,6 +70,7 @@ def plan_tasks(
             metric=settings.metric or usual,
             metrics=_metrics(planning, name, kinds[name], settings, request.labels),
             chosen_by=None if tasks else primary_metric(config, name, kinds[name]),
+            external_classes=external_classes[name],
         )
         tasks[name] = task, data
     for name in config.evaluate.metrics:
@@ -117,7 +130,7 @@ def metric_code(planning: Planning, tasks: list[Task]) -> list[str]:
     return sorted(c for name in filter(is_plugin, names) for c in planning.code(name).values())
 
 
-def _labels(planning: Planning, name: str, settings: TaskSettings) -> tuple[str, LabelColumns]:
+def _labels(planning: Planning, name: str, settings: TaskSettings) -> _Labels:
     if settings.level != "box" and settings.margin:
         raise StudyError(f"tasks.{name}.margin is for boxes. Remove it, or set level: box.")
     if settings.every and (
@@ -134,10 +147,10 @@ def _labels(planning: Planning, name: str, settings: TaskSettings) -> tuple[str,
                 f"tasks.{BRIGHTNESS} is read off the pixels, and only its metric can be set. For "
                 "a label of that name, give columns too."
             )
-        return "binary", LabelColumns()
+        return _Labels("binary", LabelColumns())
     if tuple(planning.config.tasks) == PAPER_TASKS and settings == TaskSettings():
         _warn_unless_labelled(planning, name)
-        return "binary", POLYP
+        return _Labels("binary", POLYP)
     known = _columns(planning, settings.level)
     if (
         not known
@@ -145,21 +158,60 @@ def _labels(planning: Planning, name: str, settings: TaskSettings) -> tuple[str,
         and not set(columns) & set(_columns(planning, "video"))
     ):
         _warn_unless_labelled(planning, name)
-        return "multilabel" if columns[1:] else "binary", LabelColumns(flags=tuple(columns))
+        kind = "multilabel" if len(columns) > 1 else "binary"
+        return _Labels(kind, LabelColumns(flags=tuple(columns)))
     for column in columns:
         if column not in known:
             raise StudyError(_not_found(planning, name, column, settings.level))
-    cells = {c: dict(_cells(planning, planning.config.dataset, c, settings.level)) for c in columns}
-    for other in planning.config.evaluate.external:
+    return _read_labels(planning, name, settings, columns)
+
+
+def _read_labels(
+    planning: Planning, name: str, settings: TaskSettings, columns: list[str]
+) -> _Labels:
+    """The study's own videos alone decide the kind of task, and the order of their classes."""
+    config, level = planning.config, settings.level
+    own = {column: _internal_cells(planning, column, level) for column in columns}
+    joined = {column: _cells(planning, config.dataset, column, level) for column in columns}
+    for other in config.evaluate.external:
         for column in columns:
-            if column in _columns(planning, settings.level, other):
-                cells[column] = {**_cells(planning, other, column, settings.level), **cells[column]}
-            else:
+            if column not in _columns(planning, level, other):
                 raise StudyError(
                     f"evaluate.external: {other} has no label '{column}'. Add it, or leave out "
                     f"{other} or the task {name}."
                 )
-    return read_task(name, settings, cells)
+            joined[column] = {**_cells(planning, other, column, level), **joined[column]}
+    kind, labels = read_task(name, settings, own)
+    if joined == own:
+        return _Labels(kind, labels)
+    # This also refuses an external cell that such a task cannot have.
+    _, with_external = read_task(name, settings.model_copy(update={"kind": kind}), joined)
+    if kind in ("binary", "multilabel") or settings.classes:
+        return _Labels(kind, labels)
+    (column,) = columns
+    internal_classes = labels.order or tuple(own[column])
+    added: list[str] = []
+    for cell in sorted(joined[column]):
+        if not is_placeholder(cell) and as_class(cell, [*internal_classes, *added]) is None:
+            added.append(cell)
+    kept = tuple(each for each in with_external.order if each in labels.order)
+    if labels.order and kept != labels.order:
+        with_external = labels.model_copy(update={"order": (*labels.order, *added)})
+    return _Labels(kind, with_external, tuple(added))
+
+
+def _internal_cells(planning: Planning, column: str, level: Level) -> Cells:
+    """Leaves out what only the data set's own videos with the split external have."""
+    source = planning.source(planning.config.dataset)
+    cells = _cells(planning, source.name, column, level)
+    internal = [video for video in source.videos if video.split != "external"]
+    if len(internal) == len(source.videos):
+        return cells
+    by_video = [source.dataset.cells_of(video, column, level) for video in internal]
+    if None in by_video:
+        return cells
+    written = {cell for found in by_video for cell in found or ()}
+    return {cell: place for cell, place in cells.items() if cell in written}
 
 
 def _warn_unless_labelled(planning: Planning, name: str) -> None:

@@ -31,6 +31,8 @@ class Task(Record):
     at_each_stride: bool = False
     """For a frame task: whether video encoders see the clip that ends at a frame at each of
     several strides."""
+    external_classes: tuple[str, ...] = ()
+    """The classes that only external videos have, as their labels write them."""
 
     @property
     def is_over_time(self) -> bool:

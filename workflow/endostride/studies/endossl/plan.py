@@ -186,7 +186,7 @@ class _TaskPlanner:
 
     def plan_ablation(self, panel: str, variant: Variant) -> None:
         row = Row(variant.name, family="frozen" if variant.frozen else "msn", panel=panel)
-        for seed in self.msn.seeds:
+        for seed in self.msn.ablation_seeds or self.msn.seeds:
             if encoder := self._encoder(variant.frozen or variant, row, seed):
                 self._fit("linear", row, encoder, seed, _WHOLE, self._frozen(encoder), "val")
 

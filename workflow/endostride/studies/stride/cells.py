@@ -339,7 +339,7 @@ class EncoderCells:
         # The rest is about clips, whatever their labels are.
         level = "clip" if task.level == "video" else task.level
         unlabelled = {"kind": "multiclass", "level": level, "labels": LabelColumns(), "metrics": ()}
-        plain = task.model_copy(update=unlabelled | {"chosen_by": None})
+        plain = task.model_copy(update=unlabelled | {"chosen_by": None, "external_classes": ()})
         for name in ("video", "site") if on.identity else ():
             update = {"name": name, "metric": _IDENTITY_METRICS[0], "metrics": _IDENTITY_METRICS}
             # One strength will do to show a shortcut, and there may be hundreds of classes.
