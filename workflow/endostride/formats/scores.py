@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FITTED = "fitted"
+INNER_FOLDS = "inner_folds"
+"""A fact of a fit that made its choices by cross-validation over train and val: in how many."""
+VAL_DRAWN_AGAIN = "val_drawn_again"
+"""A fact of a fit that drew other validation patients from train and val: how many."""
+SHIFTED = "_of_shifts"
+"""Ends the name of a fact that holds the score after one shift of the labels."""
 
 
 class Fact(NamedTuple):

@@ -31,14 +31,21 @@ def events_in(flag: Flag) -> dict[str, np.ndarray]:
 
 
 def best_f1_threshold(target: np.ndarray, score: np.ndarray) -> float:
-    """The score from which on to alarm. NaN unless both classes are there."""
+    """Returns the score from which on answering yes gives the best F1. Both arrays are [N].
+
+    It lies halfway to the next lower score. At the lowest positive's own score, a probe that parts
+    the classes perfectly would miss every new positive that is slightly weaker. It is NaN unless
+    both classes are there.
+    """
     if len(np.unique(target)) < 2:
         return np.nan
-    from sklearn.metrics import precision_recall_curve
-
-    precision, recall, thresholds = precision_recall_curve(target, score)
-    f1 = precision * recall / np.maximum(precision + recall, 1e-12)
-    return float(thresholds[f1[:-1].argmax()])
+    levels, level_of = np.unique(score, return_inverse=True)
+    hits = np.bincount(level_of, target)[::-1].cumsum()[::-1]
+    alarms = np.bincount(level_of)[::-1].cumsum()[::-1]
+    best = int(np.argmax(hits / (alarms + hits[0])))
+    below = levels[max(best - 1, 0)]
+    halfway = (levels[best] + below) / 2
+    return float(halfway if halfway > below else levels[best])
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +24,14 @@ _CLEARLY = 0.005
 
 class Fit(NamedTuple):
     scores: np.ndarray | None
-    """[N, C] for `samples.held_out`. The highest class is the answer; for a multilabel task, each
-    label above 0. None for a diagnostic that predicts nothing."""
+    """[N, C] for `samples.held_out`. The highest class is the answer. A yes/no answer is made from
+    these by a threshold; a multilabel task's are 0 where yes and no are equally likely.
+    None for a diagnostic that predicts nothing."""
     facts: Sequence[Fact] = ()
     note: str = ""
     """What to beware of."""
+    chosen: Mapping[str, Any] = MappingProxyType({})
+    """The settings that it chose from a grid, each as a grid of that one value."""
 
 
 class CannotFit(Exception):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from endostride.config.parts import Probe
 from endostride.config.probes import LinearSettings
-from endostride.formats.scores import Fact
+from endostride.formats.scores import INNER_FOLDS, Fact
 from endostride.probes import (
     CannotFit,
     Fit,
@@ -20,6 +21,7 @@ from endostride.probes import (
     training_samples,
     trial_fact,
 )
+from endostride.probes.validation import Validation, cross_validate, needs_cross_validation
 
 if TYPE_CHECKING:
     from endostride.tasks.samples import Samples
@@ -28,37 +30,46 @@ _WIDEST_FOR_NEWTON = 1024
 
 
 def fit(samples: Samples, settings: LinearSettings, workplace: Workplace | None = None) -> Fit:
-    """Takes the strength that does best on val; the simpler on a tie, and the middle one if val
-    cannot tell."""
-    from sklearn.preprocessing import StandardScaler
+    """Fits on train at every strength, and keeps the one that does best on validation patients.
 
-    train, held_out, kind = training_samples(samples), samples.held_out, samples.task.kind
-    scaler = StandardScaler()
-    known = scaler.fit_transform(train.vectors.astype(np.float64))
-    new = (held_out.vectors - scaler.mean_) / scaler.scale_
-    if kind == "multilabel":
-        paths = [_path(known[rows], each, new, settings) for rows, each in label_by_label(train)]
-        trials = [np.column_stack(logits) for logits in zip(*paths, strict=True)]
-    elif kind == "binary":
-        path = _path(known, train.target.astype(np.int64), new, settings)
-        # Logits, since probabilities round to 1 and would then tie in a ranking.
-        trials = [np.column_stack([np.zeros_like(logits), logits]) for logits in path]
+    On a tie that is the simpler one, and if no metric can be computed, the middle one.
+    """
+    strengths = sorted(settings.c)
+    trials = _scores_by_strength(samples, settings)
+    if len(strengths) > 1 and needs_cross_validation(samples):
+        validation = cross_validate(samples, partial(_scores_by_strength, settings=settings))
     else:
-        target, classes = train.target.astype(np.int64), len(samples.classes)
-        trials = list(_path(known, target, new, settings, classes))
-    in_val, strengths = held_out.in_split("val"), sorted(settings.c)
-    val = held_out.where(in_val)
-    merits = np.array([val.merit(scores[in_val]) for scores in trials])
-    best, note = len(trials) // 2, ""
-    if not np.isnan(merits).all():
-        best = int(np.nanargmax(merits))
-    elif len(trials) > 1:
-        note = f"the {samples.task.name} probe is not tuned: val has no clip to tune it on"
+        in_val = samples.held_out.in_split("val")
+        validation = Validation(samples.of("val"), [scores[in_val] for scores in trials])
+    merits = np.full(len(strengths), np.nan)
+    if validation.scores:
+        merits[:] = [validation.samples.merit(scores) for scores in validation.scores]
+    best = len(strengths) // 2 if np.isnan(merits).all() else int(np.nanargmax(merits))
     facts = [trial_fact(samples, f"c={c:g}", m) for c, m in zip(strengths, merits, strict=True)]
     facts += at_the_end("c", dict(zip(strengths, merits, strict=True)))
-    if samples.task.has_strides:  # Else it is told by the trials alone, as EndoSSL's files have it.
-        facts.append(Fact("c", strengths[best], note, "val", int(val.labelled.sum())))
-    return Fit(trials[best], facts, note)
+    if validation.inner_folds:
+        facts.append(Fact(INNER_FOLDS, validation.inner_folds, split="val"))
+    facts.append(Fact("c", strengths[best], "", "val", int(validation.samples.labelled.sum())))
+    return Fit(trials[best], facts, chosen={"c": (strengths[best],)})
+
+
+def _scores_by_strength(samples: Samples, settings: LinearSettings) -> list[np.ndarray]:
+    """Returns the scores [N, C] of the held-out samples for each strength, the smallest first."""
+    from sklearn.preprocessing import StandardScaler
+
+    train = training_samples(samples)
+    scaler = StandardScaler()
+    known = scaler.fit_transform(train.vectors.astype(np.float64))
+    new = (samples.held_out.vectors - scaler.mean_) / scaler.scale_
+    if samples.task.kind == "multilabel":
+        paths = [_path(known[rows], each, new, settings) for rows, each in label_by_label(train)]
+        return [np.column_stack(logits) for logits in zip(*paths, strict=True)]
+    target = train.target.astype(np.int64)
+    if samples.task.kind == "binary":
+        # Logits, since probabilities round to 1 and would then tie in a ranking.
+        path = _path(known, target, new, settings)
+        return [np.column_stack([np.zeros_like(logits), logits]) for logits in path]
+    return list(_path(known, target, new, settings, len(samples.classes)))
 
 
 def _path(

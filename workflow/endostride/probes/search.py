@@ -13,6 +13,7 @@ from torch import Tensor
 from endostride.config.probes import TrialGrid
 from endostride.errors import StudyError
 from endostride.probes import CannotFit, Fit, Workplace, at_the_end, trial_fact
+from endostride.probes.validation import can_choose_on_val
 from endostride.tasks.samples import Samples
 from endostride.training.devices import Team
 from endostride.training.loop import LoopOptions, train
@@ -30,10 +31,9 @@ def as_targets(samples: Samples) -> np.ndarray:
 
 
 def trials_of(grid: TrialGrid, samples: Samples, seed: int) -> list[Trial]:
-    val = samples.of("val")
-    perfect = val.target - 0.5 if val.target.ndim > 1 else np.eye(len(val.classes))[as_targets(val)]
-    if np.isnan(val.merit(np.nan_to_num(perfect))):
+    if not can_choose_on_val(samples):
         raise CannotFit(f"val has too few {samples.task.name} labels to choose an epoch by")
+    val = samples.of("val")
     pairs = product(grid.learning_rate, grid.weight_decay)
     return [Trial(rate, decay, grid.epochs, seed, val.merit) for rate, decay in pairs]
 
