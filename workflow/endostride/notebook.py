@@ -9,12 +9,13 @@ import pandas as pd
 
 from endostride.errors import StudyError, suggest
 from endostride.formats.results import read_results
-from endostride.formats.scores import read_outcomes, read_predictions
+from endostride.formats.scores import read_outcomes
 from endostride.plan import paths
 from endostride.plan.build import started_studies
 from endostride.plan.choosing import PROPERTIES, matching
 from endostride.plan.inspection import is_current
 from endostride.plan.study import Entry
+from endostride.report.fits import read_fit
 from endostride.tasks.samples import Samples, load_samples
 
 Stride = int | str | None
@@ -84,12 +85,12 @@ class OpenStudy:
         with chdir(self.folder):
             for entry in matching(entries, stride=stride, seed=seed, eval_stride=eval_stride):
                 assert entry.scores
-                outcome = read_outcomes(entry.scores)[entry.part]
-                if not (outcome.fitted and outcome.predictions):
+                fit = read_fit(entry, read_outcomes(entry.scores)[entry.part])
+                if fit.table is None or not fit.outcome.fitted:
                     raise StudyError(
-                        f"{entry.cell.row.encoder} has no predictions: {outcome.note}."
+                        f"{entry.cell.row.encoder} has no predictions: {fit.outcome.note}."
                     )
-                parts.append(_named(entry, read_predictions(outcome.predictions), "task", "probe"))
+                parts.append(_named(entry, fit.table, "task", "probe"))
         return pd.concat(parts, ignore_index=True)
 
     def embeddings(

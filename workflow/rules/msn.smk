@@ -33,6 +33,7 @@ rule write_msn_tables:
         scores=job.input("scores"),
         encoders=job.input("encoders"),
         index=job.input("index"),
+        frames=job.missing_frames,
     output:
         shown("EndoSSL", "results/msn/{n}.csv", n=paths.SUMMARIES),
         shown("EndoSSL", "results/msn/{n}.{s}", n=paths.MSN_TABLE_NAMES, s=["tex", "md"]),

@@ -11,6 +11,7 @@ rule aggregate:
     input:
         scores=job.input("scores"),
         index=job.input("index"),
+        frames=job.missing_frames,
     output:
         shown("Numbers", "results/{n}.csv", n=[*paths.SUMMARIES, "videos"]),
     log:

@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score, jaccard_score
 from endostride.formats.dataset import LabelColumns
 from endostride.metrics import Predictions, metrics_of
 from endostride.metrics.segments import OVERLAPS, SEGMENT_SCORES
-from endostride.probes.context import by_clock
+from endostride.report.references import by_clock
 from endostride.tasks.samples import Samples
 from endostride.tasks.task import Sampling, Task
 

@@ -72,7 +72,7 @@ def test_table_1_holds_the_means_of_metrics_csv(awkward):
     ):
         expected = re.escape(f"{values.mean():{sign}.3f} ± {values.std():.3f}")
         assert re.search(rf"\| {label} [^|]*\| {expected}", lines)
-    assert "may be chance where it has no interval: 2 test patient(s) are too few" in lines
+    assert "may be chance where it has no interval: 2 test patients are too few" in lines
 
 
 def test_tables_and_macros_compile(awkward, need):
@@ -258,7 +258,6 @@ def test_check_lists_every_problem_at_once(here, capsys):
     for problem in (
         "0.mp4 does not exist",
         "3.mp4 cannot be opened",
-        "val split has one class",
         "stride 3: v4",
         "resnet50.a1_in1k are not cached",
     ):

@@ -11,12 +11,17 @@ from endostride.cli.one_video import Embedded
 from endostride.config.parts import probe_named
 from endostride.config.schema import Config
 from endostride.errors import StudyError
-from endostride.formats.scores import read_outcomes, read_predictions
-from endostride.metrics.alarms import best_f1_threshold
+from endostride.formats.scores import read_outcomes
 from endostride.metrics.novelty import standing
 from endostride.plan.study import Entry
 from endostride.probes import CannotFit
 from endostride.probes.attentive.applying import Seen
+from endostride.probes.thresholds import (
+    YES_OR_NO_KINDS,
+    best_thresholds,
+    cross_validated_thresholds,
+)
+from endostride.report.fits import read_fit
 from endostride.report.review import Lane
 from endostride.tasks.samples import Samples
 
@@ -38,52 +43,59 @@ def _with_video(samples: Samples, new: Embedded) -> Samples:
 
 def new_scores(
     config: Config, entry: Entry, known: Samples, new: Embedded, seen: Seen | None
-) -> tuple[pd.DataFrame, float]:
-    """By the attentive probe that has `seen` the clips, or else by the linear one. A yes/no task
-    also gets the two distances, and the alarm's threshold."""
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Scores the clips by the attentive probe that has `seen` them, or else by the linear one.
+
+    A yes/no task also gets the two distances. Returns the table, and the thresholds from 0 to 1:
+    one for a yes/no task, one for each label of a multilabel task, and else none.
+    """
     samples, task = _with_video(known, new), known.task
     is_new = samples.held_out.in_split("new")
     columns = {"start": new.positions[:, 0], "time": new.times[:, 0], "end_time": new.times[:, -1]}
     try:
-        scores, threshold = _attentive(entry, seen) if seen else _linear(config, samples)
+        scores, thresholds = _attentive(entry, seen) if seen else _linear(config, samples)
         distances = {
             name: probe_named(name).fit(samples).scores[is_new, 1]
             for name in (("euclidean", "mahalanobis") if task.kind == "binary" else ())
         }
     except CannotFit as reason:
         raise StudyError(f"This study cannot score {task.name}: {reason}.") from None
-    if task.kind != "binary":
-        scores = expit(scores) if task.kind == "multilabel" else scores
-        columns |= {f"score_{name}": scores[:, i] for i, name in enumerate(samples.classes)}
-        if task.kind != "multilabel":
-            columns["predicted"] = np.array(samples.classes)[scores.argmax(axis=1)]
-        return pd.DataFrame(columns), np.nan
-    logits = scores[:, 1] - scores[:, 0]
-    alarm = np.nan if np.isnan(threshold) else (logits >= threshold).astype(int)
-    table = pd.DataFrame(
-        columns | {f"{task.name}_score": expit(logits), "alarm": alarm} | distances
-    )
-    return table, float(expit(threshold))
+    # Where the study could choose no threshold it answered yes from 0.5 on, which is a logit of 0.
+    cuts = np.nan_to_num(list(thresholds.values()), nan=0.0)
+    if task.kind == "binary":
+        logits = scores[:, 1] - scores[:, 0]
+        columns |= {f"{task.name}_score": expit(logits), "alarm": (logits >= cuts[0]).astype(int)}
+        return pd.DataFrame(columns | distances), expit(cuts)
+    shown = expit(scores) if task.kind == "multilabel" else scores
+    columns |= {f"score_{name}": shown[:, i] for i, name in enumerate(samples.classes)}
+    if task.kind != "multilabel":
+        columns["predicted"] = np.array(samples.classes)[scores.argmax(axis=1)]
+    return pd.DataFrame(columns), expit(cuts)
 
 
-def _linear(config: Config, samples: Samples) -> tuple[np.ndarray, float]:
-    held_out, linear = samples.held_out, probe_named("linear")
-    settings = config.probes.get("linear") or config.evaluate.probe.model_dump()
-    given = linear.Settings(**{key: each for key, each in settings.items() if key != "kind"})
-    scores, threshold = linear.fit(samples, given).scores, np.nan
-    if samples.task.kind == "binary":
-        val = held_out.predictions(scores)
-        threshold = best_f1_threshold(val.target, val.scores[:, 1])
-    return scores[held_out.in_split("new")], threshold
+def _linear(config: Config, samples: Samples) -> tuple[np.ndarray, dict[str, float]]:
+    """Fits the linear probe as the study did. Returns the new scores [N, C], and its thresholds."""
+    held_out = samples.held_out
+    linear = probe_named("linear")
+    settings = dict(config.probes.get("linear") or config.evaluate.probe.model_dump())
+    settings.pop("kind", None)
+    fit = linear.fit(samples, linear.Settings(**settings))
+    thresholds = {}
+    if samples.task.kind in YES_OR_NO_KINDS:
+        thresholds = best_thresholds(held_out.predictions(fit.scores))
+        chosen = linear.Settings(**settings | fit.chosen)
+        for fact in cross_validated_thresholds(linear, samples, chosen, None):
+            if fact.metric in thresholds:
+                thresholds[fact.metric] = fact.value
+    return fit.scores[held_out.in_split("new")], thresholds
 
 
-def _attentive(entry: Entry, seen: Seen) -> tuple[np.ndarray, float]:
+def _attentive(entry: Entry, seen: Seen) -> tuple[np.ndarray, dict[str, float]]:
+    """Returns the attentive probe's new scores [N, C], and the thresholds that the study chose."""
     assert entry.scores
-    if entry.task.kind != "binary":
-        return seen.logits if entry.task.kind == "multilabel" else softmax(seen.logits, 1), np.nan
-    stored = read_outcomes(entry.scores)[entry.part].predictions
-    val = read_predictions(stored or "").query("split == 'val'")
-    return seen.logits, best_f1_threshold(val["target"].to_numpy(), val["score"].to_numpy())
+    if entry.task.kind not in YES_OR_NO_KINDS:
+        return softmax(seen.logits, 1), {}
+    return seen.logits, read_fit(entry, read_outcomes(entry.scores)[entry.part]).thresholds
 
 
 def doubts_about(
@@ -101,22 +113,23 @@ def doubts_about(
             f"own {found.patients} patients. Before you trust its scores, check that it shows the "
             "same kind of procedure, and is cropped alike."
         )
-    if "alarm" in scores and scores["alarm"].isna().any():
-        yield "There are no alarms, since the study's validation videos cannot give a threshold."
-    elif "alarm" in scores and scores["alarm"].mean() > _ENDLESS:
+    if "alarm" in scores and scores["alarm"].mean() > _ENDLESS:
         yield (
             f"The alarm sounds in {scores['alarm'].sum()} of {len(scores)} clips, so it singles "
             "out no part of this video."
         )
 
 
-def lanes_of(scores: pd.DataFrame, known: Samples, name: str, threshold: float) -> list[Lane]:
-    """`name` is what the task is called."""
+def lanes_of(scores: pd.DataFrame, known: Samples, name: str, thresholds: np.ndarray) -> list[Lane]:
+    """Returns a lane of the page for each class or label. `name` is what the task is called."""
     if known.task.kind == "binary":
         own = scores[f"{known.task.name}_score"].to_numpy()
-        return [Lane(name, own, scores["alarm"].to_numpy() == 1, threshold)]
+        return [Lane(name, own, scores["alarm"].to_numpy() == 1, thresholds[0])]
     columns = {each: scores[f"score_{each}"].to_numpy() for each in known.classes}
     if known.task.kind == "multilabel":
-        return [Lane(each, own, own > 0.5, 0.5) for each, own in columns.items()]
+        return [
+            Lane(label, own, own >= threshold, threshold)
+            for (label, own), threshold in zip(columns.items(), thresholds, strict=True)
+        ]
     said = scores["predicted"].to_numpy()
     return [Lane(each, own, said == each) for each, own in columns.items()]

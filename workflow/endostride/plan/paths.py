@@ -49,6 +49,7 @@ CONTACT_SHEETS = RESULTS / "frames.html"
 
 TABLES = (
     "table1",
+    "primary",
     "anomaly",
     "baselines",
     "matrix",

@@ -21,7 +21,7 @@ def shuffled_labels(samples: Samples, draw: int = 0) -> Samples:
     video is swapped between the videos of a split instead.
     """
     target, rng = samples.target.copy(), np.random.default_rng(draw)
-    known = samples.labelled
+    known = samples.labelled & ~samples.in_split("external")  # They must use up no draws.
     videos = [rows[known[rows]] for rows in samples.by_video().values()]
     videos = [rows for rows in videos if len(rows)]
     if any(not np.array_equal(target[rows[1:]], target[rows[:-1]], True) for rows in videos):

@@ -6,23 +6,24 @@ from endostride.errors import listed
 from endostride.formats.results import read_history
 from endostride.metrics.spread import IF_COLLAPSED, collapse
 from endostride.report.results import Results, View
+from endostride.report.wording import counted
 
 
 def missing_classes(results: Results) -> Iterator[str]:
-    rows = results.metrics.query("metric == 'missing_classes'")
-    for (task, split, on, names), own in rows.groupby(["task", "split", "on", "note"], sort=False):
+    """Names what a whole test lacks. A class that only one fold lacks is scored in the others."""
+    rows = results.metrics.query("metric == 'missing_classes' and fold == ''")
+    for (name, split, on, classes), _ in rows.groupby(["task", "split", "on", "note"], sort=False):
         where = f"the external data {on}" if on else f"the {split} split"
-        if not on and (folds := list(dict.fromkeys(filter(None, own["fold"])))):
-            where += f" of fold {listed(folds)}"
-        kind = results.study.tasks[task].kind
-        what = (
-            f"{names} is always or never present"
-            if kind == "multilabel"
-            else f"the class {names} is missing"
-        )
+        task = results.study.tasks[name]
+        if task.kind == "multilabel":
+            what = f"these labels are always or never present in {where}: {classes}"
+        elif task.kind == "binary" and not task.labels.classes:
+            what = f"no sample in {where} is {'negative' if classes == '0' else 'positive'}"
+        else:
+            what = f"these classes are missing in {where}: {classes}"
         yield (
-            f"For {results.shown(task)}, {what} in {where}, so the scores there say nothing about "
-            "it. Add patients who have it, or leave it out of what you claim."
+            f"For {results.shown(name)}, {what}. The scores there say nothing about that. Add "
+            f"{results.noun}s who fill the gap, or leave it out of what you claim."
         )
 
 
@@ -34,9 +35,9 @@ def grid_ends(results: Results) -> Iterator[str]:
     for (task, note, value), own in fits.groupby(["task", "note", "value"], sort=False):
         encoders = listed([results.shown(name) for name in dict.fromkeys(own["encoder"])])
         yield (
-            f"For {results.shown(task)}, the probe's {note}, {value:g}, in {len(own)} fit(s), of "
-            f"{encoders}. A value beyond it might score higher, and could change a comparison: "
-            "add one to that list in the probe's settings."
+            f"For {results.shown(task)}, the probe's {note}, {value:g}, in "
+            f"{counted(len(own), 'fit')} of {encoders}. A value beyond it might score higher, "
+            "and could change a comparison: add one to that list in the probe's settings."
         )
 
 

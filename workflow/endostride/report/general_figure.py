@@ -16,7 +16,6 @@ from endostride.report.style import (
     empty_figure,
     full_width,
     height_of,
-    note_below,
     panels,
     say_why_empty,
     wrapped,
@@ -27,7 +26,7 @@ _NARROWEST = 0.85
 
 
 def comparison(results: Results) -> Figure:
-    if not (columns := results.columns):
+    if not (columns := results.shown_columns):
         return empty_figure("No probe suits any of the tasks.")
     views, pairs = results.views, shown_differences(results)
     room = min(1.9, 0.38 * full_width())
@@ -57,10 +56,6 @@ def comparison(results: Results) -> Figure:
             for axes in below:
                 _differences(axes, results, dict(zip(pairs, names[1], strict=True)), column)
                 axes.set_xlabel(wrapped(f"Δ {title}", width))
-    note_below(
-        figure,
-        "Bars: 95% intervals, where there are any. Dotted: a constant answer, or no difference.",
-    )
     return figure
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from endostride.metrics.clock import CLOCKS
 from endostride.plan.study import Row
-from endostride.report.numbers import NOT_RUN, Numbers, counted
+from endostride.report.numbers import NOT_RUN, Numbers
 from endostride.report.results import Column, Results, View
 from endostride.report.table import Table, number
 
@@ -14,19 +14,6 @@ _WITHOUT_LOOKING = {
     **{label: suffix for suffix, label in CLOCKS.items()},
     "Site alone": "_site_only",
 }
-
-
-def tested_on(results: Results, spread: bool = True) -> str:
-    """The end of a caption: what was tested, and what ± means."""
-    seeds, text = len(results.config.seeds), counted(results.test_patients, "held-out patient")
-    if folds := results.study.folds:
-        by_site = " that each leave out a site" if results.config.split.folds == "site" else ""
-        text += f" in {len(folds)} folds{by_site}"
-    if any(entry.seeded for entry in results.study.entries):
-        text += (
-            f"; mean{' ± SD' if spread else ''} over {seeds} seeds" if seeds > 1 else "; one seed"
-        )
-    return f"on {results.data_name()}, {text}"
 
 
 def heading(results: Results, column: Column) -> str:
@@ -49,16 +36,18 @@ def shown_differences(results: Results) -> list[tuple[View, View]]:
 
 
 def general_table(results: Results, name: str) -> Table:
-    columns = results.columns
-    header = ["Encoder", *(heading(results, column) for column in columns)]
-    table = Table(name, f"Test scores {tested_on(results)}.", header)
-    fill(results, table, columns)
+    columns = results.shown_columns
+    table = Table(name, "", ["Encoder", *(heading(results, column) for column in columns)])
+    numbers = Numbers(results, table)
+    fill(numbers, columns)
+    numbers.finish("Test scores")
     return table
 
 
-def fill(results: Results, table: Table, columns: Sequence[Column]) -> None:
+def fill(numbers: Numbers, columns: Sequence[Column]) -> None:
     """Adds the scores, what no skill would score, and the paired differences."""
-    numbers = Numbers(results, table)
+    results = numbers.results
+    table = numbers.table
     left_out = {entry.cell for entry in results.study.entries if entry.note}
     for views in dict.fromkeys(
         (tuple(results.subjects), tuple(v for v in results.views if v not in results.subjects))

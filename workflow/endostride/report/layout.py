@@ -12,8 +12,8 @@ Lines = tuple[str, ...]
 _SIZES = ((9, 5), (8, 3), (7, 3))
 """Of the type, and of the space on each side of a cell, in points."""
 _LEAST_SHARE_OF_LABELS = 0.3
-_PHRASE = re.compile(r"\[[^\[\]]{1,20}\]|[±−…Δ] \S+|\S+")
-"""What is best not broken: an interval, a sign with what follows it, or a word."""
+_PHRASE = re.compile(r"\[[^\[\]]{1,20}\]|\(p . \S+\)|[±−…Δ] \S+|\S+")
+"""What is best not broken: an interval, a p-value, a sign with what follows it, or a word."""
 
 
 class Block(NamedTuple):

@@ -37,18 +37,50 @@ def _row_name(row: Row, rows: Iterable[Row]) -> str:
     return "-".join(filter(None, (row.panel, row.encoder, family, row.stride, row.arm)))
 
 
-def macros(results: Results, prefix: str = "", per_cent: bool = False) -> str:
-    """`prefix` tells two studies in one paper apart: "Msn" gives \\MsnPrimaryDelta and msn/."""
+def _spellings_of_stride(results: Results, key: Key) -> list[str]:
+    """A frame is the same sample at any stride, so its key may leave the usual stride out."""
+    task = results.study.tasks.get(key.task)
+    usual = key.row.own_stride or results.strides[0]
+    return [key.at, ""] if task and task.at_each_stride and key.at == usual else [key.at]
+
+
+def _texts(
+    results: Results, key: Key, scale: int, digits: int, others: Mapping[Row, str]
+) -> dict[str, str]:
+    """Returns a number with its SD, interval and differences, by the ending of each one's key.
+
+    `others` are the rows that it is compared with, each with its name in a key.
+    """
+    values = scale * results.values(key)
+    texts = {"": number(values.mean(), digits)}
+    if len(values) > 1 and not math.isnan(values.mean()):
+        texts["/sd"] = number(values.std(ddof=1), digits or 3)
+    if not math.isnan((interval := results.interval(key)).low):
+        texts["/interval"] = bounds(interval, False, digits, scale)
+    for row, name in others.items():
+        gap = results.difference(key, results.against(key, row))
+        if not math.isnan(gap.mean):
+            texts[f"/minus/{name}"] = number(scale * gap.mean, digits, signed=True)
+        if not math.isnan(gap.low):
+            texts[f"/minus/{name}/interval"] = bounds(gap, True, digits, scale)
+    return texts
+
+
+def macros(
+    results: Results, captions: Mapping[str, str], prefix: str = "", per_cent: bool = False
+) -> str:
+    """Returns macros.tex. `captions` are those of the figures, by name.
+
+    `prefix` tells two studies in one paper apart: "Msn" gives \\MsnPrimaryDelta and msn/.
+    """
     whole = results.metrics.query("fraction == 1 and fold == ''")
     keys = dict.fromkeys(map(Key.of, whole[KEY_COLUMNS].to_numpy()))
     for pair in results.study.comparisons:
         if pair.cell.at in (MEAN, INTERACTION, DIAGONAL):
             compared = (keys_of(pair, name) for name in results.study.tasks[pair.cell.task].metrics)
-            keys |= {
-                k: None
-                for k, other in compared
-                if not math.isnan(results.difference(k, other).mean)
-            }
+            for sides in compared:
+                if not math.isnan(results.difference(*sides).mean):
+                    keys |= dict.fromkeys(sides)
     known = dict.fromkeys(key.row for key in keys)
     rows = _distinct({row: _row_name(row, known) for row in known})
     tasks, protocols, metrics, external = (
@@ -67,20 +99,13 @@ def macros(results: Results, prefix: str = "", per_cent: bool = False) -> str:
     defined = {}
     for key in keys:
         where = prefix.lower(), key.on and f"external/{external[key.on]}"
-        parts = (*where, rows[key.row], key.at, tasks[key.task], protocols[key.protocol])
-        name, (scale, digits) = "/".join(filter(None, (*parts, metrics[key.metric]))), units(key)
-        values = scale * results.values(key)
-        defined[name] = number(values.mean(), digits)
-        if len(values) > 1 and not math.isnan(values.mean()):
-            defined[f"{name}/sd"] = number(values.std(ddof=1), digits or 3)
-        if not math.isnan((interval := results.interval(key)).low):
-            defined[f"{name}/interval"] = bounds(interval, False, digits, scale)
-        for row in others.get(key.cell, ()):
-            gap = results.difference(key, results.against(key, row))
-            if not math.isnan(gap.mean):
-                defined[f"{name}/minus/{rows[row]}"] = number(scale * gap.mean, digits, signed=True)
-            if not math.isnan(gap.low):
-                defined[f"{name}/minus/{rows[row]}/interval"] = bounds(gap, True, digits, scale)
+        what = tasks[key.task], protocols[key.protocol], metrics[key.metric]
+        compared_with = {row: rows[row] for row in others.get(key.cell, ())}
+        texts = _texts(results, key, *units(key), compared_with)
+        for at in _spellings_of_stride(results, key):
+            name = "/".join(filter(None, (*where, rows[key.row], at, *what)))
+            defined |= {name + ending: text for ending, text in texts.items()}
+    defined |= {f"caption/{macro_key(name)}": text for name, text in captions.items()}
     named = {
         "DatasetName": results.data_name(),
         "SeedCount": str(len({e.seed for e in results.study.entries} - {None})),

@@ -1,26 +1,30 @@
 """methods.tex and references.bib: what a study did, in the sentences that any study needs."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from endostride.config.architectures import size_name
 from endostride.config.base import SPLITS
 from endostride.formats.atomic import write_text
-from endostride.formats.dataset import DatasetIndex
-from endostride.formats.encoder import EncoderCard
+from endostride.formats.dataset import DatasetIndex, IndexedVideo
+from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.plan import paths
+from endostride.plan.study import Row
+from endostride.probes.thresholds import YES_OR_NO_KINDS
+from endostride.report.choices import choices_of, exceptions, tuned_by
+from endostride.report.encoder_text import input_of, origin_of
 from endostride.report.latex import latex_prose
-from endostride.report.numbers import counted
+from endostride.report.patients import PATIENT, patient_noun
 from endostride.report.results import Results
+from endostride.report.summary import keys_of
+from endostride.report.verdicts import verdict
+from endostride.report.wording import CITATION_MARK, cite, counted, joined
 
 Paragraphs = Mapping[str, Iterable[str]]
 """Sentences of plain text, by heading."""
-_MARK = "\0"
-"""Around a citation's key. No name that a user can give holds it."""
 _SOURCES = {
     "real-colon": "biffi2024realcolon",
     "cholec80": "twinanda2016cholec80",
@@ -28,14 +32,10 @@ _SOURCES = {
 }
 
 
-def cite(key: str) -> str:
-    return f"{_MARK}{key}{_MARK}"
-
-
 def write_methods(results: Results, paragraphs: Paragraphs) -> None:
     lines, keys = [r"% Needs no package. Give references.bib to \bibliography.", r"{\sloppy"], set()
     for heading, sentences in paragraphs.items():
-        if not (written := [sentence.split(_MARK) for sentence in sentences if sentence]):
+        if not (written := [sentence.split(CITATION_MARK) for sentence in sentences if sentence]):
             continue
         lines += ["", rf"\noindent\textbf{{{heading}.}}"]
         for parts in written:
@@ -54,69 +54,72 @@ def _as_latex(part: str, place: int) -> str:
     return rf"~\cite{{{part}}}" if place % 2 else " " * part.startswith(" ") + latex_prose(part)
 
 
-def joined(items: Iterable[Any], word: str = "and") -> str:
-    *first, last = (f"{each:g}" if isinstance(each, float) else str(each) for each in items)
-    return f"{', '.join(first)} {word} {last}" if first else last
-
-
-def spacing(value: int | str) -> str:
-    return counted(value, "frame") if isinstance(value, int) else f"{value[:-1]} s"
-
-
 def about_data(results: Results, index: DatasetIndex) -> Iterator[str]:
-    own, split = (
-        [video for video in index.videos if video.split != "external"],
-        results.config.split,
-    )
-
-    def patients(videos: Iterable[Any]) -> int:
-        return len({video.patient for video in videos})
-
+    """Yields the sentences on a data set: its size, its split and how its frames were stored."""
+    own = [video for video in index.videos if video.split != "external"]
+    noun = patient_noun(results.study, index)
     source = cite(_SOURCES[index.kind]) if index.kind in _SOURCES else ""
-    yield (
-        f"The data were {results.shown(index.name)}{source}: {counted(len(own), 'video')} of "
-        f"{counted(patients(own), 'patient')}, with {sum(v.frames for v in own):,} frames."
-    )
-    yield "They are synthetic, and show nothing about patients." * index.synthetic
+    videos = counted(len(own), "video")
+    if noun != "video":
+        videos += f" of {counted(_patients(own), noun)}"
+    frames = sum(video.frames for video in own)
+    yield f"The data were {results.shown(index.name)}{source}: {videos}, with {frames:,} frames."
+    if index.synthetic:
+        yield "They are synthetic, and show nothing about patients."
     if folds := results.study.folds:
         kinds = {"site": " that each leave out a site", "published": ", as published"}
+        kind = kinds.get(str(results.config.split.folds), "")
         yield (
-            f"Patients were cross-validated in {len(folds)} folds{kinds.get(str(split.folds), '')}"
-            ". All training was done again in each fold, with some of its patients held out for "
+            f"The {noun}s were cross-validated in {len(folds)} folds{kind}. Whatever this study "
+            f"trained was trained again in each fold, with some of the other {noun}s held out for "
             "validation."
         )
     else:
-        sizes = joined(patients(v for v in own if v.split == each) for each in SPLITS)
-        yield f"The training, validation and test splits held {sizes} patients, and shared none."
-    for name in dict.fromkeys(
-        v.dataset or index.name for v in index.videos if v.split == "external"
-    ):
-        count = counted(patients(index.tested(name)), "patient")
+        sizes = joined(_patients(v for v in own if v.split == split) for split in SPLITS)
+        yield f"The training, validation and test splits held {sizes} {noun}s, and shared none."
+    if noun != PATIENT:
+        yield (
+            "A video whose patient was not known counted for itself, so one person may have been "
+            "in both training and test."
+        )
+    external = (video.dataset or index.name for video in index.videos if video.split == "external")
+    for name in dict.fromkeys(external):
+        count = counted(_patients(index.tested(name)), patient_noun(results.study, index, name))
         yield f"An external test on {count} of {results.shown(name)} was only scored."
-    side = FrameStore(own[0].store).info.size
+    sides = joined(f"{side} × {side}" for side in _stored_sides(results, index.name))
     yield (
-        f"Images were scaled to {side} × {side} pixels, and stored as JPEG of quality "
+        f"Images were scaled to {sides} pixels, and stored as JPEG of quality "
         f"{results.config.frames.quality}."
     )
 
 
-def network(card: EncoderCard) -> str:
-    shape = card.architecture or card.image_architecture
-    assert shape
-    return (
-        f"a {size_name(shape.encoder)} ({shape.encoder.depth} blocks, {shape.encoder.width} wide)"
-    )
+def _patients(videos: Iterable[IndexedVideo]) -> int:
+    return len({video.patient for video in videos})
 
 
-def about_encoder(name: str, card: EncoderCard) -> str:
-    """One that is compared with."""
-    what = {
-        "untrained": "the network without any training",
-        "colour": "statistics of each colour channel",
-        "plugin": "our own module",
-        "msn": f"a network pre-trained with MSN{cite('assran2022msn')}",
-    }.get(card.kind, f"the weights {Path(card.public_name).name}" if card.public_name else "")
-    return f"{name} ({what or 'a network that was trained earlier'})"
+def _stored_sides(results: Results, dataset: str) -> list[int]:
+    """Returns each size in pixels at which some encoder read the data set's frames."""
+    indices = (DatasetIndex.read(path) for path in results.study.indices)
+    stores = {index.videos[0].store for index in indices if index.name == dataset}
+    return sorted({FrameStore(store).info.size for store in stores})
+
+
+def about_encoder(results: Results, row: Row) -> str:
+    """Returns the sentences on an encoder that is compared with: its origin, size and input."""
+    folder, entry = next(iter(results.study.encoders()[row].items()))
+    card = read_card(folder)
+    options = results.config.encoders.get(row.encoder)
+    origin = origin_of(card, replaced_weights=bool(getattr(options, "weights", None)))
+    text = f"The encoder “{results.shown(row.encoder)}” was {origin}."
+    if entry.encoder_has_one_seed:
+        text += " It comes from a single seed."
+    if takes := input_of(card):
+        text += f" It took {takes}"
+        clips = (e.sampling.frames for e in results.study.entries if e.sampling)
+        if not card.frames and max(clips) > 1:
+            text += ", and a clip was the mean of its frames' features"
+        text += "."
+    return text
 
 
 def about_probe(name: str, kind: str, given: Mapping[str, Any]) -> str:
@@ -156,8 +159,9 @@ def about_probe(name: str, kind: str, given: Mapping[str, Any]) -> str:
         case "temporal":
             what = (
                 f"was {'a causal' if given['causal'] else 'an offline'} multi-stage temporal "
-                f"convolutional network{cite('farha2019mstcn')} of {given['stages']} stage(s), "
-                f"{given['layers']} layers and {given['channels']} channels, trained{grid()}"
+                f"convolutional network{cite('farha2019mstcn')} of "
+                f"{counted(given['stages'], 'stage')}, {given['layers']} layers and "
+                f"{given['channels']} channels, trained{grid()}"
             )
         case "finetune":
             what = f"trained the whole encoder with a linear layer{grid()}"
@@ -166,37 +170,95 @@ def about_probe(name: str, kind: str, given: Mapping[str, Any]) -> str:
     return f"The {name} probe {what}"
 
 
-CHOSEN_ON_VALIDATION = (
-    "Probes were fitted on the training patients, and their settings chosen on the validation "
-    "patients. The test patients were scored once."
-)
-
-
-def about_statistics(results: Results, primary: str, seeds: Sequence[int]) -> Iterator[str]:
-    """`primary` says what the primary comparison is."""
-    seeded = any(entry.seeded for entry in results.study.entries)
-    yield (
-        f"Whatever was trained from a random seed was run with {counted(len(seeds), 'seed')}."
-        * seeded
-    )
-    over_seeds = " and the variance between seeds" if seeded and seeds[1:] else ""
-    yield (
-        f"The 95% intervals use Student's t with a jackknife over test patients{over_seeds}, and "
-        "differences are paired by patient. None is given for fewer than "
-        f"{results.config.statistics.min_patients} patients."
-    )
-    if results.study.folds:
+def about_choices(results: Results) -> Iterator[str]:
+    """Yields what each probe chose, by which metric and on whom, as its fits recorded it."""
+    units = f"{results.noun}s"
+    entries = [e for e in results.entries.values() if e.scores and not e.diagnostic]
+    record = choices_of(results, (entry.cell for entry in entries))
+    by_metric: dict[tuple[str, str], dict[str, None]] = {}
+    for (task, protocol), metric in tuned_by(results, record).items():
+        by_metric.setdefault((task, metric), {})[results.probe_title(protocol)] = None
+    for (task, metric), probes in by_metric.items():
         yield (
-            "Scores are means over the folds, and the variance was corrected for the overlap of "
-            f"their training sets{cite('nadeau2003inference')}."
+            f"For {results.shown(task)}, the settings of the {joined(probes)} "
+            f"{'probes' if len(probes) > 1 else 'probe'} were chosen by {metric} on the validation "
+            f"{units}."
         )
-    yield f"The primary comparison was {primary}." * bool(primary)
-    if results.study.earlier_primaries:
+    rules = {e.decides_at_half for e in entries if e.decides and e.task.kind in YES_OR_NO_KINDS}
+    on_val = f"the threshold with the best F1 on the validation {units}"
+    if rules == {False}:
+        yield f"A probe answered yes from {on_val}."
+    elif True in rules:
+        yield (
+            "As in the paper, the linear probe of an encoder's main scores answered yes from a "
+            "probability of 0.5 on."
+        )
+        if False in rules:
+            yield f"On clips that the strides share, it used {on_val}."
+    yield from exceptions(results, record)
+
+
+def about_statistics(results: Results, primary: str) -> Iterator[str]:
+    """Yields the sentences on seeds, intervals and tests. `primary` describes that comparison."""
+    study = results.study
+    noun = results.noun
+    main = (entry for entry in study.entries if entry.seeded and not entry.cell.row.panel)
+    seeds = len({entry.seed for entry in main} - {None})
+    if seeds > 1:
+        yield f"For the main results, whatever depends on a seed was run with {seeds} seeds."
+    elif seeds:
+        yield "Results that depend on a random seed come from a single one."
+    if study.folds:
+        yield f"Scores were computed once, on the predictions of all folds' test {noun}s together."
+        yield from _about_ranks(results)
+        if any(entry.cell.on for entry in study.entries):
+            yield "External data were scored by each fold's probe, and those scores were averaged."
+    over_seeds = " and the variance between seeds" if seeds > 1 else ""
+    yield (
+        f"The 95% intervals use Student's t with a jackknife over test {noun}s{over_seeds}, and "
+        f"differences are paired by {noun}. None is given for fewer than "
+        f"{results.config.statistics.min_patients} {noun}s."
+    )
+    if study.folds:
+        yield (
+            "The variance was corrected for the overlap of the folds' training "
+            f"sets{cite('nadeau2003inference')}."
+        )
+    if primary:
+        yield f"The primary comparison was {primary}."
+    if study.earlier_primaries:
         yield "It was changed after results of an earlier one had been computed."
-    if count := len(results.study.family):
-        yield (
-            f"{counted(count, 'secondary comparison')} followed from the design, and Holm's "
-            f"method{cite('holm1979procedure')} corrected for their number."
-        )
-    yield "No other difference was tested." * bool(primary)
+    yield from _about_secondary(results)
+    if primary:
+        yield "No other difference was given a verdict."
     yield f"All of it was run with endostride {version('endostride')}{cite('endostride')}."
+
+
+def _about_ranks(results: Results) -> Iterator[str]:
+    """Yields how the folds' scores were put on one scale, where a metric ranks them."""
+    ranked = [name for name, task in results.study.tasks.items() if task.kind in YES_OR_NO_KINDS]
+    if not ranked:
+        return
+    yield (
+        "For AUROC and average precision, each fold's scores were first replaced by ranks in which "
+        "both classes weigh alike."
+    )
+    rows = results.metrics.query("metric == 'missing_classes' and on == '' and fold != ''")
+    if folds := list(dict.fromkeys(rows.loc[rows["task"].isin(ranked), "fold"])):
+        yield (
+            f"Where a fold's test lacked a class ({'folds' if len(folds) > 1 else 'fold'} "
+            f"{joined(folds)}), the other folds' scores of that class stood in for the ranking."
+        )
+
+
+def _about_secondary(results: Results) -> Iterator[str]:
+    declared = len(results.study.family)
+    if not declared:
+        return
+    tested = sum(bool(verdict(results, *keys_of(*each))) for each in results.study.family)
+    text = f"The design fixed {counted(declared, 'secondary comparison')}"
+    if tested < declared:
+        text += f", of which {tested or 'none'} could be tested"
+    yield f"{text}."
+    if tested > 1:
+        yield f"Holm's method{cite('holm1979procedure')} corrected for these {tested}."

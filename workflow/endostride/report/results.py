@@ -3,7 +3,7 @@
 import copy
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
@@ -19,7 +19,8 @@ from endostride.formats.scores import read_predictions
 from endostride.metrics import Metric, metric_named
 from endostride.metrics.intervals import Interval
 from endostride.plan import paths
-from endostride.plan.study import Cell, Row, Study, combined
+from endostride.plan.study import Cell, Entry, Row, Study, combined, matrix_protocol
+from endostride.report.patients import patient_noun, unknown_patients
 from endostride.report.summary import AGAINST_COLUMNS, KEY_COLUMNS, Key, against_parts, keys_of
 
 _UNDEFINED = Interval(math.nan, math.nan, note="the score is undefined")
@@ -68,9 +69,23 @@ class Results:
         return [*(self.within(fold=site) for site in sites), *map(self.within, external)]
 
     @property
+    def noun(self) -> str:
+        """Returns "patient"; or "video" or "case", where the data do not say whose videos are."""
+        nouns = {patient_noun(self.study, index, self.on) for index in self.indices.values()}
+        return nouns.pop() if len(nouns) == 1 else "case"
+
+    def counts(self, keys: Iterable[Key], what: str = "patients") -> set[int]:
+        """Returns how many `patients` or `clips` each of these numbers rests on. 0 is left out."""
+        found = set()
+        for key in keys:
+            for cell in combined(key.cell, self.config.compared_strides):
+                found |= set(self.rows(key.in_cell(cell))[what].tolist())
+        return found - {0}
+
+    @property
     def test_patients(self) -> int:
-        videos = next(iter(self.indices.values())).tested(self.on, self.fold)
-        return len({video.patient for video in videos})
+        """Returns how many patients have a labelled sample in the score of the headline."""
+        return max(self.counts([self.headline]), default=0)
 
     def data_name(self, *tasks: str) -> str:
         indices = [self.indices[task] for task in tasks or self.indices]
@@ -97,7 +112,11 @@ class Results:
     def caveats(self) -> list[str]:
         of_data = [caveat for index in self.indices.values() for caveat in index.caveats]
         of_data = [f"{c.partition(': ')[0]}." if self._private.search(c) else c for c in of_data]
-        return list(dict.fromkeys([*of_data, *self.study.caveats]))
+        return list(dict.fromkeys([*of_data, *self._unknown_patients, *self.study.caveats]))
+
+    @property
+    def _unknown_patients(self) -> list[str]:
+        return [unknown_patients(self.shown(name)) for name in self.study.without_patients]
 
     @property
     def warnings(self) -> list[str]:
@@ -111,12 +130,13 @@ class Results:
         told = [
             _LEFT_OUT if self._private.search(w) else w for w in (*self.study.warnings, *of_data)
         ]
-        return list(dict.fromkeys([*told, *guesses]))
+        nameless = [] if self.config.report.pixels else self._unknown_patients
+        return list(dict.fromkeys([*nameless, *told, *guesses]))
 
     @cached_property
     def views(self) -> list[View]:
         """An encoder that was pre-trained at a stride is seen at that; any other at each."""
-        by_stride = any(task.has_strides for task in self.study.tasks.values())
+        by_stride = any(task.cells_have_stride for task in self.study.tasks.values())
         strides = self.strides if by_stride else [""]
         return [
             View(row, at)
@@ -166,10 +186,53 @@ class Results:
             if (name, probe) in ran
         ]
 
+    @cached_property
+    def first_column(self) -> Column:
+        """Returns the first task by its first probe, under the metric of the primary comparison."""
+        task = next(iter(self.study.tasks.values()))
+        own = (column for column in self.columns if column.task == task.name)
+        column = next(own, Column(task.name, next(iter(self.study.probes)), task.metric))
+        if self.study.primary:
+            return column._replace(metric=self.study.primary[1])
+        return column._replace(metric="auroc") if task.kind == "binary" else column
+
+    @cached_property
+    def shown_columns(self) -> list[Column]:
+        """Returns `columns`, led by that of the primary comparison's metric if they lack it."""
+        if not self.has(self.key(self.subjects[0], *self.first_column)):
+            return self.columns
+        return list(dict.fromkeys([self.first_column, *self.columns]))
+
+    @property
+    def headline(self) -> Key:
+        """Returns the first side of the primary comparison; or without one, the first score."""
+        if self.primary:
+            return self.primary[0]._replace(on=self.on, fold=self.fold)
+        return self.key(self.subjects[0], *self.first_column)
+
+    @cached_property
+    def entries(self) -> dict[Cell, Entry]:
+        """Returns each cell's first entry."""
+        return {entry.cell: entry for entry in reversed(self.study.entries)}
+
+    @cached_property
+    def fit_record(self) -> pd.DataFrame:
+        """Returns the rows about the choices that each fit made, each with its `cell`."""
+        rows = self.metrics.query("split == 'val' and fraction == 1 and panel == ''")
+        keys = map(Key.of, rows[KEY_COLUMNS].to_numpy())
+        cells = [(key.row, key.at, key.task, key.protocol) for key in keys]
+        return rows.assign(cell=pd.Series(cells, rows.index, dtype=object))
+
+    def probe_title(self, protocol: str) -> str:
+        """Returns what to call a protocol's probe, in the matrix or outside it."""
+        probes = self.study.probes
+        titles = {matrix_protocol(name): title for name, title in probes.items()} | probes
+        return titles.get(protocol, protocol)
+
     def key(self, view: View, task: str, protocol: str, metric: str) -> Key:
         # A diagnostic's task, such as the site, is on the samples of the first.
         tasks = self.study.tasks
-        by_stride = tasks.get(task, next(iter(tasks.values()))).has_strides
+        by_stride = tasks.get(task, next(iter(tasks.values()))).cells_have_stride
         at = view.at if by_stride else ""
         return Key(view.row, at, task, protocol, metric, self.on, fold=self.fold)
 
@@ -262,7 +325,7 @@ class Results:
 
 def _read(path: Path) -> pd.DataFrame:
     """A study's files lack the columns that it has no use for."""
-    table = read_results(path)
+    table = read_results(path).rename(columns={"frames": "clips"})
     table["on"] = (
         table["dataset"].where(table["split"] == "external", "") if "dataset" in table else ""
     )

@@ -3,214 +3,285 @@
 import math
 import shutil
 from collections.abc import Iterator, Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from endostride.errors import listed
-from endostride.formats.dataset import DatasetIndex
-from endostride.formats.scores import (
-    Fact,
-    Outcome,
-    read_outcomes,
-    read_predictions,
-    write_predictions,
-)
-from endostride.formats.weights import NO_WEIGHTS
-from endostride.metrics import Metric, Predictions, Value, metric_named, undefined
-from endostride.metrics.folds import over_folds, replicates
+from endostride.formats.scores import SHIFTED, Fact
+from endostride.metrics import Metric, Predictions, metric_named
+from endostride.metrics.folds import estimate, on_one_scale
 from endostride.metrics.multilabel import by_label
 from endostride.plan import paths
-from endostride.plan.identity import digest, slug
 from endostride.plan.study import Entry, Study
-from endostride.tasks.predictions import from_table
-from endostride.tasks.samples import classes_of
+from endostride.report.patients import patient_noun
+from endostride.report.references import BlindScores
+from endostride.report.tested_folds import (
+    FoldReader,
+    TestedFold,
+    samples_digest,
+    why_not_fitted,
+    write_joined,
+)
+from endostride.tasks.reading import as_class
 
 Number = dict[str, Any]
-_UNUSED = {"replicates": (), "in_all_folds": (), "informative": 0, "patients": 0, "folds": 1}
+"""A row of metrics.csv, with what its interval is made from."""
+_WITHOUT_INTERVAL = {"replicates": (), "informative": 0, "patients": 0}
+_SUMMED_OVER_FOLDS = ("unlabelled_clips",)
 
 
 def score_study(study: Study) -> pd.DataFrame:
-    """A row for each number of each entry, with jackknife `replicates` if it gets an interval.
-    Under cross-validation, the rows without a fold are the results over all folds."""
-    index_at, outcomes_at, rows = cache(DatasetIndex.read), cache(read_outcomes), list[Number]()
-    runs: dict[tuple, list[Entry]] = {}
+    """Returns a row for each number of each entry, with jackknife `replicates` if it has any.
+
+    Under cross-validation, the rows without a fold are the results over all folds.
+    """
+    reader = FoldReader()
     layers = [
         entry.model_copy(update={"part": part, "layer": part.partition("@")[2]})
         for entry in study.by_layer
-        for part in outcomes_at(entry.scores)
+        for part in reader.outcomes(entry.scores)
     ]
+    runs: dict[tuple, list[Entry]] = {}
     for entry in (*study.entries, *layers):
         runs.setdefault((entry.cell, entry.seed, entry.subset, entry.layer), []).append(entry)
     if study.rule == "stride":
         shutil.rmtree(paths.OUT_OF_FOLD, ignore_errors=True)
+    scorer = _Scorer(study)
+    rows = []
     for entries in runs.values():
-        numbers, tables = list[Number](), []
-        for entry in entries:
-            index, outcome = (
-                index_at(entry.task.index),
-                Outcome(None, False, f"not run: {entry.note}"),
-            )
-            if entry.scores:
-                outcome = outcomes_at(entry.scores)[entry.part]
-            table = _scored(entry, outcome.predictions, index) if outcome.predictions else None
-            who = _who(entry, index) | _UNUSED
-            who["predictions"] = str(outcome.predictions or "") if outcome.fitted else ""
-            by_site = study.config.split.folds == "site"
-            numbers += [who | each for each in _numbers(entry, outcome, table, index, by_site)]
-            tables += [table] if who["predictions"] else []
-        if study.folds:
-            rows += _overall(entries[0], numbers, _keep_together(entries[0], tables))
-        rows += numbers
+        rows += scorer.rows([reader.read(entry) for entry in entries])
     return pd.DataFrame(rows)
 
 
-def _who(entry: Entry, index: DatasetIndex) -> Number:
-    return {
-        **entry.cell._asdict(),
-        **entry.cell.row._asdict(),
-        "draw": entry.subset.draw,
-        "layer": entry.layer,
-        "fold": entry.fold,
-        "seed": "" if entry.seed is None else str(entry.seed),
-        "seeded": entry.seeded,
-        "eval_stride": entry.cell.at,
-        "kind": entry.task.kind,
-        "diagnostic": entry.diagnostic,
-        "dataset": entry.cell.on or index.name,
-        "synthetic": index.synthetic,
-    }
+class _Scorer:
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._blind = BlindScores()
 
+    def rows(self, folds: Sequence[TestedFold]) -> list[Number]:
+        """Returns the rows of one probe under one seed: those over all folds, then each fold's."""
+        entry = folds[0].entry
+        if not self._study.folds:
+            return self._named(folds, "", folds[0].file, self._of_one_fold(folds[0], True))
 
-def _scored(entry: Entry, predictions: Path, index: DatasetIndex) -> pd.DataFrame:
-    table = read_predictions(predictions)
-    if entry.cell.on:
-        return table[table["video"].isin([video.name for video in index.tested(entry.cell.on)])]
-    return table[table["split"] == entry.split]
+        # Every fold's probe scores the same external patients, and each site stands for itself.
+        with_interval = bool(entry.cell.on) or self._study.config.split.folds == "site"
+        by_fold = [self._of_one_fold(fold, with_interval) for fold in folds]
+        overall = self._over_all(folds, by_fold)
+        rows = self._named(folds, "", write_joined(folds), overall)
+        for fold, numbers in zip(folds, by_fold, strict=True):
+            if entry.cell.on:
+                numbers = [number | {"replicates": ()} for number in numbers]
+            rows += self._named([fold], fold.entry.fold, fold.file, numbers)
+        return rows
 
+    def _named(
+        self, folds: Sequence[TestedFold], fold: str, file: str, numbers: Sequence[Number]
+    ) -> list[Number]:
+        """Adds to each number whose it is, and what it was measured on."""
+        entry = folds[0].entry
+        index = folds[0].dataset
+        who = {
+            **entry.cell._asdict(),
+            **entry.cell.row._asdict(),
+            **_WITHOUT_INTERVAL,
+            "draw": entry.subset.draw,
+            "layer": entry.layer,
+            "fold": fold,
+            "folds": 1 if entry.cell.on else len(folds),
+            "seed": "" if entry.seed is None else str(entry.seed),
+            "seeded": entry.seeded,
+            "one_encoder": entry.encoder_has_one_seed,
+            "eval_stride": entry.cell.at,
+            "kind": entry.task.kind,
+            "diagnostic": entry.diagnostic,
+            "dataset": entry.cell.on or index.name,
+            "synthetic": index.synthetic,
+            "predictions": file,
+            "noun": self._noun(folds[0]),
+            "samples_digest": samples_digest(folds),
+            "input_stride": _input_stride(entry),
+        }
+        return [who | number for number in numbers]
 
-def _numbers(
-    entry: Entry, outcome: Outcome, table: pd.DataFrame | None, index: DatasetIndex, by_site: bool
-) -> Iterator[Number]:
-    task, split = entry.task, entry.split
-    metrics = {
-        name: metric
-        for name in (task.metrics if entry.scores else [task.metric])
-        if (metric := metric_named(name, task.kind))
-        and (entry.decides or not metric.needs_decisions)
-    }
-    if table is None:
-        yield from (Fact(name, math.nan, outcome.note, split)._asdict() for name in metrics)
-    else:
-        predictions = from_table(table, task.kind, classes_of(task, index))
-        values = {name: _value(each, predictions, outcome, split) for name, each in metrics.items()}
-        spreads = _replicates(entry, index, predictions, metrics, values, by_site)
-        counts = {"clips": len(predictions), "patients": len(set(predictions.patient))}
-        of_classes, caveat = _about_classes(entry, predictions, outcome)
-        yield from (fact._asdict() | counts for fact in of_classes)
+    def _noun(self, fold: TestedFold) -> str:
+        return patient_noun(self._study, fold.dataset, fold.entry.cell.on)
+
+    def _of_one_fold(self, fold: TestedFold, with_interval: bool) -> list[Number]:
+        entry = fold.entry
+        numbers = self._measured([fold], with_interval, entry.fold)
+        if entry.cell.on:
+            return numbers
+        # A job may have stored a number that is now computed from its predictions.
+        known = {number["metric"] for number in numbers}
+        facts = {
+            (fact.metric, fact.trial): fact
+            for fact in (*fold.fit.outcome.facts, *fold.fit.choices, *_over_shifts([fold]))
+            if fact.metric not in known
+        }
+        return numbers + [fact._asdict() for fact in facts.values()]
+
+    def _over_all(
+        self, folds: Sequence[TestedFold], by_fold: Sequence[Sequence[Number]]
+    ) -> list[Number]:
+        """Scores the joined predictions. What cannot be joined is averaged over the folds."""
+        entry = folds[0].entry
+        classes = {fold.predictions.classes for fold in folds if fold.predictions is not None}
+        # A control that names each fold's own videos has other classes in every fold.
+        is_partial = entry.diagnostic and (len(classes) != 1 or why_not_fitted(folds))
+        numbers = []
+        if not (entry.cell.on or is_partial):
+            numbers = self._measured(folds, True, "")
+        numbers += [fact._asdict() for fact in _over_shifts(folds)]
+        known = {number["metric"] for number in numbers}
+        others: dict[str, list[Number]] = {}
+        for fold_numbers in by_fold:
+            for number in fold_numbers:
+                if number["split"] != entry.split or number["trial"] or number["metric"] in known:
+                    continue
+                others.setdefault(number["metric"], []).append(number)
+        if not entry.cell.on:
+            others.pop("missing_classes", None)  # A class that one fold lacks is in the others.
+        return numbers + [_averaged(entry, same, len(folds)) for same in others.values()]
+
+    def _measured(
+        self, folds: Sequence[TestedFold], with_interval: bool, fold_name: str
+    ) -> list[Number]:
+        """Computes the task's metrics and its references on the predictions of these folds."""
+        entry = folds[0].entry
+        metrics = _metrics_of(entry)
+        failure = why_not_fitted(folds)
+        parts = [fold.predictions for fold in folds if fold.predictions is not None]
+        if len(parts) < len(folds):
+            return [Fact(name, math.nan, failure, entry.split)._asdict() for name in metrics]
+
+        cohort = None
+        if with_interval and not entry.diagnostic:
+            cohort = _cohort(folds[0], fold_name, parts)
+        computable = {n: m for n, m in metrics.items() if m.is_reference or not failure}
+        estimates = estimate(computable, parts, cohort, self._noun(folds[0]))
+        counts = {
+            "clips": sum(map(len, parts)),
+            "patients": len({patient for part in parts for patient in set(part.patient)}),
+        }
+        class_facts, left_out = _about_classes(entry, parts, bool(failure))
+        numbers = [fact._asdict() | counts for fact in class_facts]
+        caveats = [*dict.fromkeys(fold.fit.outcome.note for fold in folds), left_out]
         for name, metric in metrics.items():
-            value, reason = values[name]
-            note = reason or ("" if metric.is_reference else caveat)
-            yield {
-                **Fact(name, value, note, split)._asdict(),
-                **counts,
-                "informative": metric.rests_on(predictions),
-                **{column: each.get(name, ()) for column, each in spreads.items()},
-            }
-    if not entry.cell.on:
-        yield from (fact._asdict() for fact in outcome.facts if fact.metric not in metrics)
+            if failure and not (metric.is_reference and counts["clips"]):
+                numbers.append(Fact(name, math.nan, failure, entry.split)._asdict() | counts)
+                continue
+            found = estimates[name]
+            notes = [] if metric.is_reference else caveats
+            if not entry.diagnostic:  # A control's classes may be the names of videos.
+                notes = [*notes, found.caveat]
+            note = "; ".join(filter(None, notes))
+            if found.reason:
+                note = f"{found.reason} in the {entry.split} split"
+            number = Fact(name, found.value, note, entry.split)._asdict() | counts
+            numbers.append(
+                number | {"informative": found.informative, "replicates": found.replicates}
+            )
+        blind = self._blind.of([fold.entry for fold in folds])
+        return numbers + [fact._asdict() for fact in blind]
 
 
-def _value(metric: Metric, predictions: Predictions, outcome: Outcome, split: str) -> Value:
-    if not (outcome.fitted or (metric.is_reference and len(predictions))):
-        return undefined(outcome.note)
-    value, reason = metric(predictions)
-    return Value(value, reason and f"{reason} in the {split} split")
+def _input_stride(entry: Entry) -> str:
+    """Returns the stride of the clips that the encoder saw. It is empty if it saw single images."""
+    return entry.cell.at if entry.task.has_strides else entry.trailing_stride() or ""
 
 
-def _about_classes(entry: Entry, p: Predictions, outcome: Outcome) -> tuple[list[Fact], str]:
-    """Facts about single classes or labels, and the caveat of every score."""
-    facts, caveat, missing = [], outcome.note, list[str]()
-    if p.kind == "multilabel" and outcome.fitted:
-        for label, each in by_label("average_precision", p).items():
-            facts.append(Fact(f"average_precision_{label}", *each, entry.split))
-            missing += [label] if each.reason else []
+def _metrics_of(entry: Entry) -> dict[str, Metric]:
+    """Returns the task's metrics that suit the probe. One that is not run has only the first."""
+    found = {}
+    for name in entry.task.metrics if entry.scores else [entry.task.metric]:
+        metric = metric_named(name, entry.task.kind)
+        if metric and (entry.decides or not metric.needs_decisions):
+            found[name] = metric
+    return found
+
+
+def _cohort(first: TestedFold, fold_name: str, parts: Sequence[Predictions]) -> list[str]:
+    """Returns the patients that the jackknife leaves out in turn."""
+    entry = first.entry
+    if not (entry.task.has_strides or entry.fold):
+        return sorted(set(parts[0].patient))
+    # A patient may have clips at one stride and none at another, and the two must line up.
+    tested = first.dataset.tested(entry.cell.on, fold_name)
+    return sorted({video.patient for video in tested})
+
+
+def _about_classes(
+    entry: Entry, parts: Sequence[Predictions], failed: bool
+) -> tuple[list[Fact], str]:
+    """Returns facts about single classes or labels, and which labels the means leave out."""
+    predictions = on_one_scale(parts)
+    facts = []
+    missing = []
+    left_out = ""
+    if predictions.kind == "multilabel" and not failed:
+        for label, (value, reason) in by_label("average_precision", predictions).items():
+            facts.append(Fact(f"average_precision_{label}", value, reason, entry.split))
+            if reason:
+                missing.append(label)
         if missing:
-            caveat = "labels that are always or never present in the test split are left out"
-    elif p.kind in ("binary", "multiclass", "ordinal") and len(p):
-        missing = [name for number, name in enumerate(p.classes) if number not in p.target]
+            left_out = (
+                f"the mean leaves out {len(missing)} of {len(predictions.classes)} labels, for "
+                f"being always or never present in the {entry.split} split"
+            )
+    elif predictions.kind in ("binary", "multiclass", "ordinal") and len(predictions):
+        classes = enumerate(predictions.classes)
+        missing = [name for number, name in classes if number not in predictions.target]
+        if not entry.cell.on:
+            elsewhere = {as_class(c, predictions.classes) for c in entry.task.external_classes}
+            missing = [name for name in missing if name not in elsewhere]
     if missing and not entry.diagnostic:
         facts.append(Fact("missing_classes", len(missing), listed(missing), entry.split))
-    return facts, caveat
+    return facts, left_out
 
 
-def _replicates(
-    entry: Entry,
-    index: DatasetIndex,
-    predictions: Predictions,
-    metrics: dict[str, Metric],
-    values: dict[str, Value],
-    by_site: bool,
-) -> dict[str, dict[str, np.ndarray]]:
-    """Over the patients of the entry's own fold, and over those of all folds; by metric."""
-    wanted = {n: m for n, m in metrics.items() if m.has_interval and not values[n].reason}
-    references = {metric.reference for metric in wanted.values()}
-    wanted |= {name: metric for name, metric in metrics.items() if name in references}
-    if entry.diagnostic or not wanted:
-        return {}
+def _over_shifts(folds: Sequence[TestedFold]) -> Iterator[Fact]:
+    """Yields the mean and the range of a control's score over its shifts of the labels.
 
-    def over(fold: str) -> dict[str, np.ndarray]:
-        # A patient may have clips at one stride and none at another.
-        patients = {video.patient for video in index.tested(entry.cell.on, fold)}
-        if not (entry.task.has_strides or entry.fold):
-            patients = set(predictions.patient)
-        known = {name: each.value for name, each in values.items()}
-        return replicates(predictions, wanted, known, sorted(patients))
-
-    if not entry.fold:
-        return {"replicates": over("")}
-    own = over(entry.fold) if by_site and not entry.cell.on else {}
-    return {"replicates": own, "in_all_folds": over("")}
+    The folds are averaged first, by their sizes, as the range of one small fold is far wider than
+    that of the whole test.
+    """
+    rows = [
+        (fact.metric.removesuffix(SHIFTED), fact.trial, fact.value, len(fold.table))
+        for fold in folds
+        for fact in fold.fit.outcome.facts
+        if fact.metric.endswith(SHIFTED) and fact.trial and fold.table is not None
+    ]
+    if not rows:
+        return
+    shifts = pd.DataFrame(rows, columns=["metric", "shift", "value", "size"]).dropna()
+    for metric, own in shifts.groupby("metric"):
+        totals = (own["value"] * own["size"]).groupby(own["shift"]).sum()
+        values = totals / own.groupby("shift")["size"].sum()
+        summaries = {"mean": values.mean(), "least": values.min(), "most": values.max()}
+        for word, value in summaries.items():
+            yield Fact(f"{metric}_{word}{SHIFTED}", float(value))
 
 
-def _overall(entry: Entry, numbers: Sequence[Number], predictions: str) -> Iterator[Number]:
-    by_metric: dict[str, list[Number]] = {}
-    for number in numbers:
-        if number["split"] == entry.split and not number["trial"]:
-            by_metric.setdefault(number["metric"], []).append(number)
-    total = max if entry.cell.on else sum  # Every fold scores the same external patients.
-    for metric, folds in by_metric.items():
-        if metric == "missing_classes":
-            continue
-        defined = [each for each in folds if not math.isnan(each["value"])]
-        values, notes = [each["value"] for each in folds], [e["note"] for e in defined or folds]
-        if left_out := [each["fold"] for each in folds if defined and math.isnan(each["value"])]:
-            notes.append(f"a score is undefined in fold {listed(left_out)}, and averaged without")
-        spreads = [each["in_all_folds"] for each in defined if len(each["in_all_folds"])]
-        yield folds[0] | {
-            "fold": "",
-            "value": sum(values) if metric == "unlabelled_clips" else float(over_folds(values)),
-            "note": "; ".join(dict.fromkeys(filter(None, notes))),
-            "predictions": predictions,
-            **{name: total(each[name] for each in folds) for name in ("clips", "patients")},
-            "informative": total([0, *(each["informative"] for each in defined)]),
-            "replicates": over_folds(spreads) if spreads else (),
-            "folds": 1 if entry.cell.on else len(folds),
-        }
-
-
-def _keep_together(entry: Entry, tables: Sequence[pd.DataFrame]) -> str:
-    """Writes the folds' predictions as one file, and returns its path."""
-    if not tables:
-        return ""
-    cell = entry.cell
-    words = slug("-".join(filter(None, (*cell.row[:2], cell.task, cell.protocol))))
-    path = (
-        paths.OUT_OF_FOLD
-        / f"{words}-{digest('study', cell=cell, seed=entry.seed, layer=entry.layer)}.parquet"
-    )
-    write_predictions(path, pd.concat(tables, ignore_index=True), NO_WEIGHTS)
-    return str(path)
+def _averaged(entry: Entry, numbers: Sequence[Number], folds: int) -> Number:
+    """Returns the mean of one number over the folds. Only a diagnostic may do without some."""
+    defined = [number for number in numbers if not math.isnan(number["value"])]
+    if not defined or (len(defined) < len(numbers) and not entry.diagnostic):
+        return next(number for number in numbers if math.isnan(number["value"]))
+    values = [number["value"] for number in defined]
+    notes = [number["note"] for number in defined]
+    if entry.diagnostic and len(defined) < folds:
+        notes.append(f"one diagnostic could be computed in only {len(defined)} of {folds} folds")
+    mean: Number = dict(defined[0])
+    mean |= {
+        "value": sum(values) if numbers[0]["metric"] in _SUMMED_OVER_FOLDS else np.mean(values),
+        "note": "; ".join(dict.fromkeys(filter(None, notes))),
+    }
+    if not entry.cell.on:
+        for count in ("clips", "patients"):
+            mean[count] = sum(number.get(count, 0) for number in defined)
+    elif len(mean.get("replicates", ())):
+        mean["replicates"] = np.mean([number["replicates"] for number in defined], axis=0)
+    return mean

@@ -19,7 +19,7 @@ from endostride.metrics.intervals import (
     holm,
     score_interval,
 )
-from endostride.plan.study import Cell, Comparison, Row, Study, combined
+from endostride.plan.study import MEAN, Cell, Comparison, Row, Study, combined
 from endostride.report.scoring import Number, score_study
 
 KEY_COLUMNS = [
@@ -34,6 +34,7 @@ KEY_COLUMNS = [
     "layer",
 ]
 AGAINST_COLUMNS = ["against", "against_stride", "against_arm", "against_family", "against_protocol"]
+UNLIKE = "the two sides were not scored on the same clips and labels"
 
 
 class Key(NamedTuple):
@@ -113,28 +114,45 @@ class _Samples:
                 metric = metric_named(key.metric, rows[0]["kind"])
                 assert metric
                 self._samples[key] = Sample(
-                    np.array([row["value"] for row in rows]),
-                    by_seed([row["replicates"] for row in rows]),
-                    min(row["patients"] for row in rows),
-                    min(row["informative"] for row in rows),
-                    rows[0]["seeded"] or key.fraction < 1,
-                    metric.limits,
-                    rows[0]["folds"],
+                    values=np.array([row["value"] for row in rows]),
+                    replicates=by_seed([row["replicates"] for row in rows]),
+                    patients=min(row["patients"] for row in rows),
+                    informative=min(row["informative"] for row in rows),
+                    seeded=rows[0]["seeded"] or key.fraction < 1,
+                    limits=metric.limits,
+                    folds=rows[0]["folds"],
+                    one_encoder=rows[0]["one_encoder"],
+                    skewed=metric.skewed,
                 )
                 if metric.has_interval:
                     self._about[key] = rows[0] | {"seeds": len(rows)}
+        self._by_cell: dict[Cell, list[Key]] = {}
+        for key in self._about:
+            if not key.layer:
+                self._by_cell.setdefault(key.cell, []).append(key)
 
     def intervals(self) -> Iterator[Number]:
+        """Yields each score's interval, and that of its mean over the matrix's two columns."""
         for key, about in self._about.items():
             if key.fraction == 1:
-                interval = score_interval(self._samples[key], self._least)._asdict()
-                yield about | interval | {"lead_low": self._lead(key, about["kind"]).low}
+                yield self._interval(key, about)
+        sides = (cell for pair in self._study.comparisons for cell in pair if cell.at == MEAN)
+        for cell in dict.fromkeys(sides):
+            for measured in self._measured_in(cell):
+                if self._sample(key := measured.in_cell(cell)):
+                    yield self._interval(key, self._about[measured]) | {"eval_stride": MEAN}
 
-    def _lead(self, key: Key, kind: str) -> Interval:
-        """By how much the score is better than a constant answer's."""
-        sample, metric = self._samples[key], metric_named(key.metric, kind)
+    def _interval(self, key: Key, about: Number) -> Number:
+        sample = self._sample(key)
+        assert sample
+        interval = score_interval(sample, self._least, about["noun"])
+        return about | interval._asdict() | {"lead_low": self._lead(key, sample, about).low}
+
+    def _lead(self, key: Key, sample: Sample, about: Number) -> Interval:
+        """Returns by how much the score is better than a constant answer's."""
+        metric = metric_named(key.metric, about["kind"])
         assert metric
-        trivial = self._samples.get(key._replace(metric=str(metric.reference)))
+        trivial = self._sample(key._replace(metric=str(metric.reference)))
         if isinstance(metric.reference, float | int):
             value = np.full((1, sample.replicates.shape[1]), metric.reference)
             trivial = replace(sample, values=value[:, 0], replicates=value)
@@ -142,6 +160,11 @@ class _Samples:
             return Interval(math.nan, math.nan)
         lead = sample.plus(trivial, -1, 1 if metric.higher_is_better else -1)
         return score_interval(replace(lead, limits=(-math.inf, math.inf)), self._least)
+
+    def _measured_in(self, cell: Cell) -> list[Key]:
+        """Returns the numbers of a cell; or if it combines several, those of the first."""
+        first = next(iter(combined(cell, self._study.config.compared_strides)))
+        return self._by_cell.get(first, [])
 
     def _parts(self, key: Key) -> dict[Key, float]:
         cells = combined(key.cell, self._study.config.compared_strides)
@@ -157,19 +180,37 @@ class _Samples:
             first = replace(first.plus(second, weight / scale, scale), limits=limits)
         return first
 
+    def _saw_the_same(self, key: Key, other: Key) -> bool:
+        """Tells whether two results differ in nothing but the encoder and its probe."""
+        for own, theirs in zip(self._parts(key), self._parts(other), strict=True):
+            first = self._about[own]
+            second = self._about[theirs]
+            # An encoder of single images has no stride, and suits any.
+            strides = {first["input_stride"], second["input_stride"]} - {""}
+            if first["samples_digest"] != second["samples_digest"] or len(strides) > 1:
+                return False
+        return True
+
     def differences(self) -> Iterator[Number]:
-        study, by_cell, family = self._study, dict[Cell, list[Key]](), set(self._study.family)
-        for key in (key for key in self._about if not key.layer):
-            by_cell.setdefault(key.cell, []).append(key)
+        """Yields each paired difference. Only sides that saw the same samples get a p-value."""
+        study = self._study
+        family = set(study.family)
         for pair in study.comparisons:
-            for measured in by_cell.get(next(iter(self._parts(keys_of(pair, "")[0]))).cell, ()):
+            for measured in self._measured_in(pair.cell):
                 key, other = map(measured.in_cell, pair)
-                if (sample := self._sample(key)) and (reference := self._sample(other)):
-                    yield {
-                        **self._about[measured],
-                        "eval_stride": key.at,
-                        **dict(zip(AGAINST_COLUMNS, against_parts(other.cell), strict=True)),
-                        "primary": not key.fold and study.primary == (pair, key.metric),
-                        "in_family": not key.fold and (pair, key.metric) in family,
-                        **difference_interval(sample, reference, self._least)._asdict(),
-                    }
+                sample = self._sample(key)
+                reference = self._sample(other)
+                if not (sample and reference):
+                    continue
+                about = self._about[measured]
+                gap = difference_interval(sample, reference, self._least, about["noun"])
+                if not (math.isnan(gap.low) or self._saw_the_same(key, other)):
+                    gap = Interval(gap.mean, gap.sd, gap.low, gap.high, UNLIKE)
+                yield {
+                    **about,
+                    "eval_stride": key.at,
+                    **dict(zip(AGAINST_COLUMNS, against_parts(other.cell), strict=True)),
+                    "primary": not key.fold and study.primary == (pair, key.metric),
+                    "in_family": not key.fold and (pair, key.metric) in family,
+                    **gap._asdict(),
+                }

@@ -1,8 +1,8 @@
 """The plot of a new video's scores."""
 
-import math
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -11,16 +11,13 @@ from endostride.report.style import line_style, panels
 RESEARCH_ONLY = "For research only. Not a medical device, and not for the care of patients."
 
 
-def timeline(scores: pd.DataFrame, task: str, threshold: float, title: str) -> Figure:
-    """For a yes/no label."""
+def timeline(scores: pd.DataFrame, task: str, thresholds: np.ndarray, title: str) -> Figure:
+    """Draws a yes/no label's score, with its one threshold, above the anomaly score."""
     figure, grid = panels(2, 1, 3.4, sharex=True)
     probe, anomaly = grid[:, 0]
     probe.plot(scores["end_time"], scores[f"{task}_score"], marker=".", ms=2, **line_style(0))
-    if not math.isnan(threshold):
-        probe.axhline(
-            threshold, color="0.45", ls=":", lw=0.9, label="Alarm threshold, chosen on val"
-        )
-        probe.legend(loc="best")
+    probe.axhline(thresholds[0], color="0.45", ls=":", lw=0.9, label="The study's alarm threshold")
+    probe.legend(loc="best")
     probe.set(ylabel=f"{task} score", ylim=(-0.03, 1.03), title=title)
     anomaly.plot(
         scores["end_time"], scores["mahalanobis"], marker=".", ms=2, color=line_style(1)["color"]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from endostride.config.base import Record
 from endostride.config.parts import DIAGNOSTICS, probe_named
 from endostride.datasets.splits import encoder_leaks
 from endostride.errors import raise_all
@@ -15,6 +16,8 @@ from endostride.formats.encoder import read_card
 from endostride.formats.locks import owning
 from endostride.formats.origins import claim
 from endostride.formats.scores import (
+    SHIFTED,
+    VAL_DRAWN_AGAIN,
     Fact,
     Outcome,
     read_predictions,
@@ -27,7 +30,10 @@ from endostride.plan.jobs import FitJob, Part
 from endostride.plan.receipts import made_from
 from endostride.probes import CannotFit, Fit, Workplace, context, controls
 from endostride.probes.spectrum import effective_rank
+from endostride.probes.thresholds import cross_validated_thresholds
+from endostride.probes.validation import with_usable_val
 from endostride.stages.launch import Allocation
+from endostride.tasks.external_classes import with_external_classes, without_external_classes
 from endostride.tasks.predictions import as_table, from_table
 from endostride.tasks.samples import Samples, load_samples, read_vectors
 
@@ -84,13 +90,17 @@ def _fit_layers(
 
 
 def _merit_on_val(job: FitJob, outcome: Outcome) -> float:
-    metric = metric_named(
-        job.task.merit if probe_named(job.probe).decides else "auroc", job.task.kind
-    )
+    """Returns how well a fit did on validation patients, signed so that more is better."""
+    name = job.task.merit if probe_named(job.probe).decides else "auroc"
+    metric = metric_named(name, job.task.kind)
     if not (metric and outcome.fitted and outcome.predictions):
         return np.nan
+    sign = 1 if metric.higher_is_better else -1
+    # A probe that tried several settings has scored them, by cross-validation if it had to.
+    if trials := [sign * fact.value for fact in outcome.facts if fact.trial]:
+        return float(np.fmax.reduce(trials))
     val = read_predictions(outcome.predictions).query("split == 'val'")
-    return metric(from_table(val, job.task.kind, ())).value * (1 if metric.higher_is_better else -1)
+    return sign * metric(from_table(val, job.task.kind, ())).value
 
 
 def _fit(
@@ -114,23 +124,32 @@ def _fit(
         allocation.threads,
         job.compute,
     )
-    given, held_out = (
-        samples if job.probe in DIAGNOSTICS else samples.hiding("test", "external"),
-        samples.held_out,
-    )
+    facts: list[Fact] = []
+    if job.trains and (redrawn := with_usable_val(samples)):
+        samples = redrawn
+        claim(workplace.folder, VAL_DRAWN_AGAIN)  # No trial may resume from other patients.
+        patients = samples.of("val").table["patient"].nunique()
+        facts.append(Fact(VAL_DRAWN_AGAIN, patients, split="val"))
+    given = samples if job.probe in DIAGNOSTICS else samples.hiding("test", "external")
+    given = without_external_classes(given)
+    held_out = samples.held_out
     try:
         fit, fitted = probe.fit(given, probe.Settings(**job.settings), workplace), True
+        if fit.scores is not None:
+            fit = fit._replace(scores=with_external_classes(samples, fit.scores))
     except CannotFit as reason:
         nothing = np.full((len(held_out), len(samples.classes)), np.nan)
         fit, fitted = Fit(nothing, note=str(reason)), False
-    facts = list(fit.facts)
-    if job.control in controls.IDENTITIES:  # They have no labels to tell of, and perhaps no val.
-        facts, fit = [], Fit(fit.scores) if fitted else fit
-    elif probe.decides and not columns:
-        facts += [*context.about_labels(samples, split), *context.site_alone(samples, split)]
-        facts += () if job.rule == "evaluate_controls" else context.clocks(samples, split)
+    chosen = probe.Settings(**job.settings | dict(fit.chosen))
+    if job.control not in controls.IDENTITIES:  # They have no labels to tell of.
+        facts += fit.facts
+        if probe.decides and not columns:
+            facts += context.about_labels(samples, split)
+    if fitted and probe.decides and not job.trains and job.rule != "evaluate_controls":
+        thresholds = cross_validated_thresholds(probe, given, chosen, workplace)
+        facts += [fact for fact in thresholds if fact not in facts]
     if job.control == "shuffled_labels" and fitted:
-        facts += _other_shifts(job, part, fit, workplace)
+        facts += _scores_of_shifts(job, part, chosen, workplace)
     if part.natural:
         whole = (load_samples(job.task, part.sampling, f) for f in (part.natural, part.features))
         facts.append(context.similarity(*whole))
@@ -144,22 +163,23 @@ def _fit(
     return Outcome(path, fitted, fit.note, facts)
 
 
-def _other_shifts(job: FitJob, part: Part, first: Fit, workplace: Workplace) -> list[Fact]:
-    """One shift says little, so here are the mean and the range of the score over many. The probe
-    keeps the strength that it chose for the first."""
-    probe, name = probe_named(job.probe), "auroc" if job.task.kind == "binary" else job.task.metric
-    chosen = {fact.metric: [fact.value] for fact in first.facts if fact.metric in job.settings}
-    settings, metric = probe.Settings(**job.settings | chosen), metric_named(name, job.task.kind)
-    samples, values = load_samples(job.task, part.sampling, part.features), []
+def _scores_of_shifts(
+    job: FitJob, part: Part, settings: Record, workplace: Workplace
+) -> list[Fact]:
+    """Scores the probe after each of many shifts of the labels, since one shift says little.
+
+    `settings` are those that it chose for the first.
+    """
+    probe = probe_named(job.probe)
+    name = "auroc" if job.task.kind == "binary" else job.task.metric
+    metric = metric_named(name, job.task.kind)
     assert metric
+    samples = load_samples(job.task, part.sampling, part.features)
+    facts = []
     for draw in range(controls.SHIFTS):
         shifted = controls.shuffled_labels(samples, draw)
         with suppress(CannotFit):
-            scores = probe.fit(shifted, settings, workplace).scores[
-                shifted.held_out.in_split("test")
-            ]
-            values.append(metric(shifted.of("test").predictions(scores)).value)
-    if not (values := [value for value in values if not np.isnan(value)]):
-        return []
-    summaries = {"mean": sum(values) / len(values), "least": min(values), "most": max(values)}
-    return [Fact(f"{name}_{word}_of_shifts", value) for word, value in summaries.items()]
+            scores = probe.fit(shifted, settings, workplace).scores
+            tested = shifted.of("test").predictions(scores[shifted.held_out.in_split("test")])
+            facts.append(Fact(name + SHIFTED, metric(tested).value, trial=str(draw)))
+    return facts

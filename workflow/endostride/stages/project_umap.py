@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from endostride.formats.dataset import DatasetIndex
 from endostride.formats.parquet import write_parquet
 from endostride.plan.jobs import ProjectJob
 from endostride.stages.launch import Allocation
@@ -18,7 +19,10 @@ def run(file: Path, allocation: Allocation) -> None:
     job = ProjectJob.read(file)
     panels = []
     for name, task, sampling, features in job.panels:
-        samples = load_samples(task, sampling, features).of("test")
+        # Under cross-validation every patient is tested, and one fold alone may hold one class.
+        tested = [video.name for video in DatasetIndex.read(task.index).tested()]
+        samples = load_samples(task, sampling, features)
+        samples = samples.where(samples.table["video"].isin(tested))
         if len(samples) > job.max_clips:
             drawn = samples.table.sample(job.max_clips, random_state=0).index
             samples = samples.where(samples.table.index.isin(drawn))

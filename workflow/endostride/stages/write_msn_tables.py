@@ -38,7 +38,7 @@ def run(file: Path, allocation: Allocation) -> None:
     for build in (table1, table2, scores_table, fewer_labels, segments_table):
         table = build(results)
         save_table(table, paths.MSN / f"{table.name.removeprefix('msn-')}.tex", study.config.report)
-    write_text(paths.MSN_MACROS, macros(results, "Msn", per_cent=True))
+    write_text(paths.MSN_MACROS, macros(results, {}, "Msn", per_cent=True))
     write_methods(results, paragraphs(results))
     shutil.rmtree(paths.MSN_PREDICTIONS, ignore_errors=True)
     export_phases(results, paths.MSN_PREDICTIONS)

@@ -10,6 +10,7 @@ from endostride.report.methods import write_methods
 from endostride.report.results import Results
 from endostride.report.table_files import save_table
 from endostride.stages.launch import Allocation
+from endostride.studies.stride.captions import figure_captions
 from endostride.studies.stride.methods import paragraphs
 from endostride.studies.stride.page import TABLES
 
@@ -19,5 +20,5 @@ def run(file: Path, allocation: Allocation) -> None:
     for build in TABLES:
         table = build(results)
         save_table(table, paths.table(table.name), results.config.report)
-    write_text(paths.MACROS, macros(results))
+    write_text(paths.MACROS, macros(results, figure_captions(results)))
     write_methods(results, paragraphs(results))

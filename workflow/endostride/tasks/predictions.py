@@ -1,5 +1,6 @@
 """Predictions as the table that is stored, and back."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from endostride.tasks.samples import Samples
 
 _IDENTIFYING = ["video", "patient", "site", "split", "start", "centre", "end", "frame", "time"]
 _SCORE_OF = "score_"
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+"""One that 64 bits hold, and that reads the same when it is written again."""
 
 
 def as_table(samples: Samples, scores: np.ndarray, decides: bool, fold: str) -> pd.DataFrame:
@@ -31,8 +34,10 @@ def _named(p: Predictions, values: np.ndarray) -> np.ndarray | pd.Series:
 
 
 def _names(kind: str, classes: Sequence[str]) -> np.ndarray:
-    whole = kind == "ordinal" and all(name.removeprefix("-").isdecimal() for name in classes)
-    return np.array(list(map(int, classes))) if whole else np.array(classes, object)
+    """Returns what the table holds for each class: a grade as an integer, and else its name."""
+    if kind == "ordinal" and all(map(_PLAIN_INTEGER.fullmatch, classes)):
+        return np.array([int(name) for name in classes])
+    return np.array(classes, object)
 
 
 def from_table(table: pd.DataFrame, kind: str, classes: Sequence[str]) -> Predictions:
@@ -47,7 +52,8 @@ def from_table(table: pd.DataFrame, kind: str, classes: Sequence[str]) -> Predic
             return np.array(column.tolist(), float).reshape(-1, len(classes))
         if kind in ("binary", "continuous"):
             return column.to_numpy()
-        return pd.Index(_names(kind, classes)).get_indexer(column)
+        names = map(int, classes) if pd.api.types.is_integer_dtype(column) else classes
+        return pd.Index(list(names)).get_indexer(column)
 
     predicted = numbered(table["predicted"]) if "predicted" in table else None
     video, patient = pd.factorize(table["video"])[0], table["patient"].to_numpy()

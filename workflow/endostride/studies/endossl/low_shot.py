@@ -58,7 +58,7 @@ def half_the_labels(results: Results) -> Iterator[str]:
             "better": "Half of the labels are enough here",
             "worse": "Half of the labels are not enough here",
             "inconclusive": "This is inconclusive, which does not show that the two are equal",
-            "": f"That could be chance, and cannot be tested: {gap.note}",
+            "": f"It cannot be tested: {gap.note}",
         }[verdict(results, key, other)]
         yield (
             f"{TASK_NAMES[key.task]}: the F-F1 of {ours} with half of the training videos, minus "

@@ -9,12 +9,12 @@ from endostride.metrics.intervals import SEEDS_FOR_A_VERDICT
 from endostride.plan import paths
 from endostride.plan.study import Row
 from endostride.report import doubts
-from endostride.report.numbers import capital
 from endostride.report.page import SYNTHETIC, Numbering, Opening, contact_sheets, picture, render
 from endostride.report.results import Results, View
 from endostride.report.summary import Key
 from endostride.report.table import bounds, number
 from endostride.report.verdicts import primary_answer, verdicts_table
+from endostride.report.wording import capital
 from endostride.studies.endossl import tables
 from endostride.studies.endossl.low_shot import fewer_labels, half_the_labels
 from endostride.studies.endossl.tables import TASK_NAMES, key_of
@@ -40,6 +40,7 @@ def findings(results: Results) -> Opening:
         answer = [*primary_answer(results, task, *primary_described(results)), _ABOUT_F1]
     warnings = [*doubts.collapses(results), *doubts.missing_classes(results)]
     warnings += [*doubts.grid_ends(results), *tables.collapses(results), *results.warnings]
+    warnings += doubts.changed_primary(results)
     if len(results.config.msn.seeds) < SEEDS_FOR_A_VERDICT:
         warnings.append(
             "With under three seeds, one method may beat another by luck. List three in msn.seeds."

@@ -10,15 +10,16 @@ from endostride.formats.results import read_history
 from endostride.metrics.segments import SEGMENT_SCORES
 from endostride.objectives.msn.collapse import collapse_warning
 from endostride.plan.study import Row
-from endostride.report.numbers import NOT_RUN, Numbers, capital
+from endostride.report.numbers import NOT_RUN, Numbers
 from endostride.report.over_time import ABOUT_SEGMENTS, lines_over_time
 from endostride.report.results import Results, View
 from endostride.report.summary import Key
 from endostride.report.table import Table, number
+from endostride.report.wording import capital
 from endostride.studies.endossl.plan import on_boxes
 
 TASK_NAMES = {"phases": "Phases", "polyps": "Polyp type"}
-_SEEDLESS = "A score without ± is of a linear probe on an encoder that no seed changes."
+_SEEDLESS = "A score without ± is of a linear probe on an encoder that was not trained here."
 _FAMILIES = {
     "supervised": "Supervised",
     "frozen": "Frozen encoders",
@@ -46,15 +47,22 @@ def _notes(results: Results, row: Row) -> dict[str, str]:
 
 
 def _score(numbers: Numbers, key: Key) -> str:
-    if not numbers.results.has(key):
+    results = numbers.results
+    if not results.has(key):
         return NOT_RUN
-    if len(numbers.results.values(key)) < len(numbers.results.config.msn.seeds):
+    if len(results.values(key)) < _seed_count(results, bool(key.row.panel)):
         numbers.table.note(_SEEDLESS)
     return numbers.score(key)
 
 
-def _seeds(results: Results) -> str:
-    count = len(results.config.msn.seeds)
+def _seed_count(results: Results, of_ablations: bool) -> int:
+    """Returns with how many seeds the ablations, or else the rows of Table 1, were run."""
+    entries = (e for e in results.study.entries if bool(e.cell.row.panel) == of_ablations)
+    return len({entry.seed for entry in entries})
+
+
+def _seeds(results: Results, of_ablations: bool = False) -> str:
+    count = _seed_count(results, of_ablations)
     return f"mean ± SD over {count} seeds" if count > 1 else "one seed"
 
 
@@ -132,6 +140,7 @@ def table1(results: Results) -> Table:
         )
     if "polyps" in results.indices:
         table.note("Polyp type is by fine-tuning for supervised rows, and else by a linear probe.")
+    numbers.explain_choices()
     table.notes += results.caveats
     return table
 
@@ -160,7 +169,7 @@ def table2(results: Results) -> Table:
     table = Table(
         "msn-table2",
         f"Ablations: {TASK_NAMES[task].lower()} by linear probe (F-F1, %) on the validation "
-        f"videos of {results.data_name(task)}; {_seeds(results)}.",
+        f"videos of {results.data_name(task)}; {_seeds(results, of_ablations=True)}.",
         ["Setting", "F-F1", "95% interval", "Δ", "Prototypes used"],
     )
     numbers = Numbers(results, table, per_cent=True)
@@ -209,7 +218,7 @@ def scores_table(results: Results) -> Table:
     }
     table = Table(
         "msn-scores",
-        f"Test scores (%) on {results.data_name()}, with 95% intervals over patients and seeds.",
+        f"Test scores (%) on {results.data_name()}, with 95% intervals.",
         ["Method", *headings.values()],
     )
     numbers = Numbers(results, table, per_cent=True)

@@ -1,6 +1,7 @@
 """Alarms, and scores by video, site and polyp, as tables."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
@@ -8,10 +9,11 @@ from endostride.formats.scores import read_predictions
 from endostride.metrics.alarms import DEADLINES, WINDOW_SECONDS
 from endostride.metrics.intervals import Interval
 from endostride.plan.study import Row
-from endostride.report.general_table import tested_on
-from endostride.report.numbers import capital
+from endostride.report.choices import choices_of, exceptions
+from endostride.report.numbers import tested_on
 from endostride.report.results import Results, View
 from endostride.report.table import Table, bounds, mean_and_sd, number
+from endostride.report.wording import capital, counted
 from endostride.studies.stride.clinical import CLIP_METRICS, clinical_scores, distance_scores
 from endostride.studies.stride.focus import DISTANCES, short_name, yes_or_no_tasks
 from endostride.studies.stride.watching import IN_TIME, Watch, WatchedVideo, sensitivity_intervals
@@ -36,14 +38,19 @@ def breakdown_and_events(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
         videos = [WatchedVideo.load(task, index, video) for video in index.tested()]
         protocols = [c.protocol for c in results.columns if c.task == task.name]
         chosen = (metrics["task"] == task.name) & metrics["protocol"].isin(protocols)
-        chosen &= (metrics["fold"] != "") == bool(results.study.folds)  # Only these files have val.
-        sources = metrics[chosen].query("predictions != '' and metric == 'auroc' and on == ''")
+        # Every probe gets a prevalence, whose row counts the test clips of all folds.
+        sources = metrics[chosen].query(
+            "predictions != '' and metric == 'prevalence' and on == '' and fold == ''"
+        )
         hop = config.tasks[task.name].every or config.evaluate.hop
-        for _, _, of_view in _views(sources):
+        for _, _, seeds in _views(sources):
+            tables = [read_predictions(f).query("split == 'test'") for f in seeds["predictions"]]
+            if [len(table) for table in tables] != seeds["clips"].tolist():
+                continue  # A fold could not be fitted, and its patients must not drop out.
             watches, rows = [], []
-            for _, folds in of_view.groupby("seed", sort=False):
-                which = folds.iloc[0][[*_WHICH, *_ADDED]].to_dict()
-                predictions = pd.concat(map(read_predictions, folds["predictions"]))
+            for which, predictions in zip(
+                seeds[[*_WHICH, *_ADDED]].to_dict("records"), tables, strict=True
+            ):
                 if "predicted" in predictions:
                     rate = config.evaluate.false_alarms_per_minute
                     watches.append(Watch(predictions, videos, hop, rate))
@@ -69,79 +76,99 @@ def _views(rows: pd.DataFrame) -> Iterator[tuple[View, str, pd.DataFrame]]:
 
 
 def endless_alarms(results: Results, breakdown: pd.DataFrame) -> Iterator[str]:
+    """Yields a warning for each task, which names every encoder whose alarm hardly stops."""
     rows = breakdown.query("by == 'all' and metric == 'polyp_free_time_in_alarm'")
     for task, own in rows.groupby("task", sort=False):
-        told = [
-            f"{share:.0%} of the time for {results.name(view)}"
-            for view, _, seeds in _views(own)
-            if view.row in {each.row for each in results.subjects}
-            if (share := seeds["value"].mean()) > _ENDLESS
-        ]
+        told = []
+        for view, protocol, seeds in _views(own):
+            if (share := seeds["value"].mean()) > _ENDLESS:
+                name = _with_probe(results, results.name(view), protocol, own)
+                told.append(f"{number(share, 2)} for {name}")
         if told:
             yield (
                 f"The {results.shown(task)} alarm hardly stops, so what it detects says little. "
-                f"With nothing to find in view it sounds {'; and '.join(told)}. Judge it by the "
-                "detections at a matched rate of false alarms, in the table of alarms."
+                "With nothing to find in view, its share of the time in alarm is "
+                f"{'; '.join(told)}. Judge it by the detections at a matched rate of false alarms, "
+                "in the table of alarms."
             )
 
 
+def _with_probe(results: Results, name: str, protocol: str, rows: pd.DataFrame) -> str:
+    """Adds the probe to an encoder's name, if `rows` are of several."""
+    several = rows["protocol"].nunique() > 1
+    return f"{name}, {results.study.probes[protocol]}" if several else name
+
+
 def clinical_table(results: Results, breakdown: pd.DataFrame) -> Table:
+    """Shows what each probe's alarms find and cost, beside chance and a perfect probe."""
     tasks = [task.name for task in yes_or_no_tasks(results, over_time=True)]
     event = "polyp" if tasks == ["polyp"] else "event"
-    metrics = {
+    headings = {
         "sensitivity": f"{capital(event)}s\ndetected",
         "median_seconds_to_detection": "Median\ndelay (s)",
         "false_alarms_per_minute": "False alarms\nper minute",
         "polyp_free_time_in_alarm": f"{capital(event)}-free\ntime in alarm",
         **{name: f"Found in\n{s} s" for name, s in zip(IN_TIME, DEADLINES, strict=True)},
     }
-    table = Table("clinical", f"Alarms {tested_on(results)}.", ["Encoder", *metrics.values()])
+    table = Table("clinical", "Alarms.", ["Encoder", *headings.values()])
     overall = breakdown[(breakdown["by"] == "all") & ~breakdown["metric"].isin(CLIP_METRICS)]
     if overall.empty:
         table.note(
-            f"Undefined: no {tasks[0]} probe could be fitted."
+            f"Undefined: no {tasks[0]} probe that answers yes or no could be fitted."
             if tasks
             else "Not run: alarms need a yes/no label on clips or frames."
         )
+        return table
+    keys = []
     for (task, at), rows in overall.groupby(["task", "eval_stride"], sort=False):
-        count = number(rows.loc[rows["metric"] == "polyps", "value"].max(), 0)
-        parts = [
-            results.shown(task) if event == "event" else "",
-            at and f"Evaluated at stride {at}",
-        ]
-        table.sections.append([["; ".join([*filter(None, parts), f"{event}s: {count}"])]])
-        for view, protocol, seeds in _views(rows):
-            name = results.name(view, with_stride=not at)
-            if rows["protocol"].nunique() > 1:
-                name += f", {results.study.probes[protocol]}"
-            own = dict(list(seeds.groupby("metric")))
-            lines = [[name, *(mean_and_sd(own[each]["value"].to_numpy(), 2) for each in metrics)]]
-            ends = (Interval(0, 0, *own[each][["low", "high"]].iloc[0]) for each in metrics)
-            if set(intervals := [bounds(each, digits=2) for each in ends]) != {"–"}:
-                lines.append(["95% interval", *(each.replace("–", "") for each in intervals)])
-            chance, perfect = (
-                [number(own[f"{each}_{kind}"]["value"].mean(), 2) for each in metrics]
-                for kind in ("shifted", "perfect")
-            )
-            table.sections[-1] += [*lines, ["… by chance", *chance]]
-        table.sections[-1].append(["A perfect probe", *perfect])
-        table.note(
-            "The threshold gives the best clip F1 on val. An alarm is timed at its clip's last "
-            "frame, and consecutive alarms are one; so an alarm that never stops finds every "
-            f"{event} with few false alarms, and shows only by its time in alarm."
-        )
-        table.note(
-            "The last two columns use the threshold that gives every encoder at most "
-            f"{results.config.evaluate.false_alarms_per_minute:g} false alarm(s) a minute on the "
-            f"negative test clips, where each {WINDOW_SECONDS} s with an alarm counts as one. By "
-            "chance: the same scores, shifted in time. A perfect probe gives each clip its label."
-        )
-        table.note(
-            "An event is an unbroken stretch of positive frames." if event == "event" else ""
-        )
-        for note in filter(None, rows.loc[rows["metric"].isin(list(metrics)), "note"]):
-            table.note(f"Undefined: {note}.")
+        count = int(rows.loc[rows["metric"] == "polyps", "value"].max())
+        title = [results.shown(task)] if event == "event" else []
+        if at and len(results.strides) > 1:
+            title.append(f"at stride {at}")
+        title.append(f"all {counted(count, event)} in the test videos")
+        table.sections.append([[capital(", ".join(title))], *_alarm_lines(results, rows, headings)])
+        keys += [results.key(view, task, probe, "auroc") for view, probe, _ in _views(rows)]
+    patients = overall.loc[overall["metric"] == "patients", "value"].astype(int)
+    table.caption = f"Alarms {tested_on(results, keys, spread=True, patients=set(patients))}."
+    table.notes += _about_alarms(results, event)
+    table.notes += exceptions(results, choices_of(results, (key.cell for key in keys)))
+    for note in filter(None, overall.loc[overall["metric"].isin(list(headings)), "note"]):
+        table.note(f"Undefined: {note}.")
     return table
+
+
+def _alarm_lines(results: Results, rows: pd.DataFrame, metrics: Iterable[str]) -> list[list[str]]:
+    """Returns the lines of one task at one stride."""
+    lines = []
+    for view, protocol, seeds in _views(rows):
+        name = _with_probe(results, results.name(view, with_stride=not view.at), protocol, rows)
+        own = dict(list(seeds.groupby("metric")))
+        lines.append([name, *(mean_and_sd(own[m]["value"].to_numpy(), 2) for m in metrics)])
+        ends = (Interval(0, 0, *own[metric][["low", "high"]].iloc[0]) for metric in metrics)
+        intervals = ["" if math.isnan(end.low) else bounds(end, digits=2) for end in ends]
+        if any(intervals):
+            lines.append(["95% interval", *intervals])
+        by_chance = (own[f"{metric}_shifted"]["value"].mean() for metric in metrics)
+        lines.append(["… by chance", *(number(value, 2) for value in by_chance)])
+    perfect = (own[f"{metric}_perfect"]["value"].mean() for metric in metrics)
+    return [*lines, ["A perfect probe", *(number(value, 2) for value in perfect)]]
+
+
+def _about_alarms(results: Results, event: str) -> list[str]:
+    rate = results.config.evaluate.false_alarms_per_minute
+    ranked = ", with all folds' scores on one scale" if results.study.folds else ""
+    return [
+        f"What is detected or found is a share of all those {event}s. One {event} is an unbroken "
+        "stretch of positive frames, or all frames with one id where the labels give ids. The "
+        "delay is that of the detected ones.",
+        f"The threshold gives the best clip F1 on the validation {results.noun}s. An alarm is "
+        "timed at its clip's last frame, and consecutive alarms are one; so an alarm that never "
+        "stops has few false alarms, and shows only by its time in alarm.",
+        f"The last two columns use the threshold that gives every encoder at most {rate:g} false "
+        f"alarm{'' if rate == 1 else 's'} a minute on the negative test clips{ranked}, where each "
+        f"{WINDOW_SECONDS} s with an alarm counts as one. By chance: the same scores, shifted in "
+        "time. A perfect probe gives each clip its label.",
+    ]
 
 
 def breakdown_tables(results: Results, breakdown: pd.DataFrame) -> Iterator[Table]:
@@ -165,11 +192,14 @@ def breakdown_tables(results: Results, breakdown: pd.DataFrame) -> Iterator[Tabl
             metric=own["metric"].where(own["protocol"] == protocol, own["protocol"]),
             protocol=protocol,
         )
+        subject = f"The {results.study.probes[protocol]} probe for {results.shown(task)}"
         for by in ("video", "pool", "site", "size", "histology"):
             rows = own[(own["by"] == by) & own["metric"].isin(list(headings))]
             shown = {m: text for m, text in headings.items() if m in set(rows["metric"])}
             table = Table(
-                by, f"{capital(results.shown(task))} probe by {by}.", [by.title(), *shown.values()]
+                by,
+                f"{subject}, by {by}.",
+                [by.title(), *shown.values()],
             )
             _fill(results, table, rows, list(shown))
             if table.sections:

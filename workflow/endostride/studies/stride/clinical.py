@@ -9,17 +9,18 @@ import pandas as pd
 from endostride.formats.dataset import Lesion
 from endostride.metrics import Value, undefined
 from endostride.metrics.binary import binary_metric
-from endostride.metrics.folds import over_folds
+from endostride.probes.thresholds import THRESHOLD
 from endostride.studies.stride.watching import (
-    NO_THRESHOLD,
     Watch,
     WatchedVideo,
     alarm_metrics,
     detection_metrics,
+    with_scores_on_one_scale,
 )
 
 Row = dict[str, Any]
 CLIP_METRICS = ("f1", "prevalence", "f1_always_positive", "auroc")
+_THRESHOLD_BY_FOLD = "each fold has its own, in metrics.csv"
 
 
 def size_class(size_mm: float | None) -> str | None:
@@ -43,18 +44,19 @@ def clinical_scores(watch: Watch) -> tuple[list[Row], list[Row]]:
             "seconds_to_detection": delay,
         }
         for each in videos
-        if each.video.name in alarms
         for name, delay in alarms[each.video.name].delays.items()
     ]
     scores: dict[tuple[str, str], dict[str, Value]] = {}
     for key, names, clips in _groups(videos, test):
-        summaries = [alarms[name] for name in names if name in alarms]
+        summaries = [alarms[name] for name in names]
         scores[key] = alarm_metrics(summaries) | clip_metrics(clips)
-    threshold = float(over_folds([np.nan, *watch.thresholds.values()]))
     scores["all", "all"] |= watch.overall(answers) | watch.references()
+    thresholds = test.groupby("fold")[THRESHOLD].first()
     scores["all", "all"]["threshold"] = (
-        undefined(NO_THRESHOLD) if np.isnan(threshold) else Value(threshold)
+        Value(thresholds.item()) if len(thresholds) == 1 else undefined(_THRESHOLD_BY_FOLD)
     )
+    with_events = {each.video.patient for each in videos if each.polyps}
+    scores["all", "all"]["patients"] = Value(len(with_events | set(test["patient"])))
     delays: dict[tuple[str, str], list[float]] = {}
     for polyp in polyps:
         for by, group in (
@@ -69,7 +71,7 @@ def clinical_scores(watch: Watch) -> tuple[list[Row], list[Row]]:
 
 def distance_scores(predictions: pd.DataFrame, videos: Sequence[WatchedVideo]) -> list[Row]:
     """An anomaly score's AUROC in each video and at each site."""
-    test = predictions[predictions["split"] == "test"]
+    test = with_scores_on_one_scale(predictions)
     scores = {key: clip_metrics(clips, ("auroc",)) for key, _, clips in _groups(videos, test)}
     return list(_as_rows(scores))
 
@@ -89,7 +91,7 @@ def _groups(
         }.items():
             if group:
                 groups.setdefault((by, group), []).append(video.name)
-    rows_of, wanted = clips.groupby("video").indices, ("fold", "target", "score", "predicted")
+    rows_of, wanted = clips.groupby("video").indices, ("target", "score", "predicted")
     columns = {name: clips[name].to_numpy() for name in wanted if name in clips}
     for key, names in groups.items():
         rows = np.concatenate([np.empty(0, int), *(rows_of[n] for n in names if n in rows_of)])
@@ -105,11 +107,5 @@ def _as_rows(scores: dict[tuple[str, str], dict[str, Value]]) -> Iterator[Row]:
 def clip_metrics(
     clips: dict[str, np.ndarray], metrics: Sequence[str] = CLIP_METRICS
 ) -> dict[str, Value]:
-    """The mean over the folds, whose scores share no scale."""
-    (fold_of, *columns), values = clips.values(), {}
-    arrays = [[each[fold_of == fold] for each in columns] for fold in sorted(set(fold_of)) or [""]]
-    for metric in metrics:
-        found = [binary_metric(metric, *each) for each in arrays]
-        mean = float(over_folds([each.value for each in found]))
-        values[metric] = found[0] if np.isnan(mean) else Value(mean)
-    return values
+    """Returns these metrics of the clips' `target`, `score` and, if there is one, `predicted`."""
+    return {metric: binary_metric(metric, **clips) for metric in metrics}

@@ -49,7 +49,7 @@ def umap(results: Results) -> Figure:
     points = read_parquet(results.study.projection, "projection").to_pandas().dropna(subset="x")
     task, views = first_task(results), dict[str, View]()
     for view in results.subjects:
-        name = panel_name(view.row, view.at if task.has_strides else "frames")
+        name = panel_name(view.row, view.at if task.cells_have_stride else "frames")
         if (points["panel"] == name).any():
             views.setdefault(name, view)
     if not views:

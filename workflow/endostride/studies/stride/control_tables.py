@@ -12,12 +12,12 @@ from endostride.formats.dataset import DatasetIndex
 from endostride.formats.encoder import read_card
 from endostride.metrics.intervals import Interval
 from endostride.probes.controls import SHIFTS
-from endostride.report.general_table import tested_on
-from endostride.report.numbers import Numbers, capital
+from endostride.report.numbers import Numbers
 from endostride.report.results import Results, View
 from endostride.report.summary import Key
 from endostride.report.table import Table, bounds, number
-from endostride.studies.stride.focus import first_task, labelled_task
+from endostride.report.wording import capital
+from endostride.studies.stride.focus import first_task, is_named_by_stride, labelled_task
 from endostride.tasks.task import Task
 
 _SHIFTED = "… with labels shifted in time"
@@ -31,7 +31,7 @@ def _controls(results: Results) -> list[list[tuple[str, str, str, str]]]:
     return [
         [
             (
-                f"{capital(results.shown(name))} probe, {results.title(name, metric)}",
+                f"{capital(results.shown(name))}, linear probe, {results.title(name, metric)}",
                 name,
                 "linear",
                 metric,
@@ -71,13 +71,11 @@ def controls_table(results: Results) -> Table:
     views = [view for view in results.views if view.row in diagnosed] or results.subjects
     header = [
         f"Stride {view.at}"
-        if view.row.stride and results.varies_only_stride
+        if is_named_by_stride(results, view)
         else results.name(view).replace(", ", "\n")
         for view in views
     ]
-    table = Table(
-        "controls", f"Diagnostics, not results, {tested_on(results)}.", ["Diagnostic", *header]
-    )
+    table = Table("controls", "Diagnostics, not results.", ["Diagnostic", *header])
     if not diagnosed:
         table.note("All controls are switched off.")
         return table
@@ -94,6 +92,12 @@ def controls_table(results: Results) -> Table:
             show = numbers.fixed if metric.endswith(("chance", "_only")) else numbers.score
             digits = 1 if metric == "effective_rank" else 3
             table.sections[-1].append([label, *(show(key, digits) for key in keys)])
+    numbers.finish("Diagnostics, not results,")
+    if results.study.folds:
+        table.note(
+            "The lines on shifted labels, cosines, video identity and effective rank are means "
+            "over the folds."
+        )
     return table
 
 
@@ -151,13 +155,13 @@ def data_table(results: Results) -> Table:
     table = Table("data", f"The data set {results.data_name()}.", ["", *roles])
     having = "… with a polyp" if task.name == "polyp" else f"… with {results.shown(task.name)}"
     counts = [
-        ("Patients", lambda group: len({video.patient for video in group}), True),
+        (f"{capital(results.noun)}s", lambda group: len({video.patient for video in group}), True),
         (
             having,
             lambda group: len({v.patient for v in group if v.positive_frames}),
             task.labels.flags,
         ),
-        ("Videos", len, True),
+        ("Videos", len, results.noun != "video"),
         ("Frames", lambda group: sum(video.frames for video in group), True),
         ("… labelled", lambda group: sum(v.labelled_frames for v in group), task.labels.columns),
         (having, lambda group: sum(video.positive_frames for video in group), task.labels.flags),

@@ -1,23 +1,10 @@
 """Which task, probe and encoders the study's further tables and figures are about."""
 
-from endostride.config.schema import PAPER_PROBES, PAPER_TASKS
-from endostride.report.results import Column, Results, View
+from endostride.report.results import Results, View
 from endostride.report.summary import Key
 from endostride.tasks.task import Task
 
 DISTANCES = ("euclidean", "mahalanobis")
-
-
-def is_the_papers(results: Results) -> bool:
-    config = results.config
-    tasks = [(t.name, t.kind, t.level, t.metric) for t in results.study.tasks.values()]
-    usual = zip(PAPER_TASKS, ("f1", "accuracy"), strict=True)
-    return (
-        tasks == [(name, "binary", "clip", metric) for name, metric in usual]
-        and results.varies_only_stride
-        and config.evaluate.probes == PAPER_PROBES
-        and [(arm.objective, arm.label) for arm in config.arms] == [("videomae", "")]
-    )
 
 
 def first_task(results: Results) -> Task:
@@ -29,29 +16,25 @@ def labelled_task(tasks: dict[str, Task]) -> Task:
     return min(tasks.values(), key=lambda task: (task.level == "box", not task.labels.columns))
 
 
-def first_column(results: Results) -> Column:
-    """Under the metric of the primary comparison."""
-    task = first_task(results)
-    own = (column for column in results.columns if column.task == task.name)
-    column = next(own, Column(task.name, next(iter(results.study.probes)), task.metric))
-    usual = "auroc" if task.kind == "binary" else column.metric
-    return column._replace(metric=results.study.primary[1] if results.study.primary else usual)
-
-
 def yes_or_no_tasks(results: Results, over_time: bool = False) -> list[Task]:
     tasks = [t for t in results.study.tasks.values() if t.kind == "binary" and t.labels.columns]
     return [task for task in tasks if not over_time or task.level in ("clip", "frame")]
 
 
 def short_name(results: Results, view: View) -> str:
-    """Where only the stride varies, the paper's words for the two that are compared."""
-    if not (view.row.stride and results.varies_only_stride):
+    """Returns a row's name. Where only the stride varies, that is the paper's word for it."""
+    if not is_named_by_stride(results, view):
         return results.name(view)
     reference, other = map(str, results.config.compared_strides)
-    if reference == other or view.at not in (reference, other):
+    if view.at not in (reference, other):
         return f"Stride {view.at}"
     denser = min(reference, other, key=results.strides.index)
     return f"{'Dense' if view.at == denser else 'Sparse'} (stride {view.at})"
+
+
+def is_named_by_stride(results: Results, view: View) -> bool:
+    """Tells whether the stride alone sets this encoder apart from the study's other ones."""
+    return bool(view.row.stride) and results.varies_only_stride and len(results.strides) > 1
 
 
 def why_undefined(results: Results, key: Key) -> str:

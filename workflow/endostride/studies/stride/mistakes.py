@@ -9,8 +9,7 @@ import pandas as pd
 from endostride.data.clips import ClipGrid
 from endostride.formats.dataset import IndexedVideo
 from endostride.formats.frames import FrameStore
-from endostride.formats.scores import read_predictions
-from endostride.metrics.alarms import best_f1_threshold
+from endostride.probes.thresholds import THRESHOLD
 from endostride.progress import moment
 from endostride.report.results import Results, View
 from endostride.studies.stride.focus import yes_or_no_tasks
@@ -50,16 +49,11 @@ def worst_mistakes(results: Results) -> dict[tuple[View, str], list[Mistake]]:
 def _beyond_threshold(
     results: Results, view: View, task: Task, protocol: str
 ) -> pd.DataFrame | None:
-    """The test clips, with their score's `excess` over the threshold of their fold."""
-    parts = []
-    for fold in results.study.folds or [""]:
-        rows = results.rows(results.within(fold=fold).key(view, task.name, protocol, "auroc"))
-        for path in filter(None, rows["predictions"][:1]):
-            table = read_predictions(path)
-            val, test = (table[table["split"] == split] for split in ("val", "test"))
-            threshold = best_f1_threshold(val["target"].to_numpy(), val["score"].to_numpy())
-            parts += [] if np.isnan(threshold) else [test.assign(excess=test["score"] - threshold)]
-    return pd.concat(parts) if parts else None
+    """Returns the first seed's test clips, with each score's `excess` over its threshold."""
+    seeds = results.predictions(results.key(view, task.name, protocol, "auroc"))
+    if not seeds:
+        return None
+    return seeds[0].assign(excess=seeds[0]["score"] - seeds[0][THRESHOLD])
 
 
 def _described(results: Results, view: View, task: Task, clips: pd.DataFrame) -> Iterator[Mistake]:

@@ -6,15 +6,17 @@ from endostride.report.page import Numbering, contact_sheets, movie, picture, re
 from endostride.report.results import Results
 from endostride.studies.stride import control_tables, tables
 from endostride.studies.stride.alarm_tables import breakdown_tables, clinical_table
+from endostride.studies.stride.captions import figure_captions
 from endostride.studies.stride.findings import findings
-from endostride.studies.stride.focus import is_the_papers, labelled_task, short_name
+from endostride.studies.stride.focus import labelled_task, short_name
 from endostride.studies.stride.mistakes import worst_mistakes
 from endostride.studies.stride.segment_table import segments_table
-from endostride.studies.stride.verdict_tables import external_table, verdicts_table
+from endostride.studies.stride.verdict_tables import external_table, primary_table, verdicts_table
 
 TABLES = (
     *(tables.table1, tables.anomaly_table, tables.baselines_table, tables.matrix_table),
     *(control_tables.controls_table, control_tables.data_table, external_table, verdicts_table),
+    primary_table,
     segments_table,
 )
 _MOST_LISTS_PLAYED = 10
@@ -22,7 +24,7 @@ _MOST_LISTS_PLAYED = 10
 
 def section(results: Results, number: Numbering) -> str:
     breakdown, task = read_results(paths.BREAKDOWN), labelled_task(results.study.tasks)
-    index, papers = results.indices[task.name], is_the_papers(results)
+    index, papers = results.indices[task.name], results.study.follows_the_paper
     shown = [build(results) for build in (*TABLES, control_tables.training_table)]
     shown.append(clinical_table(results, breakdown))
     if papers and index.kind == "real-colon":
@@ -52,5 +54,6 @@ def section(results: Results, number: Numbering) -> str:
         },
         breakdowns=list(breakdown_tables(results, breakdown)),
         figures={name: picture(paths.figure(name, ".png")) for name in paths.FIGURES},
+        captions=figure_captions(results),
         contact_sheets=contact_sheets(task, index) if pixels else [],
     )

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from endostride.formats.results import read_history
-from endostride.plan.study import Row
+from endostride.plan.study import Row, matrix_protocol
 from endostride.report.general_table import heading
-from endostride.report.numbers import capital
 from endostride.report.results import Column, Results, View
 from endostride.report.style import (
     MARKERS,
@@ -24,8 +23,8 @@ from endostride.report.style import (
     wrapped,
 )
 from endostride.report.table import number
-from endostride.studies.stride.cells import matrix_protocol
-from endostride.studies.stride.focus import is_the_papers, short_name, why_undefined
+from endostride.report.wording import capital
+from endostride.studies.stride.focus import short_name, why_undefined
 from endostride.studies.stride.tables import BRIGHTNESS, F1, PAPER_SCORES, matrix_column, no_matrix
 
 _MOST_SCORES = 5
@@ -61,7 +60,7 @@ def matrix(results: Results) -> Figure:
 def stride_curves(results: Results) -> Figure:
     """Table 1's protocol, beside each column of the matrix, where only the encoder varies."""
     columns = {heading(results, c).replace("\n", " "): c for c in results.columns[:_MOST_SCORES]}
-    if is_the_papers(results):
+    if results.study.follows_the_paper:
         columns = {
             "Polyp F1": F1,
             "Polyp AUROC": F1._replace(metric="auroc"),
@@ -151,6 +150,5 @@ def loss(results: Results) -> Figure:
         low, high = smooth.min(axis=1), smooth.max(axis=1)
         axes.fill_between(smooth.index, low, high, color=style["color"], alpha=0.18, lw=0)
     axes.set(xlabel="Step", ylabel=f"Loss (mean of {window} steps)" if window > 1 else "Loss")
-    note = "Bands: range over seeds. The runs pose different tasks, so loss does not rank them."
-    legend_below(figure, {line.get_label(): line for line in axes.lines}, note)
+    legend_below(figure, {line.get_label(): line for line in axes.lines})
     return figure

@@ -4,25 +4,23 @@ from collections.abc import Sequence
 
 from endostride.formats.encoder import read_card
 from endostride.plan.needs import training_flop
-from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Row
+from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Row, matrix_protocol
 from endostride.report import verdicts
 from endostride.report.general_table import (
     difference_name,
     general_table,
     heading,
     shown_differences,
-    tested_on,
     trivial_rows,
 )
-from endostride.report.numbers import Numbers, capital
+from endostride.report.numbers import Numbers
 from endostride.report.results import Column, Results, View
 from endostride.report.table import Table, number
-from endostride.studies.stride.cells import matrix_protocol
+from endostride.report.wording import capital
 from endostride.studies.stride.focus import (
     DISTANCES,
-    first_column,
     first_task,
-    is_the_papers,
+    is_named_by_stride,
     short_name,
     yes_or_no_tasks,
 )
@@ -63,10 +61,10 @@ def label_rule(results: Results, task: Task, in_matrix: bool = False) -> str:
     )
 
 
-def _subjects(
-    results: Results, table: Table, scores: Sequence[Column], fixed: Sequence[Column] = ()
-) -> None:
-    numbers = Numbers(results, table)
+def _subjects(numbers: Numbers, scores: Sequence[Column], fixed: Sequence[Column] = ()) -> None:
+    """Adds a line for each encoder that the study is about, and their differences."""
+    results = numbers.results
+    table = numbers.table
     table.sections.append(
         [
             [
@@ -81,7 +79,7 @@ def _subjects(
     table.sections.append([])
     for view, against in shown_differences(results):
         label = difference_name(results, view, against)
-        if view.row.stride and results.varies_only_stride:
+        if is_named_by_stride(results, view):
             if (view.at, against.row.stride) != (other, reference):
                 continue
             label = " − ".join(short_name(results, each).split()[0] for each in (view, against))
@@ -91,10 +89,10 @@ def _subjects(
 
 
 def table1(results: Results) -> Table:
-    if is_the_papers(results):
+    if results.study.follows_the_paper:
         return _papers_table1(results)
     table = general_table(results, "table1")
-    if results.strides[1:] and any(task.has_strides for task in results.study.tasks.values()):
+    if len({view.at for view in results.views}) > 1:
         table.note("Lines of different strides are scored on different clips.")
     for task in results.study.tasks.values():
         if any(arm.clip.frames > 1 for arm in results.config.arms):
@@ -124,13 +122,13 @@ def _compute(results: Results) -> str:
 
 def _papers_table1(results: Results) -> Table:
     header = ["Polyp detection\n(F1)", "Brightness\n(accuracy)", "Polyp\nprevalence"]
-    table = Table(
-        "table1", f"Linear probes {tested_on(results)}.", ["Encoder", *header, "Always\n“polyp” F1"]
-    )
+    table = Table("table1", "", ["Encoder", *header, "Always\n“polyp” F1"])
     table.note("Each encoder is evaluated at its pre-training stride.")
     table.note(label_rule(results, first_task(results)))
     balance = [F1._replace(metric=name) for name in ("prevalence", "f1_always_positive")]
-    _subjects(results, table, [F1, BRIGHTNESS], balance)
+    numbers = Numbers(results, table)
+    _subjects(numbers, [F1, BRIGHTNESS], balance)
+    numbers.finish("Linear probes")
     trivial = [results.trivial(results.key(view, *F1)) for view in results.subjects]
     if max(trivial) - min(trivial) >= 0.005:
         remedy = "; the stride matrix holds it fixed" if results.config.evaluate.matrix else ""
@@ -140,9 +138,10 @@ def _papers_table1(results: Results) -> Table:
         table.note(
             f"The commoner brightness class holds {', '.join(map(number, majority))} of the clips."
         )
-    table.notes += [
-        text for text, who in results.study.caveats.items() if who in results.study.titles
-    ]
+    about_baselines = {
+        t for t, who in results.study.caveats.items() if who in results.config.baselines
+    }
+    table.notes += [caveat for caveat in results.caveats if caveat not in about_baselines]
     return table
 
 
@@ -151,24 +150,25 @@ def anomaly_table(results: Results) -> Table:
     columns = [c for c in results.columns if c.task in tasks and c.protocol in DISTANCES]
     header = [f"{results.shown(c.task)}\n" * bool(tasks[1:]) + c.protocol.title() for c in columns]
     of = f" of {results.shown(tasks[0])}" if len(tasks) == 1 and tasks != ["polyp"] else ""
-    table = Table(
-        "anomaly", f"Anomaly detection{of} (AUROC) {tested_on(results)}.", ["Encoder", *header]
-    )
+    subject = f"Anomaly detection{of} (AUROC)"
+    table = Table("anomaly", f"{subject}.", ["Encoder", *header])
     if not columns:
         table.note("Not run: it needs a yes/no label, and the probe euclidean or mahalanobis.")
         return table
     table.note(
-        "A clip's score is its distance from the negative clips of the training patients. Chance "
-        "is 0.5."
+        f"A sample's score is its distance from the negative ones of the training {results.noun}s. "
+        "Chance is 0.5."
     )
-    _subjects(results, table, columns)
+    numbers = Numbers(results, table)
+    _subjects(numbers, columns)
+    numbers.finish(subject)
     return table
 
 
 def published_table(results: Results) -> Table:
     table = Table(
         "published",
-        f"The paper's published values beside ours {tested_on(results)}.",
+        "",
         ["Score", "Stride", "Published", "Ours"],
         notes=["The paper gives one seed and no split, so the two need not share a test set."],
     )
@@ -192,11 +192,12 @@ def published_table(results: Results) -> Table:
         ]
         for name, values in PUBLISHED.items()
     ]
+    numbers.finish("The paper's published values beside ours")
     return table
 
 
 def matrix_column(results: Results) -> Column | None:
-    column = first_column(results)
+    column = results.first_column
     column = column._replace(protocol=matrix_protocol(column.protocol))
     wanted = (entry.cell[2:4] == column[:2] for entry in results.study.entries)
     return column if any(wanted) else None
@@ -212,10 +213,10 @@ def matrix_table(results: Results) -> Table:
     task, column = first_task(results), matrix_column(results)
     ats = [*results.strides, *([MEAN] if results.strides[1:] else [])]
     mean = "Mean of\n{} and {}".format(*results.config.compared_strides)
+    subject = f"{capital(results.shown(task.name))} probe of every encoder at every stride"
     table = Table(
         "matrix",
-        f"{capital(results.shown(task.name))} probe of every encoder at every stride "
-        f"{tested_on(results)}.",
+        f"{subject}.",
         ["Encoder", *(mean if at == MEAN else f"Evaluated at\nstride {at}" for at in ats)],
     )
     if not column:
@@ -263,14 +264,15 @@ def matrix_table(results: Results) -> Table:
             if isinstance(name, str) and results.has(across(rows[0], name)[0])
         ]
     )
+    numbers.finish(subject)
     table.notes += results.caveats
     return table
 
 
 def baselines_table(results: Results) -> Table:
-    columns = {heading(results, column): column for column in results.columns}
+    columns = {heading(results, column): column for column in results.shown_columns}
     with_intervals = len(columns)
-    if papers := is_the_papers(results):
+    if papers := results.study.follows_the_paper:
         with_intervals = 2
         columns = {
             "Polyp F1": F1,
@@ -279,12 +281,7 @@ def baselines_table(results: Results) -> Table:
             "Mahalanobis\nAUROC": PAPER_SCORES["Mahalanobis AUROC"],
             "Brightness\naccuracy": BRIGHTNESS,
         }
-    table = Table(
-        "baselines",
-        f"Encoders and baselines under the protocol of Table 1 on {results.data_name()}: "
-        "mean over seeds, with its 95% interval over patients and seeds.",
-        ["Encoder", *columns],
-    )
+    table = Table("baselines", "", ["Encoder", *columns])
     numbers = Numbers(results, table)
     for at in dict.fromkeys(view.at for view in results.views if columns):
         views = [view for view in results.views if view.at == at]
@@ -307,5 +304,6 @@ def baselines_table(results: Results) -> Table:
             )
     references = trivial_rows(results, list(columns.values()))
     table.sections.append([row for row in references if not row[0].startswith("Constant")])
+    numbers.finish("Encoders and baselines under the protocol of Table 1", ", with 95% intervals")
     table.notes += results.caveats
     return table

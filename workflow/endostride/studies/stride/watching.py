@@ -21,20 +21,20 @@ from endostride.metrics.alarms import (
     DEADLINES,
     AlarmSummary,
     Peaks,
-    best_f1_threshold,
     events_in,
     found_at_rate,
     peaks,
     score_alarms,
 )
-from endostride.metrics.folds import over_folds
+from endostride.metrics.folds import on_one_scale
 from endostride.metrics.intervals import Interval, Sample, jackknife, score_interval
 from endostride.probes.controls import SHIFTS
+from endostride.probes.thresholds import THRESHOLD
+from endostride.tasks.predictions import from_table
 from endostride.tasks.samples import frame_labels
 from endostride.tasks.task import Task
 
 IN_TIME = tuple(f"sensitivity_within_{seconds}s" for seconds in DEADLINES)
-NO_THRESHOLD = "val needs clips of both classes to choose a threshold"
 
 
 @dataclass(frozen=True)
@@ -60,45 +60,52 @@ class Answers(NamedTuple):
 
 
 class Watch:
-    """One probe's answers on the test videos. Each fold has thresholds of its own."""
+    """One probe's answers on the test videos, of all folds."""
 
     def __init__(
         self, predictions: pd.DataFrame, videos: Sequence[WatchedVideo], hop: int | str, rate: float
     ) -> None:
-        """`rate` is the matched number of false alarms a minute."""
-        self.test, self._hop, self._rate = predictions[predictions["split"] == "test"], hop, rate
-        self.thresholds = {
-            fold: best_f1_threshold(val["target"].to_numpy(), val["score"].to_numpy())
-            for fold, val in predictions[predictions["split"] == "val"].groupby("fold")
-        }
-        self.videos, rows = videos, self.test.groupby("video").indices
-        columns = [self.test[name].to_numpy() for name in ("end", "score", "target")]
+        """`predictions` are the test's, each with its fold's `threshold`. `rate` is the matched
+        number of false alarms a minute."""
+        self.videos = videos
+        self._hop = hop
+        self._rate = rate
+        sounds = predictions["score"] >= predictions[THRESHOLD]
+        self.test = with_scores_on_one_scale(predictions.assign(sounds=sounds))
+        rows = self.test.groupby("video").indices
+        columns = [self.test[name].to_numpy() for name in ("end", "score", "sounds", "target")]
         self._clips = [[each[rows.get(v.video.name, [])] for each in columns] for v in videos]
 
     def answers(self, shift: int | None = None, perfect: bool = False) -> Answers:
-        """With `shift` as a seed, each video's scores are moved in time and wrapped around. A
-        `perfect` probe's scores are the clips' labels."""
-        found, rng = Answers({}, {}), np.random.default_rng(shift)
-        for each, (ends, score, target) in zip(self.videos, self._clips, strict=True):
-            video, threshold = each.video, self.thresholds.get(each.video.fold, np.nan)
+        """Returns each video's alarms.
+
+        With `shift` as a seed, its scores are moved in time and wrapped around. A `perfect`
+        probe's scores are the clips' labels.
+        """
+        found = Answers({}, {})
+        rng = np.random.default_rng(shift)
+        for watched, (ends, score, sounds, target) in zip(self.videos, self._clips, strict=True):
             if perfect:
-                score, threshold = target.astype(float), 0.5
+                score = target.astype(float)
+                sounds = target == 1
             elif shift is not None and len(score):
-                score = np.roll(score, rng.integers(len(score)))
-            rest = in_frames(self._hop, video.fps), each.polyps, each.times
-            found.peaks[video.name] = peaks(ends, score, target == 0, *rest)
-            if not np.isnan(threshold):
-                found.alarms[video.name] = score_alarms(ends, score >= threshold, *rest)
+                distance = rng.integers(len(score))
+                score = np.roll(score, distance)
+                sounds = np.roll(sounds, distance)
+            name = watched.video.name
+            timeline = in_frames(self._hop, watched.video.fps), watched.polyps, watched.times
+            found.peaks[name] = peaks(ends, score, target == 0, *timeline)
+            found.alarms[name] = score_alarms(ends, sounds, *timeline)
         return found
 
     def overall(self, answers: Answers, kept: np.ndarray | None = None) -> dict[str, Value]:
-        """Over the videos that are `kept` [V], or over all."""
-        videos = [v.video for n, v in enumerate(self.videos) if kept is None or kept[n]]
-        values = alarm_metrics([answers.alarms[v.name] for v in videos if v.name in answers.alarms])
-        folds: dict[str, list[Peaks]] = {"": []}
-        for video in videos:
-            folds.setdefault(video.fold, []).append(answers.peaks[video.name])
-        found = np.concatenate([found_at_rate(each, self._rate) for each in folds.values()])
+        """Returns the scores over the videos that are `kept` [V], or over all.
+
+        Every share of events has the same denominator: all events in those videos.
+        """
+        names = [v.video.name for n, v in enumerate(self.videos) if kept is None or kept[n]]
+        values = alarm_metrics([answers.alarms[name] for name in names])
+        found = found_at_rate([answers.peaks[name] for name in names], self._rate)
         reason = "a matched rate needs both events and negative clips"
         return values | {
             name: _ratio(hits.sum(), len(hits), reason)
@@ -106,13 +113,22 @@ class Watch:
         }
 
     def references(self) -> dict[str, Value]:
-        """What a perfect probe would score, and what this one would by chance."""
+        """Returns what a perfect probe would score, and what this one would by chance."""
         values = {f"{n}_perfect": v for n, v in self.overall(self.answers(perfect=True)).items()}
         shifts = [self.overall(self.answers(shift)) for shift in range(SHIFTS)]
         for name, first in shifts[0].items():
-            mean = float(over_folds([each[name].value for each in shifts]))
-            values[f"{name}_shifted"] = first if np.isnan(mean) else Value(mean)
+            defined = [shift[name].value for shift in shifts if not shift[name].reason]
+            values[f"{name}_shifted"] = Value(float(np.mean(defined))) if defined else first
         return {name: each for name, each in values.items() if not name.startswith("polyps")}
+
+
+def with_scores_on_one_scale(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Returns a yes/no task's predictions with a `score` that ranks the clips of all folds."""
+    folds = [fold for _, fold in predictions.groupby("fold", sort=False)]
+    if len(folds) < 2:
+        return predictions
+    ranked = on_one_scale([from_table(fold, "binary", ()) for fold in folds])
+    return pd.concat(folds).assign(score=ranked.scores[:, -1])
 
 
 def sensitivity_intervals(seeds: Sequence[Watch], min_patients: int) -> dict[str, Interval]:
@@ -169,4 +185,4 @@ def alarm_metrics(summaries: Sequence[AlarmSummary]) -> dict[str, Value]:
     metrics["polyp_free_time_in_alarm"] = ratio(
         "free_clips_alarming", "free_clips", "no clip ends on a negative frame"
     )
-    return metrics if summaries else dict.fromkeys(metrics, undefined(NO_THRESHOLD))
+    return metrics

@@ -1,0 +1,106 @@
+"""Gathers what each fold's probe said about its test samples, and stores the final predictions."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from endostride.formats.dataset import DatasetIndex
+from endostride.formats.scores import Outcome, read_outcomes, write_predictions
+from endostride.formats.weights import NO_WEIGHTS
+from endostride.metrics import Predictions
+from endostride.plan import paths
+from endostride.plan.identity import digest, slug
+from endostride.plan.study import Entry
+from endostride.report.fits import StoredFit, read_fit
+from endostride.tasks.predictions import from_table
+from endostride.tasks.samples import classes_of
+
+
+class TestedFold(NamedTuple):
+    """One probe under one seed in one fold. A fixed split is a single fold."""
+
+    entry: Entry
+    dataset: DatasetIndex
+    fit: StoredFit
+    table: pd.DataFrame | None
+    """The rows of the predictions that are scored. None if the probe left none."""
+    predictions: Predictions | None
+    """The same, as metrics take them."""
+    file: str
+    """Where users find the predictions. Empty if the probe could not be fitted."""
+
+
+class FoldReader:
+    """Reads the entries of one study. Each index and each file of outcomes is read once."""
+
+    def __init__(self) -> None:
+        self.outcomes = cache(read_outcomes)
+        self._index = cache(DatasetIndex.read)
+
+    def read(self, entry: Entry) -> TestedFold:
+        """Reads one entry. Decisions that took a threshold are written to a file of their own."""
+        index = self._index(entry.task.index)
+        outcome = Outcome(None, False, f"not run: {entry.note}")
+        if entry.scores:
+            outcome = self.outcomes(entry.scores)[entry.part]
+        fit = read_fit(entry, outcome)
+        if fit.table is None:
+            return TestedFold(entry, index, fit, None, None, "")
+
+        if entry.cell.on:
+            external = [video.name for video in index.tested(entry.cell.on)]
+            table = fit.table[fit.table["video"].isin(external)]
+        else:
+            table = fit.table[fit.table["split"] == entry.split]
+        predictions = from_table(table, entry.task.kind, classes_of(entry.task, index))
+
+        file = outcome.predictions if outcome.fitted else None
+        if fit.thresholds:
+            file = _file_of(entry, entry.fold)
+            write_predictions(file, fit.table, NO_WEIGHTS)
+        return TestedFold(entry, index, fit, table, predictions, str(file or ""))
+
+
+def _file_of(entry: Entry, fold: str) -> Path:
+    cell = entry.cell
+    words = filter(None, (cell.row.encoder, cell.row.stride, cell.task, cell.protocol))
+    identity = digest("study", cell=cell, seed=entry.seed, layer=entry.layer, fold=fold or None)
+    return paths.OUT_OF_FOLD / f"{slug('-'.join(words))}-{identity}.parquet"
+
+
+def write_joined(folds: Sequence[TestedFold]) -> str:
+    """Writes the scored predictions of all folds as one file, and returns its path."""
+    tables = [fold.table for fold in folds if fold.file]
+    if not tables:
+        return ""
+    path = _file_of(folds[0].entry, "")
+    write_predictions(path, pd.concat(tables, ignore_index=True), NO_WEIGHTS)
+    return str(path)
+
+
+def samples_digest(folds: Sequence[TestedFold]) -> str:
+    """Returns a hash that two results share only if their samples, labels and folds are equal."""
+    content = hashlib.sha256()
+    for fold in folds:
+        if fold.table is None or fold.predictions is None:
+            continue
+        names = pd.util.hash_pandas_object(fold.table[["video", "frame", "fold"]], index=False)
+        content.update(names.to_numpy().tobytes())
+        content.update(fold.predictions.target.astype(float).tobytes())
+    return content.hexdigest()
+
+
+def why_not_fitted(folds: Sequence[TestedFold]) -> str:
+    """Returns why some test samples have no prediction. It is empty if all have one."""
+    failed = [fold for fold in folds if not fold.fit.outcome.fitted]
+    if len(failed) == len(folds):
+        return "; ".join(dict.fromkeys(fold.fit.outcome.note for fold in failed))
+    return "; ".join(
+        f"in fold {fold.entry.fold}, {fold.fit.outcome.note}"
+        for fold in failed
+        if fold.predictions is None or len(fold.predictions)
+    )

@@ -1,0 +1,42 @@
+"""Small helpers that turn values into English."""
+
+from collections.abc import Iterable
+from typing import Any
+
+CITATION_MARK = "\0"
+"""Stands on both sides of a citation's key. No name that a user can give holds it."""
+
+
+def capital(text: str) -> str:
+    """Returns the text with its first letter in upper case, and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
+def counted(count: int, noun: str) -> str:
+    """Returns such as "1 video" or "1,200 videos"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}{'es' if noun.endswith(('x', 'ss')) else 's'}"
+
+
+def counted_range(counts: Iterable[int], noun: str) -> str:
+    """Returns such as "13 patients", or "11 to 13 patients" if the counts differ."""
+    ordered = sorted(set(counts)) or [0]
+    most = counted(ordered[-1], noun)
+    return most if len(ordered) == 1 else f"{ordered[0]:,} to {most}"
+
+
+def joined(items: Iterable[Any], word: str = "and") -> str:
+    """Returns such as "a, b and c"."""
+    *first, last = (f"{item:g}" if isinstance(item, float) else str(item) for item in items)
+    return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def spacing(value: int | str) -> str:
+    """Returns a stride or a hop with its unit, such as "30 frames" or "0.5 s"."""
+    return counted(value, "frame") if isinstance(value, int) else f"{value.removesuffix('s')} s"
+
+
+def cite(key: str) -> str:
+    """Returns a mark that methods.tex turns into a citation of that entry of references.bib."""
+    return f"{CITATION_MARK}{key}{CITATION_MARK}"
