@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from endostride.datasets.base import Dataset
@@ -11,16 +10,12 @@ from endostride.datasets.folds import SavedFolds
 from endostride.datasets.splits import SavedSplit, leaks
 from endostride.errors import StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns, Video
-from endostride.formats.sheets import REREAD, as_number
-from endostride.plan import paths
 from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
-from endostride.plan.misread_stores import misread
 from endostride.plan.names import Names
 from endostride.plan.source import Source
+from endostride.plan.stores import POLYP, stored_video
 
-POLYP = LabelColumns(flags=("polyp",))
-"""What is stored for a data set of which no label is wanted, since the first release did so."""
 _SHORT_VIDEOS_TOGETHER = 10
 _THREADS_FOR_LONG_VIDEOS = 4
 
@@ -101,7 +96,7 @@ def plan_data(
         given = source.for_labels(given, request.labels, problems)
         given = _with_boxes(source.dataset, given, request.crops) if request.crops else given
         part = [
-            _stored(source, request, video, names).model_copy(
+            stored_video(source, request.size, request.labels, video, names).model_copy(
                 update={"fold": fold_of.get(video.name, "")}
                 if source is own
                 else {"dataset": source.name}
@@ -145,83 +140,6 @@ def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Vid
     if without:
         dataset.warnings.append(f"These videos have no box to cut out: {listed(without)}.")
     return boxed
-
-
-def frames_identity(source: Source, size: int, video: Video, names: Names) -> str:
-    """Returns the hash in the name of the video's frame store."""
-    config, dataset = source.config, source.dataset
-    facts = {
-        "source": video.fingerprint,
-        **picked(video, "fps", "picture", "pixels"),
-        "size": size,
-        "quality": config.frames.quality,
-    }
-    frames = digest("frames", **facts)
-    if not names.owns(frames, dataset.reader, lambda: misread(dataset, video, names, frames)):
-        frames = digest("frames", **facts, reader=dataset.reader)
-    return frames
-
-
-def _stored(source: Source, request: DataRequest, video: Video, names: Names) -> StoredVideo:
-    config, dataset = source.config, source.dataset
-    frames = frames_identity(source, request.size, video, names)
-    wanted = request.labels
-    cells = {
-        column: cell
-        for column in (wanted.columns if wanted.of_video else ())
-        for cell in dataset.cells_of(video, column, "video") or ()
-    }
-    named = partial(
-        digest,
-        "labels",
-        frames=frames,
-        video=video.name,
-        unlisted=getattr(config.datasets[source.name], "unlisted", None),
-        task=wanted.classes,
-        flags=None if wanted == POLYP else wanted.flags or None,
-        order=wanted.order or None,
-        cells=cells if wanted.of_video else None,
-    )
-
-    def file_of(identity: str) -> Path:
-        return Path(paths.LABELS.format(name=f"{slug(video.name)}-{identity}"))
-
-    labels = named(source=video.label_fingerprint)
-    if own := source.own_labels(names).get(video.name):
-        if own.endswith(REREAD):  # The first release's name stands for other labels.
-            before, labels = labels, named(source=own)
-            if file_of(before).exists() and not file_of(labels).exists():
-                names.notices.append(
-                    f"{video.label_source} has merged cells or times that were read otherwise "
-                    "before. Its labels are stored again, and the probes are redone."
-                )
-        labels = names.first(named(source=own), labels)  # Another video's edit leaves it alone.
-    former_order = _order_in_first_release(wanted.order)
-    if former_order != wanted.order and not file_of(labels).exists():
-        former = named(source=video.label_fingerprint, order=former_order or None)
-        if own:
-            former = names.first(named(source=own, order=former_order or None), former)
-        if file_of(former).exists():
-            names.notices.append(
-                f"The classes of '{wanted.classes}' were read otherwise before. Its labels are "
-                "stored again, and its probes and fine-tunings are redone."
-            )
-    return StoredVideo(
-        cells=cells,
-        video=video,
-        store=names.store(slug(video.name), frames),
-        labels=file_of(labels),
-    )
-
-
-def _order_in_first_release(order: tuple[str, ...]) -> tuple[str, ...]:
-    """Release 0.1.0 wrote numbers with at most six digits, and took + and - for placeholders."""
-    if set(order) <= {"+", "-"}:
-        return ()
-    numbers = [as_number(name) for name in order]
-    if None in numbers:
-        return order
-    return tuple(f"{float(number or 0):g}" for number in numbers)
 
 
 def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]) -> list[Job]:

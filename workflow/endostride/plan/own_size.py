@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from endostride.plan import paths
-from endostride.plan.data import DataPlan, frames_identity
+from endostride.plan.data import DataPlan
 from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
+from endostride.plan.stores import frames_identity
 
 
 def at_own_size(planning: Planning, encoder: PlannedEncoder, data: DataPlan) -> DataPlan:

@@ -10,9 +10,10 @@ from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import Crops, LabelColumns
 from endostride.formats.sheets import is_placeholder
 from endostride.metrics import CONSTANT, metric_named, metrics_of
-from endostride.plan.data import POLYP, DataPlan, DataRequest
+from endostride.plan.data import DataPlan, DataRequest
 from endostride.plan.planning import Planning
 from endostride.plan.source import columns_of
+from endostride.plan.stores import POLYP
 from endostride.tasks.reading import MOST_CLASSES, Cells, as_class, read_task
 from endostride.tasks.task import BRIGHTNESS, Task
 
