@@ -23,6 +23,7 @@ from support.studies import (
     planned,
     run_jobs,
     small,
+    snapshot,
     write_labelled_study,
     write_sheet_study,
 )
@@ -103,6 +104,20 @@ def test_a_start_sees_the_clips_of_the_encoder_that_it_is_compared_with(here):
         expected = open_encoder(entry.encoder)(clip.permute(0, 3, 1, 2)[None])
     stored = read_embeddings(embedding_file(entry.features, store.path), np.array([20]))
     np.testing.assert_allclose(stored, expected, atol=1e-4)
+
+
+def test_a_baseline_that_is_embedded_at_another_stride_is_named_first(here):
+    write_sheet_study(here)
+    config = small(NO_CONTROLS, BY_FRAME, baselines=["untrained"]) | {"pretrain": False}
+    embedding = (*DATA_RULES, *ENCODER_RULES)
+    run_jobs(planned(small(config, strides=[1])), *embedding)
+    before = snapshot(paths.EMBEDDINGS)
+    plan = planned(config)
+    (notice,) = plan.names.notices
+    assert "untrained was scored on frame tasks with clips of stride 1 only" in notice
+    run_jobs(plan, *embedding)
+    assert before.items() < snapshot(paths.EMBEDDINGS).items()
+    assert not planned(config).names.notices
 
 
 def test_an_image_encoder_has_one_fit_for_all_strides_of_a_frame_task(here):

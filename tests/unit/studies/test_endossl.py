@@ -123,6 +123,7 @@ def shortened(tmp_path_factory):
     write_polypsset(folder / "data/PolypsSet")
     offline = {
         "public_weights": False,
+        "seeds": [0],
         "supervised": ["resnet50", "untrained"],
         "frozen": ["colour"],
         "ablations": ["collapse", "initial_weights"],
@@ -142,8 +143,8 @@ def shortened(tmp_path_factory):
 def test_the_papers_study_dry_runs(shortened, tmp_path):
     (tmp_path / "data").symlink_to(shortened[0] / "data")
     jobs = would_run(tmp_path, PAPER)
-    # Three rows on two tasks, and the 28 cells less the 6 that are the default.
-    assert jobs["pretrain"] == 3 * 2 + (4 + 4 + 4 + 4 + 8 + 3) - 6
+    # Three rows on two tasks under three seeds, and the 27 cells less the 6 that are the default.
+    assert jobs["pretrain"] == 3 * 2 * 3 + (4 + 4 + 4 + 4 + 8 + 3) - 6
     assert "evaluate_linear" not in jobs
 
 
@@ -378,7 +379,7 @@ def test_a_probe_that_no_seed_changes_is_one_result(few_rows):
     assert scores["protocol"].value_counts().to_dict() == {"linear": 1, "temporal": 3}
     table = paths.HEADLINE["msn"].read_text()
     assert next(line for line in table.splitlines() if "colour" in line).count("±") == 2
-    assert "no seed changes" in table
+    assert "A score without ± is of a linear probe" in table
 
 
 def test_a_study_whose_every_row_is_not_run_says_so(few_rows):
