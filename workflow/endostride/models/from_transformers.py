@@ -29,9 +29,13 @@ def _library() -> Any:
 
 
 def pretrained(name: str, **options: Any) -> Any:
-    """A model's config can name code in two ways: its own classes, and a kernel for attention."""
+    """Loads a transformers model so that it never fetches or runs code from the hub.
+
+    Such code could come in three ways: as the classes that its config names, as a kernel for
+    attention, and as the kernels that transformers swaps in when a model on a GPU starts to train.
+    """
     return _library().AutoModel.from_pretrained(
-        name, trust_remote_code=False, attn_implementation=None, **options
+        name, trust_remote_code=False, attn_implementation=None, use_kernels=False, **options
     )
 
 
