@@ -3,6 +3,8 @@
 import hashlib
 import json
 import logging
+import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -88,7 +90,7 @@ class Listing:
             file["name"]: Download(
                 name=file["name"],
                 size=file["size"],
-                md5=file["computed_md5"],
+                md5=(file.get("computed_md5") or file.get("supplied_md5") or "").lower(),
                 url=file["download_url"],
                 other_url=f"{api}/file/download/{file['id']}" if api and "id" in file else None,
             )
@@ -97,20 +99,25 @@ class Listing:
 
 
 def fetch(download: Download, path: Path, attempts: int = ATTEMPTS) -> None:
-    """Leaves a verified copy at `path`. Until then the bytes are in `path`.part."""
+    """Leaves a verified copy at `path`. Until then the bytes are in `path`.part, and no answer of
+    the server can take away what earlier answers have brought."""
     if path.exists():
         if fault := _fault(path, download):
             raise StudyError(f"{path} {fault}. Delete it, and it is downloaded again.")
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    part = path.with_name(path.name + ".part")
+    first_copy = path.with_name(path.name + ".part")
+    second_copy = path.with_name(path.name + ".again.part")
+    part = second_copy if second_copy.exists() else first_copy
     part.touch()
     wrong_copies = 0
 
     def attempt(url: str) -> None:
-        nonlocal wrong_copies
+        nonlocal part, wrong_copies
+        before = part.stat().st_size
         # A connection that broke after bringing new bytes does not use up an attempt.
-        while (before := part.stat().st_size) < download.size:
+        while part.stat().st_size < download.size:
+            before = part.stat().st_size
             try:
                 _append(url, download, part)
             except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError) as error:
@@ -118,27 +125,56 @@ def fetch(download: Download, path: Path, attempts: int = ATTEMPTS) -> None:
             if part.stat().st_size <= before:
                 raise _Failed(f"it is truncated at {before:,} of {download.size:,} bytes")
         if fault := _fault(part, download):
-            part.write_bytes(b"")
-            wrong_copies += 1  # Each costs the whole file, so patience is shorter here.
+            os.truncate(part, before)  # The last answer is the first suspect.
+            wrong_copies += 1  # Each can cost the whole file, so patience is shorter here.
+            if wrong_copies > 1 and before:
+                # Either the earlier bytes are wrong, or the server is. A fresh copy will tell.
+                part = second_copy
+                part.write_bytes(b"")
             raise (_Failed if wrong_copies < 3 else _Refused)(f"what arrived {fault}")
 
     urls = list(filter(None, (download.url, download.other_url)))
     _with_retries(attempt, download.name, urls, path.parent, attempts)
     part.replace(path)
+    first_copy.unlink(missing_ok=True)
 
 
 def _append(url: str, download: Download, part: Path) -> None:
+    """Adds the bytes that `part` lacks, as far as one answer brings them."""
     have = part.stat().st_size
     # Always from a published address: the signed one that it redirects to expires.
     with _get(url, {"Range": f"bytes={have}-"} if have else {}) as response:
-        resumed = response.status_code == 206
-        progress = Progress(f"MB of {download.name}", (download.size - have) // _MEGABYTE)
-        with part.open("ab" if resumed else "wb") as file:
+        position = _first_byte(response, download, have)
+        progress = Progress(f"MB of {download.name}", (download.size - position) // _MEGABYTE)
+        with part.open("ab") as file:
             for chunk in response.iter_content(_MEGABYTE):
-                file.write(chunk)
+                file.write(chunk[max(have - position, 0) :])
+                position += len(chunk)
                 progress.advance()
-                if file.tell() > download.size:
-                    return
+                if position > download.size:
+                    break
+        states_its_length = "Content-Length" in response.headers
+    if position > download.size or (position < download.size and not states_its_length):
+        os.truncate(part, have)
+        raise _Failed("the server sent something of another length in place of the file")
+
+
+def _first_byte(response: requests.Response, download: Download, have: int) -> int:
+    """Returns where in the file the answer begins. Fails if its headers show that it is not the
+    file, or that it leaves a gap after the `have` bytes that are there."""
+    headers = response.headers
+    if "html" in headers.get("Content-Type", "").lower():
+        raise _Failed("the server sent a web page in place of the file")
+    start, stop, total = 0, download.size, download.size  # A server may ignore the range.
+    if response.status_code == 206:
+        start = have
+        if stated := re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", headers.get("Content-Range", "")):
+            start, last, total = map(int, stated.groups())
+            stop = last + 1
+    length = headers.get("Content-Length", str(stop - start))
+    if start > have or total != download.size or length != str(stop - start):
+        raise _Failed(f"the server sent {length} bytes that are not the file's next ones")
+    return start
 
 
 def _get(url: str, headers: dict[str, str]) -> requests.Response:
@@ -163,6 +199,8 @@ def _fault(path: Path, download: Download) -> str | None:
     if (size := path.stat().st_size) != download.size:
         word = "truncated" if size < download.size else "too long"
         return f"is {word}: {size:,} bytes, where {download.size:,} are published"
+    if not download.md5:
+        return None  # Figshare publishes none for a few files.
     with path.open("rb") as file:
         md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
     return None if md5 == download.md5 else f"has MD5 {md5}, where {download.md5} is published"
