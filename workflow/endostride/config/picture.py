@@ -66,6 +66,15 @@ class Picture(Record):
     mask: Masks = ()
     exclude: tuple[tuple[float, float | None], ...] = ()
 
+    def with_own(self, own: "Picture") -> "Picture":
+        """Returns these settings, with those of one video on top: its crop replaces this one, and
+        its masks and excluded times are added."""
+        return Picture(
+            crop=own.crop or self.crop,
+            mask=(*self.mask, *own.mask),
+            exclude=(*self.exclude, *own.exclude),
+        )
+
     def excludes(self, time: float) -> bool:
         tick = 1e-3  # Some containers keep times in whole milliseconds.
         return any(start <= time + tick < (stop or math.inf) for start, stop in self.exclude)

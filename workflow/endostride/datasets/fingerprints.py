@@ -1,14 +1,28 @@
-"""Cheap fingerprints of sources, which depend on content but not on place or date."""
+"""Fingerprints of sources, which depend on their content but not on their place or date.
+
+A fingerprint is a hash of samples of the source, which is quick to take. An edit can miss every
+sample, so a study also keeps a checksum of every byte. The first content that it meets keeps the
+plain fingerprint, and any other with the same samples gets its checksum added.
+"""
 
 import hashlib
+import logging
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from endostride.errors import DamagedFile
+from pydantic import Field
+
+from endostride.datasets.contents import Contents
+from endostride.errors import DamagedFile, listed
 from endostride.formats.dataset import Download
 from endostride.formats.versions import Document
 
+log = logging.getLogger(__name__)
+_EDITED = "+edited-"
+_LONG_READ_BYTES = 200_000_000
+"""Reading more than this is announced, and its result is saved at once."""
 _BLOCK = 1 << 16
 _BLOCKS_READ = 16
 SAMPLED_BYTES = _BLOCK * _BLOCKS_READ
@@ -56,6 +70,11 @@ def measure(path: Path) -> str:
     return sampled_folder(path, sorted(image_names(path)))
 
 
+def sampled_part(fingerprint: str) -> str:
+    """Returns what `measure` gives. A source shares it with slightly edited versions of itself."""
+    return fingerprint.partition(_EDITED)[0]
+
+
 def holds_content(path: Path) -> bool:
     """False also for a file or a folder that has been emptied to free the space."""
     if not path.is_dir():
@@ -78,29 +97,46 @@ def _is_published_copy(path: Path, fingerprint: str) -> bool:
 def still_matches(path: Path, recorded: str, measured: str) -> bool:
     # A folder cannot be compared with the archive that it was unpacked from.
     unpacked_since = path.is_dir() != recorded.startswith("folder-")
-    return recorded == measured or unpacked_since or _is_published_copy(path, recorded)
+    has_same_samples = sampled_part(recorded) == measured
+    return has_same_samples or unpacked_since or _is_published_copy(path, recorded)
 
 
 class _Record(Document):
     KIND = "sources"
 
-    fingerprints: dict[str, str]
+    fingerprints: dict[str, str] = Field(default_factory=dict)
+    """By path."""
+    checksums: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """By path: the sizes and dates at the last reading, and the checksum that it gave."""
+    owners: dict[str, str] = Field(default_factory=dict)
+    """By plain fingerprint: the checksum of the content that has it."""
 
 
-def _remembered(record: Path) -> dict[str, str]:
+def _remembered(record: Path) -> _Record:
     try:
-        return dict(_Record.read(record).fingerprints) if record.exists() else {}
+        return _Record.read(record) if record.exists() else _Record()
     except DamagedFile:
-        return {}  # Sources that are there are measured again, and the others are asked for.
+        return _Record()  # Sources that are there are measured again, and the others are asked for.
 
 
 class Fingerprints:
-    """Remembers each source's fingerprint, so that a finished study outlives its sources."""
+    """Remembers each source's fingerprint, so that a finished study outlives its sources.
 
-    def __init__(self, record: Path) -> None:
+    A source is read in full when a run first uses it, and then only if its size or dates change.
+    With `samples_only` it never is, and a small edit does not show.
+    """
+
+    def __init__(self, record: Path, samples_only: bool = False) -> None:
         self._record = record
-        self._known = _remembered(record)
+        self._samples_only = samples_only
+        remembered = _remembered(record)
+        self._known = remembered.fingerprints
+        self._checksums = remembered.checksums
+        self._owners = remembered.owners
         self._used: dict[str, str] = {}
+        self._unread: dict[str, Contents] = {}
+        """By plain fingerprint: the sources that are the first to have it."""
+        self._unsaved_bytes = 0
 
     def knows(self, path: Path) -> bool:
         return str(path) in self._known
@@ -116,13 +152,89 @@ class Fingerprints:
         there = holds_content(path) if known else path.exists()
         if there and not (known and _is_published_copy(path, known)):
             # A download that is there in part is still going to be the published file.
-            incomplete = download and path.stat().st_size != download.size
-            known = _published(download) if download and incomplete else measure(path)
+            if download and path.stat().st_size != download.size:
+                known = _published(download)
+            else:
+                known = self._exact(measure(path), path)
         if known:
             self._known[str(path)] = self._used[str(path)] = known
         return known or None
 
+    def of_images(self, folder: Path, names: Sequence[str]) -> str:
+        """Returns the fingerprint of a video that is only some of the images in `folder`."""
+        return self._exact(sampled_folder(folder, names), folder, names)
+
+    def _exact(self, plain: str, path: Path, names: Sequence[str] = ()) -> str:
+        """Returns `plain`, with a checksum added if another content has it already."""
+        samples_cover_it = not path.is_dir() and path.stat().st_size <= SAMPLED_BYTES
+        if self._samples_only or samples_cover_it:
+            return plain
+        contents = Contents.at(path, names)
+        if plain not in self._owners:
+            # Its bytes do not decide its name, so only a run has to read them, when it saves.
+            first = self._unread.setdefault(plain, contents)
+            if first == contents:
+                return plain
+            self._owners[plain] = self._checksum(self._unread.pop(plain))
+        checksum = self._checksum(contents)
+        self._save_a_long_read()
+        return plain if checksum == self._owners[plain] else f"{plain}{_EDITED}{checksum}"
+
+    def _checksum(self, contents: Contents) -> str:
+        state, checksum = self._checksums.get(contents.key, ("", ""))
+        if state != contents.state:
+            if contents.size > _LONG_READ_BYTES:
+                log.warning(
+                    "Reading %s (%.1f GB) for its checksum.", contents.path, contents.size / 1e9
+                )
+            checksum = contents.checksum()
+            self._checksums[contents.key] = contents.state, checksum
+            self._unsaved_bytes += contents.size
+        return checksum
+
+    def _save_a_long_read(self) -> None:
+        """So that neither a dry run nor an interrupted start has read in vain."""
+        if self._unsaved_bytes > _LONG_READ_BYTES:
+            with suppress(OSError):  # A study may be looked at by someone who cannot write to it.
+                self._write({})
+
     def save(self) -> None:
-        if self._used:
-            # Another data set of this study may have saved since.
-            _Record(fingerprints=_remembered(self._record) | self._used).write(self._record)
+        self._warn_of_unchecked_edits()
+        if (size := sum(each.size for each in self._unread.values())) > _LONG_READ_BYTES:
+            log.warning(
+                "Reading %d source(s), %.1f GB in all, so that a later edit is noticed. This is "
+                "done once, and goes on where it was if it is interrupted.",
+                len(self._unread),
+                size / 1e9,
+            )
+        for plain in list(self._unread):
+            self._owners[plain] = self._checksum(self._unread.pop(plain))
+            self._save_a_long_read()
+        if self._used or self._checksums:
+            self._write(self._used)
+
+    def _warn_of_unchecked_edits(self) -> None:
+        """Releases before 0.3.0 kept no checksums, so only a date can speak against a source."""
+        earlier = _remembered(self._record).fingerprints
+        later = [
+            str(contents.path)
+            for plain, contents in self._unread.items()
+            if earlier.get(str(contents.path)) == plain
+            if contents.modified > self._record.stat().st_mtime_ns
+        ]
+        if later:
+            log.warning(
+                "Warning: these sources were copied or written after an earlier release had read "
+                "them, and it kept no checksum to compare them with: %s. If you edited their "
+                "frames, run again with: -R extract_frames embed embed_colour",
+                listed(later),
+            )
+
+    def _write(self, fingerprints: dict[str, str]) -> None:
+        saved = _remembered(self._record)  # Another data set of this study may have saved since.
+        _Record(
+            fingerprints=saved.fingerprints | fingerprints,
+            checksums=saved.checksums | self._checksums,
+            owners=self._owners | saved.owners,
+        ).write(self._record)
+        self._unsaved_bytes = 0
