@@ -28,10 +28,29 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class SeenVideo(Record):
+    """A video that an encoder was pre-trained on. An export has no name and no patient."""
+
     dataset: str
     name: str
     patient: str
     fingerprint: str
+    has_patient_id: bool | None = None
+    """False if `patient` is only the video's name, or is made up. Older cards do not say."""
+    key: str = ""
+    """In an export, the name of the key that `patient_hashes` were made with."""
+    patient_hashes: tuple[str, ...] = ()
+
+
+class StoredTrace(Record):
+    """Enough of a video to recognise a copy of it. `data.traces` packs and unpacks the arrays."""
+
+    fps: float
+    fps_assumed: bool
+    times: str
+    brightness: str
+    positions: str
+    """The frames that have a thumbnail."""
+    thumbnails: str
 
 
 class EncoderCard(Document):
@@ -52,6 +71,13 @@ class EncoderCard(Document):
     """For timm's constructor."""
     pooled: bool = False
     """Whether a public model's own pooled feature is taken."""
+    plugin_weights: str | None = None
+    """A checksum of the weights that the plug-in built when the study was planned."""
+    revision: str | None = None
+    """The commit on the Hugging Face hub that a public model was fetched from."""
+    channels: tuple[int, int, int] = (0, 1, 2)
+    """Which of red, green and blue a public model takes first, second and third. `mean` and `std`
+    are in the frame's own order."""
     guesses: tuple[str, ...] = ()
     """What its weights did not say."""
     mean: tuple[float, float, float] = IMAGENET_MEAN
@@ -62,6 +88,8 @@ class EncoderCard(Document):
     synthetic: bool = False
     seen: tuple[SeenVideo, ...] = ()
     """What it was pre-trained on, so that leakage can be checked in any later study."""
+    traces: dict[str, StoredTrace] = Field(default_factory=dict)
+    """Of the videos in `seen`, by fingerprint. Older cards have none."""
     training: dict[str, Any] = Field(default_factory=dict)
     performance: dict[str, Any] = Field(default_factory=dict)
 
