@@ -13,7 +13,7 @@ from endostride.errors import StudyError, listed
 from endostride.formats.phase_pairs import files_by_video, matched_classes, paired_frames
 from endostride.metrics import Predictions, metrics_of
 from endostride.metrics.clock import CLOCKS, PARTS_OF_A_VIDEO, SECONDS_IN_A_PART, usual_at
-from endostride.metrics.folds import replicates
+from endostride.metrics.folds import Estimate, estimate
 from endostride.metrics.intervals import Sample, score_interval
 from endostride.metrics.multiclass import REFERENCES, SCORES
 from endostride.metrics.segments import SEGMENT_SCORES
@@ -42,12 +42,10 @@ def run(arguments: Namespace) -> int:
         "multiclass", tuple(classes), target, scores, said, video, np.array(names)[video]
     )
     metrics = {name: metrics_of(given.kind)[name] for name in (*SCORES, *REFERENCES, *_OVER_TIME)}
-    values, intervals = {name: metric(given).value for name, metric in metrics.items()}, {}
+    estimates = estimate(metrics, [given], names)
+    values = {name: found.value for name, found in estimates.items()}
     wanted = {name: metric for name, metric in metrics.items() if metric.has_interval}
-    for name, each in replicates(given, wanted, values, names).items():
-        sample = Sample(np.array([values[name]]), each[None], len(names), len(names), False)
-        interval = score_interval(sample, _FEWEST_VIDEOS)
-        intervals[name] = None if interval.note else [interval.low, interval.high]
+    intervals = {name: _interval(estimates[name]) for name in wanted}
     clocks = {
         suffix: {name: metric(by_clock).value for name, metric in wanted.items()}
         for suffix, by_clock in (_clocks(given) if len(names) > 1 else ())
@@ -82,3 +80,16 @@ def _clocks(given: Predictions) -> Iterator[tuple[str, Predictions]]:
         for own in (fold == each for each in np.unique(fold)):
             said[own] = usual_at(moment[~own], given.target[~own], moment[own])
         yield suffix, replace(given, predicted=said)
+
+
+def _interval(found: Estimate) -> list[float] | None:
+    """Returns the ends of a score's interval over the videos, if it can have one."""
+    sample = Sample(
+        values=np.array([found.value]),
+        replicates=found.replicates[None],
+        patients=found.patients,
+        informative=found.informative,
+        seeded=False,
+    )
+    interval = score_interval(sample, _FEWEST_VIDEOS)
+    return None if interval.note else [interval.low, interval.high]

@@ -95,7 +95,7 @@ class Metric:
     Only a shortcut: without it, the metric is computed G times."""
     ranks: bool = False
     """True if it reads only the order of `scores`, as AUROC does. Under cross-validation it then
-    gets the folds' scores as balanced ranks. Otherwise it gets each probe's scores as they are."""
+    gets the scores of yes/no labels as balanced ranks. All others stay as each probe gave them."""
     skewed: bool = False
     """True if rare patients can pull it far down, so that a small test set, which tends to lack
     them, looks too good and too steady. The lower end of its interval is then more cautious."""

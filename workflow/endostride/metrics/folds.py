@@ -5,7 +5,6 @@ over folds would be biased where folds are small, and would drop a fold in which
 undefined, such as a site with only normal examinations, with all its false alarms.
 """
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -151,23 +150,3 @@ def _leaving_out(
     for block in np.unique(block_of):
         found[block] = metric(predictions.where(block_of != block)).value
     return found
-
-
-def replicates(
-    predictions: Predictions,
-    metrics: Mapping[str, Metric],
-    values: Mapping[str, float],
-    patients: Sequence[str],
-) -> dict[str, np.ndarray]:
-    """Each metric without each block of `patients` [G], from its `values` with all of them."""
-    blocks = blocks_of(predictions.patient, patients)
-    return {
-        name: _leaving_out(metric, predictions, values.get(name, np.nan), *blocks)
-        for name, metric in metrics.items()
-    }
-
-
-def over_folds(values: Sequence[float] | Sequence[np.ndarray]) -> np.ndarray:
-    """Returns the mean of the folds' values, or of their replicates, where they are defined."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return np.nanmean(values, axis=0)

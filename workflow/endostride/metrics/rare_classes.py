@@ -24,6 +24,7 @@ class ClassCounts(NamedTuple):
             return cls(len(names), len(names), ())
 
         # Each question is a set of classes that exclude one another, with each sample's class.
+        questions: list[tuple[tuple[str, ...], np.ndarray]]
         if predictions.kind == "multilabel":
             questions = [
                 ((f"no {label}", label), target)
