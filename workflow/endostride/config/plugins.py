@@ -1,13 +1,36 @@
 """A user's own code, named as my_module:Thing."""
 
+import random
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
+from endostride.config.plugin_files import imported_names, is_installed, named_files, own_modules
 from endostride.errors import StudyError
+
+
+@contextmanager
+def fixed_seed(seed: int = 0) -> Iterator[None]:
+    """Seeds Python's, NumPy's and torch's random numbers, and restores their states afterwards.
+
+    torch is seeded on the CPU, and only if it has been imported.
+    """
+    import numpy as np
+
+    with ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        random.seed(seed)
+        restore.callback(np.random.set_state, np.random.get_state())
+        np.random.seed(seed % 2**32)
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.default_generator.manual_seed(seed)
+        yield
 
 
 def _module_file(name: str) -> Path:
@@ -32,9 +55,33 @@ def plugin_files(name: str) -> tuple[Path, list[Path]]:
     return file, sorted(file.parents[depth - 1].rglob("*.py")) if depth else [file]
 
 
+def outside_files(name: str, arguments: Mapping[str, Any]) -> list[Path]:
+    """The user's other modules that the plug-in imports, and the files that its arguments name."""
+    plugin = find_plugin(name)  # Importing it may add to the places where modules are looked for.
+    defaults = {}
+    with suppress(TypeError, ValueError):  # Not all that can be called has a signature.
+        defaults = {key: each.default for key, each in signature(plugin).parameters.items()}
+    given = dict(sorted({**defaults, **arguments}.items()))
+    return [*own_modules(plugin_files(name)[1], given), *named_files(given)]
+
+
+def _import(name: str) -> Any:
+    """Imports a plug-in's module under a fixed seed, since it may draw numbers as it loads."""
+    module = name.partition(":")[0]
+    if module in sys.modules:
+        return sys.modules[module]
+    package = [file for file in plugin_files(name)[1] if not is_installed(file)]
+    imports = [each for file in package + own_modules(package, {}) for each in imported_names(file)]
+    if any(each.partition(".")[0] == "torch" for each in imports):
+        import_module("torch")  # Only then can it be seeded.
+    with fixed_seed():
+        return import_module(module)
+
+
 def find_plugin(name: str) -> Any:
-    file, (module, _, attribute) = _module_file(name), name.partition(":")
-    if not callable(found := getattr(import_module(module), attribute, None)):
+    file = _module_file(name)
+    attribute = name.partition(":")[2]
+    if not callable(found := getattr(_import(name), attribute, None)):
         raise StudyError(f"{file} has no class or function {attribute}. Check the name.")
     return found
 
@@ -46,6 +93,8 @@ def require_fitting(name: str, arguments: dict[str, Any]) -> None:
         raise StudyError(f"The options of {name} do not fit it: {error}.") from error
 
 
-def create_plugin(name: str, arguments: dict[str, Any]) -> Any:
+def create_plugin(name: str, arguments: dict[str, Any], seed: int = 0) -> Any:
+    """Calls the plug-in under a fixed seed, so that every process gets the same thing."""
     require_fitting(name, arguments)
-    return find_plugin(name)(**arguments)
+    with fixed_seed(seed):
+        return find_plugin(name)(**arguments)

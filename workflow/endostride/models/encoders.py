@@ -9,7 +9,6 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from endostride.config.plugins import create_plugin
 from endostride.config.sources import PluginOptions
 from endostride.errors import StudyError
 from endostride.formats.damage import reading
@@ -18,6 +17,7 @@ from endostride.formats.weights import verify_weights
 from endostride.models.foreign import load_exactly
 from endostride.models.from_transformers import Pooled
 from endostride.models.image_vit import ImageViT, seeded_image_vit
+from endostride.models.plugin_network import plugin_network, weights_checksum
 from endostride.models.public import layers_of, load_public_model, tokens_of
 from endostride.models.video_vit import VideoViT, seeded_video_vit
 
@@ -169,11 +169,18 @@ class EveryLayer(ReadOut):
 class PluginEncoder(ClipEncoder):
     """A user's module with the signature of `ClipEncoder.forward`."""
 
-    def __init__(self, options: PluginOptions) -> None:
+    def __init__(self, options: PluginOptions, expected_weights: str | None = None) -> None:
+        """`expected_weights` is the checksum that the module's weights must have."""
         super().__init__()
-        self.network, self.name = create_plugin(options.kind, options.arguments), options.kind
-        if not isinstance(self.network, nn.Module):
-            raise StudyError(f"{self.name} is no torch.nn.Module. Derive it from one.")
+        self.network = plugin_network(options)
+        self.name = options.kind
+        if expected_weights and weights_checksum(self.network) != expected_weights:
+            raise StudyError(
+                f"{self.name} now has other weights than when the study was last started, so its "
+                "features would not match the stored ones. Put its files back as they were, or run "
+                "the study again. If nothing has changed, this machine draws other random numbers: "
+                "save the weights to a file, and load them from that."
+            )
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
         results = [self.network(frames[index].permute(0, 1, 4, 2, 3)).float() for index in clips]
@@ -211,7 +218,7 @@ def encoder_of(card: EncoderCard, folder: Path) -> ClipEncoder:
     if card.kind in ("timm", "huggingface"):
         return as_clip_encoder(load_public_model(card, folder), card)
     if card.plugin:
-        return PluginEncoder(card.plugin).eval()
+        return PluginEncoder(card.plugin, card.plugin_weights).eval()
     if card.kind == "colour":
         raise StudyError(f"{folder} holds colour statistics, which are no network. Name another.")
     network = build_network(card)

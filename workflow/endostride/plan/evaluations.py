@@ -13,6 +13,7 @@ from endostride.plan.identity import digest, picked
 from endostride.plan.jobs import EmbeddingSet, EmbedJob, FitJob, Job, Order, Part, Stride
 from endostride.plan.planned_encoder import PlannedEncoder, device_settings
 from endostride.plan.planning import Planning
+from endostride.plan.plugins import covering, encoder_files, watched_files
 from endostride.tasks.task import Task
 
 _MOST_THREADS_FOR_VECTORS = 4
@@ -99,7 +100,7 @@ def _embedding(
         rule="embed_colour" if colour else "embed",
         name=f"{encoder.name}/{digest('embeddings', sets=sets, stores=list(stores.values()))}",
         inputs={"encoder": [encoder.card], "frames": list(stores.values())},
-        code=planning.code(encoder.plugin),
+        code=encoder_files(planning, encoder),
         **encoder.user_fields,
         encoder=encoder.folder,
         plugin=encoder.plugin,
@@ -169,7 +170,10 @@ class Fitter:
         planning, kind, splits = self._planning, options["kind"], splits or self._splits
         probe = probe_named(kind)
         settings = probe.Settings(**{key: each for key, each in options.items() if key != "kind"})
-        code = planning.code(kind) | planning.code(task.merit)
+        code = watched_files(planning, kind, settings.model_dump()) | planning.code(task.merit)
+        # What a metric imports is left to `covering`, so that finished fine-tuning keeps its name.
+        of_merit = watched_files(planning, task.merit)
+        imported = {file: checksum for file, checksum in of_merit.items() if file not in code}
         details: dict[str, Any] = {
             "probe": kind,
             "task": picked(task, "name", "kind", "level", "metric", "chosen_by"),
@@ -192,6 +196,7 @@ class Fitter:
             # The names of EndoSSL's cells are released, and its rules already tell them apart.
             details=None if self._study == "msn" else details,
         )
+        identity = covering(planning, identity, imported, f"evaluations/*/*/{identity}")
         rule, name = rule or probe.rule, f"{encoder.name}/{identity}"
         if keeps_features:
             folder = Path(paths.OUTPUT[rule].format(name=name)).parent
@@ -219,7 +224,7 @@ class Fitter:
                 "encoder": [encoder.card],
                 "embeddings": [source.output] if source else [],
             },
-            code=code | (planning.code(encoder.plugin) if probe.runs_encoder else {}),
+            code=code | imported | (encoder_files(planning, encoder) if probe.runs_encoder else {}),
             batch=None if trains else self._batch(encoder, rule),
             **fields,
             **resources,

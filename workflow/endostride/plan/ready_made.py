@@ -31,6 +31,7 @@ from endostride.plan.misimports import misimport
 from endostride.plan.names import Names
 from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
+from endostride.plan.plugins import plugin_encoder
 from endostride.plan.stated_facts import with_stated_facts
 
 
@@ -46,10 +47,10 @@ def ready_made(planning: Planning, label: str, seed: int | None = None) -> Plann
             return _saved(label, options.path, names)
         return _saved_under_seed(label, options.path, seed, names)
     if isinstance(options, PluginOptions):
-        card = EncoderCard(kind="plugin", plugin=options)
         module, package = plugin_files(options.kind)
         brief = digest("baseline", options=options, code=names.checksum(module)[:20])
-        identity = _by_whole_content(brief, package, names) if package != [module] else brief
+        by_code = _by_whole_content(brief, package, names) if package != [module] else brief
+        identity, card = plugin_encoder(planning, label, options, by_code)
     elif isinstance(options, CheckpointOptions):
         shape = picked(options, "kind", "heads", "frames") | {"size": options.size or 224}
         identity = _local_weights(label, options.path, shape, options, names)
