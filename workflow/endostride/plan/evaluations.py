@@ -99,7 +99,11 @@ def _embedding(
     job = EmbedJob(
         rule="embed_colour" if colour else "embed",
         name=f"{encoder.name}/{digest('embeddings', sets=sets, stores=list(stores.values()))}",
-        inputs={"encoder": [encoder.card], "frames": list(stores.values())},
+        inputs={
+            "encoder": [encoder.card],
+            "frames": list(stores.values()),
+            "index": [data.index.output],  # No GPU time on data that leak.
+        },
         code=encoder_files(planning, encoder),
         **encoder.user_fields,
         encoder=encoder.folder,
