@@ -1,5 +1,6 @@
 """endostride clean"""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from support.studies import (
     EVALUATION_RULES,
     NO_EXTRAS,
     due,
+    edit,
     planned,
     rules,
     run_jobs,
@@ -25,6 +27,7 @@ from support.studies import (
     snapshot,
     write_sheet_study,
 )
+from support.videos import footage, write_video
 
 STUDY = small(NO_EXTRAS, strides=[1], baselines=["colour"])
 MASKED = small(STUDY, datasets={"mine": {"mask": "0 0 32 32"}})
@@ -73,8 +76,52 @@ def test_it_lists_with_sizes_warns_and_asks(clean, here, monkeypatch):
     assert "Nothing was removed" in clean(fewer, status=1)
     assert snapshot(here / "results") == before
     monkeypatch.setattr("builtins.input", lambda prompt: "Y")
-    clean(fewer)
+    assert "may still show" not in clean(fewer)
+    irreplaceable = {
+        path: written
+        for path, written in before.items()
+        if "encoders" in path.parts or path.suffix == ".arrow"
+    }
+    assert irreplaceable.items() <= snapshot(here / "results").items()
+    assert f"{store} cannot be made again, since 0.mp4 is gone" in clean(fewer, "--irreplaceable")
     assert len(list(paths.FRAMES.iterdir())) == 4
+    assert not list(here.glob("results/encoders/*"))
+
+
+def test_it_removes_all_that_the_workflow_made_and_nothing_else(clean, here):
+    encoder = next(here.glob("results/encoders/*/seed0"))
+    scores = next(here.glob("results/evaluations/linear/*/seed0/*"))
+    labels = next(here.glob("results/labels/*.parquet"))
+    own = [folder / "notes.parquet" for folder in here.glob("results/*/")]
+    own += [encoder / "notes.txt", scores / "mine.parquet", labels.with_suffix(".csv")]
+    own += [here / "results/labels/export-2024010112.parquet", here / "results/a.csv.damaged"]
+    for path in own:
+        path.write_text("mine")
+    # These look like the workflow's, and only the settings say otherwise.
+    video = shutil.move("0.mp4", here / "results/frames/v0-abcdef0123.arrow")
+    edit(here / "videos.csv", "0.mp4", str(video))
+    weights = shutil.copytree(encoder, here / "results/baselines/old-abcdef0123")
+    own += [video, *snapshot(weights)]
+    link = here / "results/frames/link-abcdef0123.arrow"
+    link.symlink_to(here / "1.mp4")
+    unused = {"old": {"kind": "saved", "path": str(weights)}}
+    other = small(MASKED, encoders=unused, baselines=[], seeds=[1])
+    clean(other, "--yes", "--irreplaceable")
+    assert all(path.exists() for path in (*own, link))
+    left = {path.relative_to(here) for path in snapshot(here / "results").keys() - {*own, link}}
+    left -= set(paths.OUT_OF_FOLD.iterdir())  # They stay with the tables that name them.
+    assert not [path for path in left if re.search("[0-9a-f]{10}", str(path))]
+
+
+def test_it_says_when_what_it_keeps_may_show_hidden_pixels(clean, here):
+    (store,) = paths.FRAMES.glob("v0-*")
+    (weights,) = here.glob("results/encoders/*/seed0/encoder.safetensors")
+    write_video(here / "0.mp4", footage(0) // 2)
+    assert "from before an edit of the video: v0." in clean(STUDY, command="check")
+    assert f"may still show pixels that the study hides now: {store}." in clean(STUDY, "--yes")
+    assert store.exists()
+    assert weights.exists()
+    assert not list(here.glob("results/encoders/**/events*")) + list(here.glob("results/**/*.png"))
 
 
 def test_after_a_mask_no_unmasked_pixel_is_left(clean, here):
@@ -97,7 +144,7 @@ def test_after_a_mask_no_unmasked_pixel_is_left(clean, here):
 def test_the_work_of_the_present_settings_stays(clean):
     other = small(STUDY, seeds=[1], evaluate={"hop": 3})
     run_jobs(planned(other), *RULES)
-    assert "seed0" in clean(other, "--yes")
+    assert "seed0" in clean(other, "--yes", "--irreplaceable")
     assert not rules(due(planned(other))) & set(RULES)
     assert "pretrain" in rules(due(planned(STUDY)))
 

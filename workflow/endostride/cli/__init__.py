@@ -30,6 +30,11 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("clean", "List, then remove, what the current study does not use.", True)
     sub.add_argument("-n", "--dry-run", action="store_true", help="only list")
     sub.add_argument("-y", "--yes", action="store_true", help="remove without asking")
+    sub.add_argument(
+        "--irreplaceable",
+        action="store_true",
+        help="also remove trained weights, and frames whose source is gone or has changed",
+    )
     sub = command("init", "Start a study: its settings, a sheet of its videos and a Slurm profile.")
     sub.add_argument("folder", type=Path, metavar="DIR")
     sub.add_argument("--videos", type=Path, metavar="FOLDER", help="searched with its subfolders")
@@ -82,10 +87,10 @@ def _about_one_video(parser: argparse.ArgumentParser, out: str, stride: str) -> 
     parser.add_argument("--out", type=Path, required=True, metavar=out)
     parser.add_argument("--stride", help=f"frames, or seconds such as 0.5s; {stride}")
     parser.add_argument("--hop", help="between clips, in frames or seconds")
-    parser.add_argument("--fps", type=float, help="replaces the video's own times")
+    parser.add_argument("--fps", type=float, help="replaces the video's own times, and the sheet's")
     parser.add_argument("--crop", help='"x1 y1 x2 y2", auto or none')
-    parser.add_argument("--mask", help='"x1 y1 x2 y2; ...", or none')
-    parser.add_argument("--exclude", help='times to leave out, such as "0-12; 5:30-end"')
+    parser.add_argument("--mask", help='"x1 y1 x2 y2; ...", added to the study\'s; or none')
+    parser.add_argument("--exclude", help='more times to leave out, as "0-12; 5:30-end"; or none')
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
 
 

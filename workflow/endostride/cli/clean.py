@@ -3,57 +3,98 @@
 import shutil
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from tabulate import tabulate
 
 from endostride.cli.study import config_of, enter_study
-from endostride.config.parts import dataset_named
+from endostride.config.load import read_yaml
 from endostride.config.schema import Config
-from endostride.datasets import open_dataset
-from endostride.datasets.fingerprints import holds_content, measure, still_matches
-from endostride.errors import StudyError, raise_all
-from endostride.formats.encoder import CARD, CHECKPOINTS
+from endostride.errors import StudyError, listed, raise_all
+from endostride.formats.damage import DAMAGED_SUFFIX
 from endostride.formats.locks import RUN_LOCK, is_live, try_lock
 from endostride.plan import paths
-from endostride.plan.build import STUDIES, Plan, build_plan
-from endostride.plan.jobs import ExtractJob
-from endostride.plan.leftovers import extraction_of, leftovers
+from endostride.plan.build import STUDIES, Plan, build_plan, started_configs
+from endostride.plan.exposure import Exposure
+from endostride.plan.irreplaceable import Irreplaceable, irreplaceable
+from endostride.plan.leftovers import as_folders, leftovers
 from endostride.plan.names import Names
+from endostride.plan.own_files import is_sample, paths_named
 from endostride.plan.starting import phantom_objections
 
 
 def run(arguments: Namespace) -> int:
-    config = config_of(enter_study(arguments))
+    config_files = enter_study(arguments)
+    config = config_of(config_files)
     raise_all(phantom_objections(config))
     if not arguments.dry_run:
         _require_quiet()
-    found = leftovers(_plans(config))
-    if not found:
-        print("There is nothing to remove.")
-        return 0
-    sizes = list(map(_bytes, found))
-    print(
-        tabulate(
-            zip(map(_readable, sizes), found, strict=True), tablefmt="plain", colalign=["right"]
-        )
-    )
-    print(f"\n{len(found)} item(s), {_readable(sum(sizes))}, are not used by this study.")
-    for warning in filter(None, map(_cost, found)):
-        print(f"Warning: {warning}")
-    if arguments.dry_run:
+    plans = _plans(config)
+    # The files themselves, since the checked settings leave out the entries that are not in use.
+    settings = [*config_files, *map(read_yaml, config_files)]
+    settings += [started.model_dump() for started in started_configs().values()]
+    files = leftovers(plans, set(paths_named(settings)))
+    costly, exposure = irreplaceable(plans, files), Exposure(plans)
+    found = as_folders(files if arguments.irreplaceable else _without(costly, files, exposure))
+    _show(found)
+    if arguments.irreplaceable:
+        for each in costly:
+            print(f"Warning: {each.path} {each.reason}")
+    elif costly:
+        _explain_what_is_kept(costly, exposure)
+    if arguments.dry_run or not found:
         return 0
     if not (arguments.yes or _agrees()):
         print("Nothing was removed. To remove without being asked, add --yes.", file=sys.stderr)
         return 1
     # Job files last: until then they let an interrupted clean be noticed.
     for path in sorted(found, key=lambda path: path.is_relative_to(paths.JOBS)):
-        if path.is_dir() and not path.is_symlink():
+        if path.is_dir():
             shutil.rmtree(path)
         else:
             path.unlink()
     print("Removed.")
     return 0
+
+
+def _without(kept: Sequence[Irreplaceable], files: list[Path], exposure: Exposure) -> list[Path]:
+    """Returns the `files` that go. A kept encoder loses samples that may show hidden pixels."""
+    staying = {each.path for each in kept}
+    staying |= {each.job_file.with_suffix(end) for each in kept for end in (".json", ".receipt")}
+    samples_must_go = exposure.concerns_samples
+    return [
+        file
+        for file in files
+        if staying.isdisjoint([file, *file.parents]) or (samples_must_go and is_sample(file))
+    ]
+
+
+def _show(found: Sequence[Path]) -> None:
+    if not found:
+        print("There is nothing to remove.")
+        return
+    sizes = list(map(_bytes, found))
+    rows = zip(map(_readable, sizes), found, strict=True)
+    print(tabulate(rows, tablefmt="plain", colalign=["right"]))
+    print(f"\n{len(found)} item(s), {_readable(sum(sizes))}, are not used by this study.")
+
+
+def _explain_what_is_kept(kept: Sequence[Irreplaceable], exposure: Exposure) -> None:
+    print("\nThese are not used either, but are kept. To remove them too, add --irreplaceable.")
+    for each in kept:
+        print(f"{_readable(_bytes(each.path))}  {each.path} {each.reason}")
+    stores = [str(each.path) for each in kept if each.path.parent == paths.FRAMES]
+    showing = [
+        store
+        for store in stores
+        if exposure.may_show_hidden_pixels(Path(store.removesuffix(DAMAGED_SUFFIX)))
+    ]
+    if showing:
+        print(
+            "Warning: these are kept, and may still show pixels that the study hides now: "
+            f"{listed(showing)}. To remove only those, delete them by hand."
+        )
 
 
 def _plans(config: Config) -> list[Plan]:
@@ -73,36 +114,6 @@ def _require_quiet() -> None:
     running = paths.RUN_LOCK.exists() and try_lock(paths.RUN_LOCK) is None
     if running or any(is_live(lock.parent) for lock in locks):
         raise StudyError("The workflow, or one of its jobs, is running here. Let it finish first.")
-
-
-def _cost(path: Path) -> str | None:
-    """What it would take to get `path` back, if that is more than running the workflow again."""
-    if path.parent == paths.FRAMES and path.suffix == ".arrow":
-        job = extraction_of(path)
-        if not job:
-            return f"{path} may be the only copy of its frames: its source is not known."
-        if not dataset_named(job.source.kind).synthetic and not _source_is_as_it_was(job):
-            return f"{path} cannot be made again, since {job.video.source} is gone or has changed."
-    trained = path.is_relative_to(paths.RESULTS / "encoders") or path.is_relative_to(
-        paths.EVALUATIONS / "finetune"
-    )
-    if trained and (any(path.rglob(CARD)) or any(path.rglob(CHECKPOINTS))):
-        return f"{path} holds trained weights. They cannot be made again without training."
-    return None
-
-
-def _source_is_as_it_was(job: ExtractJob) -> bool:
-    video = job.video
-    # The old settings may name a plug-in, which must not run on the word of a stored file.
-    dataset = open_dataset(job.source) if ":" not in job.source.kind else None
-    if not holds_content(video.own_source):
-        return False
-    if video.files:  # Part of a folder, which cannot be measured alone.
-        return True
-    found = (
-        dataset.measure(video.source, video.expected_frames) if dataset else measure(video.source)
-    )
-    return still_matches(video.source, video.fingerprint, found)
 
 
 def _agrees() -> bool:
