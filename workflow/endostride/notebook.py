@@ -1,5 +1,6 @@
 """A finished study as data frames."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
@@ -7,13 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from endostride.errors import StudyError, suggest
+from endostride.errors import StudyError, listed, suggest
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_outcomes
 from endostride.plan import paths
 from endostride.plan.build import started_studies
 from endostride.plan.choosing import PROPERTIES, matching
 from endostride.plan.inspection import is_current
+from endostride.plan.outdated import edited_since_the_run, is_of_the_last_run
 from endostride.plan.study import Entry
 from endostride.report.fits import read_fit
 from endostride.tasks.samples import Samples, load_samples
@@ -38,6 +40,14 @@ class OpenStudy:
         if study and study not in found:
             raise StudyError(f"{self.folder} has no study '{study}'. {suggest(study, list(found))}")
         self._study = found[study or next(iter(found))]
+        with chdir(self.folder):
+            edited = edited_since_the_run(self._study)
+        if edited:
+            warnings.warn(
+                f"The labels or the rows of {listed(edited)} have changed since the study in "
+                f"{self.folder} was run. These are the results from before. Run it again.",
+                stacklevel=3,
+            )
         self._entries = [
             entry
             for entry in self._study.entries
@@ -49,6 +59,12 @@ class OpenStudy:
         path = self.folder / paths.FOLDER[self._study.rule] / f"{name}.csv"
         if not path.exists():
             raise StudyError(f"{path} is not there yet. See endostride status.")
+        with chdir(self.folder):
+            if not is_of_the_last_run(path.relative_to(self.folder)):
+                raise StudyError(
+                    f"{path} is from before the last change to this study. Finish the run with "
+                    "endostride run. For the earlier scores, read that file with pandas."
+                )
         return _with_numeric_seeds(read_results(path))
 
     @property

@@ -4,9 +4,10 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from endostride.cli.destinations import is_table_of_embeddings, require_free
+from endostride.cli.hiding import what_is_hidden
 from endostride.cli.one_video import embed_video, flag
 from endostride.config.load import load_config
-from endostride.config.picture import Picture
 from endostride.data.images import Packer
 from endostride.errors import StudyError
 from endostride.formats.embeddings import write_embeddings
@@ -16,6 +17,9 @@ from endostride.models.importing import encoder_folder
 
 
 def run(arguments: Namespace) -> int:
+    inputs = [arguments.video, Path(arguments.encoder), *filter(None, [arguments.weights])]
+    require_free({arguments.out: is_table_of_embeddings}, inputs)
+    hidden = what_is_hidden(arguments)
     names = ("heads", "frames", "size", "mean", "std", "weights", "pooled")
     options = {name: getattr(arguments, name) for name in names}
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -36,7 +40,7 @@ def run(arguments: Namespace) -> int:
         1 if frames is None else frames,
         flag(arguments, "stride", card.own_stride or 1),
         flag(arguments, "hop", defaults.evaluate.hop),
-        Picture(),
+        hidden,
     )
     write_embeddings(
         arguments.out, arguments.video.name, clips.positions[:, 0], clips.times[:, 0], clips.vectors

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endostride.config.base import MOST_FPS, MOST_FRAMES, in_frames, parse_spacing
-from endostride.config.picture import Picture, parse_crop, parse_ranges, parse_rectangles
+from endostride.cli.hiding import Hidden
+from endostride.config.base import MOST_FRAMES, in_frames, parse_spacing
 from endostride.data.clips import TrailingGrid, span
 from endostride.data.decoding import decode_source
 from endostride.data.embedding import VideoClips, embed_videos
@@ -34,8 +34,6 @@ class Embedded(NamedTuple):
     times: np.ndarray
     """[N, T] seconds."""
     vectors: np.ndarray
-    picture: Picture
-    """What was applied."""
     frame_times: np.ndarray
     """[frames] seconds."""
     kept: np.ndarray
@@ -72,38 +70,25 @@ def embed_video(
     frames: int,
     stride: int | str,
     hop: int | str,
-    picture: Picture,
+    hidden: Hidden,
     trailing: bool = False,
 ) -> Embedded:
     """Embeds clips that start at frame 0 and then every `hop`; or with `trailing`, that end at
     those frames, as on a study's frame task. Frames take the same way as in a study.
 
-    `picture` is applied, except where the arguments give a crop or a mask. No `encoder` means the
-    colour statistics.
+    No `encoder` means the colour statistics.
     """
-    try:
-        for name, parse in (("crop", parse_crop), ("mask", parse_rectangles)):
-            if (given := getattr(arguments, name)) is not None:
-                value = parse(None if given.strip().lower() in ("", "none") else given)
-                picture = picture.model_copy(update={name: value})
-        if arguments.exclude is not None:
-            picture = picture.model_copy(update={"exclude": parse_ranges(arguments.exclude)})
-    except ValueError as error:
-        raise StudyError(f"--crop, --mask or --exclude: {error}.") from error
-    if (
-        not 0 < frames <= MOST_FRAMES
-        or not 0 < (1 if arguments.fps is None else arguments.fps) <= MOST_FPS
-    ):
-        raise StudyError(
-            f"--frames must be 1 to {MOST_FRAMES}, and --fps above 0 and at most {MOST_FPS}."
-        )
+    if not 0 < frames <= MOST_FRAMES:
+        raise StudyError(f"--frames must be 1 to {MOST_FRAMES}.")
     device = choose_device(arguments.device, min(1, len(visible_gpus())))
     threads = min(os.cpu_count() or 1, 8)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     # Beside the output, so that a patient's frames do not pass through a shared /tmp.
     with TemporaryDirectory(dir=arguments.out.parent, ignore_cleanup_errors=True) as scratch:
         path, packer = Path(scratch, "frames.arrow"), Packer(packer.size, packer.quality, threads)
-        write_frames(path, *decode_source(arguments.video, arguments.fps, packer, picture))
+        write_frames(
+            path, *decode_source(arguments.video, hidden.clock.fps, packer, hidden.picture)
+        )
         store = FrameStore(path)
         for warning in store.warnings:
             log.warning("Warning: %s", warning.replace("fps in the sheet", "--fps"))
@@ -129,7 +114,6 @@ def embed_video(
             positions,
             store.times[positions],
             vectors,
-            picture,
             store.times,
             ~np.isnan(store.brightness),
         )

@@ -3,33 +3,36 @@
 import logging
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from endostride.cli import destinations
+from endostride.cli.hiding import Hidden, what_is_hidden
 from endostride.cli.new_scores import doubts_about, lanes_of, new_scores
 from endostride.cli.one_video import Embedded, embed_video, flag
 from endostride.cli.study import config_of, enter_study
 from endostride.config.base import parse_stride
-from endostride.config.picture import Picture
+from endostride.config.load import read_yaml
 from endostride.data.decoding import shown_images
 from endostride.data.images import Packer
-from endostride.datasets.fingerprints import measure
-from endostride.errors import StudyError, listed
+from endostride.datasets.fingerprints import measure, sampled_part
+from endostride.errors import StudyError, listed, raise_all
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.results import write_results
 from endostride.models.encoders import open_encoder
-from endostride.plan import paths
 from endostride.plan.build import build_plan, started_studies
 from endostride.plan.choosing import matching
 from endostride.plan.inspection import is_current
-from endostride.plan.jobs import IndexJob
+from endostride.plan.listings import Listing, present_listings, stored_listings
+from endostride.plan.own_files import paths_named
 from endostride.plan.study import Entry, Study
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.applying import Looking, Seen
-from endostride.report.review import Review, media_folder, write_review
+from endostride.report.review import Review, media_folder, movie_of, write_review
 from endostride.report.style import save_figure, wrapped
 from endostride.report.timeline import RESEARCH_ONLY, class_timeline, timeline
 from endostride.tasks.external_classes import without_external_classes
@@ -44,17 +47,21 @@ def run(arguments: Namespace) -> int:
         raise StudyError(
             "--out must end in .html, for a page to watch, or in .csv, for the scores."
         )
-    if arguments.video.is_relative_to(media_folder(out)):
-        raise StudyError(f"{media_folder(out)} would be written over. Give --out another name.")
     arguments.out, files = out, enter_study(arguments)
-    started = [] if arguments.configfile else started_studies()
+    started = started_studies()
     study = next((each for each in started if each.rule == "stride"), None)
-    study = study or build_plan(config_of(files)).study
+    if arguments.configfile or not study:
+        study = build_plan(config_of(files)).study
     fingerprint = measure(arguments.video) if arguments.video.exists() else ""
     entry = _entry(study, arguments, fingerprint)
     assert entry.features and entry.sampling
     task, index = entry.task, DatasetIndex.read(entry.task.index)
-    clips, seen, stride = _watched(study, entry, arguments, files, fingerprint)
+    studies = [study, *(each for each in started if each is not study)]
+    stored = [listing for each in studies for listing in stored_listings(each)]
+    present = _present(study, files, shows_pixels=out.suffix.lower() == ".html")
+    _require_free(arguments, files, [*stored, *present])
+    hidden = what_is_hidden(arguments, stored, present)
+    clips, seen, stride = _watched(study, entry, arguments, files, hidden)
     known = load_samples(task, entry.sampling, entry.features)
     if seen and seen.logits.shape[1] < len(known.classes):
         known = without_external_classes(known)  # The attentive probe has no output for them.
@@ -95,12 +102,55 @@ def run(arguments: Namespace) -> int:
         attention=seen and seen.attention,
     )
     count = np.flatnonzero(clips.kept)[-1] + 1
-    write_review(out, review, shown_images(arguments.video, arguments.fps, clips.picture, count))
+    # The table first, since it marks the folder as ours even if this is interrupted.
     write_results(media_folder(out) / "scores.csv", table)
+    write_review(
+        out, review, shown_images(arguments.video, hidden.clock.fps, hidden.picture, count)
+    )
     for name in _attentive(study)[:1] if not seen else ():
         print(f"To see where a model looks, add --probe {name}.")
     print(f"{RESEARCH_ONLY}\nOpen {out}, and keep it beside the folder {media_folder(out).name}.")
     return 0
+
+
+def _present(study: Study, files: list[Path], shows_pixels: bool) -> list[Listing]:
+    """Returns the videos as the settings and the sheets list them now.
+
+    A mistake in those may conceal a mask, so it stops whatever `shows_pixels`.
+    """
+    config, problems = None, []
+    try:
+        config = config_of(files) if files else None
+    except StudyError as error:
+        problems.append(str(error))
+    listings = present_listings(config, study.config)
+    problems += [problem for listing in listings for problem in listing.problems]
+    if problems and shows_pixels:
+        raise_all(["No page is written, since it is not clear what the study hides:", *problems])
+    return listings
+
+
+def _require_free(arguments: Namespace, files: list[Path], listings: list[Listing]) -> None:
+    out = arguments.out
+    if out.suffix.lower() == ".csv":
+        outputs = {
+            out: destinations.is_table_of_scores,
+            out.with_suffix(".pdf"): destinations.is_plot,
+            out.with_suffix(".png"): destinations.is_plot,
+        }
+    else:
+        outputs = {
+            out: destinations.is_review_page,
+            movie_of(out): destinations.is_review_movie,
+            media_folder(out) / "scores.csv": destinations.is_table_of_scores,
+        }
+    settings: list[object] = [listing.options.model_dump() for listing in listings]
+    for file in files:
+        with suppress(StudyError):
+            settings.append(read_yaml(file))
+    named_files = [path for path in paths_named(settings) if path.is_file()]
+    videos = [video.source for listing in listings for video in listing.videos]
+    destinations.require_free(outputs, [arguments.video, *named_files, *videos])
 
 
 def _attentive(study: Study) -> list[str]:
@@ -122,7 +172,8 @@ def _model_name(study: Study, entry: Entry, stride: int | str | None) -> str:
 
 
 def _in_study(index: DatasetIndex, fingerprint: str) -> IndexedVideo | None:
-    return next((video for video in index.videos if video.fingerprint == fingerprint), None)
+    same = (video for video in index.videos if sampled_part(video.fingerprint) == fingerprint)
+    return next(same, None)
 
 
 def _about_the_fold(study: Study, entry: Entry, video: IndexedVideo | None) -> str:
@@ -140,7 +191,7 @@ def _familiarity(entry: Entry, index: DatasetIndex, fingerprint: str) -> Iterato
         use = "The model was trained on this video"
     elif video and video.split == "val":
         use = "The model's settings and threshold were chosen with this video"
-    elif any(each.fingerprint == fingerprint for each in read_card(entry.encoder).seen):
+    elif fingerprint in (sampled_part(each.fingerprint) for each in read_card(entry.encoder).seen):
         use = "The encoder was pre-trained on this video"
     else:
         return
@@ -191,7 +242,7 @@ def _entry(study: Study, arguments: Namespace, fingerprint: str) -> Entry:
 
 
 def _watched(
-    study: Study, entry: Entry, arguments: Namespace, files: list[Path], fingerprint: str
+    study: Study, entry: Entry, arguments: Namespace, files: list[Path], hidden: Hidden
 ) -> tuple[Embedded, Seen | None, int | str | None]:
     """Returns the video's clips, what an attentive probe makes of them, and their stride, which is
     None for single frames."""
@@ -219,31 +270,10 @@ def _watched(
     stored = FrameStore(DatasetIndex.read(entry.task.index).videos[0].store)
     packer = Packer(stored.info.size, config.frames.quality)
     hop = flag(arguments, "hop", sampling.hop)
-    picture = _picture(study, entry, arguments, fingerprint)
     clips = embed_video(
-        arguments, encoder, packer, frames, stride or 1, hop, picture, sampling.trailing
+        arguments, encoder, packer, frames, stride or 1, hop, hidden, sampling.trailing
     )
     if not isinstance(encoder, Looking):
         return clips, None, stride
     seen = encoder.parts(clips.vectors)
     return clips._replace(vectors=seen.vectors), seen, stride
-
-
-def _picture(study: Study, entry: Entry, arguments: Namespace, fingerprint: str) -> Picture:
-    """What the study did to this video; or else to all of its videos, or to the data set."""
-    try:
-        job = IndexJob.read(paths.job_file("index_dataset", entry.task.index.stem))
-    except StudyError:  # Lost, or of the first release.
-        job = build_plan(study.config).data[0].index
-    pictures = {each.video.fingerprint: each.video.picture or Picture() for each in job.videos}
-    if own := pictures.get(fingerprint):
-        return own
-    used = {Picture(crop=each.crop, mask=each.mask) for each in pictures.values()}
-    if len(used) == 1:
-        return used.pop()
-    if arguments.crop is None and arguments.mask is None:
-        log.warning(
-            "Warning: the study's videos have crops or masks of their own, so only the data set's "
-            "are applied. Give this video's with --crop and --mask."
-        )
-    return Picture(crop=getattr(job.source, "crop", None), mask=getattr(job.source, "mask", ()))

@@ -62,6 +62,10 @@ def media_folder(page: Path) -> Path:
     return page.with_name(f"{page.stem}_files")
 
 
+def movie_of(page: Path) -> Path:
+    return media_folder(page) / "video.mp4"
+
+
 def write_review(page: Path, review: Review, images: Iterable[SourceImage]) -> None:
     """`images` are the frames that are kept, as they may be shown."""
     at, pieces = review.times[review.ends], _pieces(review)
@@ -77,7 +81,7 @@ def write_review(page: Path, review: Review, images: Iterable[SourceImage]) -> N
         key=lambda each: each.first,
     )
     pictures = dict.fromkeys((int(review.ends[each.strongest]) for each in stretches), "")
-    with replacing(movie := media_folder(page) / "video.mp4") as temporary:
+    with replacing(movie := movie_of(page)) as temporary:
         write_movie(temporary, _as_played(review, images, pictures))
     length = 2 * review.times[-1] - review.times[-2:][0] or 1.0
     data = {"times": at.tolist(), "length": length, "side": 0}
@@ -142,6 +146,8 @@ def _as_played(
     """Excluded frames are black. It fills in the `pictures`, by frame, as it passes them."""
     due, progress = 0, Progress("frames for the page", int(review.kept.sum()))
     for number, time, image in images:
+        if not due and review.times[0] > 0:  # The picture starts late, and the copy's clock too.
+            yield 0.0, np.zeros_like(image)
         if number > due:
             yield from ((each, np.zeros_like(image)) for each in _ends(review.times[due:number]))
         if number in pictures:

@@ -1,0 +1,68 @@
+"""Keeps --out, and the files that go beside it, from replacing anything but an earlier output."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from endostride.errors import StudyError
+from endostride.plan import paths
+from endostride.plan.own_files import FIXED_NAMES, has_stamp, is_stored_work
+
+_FIX = "Give --out another name."
+_IMAGE_SUFFIX = ".png"
+_BYTES_LOOKED_AT = 1 << 16
+
+
+def require_free(outputs: Mapping[Path, Callable[[Path], bool]], inputs: Iterable[Path]) -> None:
+    """Raises a StudyError unless each of the `outputs` may be written.
+
+    Each comes with a function that tells whether a file there is an earlier output of this
+    command. Any other file may be the input of a study that the command knows nothing of.
+    """
+    sources = {path.resolve() for path in inputs}
+    for path, is_earlier_output in outputs.items():
+        if path.resolve() in sources:
+            raise StudyError(f"{path} is an input, and would be written over. {_FIX}")
+        if path.suffix == _IMAGE_SUFFIX and path.parent.resolve() in sources:
+            raise StudyError(f"{path} would become a frame of the video in that folder. {_FIX}")
+        require_outside_studies(path)
+        if path.is_dir() or (
+            path.is_file() and path.stat().st_size and not is_earlier_output(path)
+        ):
+            raise StudyError(
+                f"{path} would be written over, and this command did not make it. {_FIX}"
+            )
+
+
+def require_outside_studies(path: Path) -> None:
+    """Raises a StudyError if a study writes at `path`. Other places under results are free."""
+    for spelling in (path.absolute(), path.resolve()):
+        for results in spelling.parents:
+            if not any(results.glob(f"{paths.JOBS.name}/*.started")):
+                continue
+            name = paths.RESULTS / spelling.relative_to(results)
+            if name in FIXED_NAMES or is_stored_work(name):
+                raise StudyError(f"{path} belongs to the study in {results.parent}. {_FIX}")
+
+
+def is_table_of_scores(path: Path) -> bool:
+    """Not if a column has been added to it, such as the user's own labels."""
+    with path.open("rb") as file:
+        header = file.readline(_BYTES_LOOKED_AT).strip()
+    return header.startswith(b"start,time,end_time,") and header.endswith(b",note,format")
+
+
+def is_plot(path: Path) -> bool:
+    return b"Matplotlib" in path.read_bytes()
+
+
+def is_review_page(path: Path) -> bool:
+    return b'<div id="timeline" role="slider"' in path.read_bytes()
+
+
+def is_review_movie(path: Path) -> bool:
+    scores = path.with_name("scores.csv")
+    return scores.is_file() and is_table_of_scores(scores)
+
+
+def is_table_of_embeddings(path: Path) -> bool:
+    return has_stamp(path, "embeddings")
