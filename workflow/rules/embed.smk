@@ -6,6 +6,7 @@ rule embed:
     input:
         encoder=job.input("encoder"),
         frames=job.input("frames"),
+        index=job.input("index"),
     output:
         "results/embeddings/{encoder}/{hash}.embedded",
     log:
@@ -32,6 +33,7 @@ rule embed_colour:
     input:
         encoder=job.input("encoder"),
         frames=job.input("frames"),
+        index=job.input("index"),
     output:
         "results/embeddings/{encoder}/{hash}.measured",
     log:
