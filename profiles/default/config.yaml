@@ -1,17 +1,24 @@
 # Snakemake finds this profile by itself, and lays it over any other one, key by key.
 __use_yte__: true
 __definitions__:
-  - import os, sys
+  - import argparse, os, sys
   - other_profile = "SNAKEMAKE_PROFILE" in os.environ or any(a.startswith("--profile") for a in sys.argv)
-  - elsewhere = other_profile or any(a.startswith(("--executor", "-e")) for a in sys.argv)
+  - flags = argparse.ArgumentParser(add_help=False)
+  - flags.add_argument("--executor", "-e", nargs="?", default="local")
+  - executor = flags.parse_known_args(sys.argv[1:])[0].executor
+  - elsewhere = other_profile or executor not in ("local", "dryrun", "touch")
   - from endostride.plan.gpus import visible_gpus
 
 rerun-incomplete: true
 # The default scheduler starts a solver for every decision, which costs more than short jobs do.
 scheduler: greedy
-# Beside a cluster profile, this would cap every job at the submit host's cores.
-?if not other_profile:
+# On a cluster, this would cap every job at the submit host's cores.
+?if not elsewhere:
   cores: all
+# A cluster can end a job that has no fault, and its files can be slow to appear on the submit host.
+?if elsewhere and not other_profile:
+  retries: 3
+  latency-wait: 60
 # A job that waits for a GPU should not hold cores meanwhile.
 ?if not elsewhere and visible_gpus():
   resources:

@@ -6,7 +6,7 @@ local-cores: 2
 latency-wait: 60
 keep-going: true
 retries: 3                      # a retry resumes from the last checkpoint
-slurm-status-command: squeue    # sacct misses a cancelled job, and needs accounting
+slurm-status-command: squeue    # sacct needs accounting, which can lag or be off
 slurm-requeue: true
 slurm-keep-successful-logs: true
 slurm-logdir: logs/slurm

@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -30,22 +31,23 @@ from support.studies import (
 )  # fmt: skip
 
 pytestmark = pytest.mark.slow
-PROFILE = [
-    *("--profile", ROOT / "profiles/slurm"),
-    *("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"),
-]
+PROFILE = ("--profile", ROOT / "profiles/slurm")
+NO_PROFILE = ("--executor", "slurm", "--jobs", "10")
+POLLING = ("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2")
 STUDY = small(NO_EXTRAS, pretrain={"steps": 500}, compute={"checkpoint_seconds": 0.5})
 
 
 @pytest.fixture(scope="module")
 def cluster(need):
-    """The environment of a client. sbatch is wrapped, to record what it is asked for."""
+    """The environment of a client, in which only SLURM_CONF locates the cluster. sbatch is wrapped,
+    to record what it is asked for."""
     need("slurmctld", root=True)
     script, state = ROOT / "tests/local-slurm", Path(tempfile.mkdtemp(prefix="slurm"))
     settings = {"LOCAL_SLURM_ACCOUNTING": "0", "LOCAL_SLURM_NODES": "2"}
     subprocess.run([script, "start", state], env=os.environ | settings, check=True)
     try:
         wrapper = state / "bin/sbatch"
+        wrapper.parent.mkdir()
         wrapper.write_text(
             f'#!/bin/sh\necho "$@" >> sbatch.txt\nexec {shutil.which("sbatch")} "$@"\n'
         )
@@ -60,9 +62,9 @@ def cluster(need):
         shutil.rmtree(state)
 
 
-def submit(folder, cluster, study, *arguments):
+def submit(folder, cluster, study, *arguments, how=PROFILE):
     with (folder / "output.txt").open("w") as output:
-        command = snakemake_command(folder, study, *arguments, *PROFILE)
+        command = snakemake_command(folder, study, *arguments, *how, *POLLING)
         return subprocess.Popen(command, cwd=folder, env=cluster, stdout=output, stderr=output)
 
 
@@ -87,7 +89,18 @@ def run_locally(folder, study, *rules):
         run_jobs(planned(study), *DATA_RULES, *rules)
 
 
-def test_a_study_survives_a_cancelled_job_and_an_edited_config(cluster, tmp_path):
+@contextmanager
+def controller_suspended(cluster):
+    record = Path(cluster["SLURM_CONF"]).parent / "pids/slurmctld"
+    controller = int(record.read_text().split()[0])
+    os.kill(controller, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(controller, signal.SIGCONT)
+
+
+def test_a_study_survives_an_unanswered_poll_a_cancelled_job_and_an_edit(cluster, tmp_path):
     local, remote = tmp_path / "local", tmp_path / "remote"
     run_locally(local, STUDY, *ENCODER_RULES, *EVALUATION_RULES, "aggregate")
     remote.mkdir()
@@ -98,6 +111,10 @@ def test_a_study_survives_a_cancelled_job_and_an_edited_config(cluster, tmp_path
         (remote / "study.yaml").write_text(
             yaml.safe_dump(small(STUDY, pretrain={"steps": 3}, typo=1))
         )
+        # The only job so far is running, so nothing is submitted while Slurm is silent.
+        wait_for(lambda: any(remote.glob("logs/extract_frames/**/*.log")))
+        with controller_suspended(cluster):
+            wait_for(lambda: "Slurm does not answer" in (remote / "output.txt").read_text())
         checkpoint = wait_for(
             lambda: next(remote.glob("results/encoders/*/*/checkpoints/step*"), None), 600
         )
@@ -152,11 +169,14 @@ def test_two_nodes_train_what_one_process_does(cluster, tmp_path):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a node whose GPU is missing")
-def test_a_job_whose_gpu_is_missing_fails_at_once(cluster, tmp_path):
+def test_without_a_profile_a_job_asks_for_its_cores_and_fails_if_its_gpu_is_missing(
+    cluster, tmp_path
+):
     study = small(NO_EXTRAS, strides=[1], device="auto", pretrain={"model": "small"})
     study["compute"] = {"request_memory": False, "longest_hours": 0.25}
     run_locally(remote := tmp_path / "remote", study)
-    finish(remote, submit(remote, cluster, study, "encoders", "--retries", "0"), code=1)
+    process = submit(remote, cluster, study, "encoders", "--retries", "0", how=NO_PROFILE)
+    finish(remote, process, code=1)
     (request,) = requests(remote, "rule_pretrain")
     assert "--gpus=1" in request and "-t 15 " in request and "--mem" not in request
     assert "--cpus-per-task=16" in requests(remote, "rule_pretrain")[0]

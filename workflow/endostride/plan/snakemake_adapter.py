@@ -1,4 +1,4 @@
-"""The only code that reaches into Snakemake beyond what a Snakefile is offered.
+"""Reaches into Snakemake beyond what a Snakefile is offered. Only slurm.py does so too.
 
 Snakemake would run a job again, and first delete its outputs, because a rule's text or list of
 inputs changed, or because it was killed before it could note that the job had finished. Its
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from endostride.errors import StudyError
+from endostride.plan.slurm import mend_plugin
 
 _REASONS_TO_RERUN = ("params_changed", "input_changed", "code_changed", "software_stack_changed")
 
@@ -80,6 +81,8 @@ class Engine:
 
             records.incomplete = incomplete_unless_ours
             dag.dag_processors.append(self)
+            if self._workflow.executor_plugin:
+                mend_plugin(self._workflow.executor_plugin.name)
         except AttributeError as error:
             raise unsupported(f"Snakemake lacks a part that is needed ({error})") from error
 
