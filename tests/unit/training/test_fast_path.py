@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._inductor import config as inductor_config
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from endostride.config.architectures import Stack, image_architecture, video_architecture
@@ -172,8 +173,9 @@ def test_the_real_compiler_gives_the_same_losses_and_leaves_its_cache(make, tmp_
 
 
 @on_gpu
-def test_a_compiled_run_on_a_gpu_follows_the_cpu_and_resumes(make, tmp_path, monkeypatch):
-    monkeypatch.setattr("torch._inductor.config.triton.cudagraph_or_error", True)
+# monkeypatch would undo this by deleting the setting, and every later compilation would fail.
+@inductor_config.patch({"triton.cudagraph_or_error": True})
+def test_a_compiled_run_on_a_gpu_follows_the_cpu_and_resumes(make, tmp_path):
     torch.compiler.reset()
     expected = train(make(), tmp_path / "cpu", Team(CPU), LoopOptions()).history[:, 0]
     interrupted, options = make(), LoopOptions(workers=2, checkpoint_seconds=0)

@@ -155,7 +155,7 @@ def test_a_gpu_that_torch_has_no_code_for_is_named_with_the_remedy(monkeypatch):
     assert precision_on(torch.device("cuda"), "auto") == "fp16"
 
 
-def test_check_gpu_tries_each_model_and_names_the_weights_that_it_lacks(here, capsys):
+def test_check_gpu_tries_each_model_and_names_the_weights_that_it_lacks(here, capsys, monkeypatch):
     write_sheet_study(here)
     study = small(baselines=["untrained", "resnet18"], evaluate={"probes": ["linear", "finetune"]})
     study = small(
@@ -173,6 +173,21 @@ def test_check_gpu_tries_each_model_and_names_the_weights_that_it_lacks(here, ca
     assert 0 < float(rows["embed"][3].rstrip("%")) < 5
     assert "embed resnet18: its weights are not here" in output
     assert not (here / "results").exists()
+    assert "made-up ones were compared" in output
+
+    study = small(study, strides=[1], baselines=[], evaluate={"probes": ["linear"]})
+    (here / "study.yaml").write_text(yaml.safe_dump(study))
+    run_jobs(planned(study), *DATA_RULES)
+    decoded, decode = set(), FrameStore.decode
+
+    def noting_the_store(store, *arguments):
+        decoded.add(store.path.parent.name)
+        return decode(store, *arguments)
+
+    monkeypatch.setattr(FrameStore, "decode", noting_the_store)
+    assert main(["check", "--gpu"]) == 0
+    assert "made-up" not in capsys.readouterr().out
+    assert "frames" in decoded
 
 
 def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsys):

@@ -131,7 +131,8 @@ def test_the_stride_studies_fit_11_gb(store, name):
     assert max(peaks) < 11e9
 
 
-def test_endossl_fits_40_gb(store):
+def test_the_tensors_of_endossl_fit_40_gb(store):
+    """CUDA's allocator reserves more than the tensors hold, so MSN-L needs a GPU of 48 GB."""
     config, peaks, recomputed = shipped("endossl"), {}, set()
     msn, variants = config.msn, [*config.msn.rows]
     variants += [each for panel in msn.panels.values() for each in panel]

@@ -26,7 +26,8 @@ from endostride.training.step import Stepper
 GpuJob = PretrainJob | EmbedJob | FitJob
 _CPU = torch.device("cpu")
 _TOLERANCE = 0.05
-"""Half precision differs from float32 by about a tenth of this."""
+"""The largest relative difference from the CPU's result in float32 that passes."""
+_COMPARED_CLIPS = 4
 _STEPS = 4
 
 
@@ -76,6 +77,12 @@ def check_gpu(plan: Plan) -> int:
         f"\nThese jobs still need about {hours:.1f} {'GPU-' * on_gpu}hours. That is without "
         "torch.compile, which usually shortens them, and without MS-TCN."
     )
+    embedded = [job for job in plan.jobs if isinstance(job, EmbedJob) and job.rule == "embed"]
+    if embedded and not any(path.exists() for job in embedded for path in job.stores.values()):
+        print(
+            "No frames are stored yet, so made-up ones were compared, which can understate the "
+            "difference. Run the target 'frames' first to compare your own."
+        )
     if problems:
         print("\nProblems:", *problems, sep="\n- ")
     return int(bool(problems))
@@ -83,25 +90,39 @@ def check_gpu(plan: Plan) -> int:
 
 def _measure(rehearsal: Rehearsal, job: GpuJob, device: torch.device) -> tuple[float, float]:
     """The relative difference of a small batch from the CPU's in float32, and samples a second."""
-    wanted = job.precision if isinstance(job, EmbedJob) else job.settings["precision"]
-    precision, workers = precision_on(device, wanted), job.threads - 1 if device != _CPU else 0
+    workers = job.threads - 1 if device != _CPU else 0
     if isinstance(job, EmbedJob):
-        encoder, batch_size = (
-            rehearsal.encoder(job.encoder, job.plugin),
-            job.compute.embed_batch_size,
-        )
+        return _measure_embedding(rehearsal, job, device, workers)
+    return _measure_training(rehearsal, job, device, workers)
 
-        def embed(where: torch.device, precision: str, count: int) -> np.ndarray:
-            clips = VideoClips(
-                rehearsal.store(), rehearsal.clips(encoder.frames or job.frames, count)
-            )
-            embedder = DeviceEncoder(encoder, where, precision)
-            return next(embed_videos(embedder, [clips], batch_size, workers))[0]
 
-        exact, found = embed(_CPU, "float32", 2), embed(device, precision, 2)
-        count = _STEPS * batch_size * (1 + workers // 2)
-        seconds = _timed(lambda: embed(device, precision, count))
-        return float(np.linalg.norm(found - exact) / np.linalg.norm(exact)), count / seconds
+def _measure_embedding(
+    rehearsal: Rehearsal, job: EmbedJob, device: torch.device, workers: int
+) -> tuple[float, float]:
+    encoder = rehearsal.encoder(job.encoder, job.plugin)
+    frames = encoder.frames or job.frames
+    batch_size = job.compute.embed_batch_size
+
+    def made_up(count: int) -> VideoClips:
+        return VideoClips(rehearsal.store(), rehearsal.clips(frames, count))
+
+    def embed(where: torch.device, precision: str, clips: VideoClips) -> np.ndarray:
+        embedder = DeviceEncoder(encoder, where, precision)
+        return next(embed_videos(embedder, [clips], batch_size, workers))[0]
+
+    # Half precision can err several times as much on real frames as on made-up ones.
+    compared = rehearsal.real_clips(job, frames, _COMPARED_CLIPS) or made_up(_COMPARED_CLIPS)
+    exact = embed(_CPU, "float32", compared)
+    found = embed(device, job.precision, compared)
+    count = _STEPS * batch_size * (1 + workers // 2)
+    seconds = _timed(lambda: embed(device, job.precision, made_up(count)))
+    return float(np.linalg.norm(found - exact) / np.linalg.norm(exact)), count / seconds
+
+
+def _measure_training(
+    rehearsal: Rehearsal, job: PretrainJob | FitJob, device: torch.device, workers: int
+) -> tuple[float, float]:
+    precision = precision_on(device, job.settings["precision"])
 
     def losses(
         where: torch.device, precision: str, batch_size: int | None

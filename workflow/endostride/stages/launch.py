@@ -16,6 +16,9 @@ from endostride.formats.locks import try_lock
 from endostride.plan.gpus import visible_gpus
 
 log = logging.getLogger(__name__)
+# glibc's numbers for two options of mallopt.
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,14 @@ def limit_threads(threads: int) -> None:
 def reuse_freed_memory() -> None:
     """By default glibc gives each large tensor back to the system, and every step then pays for
     the page faults of getting it again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)
+    if platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_TRIM_THRESHOLD, 1 << 30)
+    # Up to glibc 2.34, more than 32 MB is refused. The threshold would then stay at 128 KB, since
+    # the call above has stopped it from growing by itself.
+    if not mallopt(_MMAP_THRESHOLD, 1 << 30):
+        mallopt(_MMAP_THRESHOLD, 32 << 20)
 
 
 def claim_gpus(allocation: Allocation) -> None:
@@ -89,6 +96,7 @@ def hand_over_to_torchrun(allocation: Allocation, folder: Path, arguments: list[
     os.environ["ENDOSTRIDE_RENDEZVOUS"] = f"file://{meeting}-workers"
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
     # By default a process has 30 s after SIGTERM, too little to save a large model.
+    # torch 2.11 has no setting for this, and the last regular checkpoint then counts.
     os.environ.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "110")
     command = [
         *(sys.executable, "-m", "torch.distributed.run"),

@@ -1,4 +1,4 @@
-"""A job's model, built as the job would build it, but on made-up frames."""
+"""A job's model, built as the job would build it, with frames to try it on."""
 
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from endostride.formats.frames import FrameStore, StoredFrame, StoreInfo, write_
 from endostride.models.encoders import ClipEncoder, as_clip_encoder, encoder_of, open_encoder
 from endostride.objectives import Built, Material
 from endostride.plan.build import Plan
-from endostride.plan.jobs import BaselineJob, FitJob, PretrainJob
+from endostride.plan.jobs import BaselineJob, EmbedJob, FitJob, PretrainJob
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.recipe import AttentiveRecipe
 from endostride.probes.finetune.recipe import FinetuneRecipe
@@ -42,6 +42,19 @@ class Rehearsal:
         rows = (StoredFrame(n, n / 30, *each) for n, each in enumerate(packed))
         write_frames(self._scratch / "frames.arrow", StoreInfo(self._size, 30), rows)
         return FrameStore(self._scratch / "frames.arrow")
+
+    def real_clips(self, job: EmbedJob, frames: int, count: int) -> VideoClips | None:
+        """`count` clips spread over one of the job's videos, or None if none is stored yet."""
+        for path in job.stores.values():
+            if not path.exists():
+                continue
+            store = FrameStore(path)
+            shown = np.flatnonzero(~np.isnan(store.brightness))
+            if len(shown) >= frames:
+                # The very start and end of a recording are often blank.
+                starts = np.linspace(0, len(shown) - frames, count + 2)[1:-1].astype(int)
+                return VideoClips(store, shown[starts[:, None] + np.arange(frames)])
+        return None
 
     def _built(self, job: PretrainJob, **changes: int) -> Built:
         if job.start and not (job.start / CARD).exists():

@@ -12,8 +12,8 @@ from endostride.errors import StudyError
 
 RENDEZVOUS_VARIABLE = "ENDOSTRIDE_RENDEZVOUS"
 _FOR_OLDER_GPUS = (
-    "A V100, a P100 or a driver before 580 needs another build: pip install --force-reinstall "
-    "torch torchvision --index-url https://download.pytorch.org/whl/cu126"
+    "A V100, a P100 or a driver before 580 needs another build: pip uninstall -y torch "
+    "torchvision && pip install torch torchvision --index-url https://download.pytorch.org/whl/cu126"
 )
 
 
@@ -36,6 +36,8 @@ def choose_device(setting: str, gpus: int) -> torch.device:
             f"PyTorch {torch.__version__}, built for CUDA {torch.version.cuda}, cannot use the GPU "
             f"{torch.cuda.get_device_name(device)}: {str(error).splitlines()[0]}. {_FOR_OLDER_GPUS}"
         ) from error
+    # cuDNN would otherwise round the inputs of float32 convolutions to 10 bits.
+    torch.backends.cudnn.allow_tf32 = False
     return device
 
 

@@ -32,10 +32,6 @@ log = logging.getLogger(__name__)
 _PERFORMANCE = "performance.json"
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _SLOW_SAVE_SECONDS, _WORK_FOR_EACH_SAVE = 1, 20
-_TOO_LITTLE_MEMORY = (
-    "Set compute.recompute: true, or ask for more GPUs or for one with more memory; the results "
-    "stay the same. A lower batch_size would change them."
-)
 
 
 @dataclass(frozen=True)
@@ -100,12 +96,22 @@ def train(
         first = len(earlier)
         history[:first, : earlier.shape[1]] = earlier  # The first release watched nothing.
         log.info("Resuming from step %d of %d.", first, recipe.steps)
-    with _catching_signals() as signals, if_memory_runs_out(_TOO_LITTLE_MEMORY):
+    with _catching_signals() as signals, if_memory_runs_out(lambda: _memory_advice(stepper)):
         if first < recipe.steps:
             steps = range(first, recipe.steps)
             _run(stepper, checkpoints, history, steps, folder, options, signals, watch)
     values, watched = np.hsplit(history.cpu().numpy(), [logged])
     return Outcome(values, measured_performance(folder), next(iter(signals), None), watched)
+
+
+def _memory_advice(stepper: Stepper) -> str:
+    first = "Activations are recomputed already, so"
+    if not stepper.recomputes:
+        first = "Set compute.recompute: true, or"
+    return (
+        f"{first} ask for a GPU with more memory, or for pre-training, more GPUs. The results stay "
+        "the same. A lower batch_size would change them."
+    )
 
 
 def measured_performance(folder: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ pass computes the activations again instead.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from weakref import WeakSet
 
@@ -38,16 +38,16 @@ def kept_bytes(model: nn.Module, forward: Callable[[], object]) -> int:
             seen.add(storage)
             total += storage.nbytes()
 
-    before = [buffer.clone() for buffer in model.buffers()]
-    with torch.autograd.graph.saved_tensors_hooks(count, lambda dropped: dropped):
+    with (
+        left_unchanged(list(model.buffers())),
+        torch.autograd.graph.saved_tensors_hooks(count, lambda dropped: dropped),
+    ):
         forward()
-    for buffer, value in zip(model.buffers(), before, strict=True):
-        buffer.detach().copy_(value)
     return total
 
 
 def recompute_activations(model: nn.Module) -> None:
-    """In our transformers, and in timm's and Hugging Face's models."""
+    """Turns recomputing on in our own networks, and in timm's and Hugging Face's."""
     for module in model.modules():
         if getattr(module, "supports_gradient_checkpointing", False):
             module.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[operator]
@@ -55,9 +55,30 @@ def recompute_activations(model: nn.Module) -> None:
             module.set_grad_checkpointing()  # type: ignore[operator]
 
 
+def running_statistics(model: nn.Module) -> list[Tensor]:
+    """The buffers that layers such as BatchNorm update in each forward pass of training."""
+    return [
+        buffer
+        for module in model.modules()
+        if getattr(module, "track_running_stats", False)
+        for buffer in module.buffers(recurse=False)
+    ]
+
+
 @contextmanager
-def if_memory_runs_out(remedy: str) -> Iterator[None]:
+def left_unchanged(buffers: Sequence[Tensor]) -> Iterator[None]:
+    """Gives `buffers` their present values back at the end."""
+    before = [buffer.clone() for buffer in buffers]
+    yield
+    for buffer, value in zip(buffers, before, strict=True):
+        buffer.detach().copy_(value)
+
+
+@contextmanager
+def if_memory_runs_out(remedy: str | Callable[[], str]) -> Iterator[None]:
+    """Turns torch's error into advice. A `remedy` that is a function is called only then."""
     try:
         yield
     except torch.OutOfMemoryError as error:
-        raise StudyError(f"The GPU ran out of memory. {remedy}") from error
+        advice = remedy() if callable(remedy) else remedy
+        raise StudyError(f"The GPU ran out of memory. {advice}") from error

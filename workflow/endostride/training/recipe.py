@@ -29,7 +29,7 @@ class Recipe(ABC):
     batch_size: int
     logged: tuple[str, ...] = ("loss",)
     has_static_shapes = True
-    """If not, it is not compiled."""
+    """If not, it is not compiled, and does without cuDNN's attention."""
     unit = "clips"
     """What a batch is made of."""
     if_diverging = "Lower learning_rate, or set max_gradient_norm or precision: float32."

@@ -1,19 +1,28 @@
 """One optimiser step. The host waits for the device only when it is two steps ahead."""
 
+import inspect
 import logging
 import math
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.parallel import DistributedDataParallel
 
 from endostride.training.compiling import CompileCache, compiler_works, is_the_compilers
 from endostride.training.devices import Team, autocast
 from endostride.training.kernels import fastest_kernels, widest
-from endostride.training.memory import kept_bytes, recompute_activations
+from endostride.training.memory import (
+    kept_bytes,
+    left_unchanged,
+    recompute_activations,
+    running_statistics,
+)
 from endostride.training.recipe import Recipe, Update
 
 log = logging.getLogger(__name__)
@@ -38,10 +47,10 @@ class Stepper:
         self.optimiser, self._width = recipe.optimiser(), widest(model)
         self.scaler = torch.amp.GradScaler(team.device.type, enabled=precision == "fp16")
         self._queued = deque[torch.cuda.Event]()
+        self._statistics: list[Tensor] = []
+        """Those that a recomputed forward pass would update a second time."""
         if team.size > 1:
-            model = DistributedDataParallel(
-                model, forward_sync_buffers=False, gradient_as_bucket_view=True
-            )
+            model = _shared_by_processes(model)
             # One process cannot fall back alone: its exchanges would be out of step.
             compiled = compiled and not team.agree(not compiler_works(team.device))[0]
         self._eager: Callable[..., Tensor] = model
@@ -63,10 +72,12 @@ class Stepper:
 
     def __call__(self, step: int, batch: dict[str, Tensor]) -> Tensor:
         """Returns the numbers of `recipe.logged`, on the device and valid until the next step."""
-        if self._is_first:
-            logged, self._is_first = self._first_gradients(step, batch), False
-        else:
-            logged = self._gradients(step, batch)
+        with _attention_kernels_for(self.recipe):
+            if self._is_first:
+                logged = self._first_gradients(step, batch)
+                self._is_first = False
+            else:
+                logged = self._gradients(step, batch)
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate(step)
         self.scaler.unscale_(self.optimiser)
@@ -88,6 +99,7 @@ class Stepper:
             log.info("A step would keep %.1f GB, so its activations are recomputed.", needed / 1e9)
             recompute_activations(model)
             self.recomputes = True
+            self._statistics = running_statistics(model)
         if self.compiled and self._cache:
             shapes = [each.shape for each in (*batch.values(), *model.parameters())]
             facts = self.precision, self.recomputes, self.team.size
@@ -122,5 +134,26 @@ class Stepper:
             fastest_kernels(self.device, self.precision, width),
         ):
             logged = self._forward(**batch)
-        self.scaler.scale(logged[0]).backward()
+        with left_unchanged(self._statistics):
+            self.scaler.scale(logged[0]).backward()
         return logged.detach()
+
+
+def _shared_by_processes(model: nn.Module) -> DistributedDataParallel:
+    """Wraps `model` so that its gradients are averaged. Its buffers are not sent at every step."""
+    options: dict[str, Any] = {"gradient_as_bucket_view": True}
+    if "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters:
+        options["forward_sync_buffers"] = False
+    else:  # Its name in torch 2.11.
+        options["broadcast_buffers"] = False
+    return DistributedDataParallel(model, **options)
+
+
+def _attention_kernels_for(recipe: Recipe) -> AbstractContextManager:
+    """Leaves out cuDNN's attention where shapes change, since it plans anew for each shape, which
+    takes longer than many steps."""
+    if recipe.has_static_shapes:
+        return nullcontext()
+    return sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    )

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from endostride.config.architectures import usual_heads
 from endostride.data.canvas import PLAIN, Canvas
@@ -53,6 +54,7 @@ class _Grid(nn.Module):
     merits: Tensor
     """[trials, epochs]."""
     class_weights: Tensor
+    _recomputes = False
 
     def __init__(
         self,
@@ -68,10 +70,19 @@ class _Grid(nn.Module):
         self.merits = nn.Buffer(torch.full(shape, -math.inf, dtype=torch.float64))
         self.class_weights = nn.Buffer(torch.tensor(class_weights).float(), persistent=False)
 
+    def set_grad_checkpointing(self) -> None:
+        """The backward pass then holds the activations of one classifier at a time."""
+        self._recomputes = True
+
+    def _classify(self, classifier: nn.Module, tokens: Tensor) -> Tensor:
+        if self._recomputes:
+            return checkpoint(classifier, tokens, use_reentrant=False, preserve_rng_state=False)
+        return classifier(tokens)
+
     def forward(self, inputs: Tensor, target: Tensor) -> Tensor:
         """`inputs` are tokens [B, N, D], or uint8 clips [B, T, S, S, 3]."""
         tokens = inputs if inputs.is_floating_point() else self._encode(inputs)
-        logits = torch.stack([classifier(tokens) for classifier in self.live]).float()
+        logits = torch.stack([self._classify(each, tokens) for each in self.live]).float()
         if target.ndim > 1:
             return label_loss(logits, target)[None]
         each = functional.cross_entropy(logits.mT, target.expand(len(logits), -1), reduction="none")

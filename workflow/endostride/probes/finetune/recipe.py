@@ -93,9 +93,11 @@ class FinetuneRecipe(SupervisedRecipe):
         classes: int,
         trial: Trial,
         threads: int = 1,
+        precision: str = "auto",
     ) -> None:
         """`target` has the label of each of the sampler's items; `scored` is by split."""
         self.batch_size, self.scored, self.threads = sampler.batch_size, scored, threads
+        self._precision = precision
         self.batches = _LabelledImages(sampler, target)
         torch.manual_seed(trial.seed)
         store, positions, _ = scored["val"][0]
@@ -112,7 +114,7 @@ class FinetuneRecipe(SupervisedRecipe):
     def features(self, network: nn.Module, videos: Sequence[VideoClips]) -> Iterator[np.ndarray]:
         """[N, D] of each."""
         assert isinstance(network, _Classifier)
-        encoder = DeviceEncoder(network.encoder, self.device)
+        encoder = DeviceEncoder(network.encoder, self.device, self._precision)
         batch_size = max(1, FRAMES_AT_ONCE // network.frames)
         return (each for (each,) in embed_videos(encoder, videos, batch_size, self.threads))
 
@@ -135,8 +137,9 @@ def fit(samples: Samples, settings: FinetuneSettings, workplace: Workplace) -> F
 
     def make(trial: Trial) -> FinetuneRecipe:
         encoder, classes = open_encoder(workplace.encoder, workplace.plugin), len(samples.classes)
+        target = as_targets(train)
         return FinetuneRecipe(
-            encoder, sampler, as_targets(train), scored, classes, trial, options.workers
+            encoder, sampler, target, scored, classes, trial, options.workers, options.precision
         )
 
     best, result = best_of_grid(make, samples, settings, workplace, team, options)
