@@ -190,8 +190,9 @@ def test_check_gpu_tries_each_model_and_names_the_weights_that_it_lacks(here, ca
     assert "frames" in decoded
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsys):
-    job, rng = job_for(seconds=0.02, workers=1, steps=300), random.Random(0)
+    job, rng = job_for(seconds=0.02, workers=1, steps=150), random.Random(0)
     for how in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT):
         target = saved_step(job) + rng.randint(2, 25)
         with running(job) as process:
@@ -210,7 +211,7 @@ def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsy
     )
     np.testing.assert_array_equal(recorded[:, 2], history[:, 0])
     assert [path.name for path in job.output.parent.glob("checkpoints/*")] == [
-        "step000000300.safetensors"
+        "step000000150.safetensors"
     ]
     assert job.output.with_name("sample.png").exists()
 

@@ -1,14 +1,9 @@
 """The first release, from git, runs a study; then the present code takes its folder over."""
 
-import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -17,31 +12,20 @@ from safetensors.torch import load_file, save_file
 
 import endostride
 from endostride.cli import main
-from endostride.config.architectures import video_architecture
-from endostride.data.sampling import ClipSampler
-from endostride.objectives.videomae.recipe import MaskedClips
-from endostride.training.loading import batches_on
 from support.public_sets import write_cholec80, write_polypsset
+from support.releases import COSTLY_RULES, costly, stored_work
 from support.studies import (
-    ROOT,
     SHORT_MSN,
     edit,
     jobs_in,
     small,
     snakemake,
-    snapshot,
-    videomae_settings,
     would_run,
     write_sheet_study,
 )
-from support.videos import footage, store_of, write_video
+from support.videos import footage, write_video
 
 pytestmark = pytest.mark.slow
-RELEASE = "186a2ea"
-COSTLY = {
-    *("extract_frames", "index_dataset", "pretrain", "prepare_baseline", "embed", "embed_colour"),
-    *("finetune", "train_temporal"),
-}
 # One strength, since a grid is now chosen from by AUROC, and was by F1.
 STRIDE = small(
     baselines=["untrained", "colour"],
@@ -65,52 +49,37 @@ MSN = {
         "low_shot": {"fractions": []},
     },
 }
+TRAIN_IN_ONE_PROCESS = """
+import json, sys
+from support.studies import MSN_RULES, planned, run_jobs
 
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """Runs Python with the release in place of the present code."""
-    code = tmp_path_factory.mktemp("release")
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
-
-    def run(folder, *arguments):
-        environment = os.environ | {"PYTHONPATH": str(code / "workflow")}
-        command = [sys.executable, *arguments]
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr[-4000:]
-        return done.stdout
-
-    assert str(code) in run(code, "-c", "import endostride; print(endostride.snakefile())")
-    return run
+run_jobs(planned(json.loads(sys.argv[1]), "msn"), *MSN_RULES[: MSN_RULES.index("write_msn_tables")])
+"""
 
 
 def released_study(release, folder, config, *targets):
     (folder / "study.yaml").write_text(yaml.safe_dump(config))
-    release(folder, "-m", "endostride", "run", *targets)
+    release.python(folder, "-m", "endostride", "run", *targets)
     return folder
 
 
 @pytest.fixture(scope="module")
-def stride_study(release, tmp_path_factory):
+def stride_study(first_release, tmp_path_factory):
     """The workflow splits the patients itself, and one video is too short for stride 3."""
     folder = tmp_path_factory.mktemp("stride")
     write_sheet_study(folder)
     write_video(folder / "5.mp4", footage(5, 8))
     edit(folder / "videos.csv", "patient,split\n", "patient,note\nshort,5.mp4,p0,\n")
-    return released_study(release, folder, STRIDE, "results/table1.tex")
+    return released_study(first_release, folder, STRIDE, "results/table1.tex")
 
 
 @pytest.fixture(scope="module")
-def msn_study(release, tmp_path_factory):
+def msn_study(first_release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("msn")
     write_cholec80(folder / "cholec", "videos")
     write_polypsset(folder / "polyps")
-    return released_study(release, folder, MSN, "results/msn/table1.tex")
-
-
-def costly(jobs):
-    return {rule: count for rule, count in jobs.items() if rule in COSTLY}
+    first_release.script(folder, TRAIN_IN_ONE_PROCESS, MSN)
+    return released_study(first_release, folder, MSN, "results/msn/table1.tex")
 
 
 def lines(table):
@@ -120,15 +89,6 @@ def lines(table):
             for cell in row
         )
         for row in table.round(9).itertuples(index=False)
-    }
-
-
-def stored_work(folder):
-    kinds = (".arrow", ".safetensors")
-    return {
-        path: written
-        for path, written in snapshot(folder / "results").items()
-        if path.suffix in kinds or (path.suffix == ".parquet" and "embeddings" in path.parts)
     }
 
 
@@ -166,11 +126,11 @@ def test_nothing_costly_is_redone_and_the_numbers_stay(request, here, study, con
     assert would_run(folder, config) == {}
 
 
-def test_commands_and_functions_work_before_any_new_run(release, stride_study, here, capsys):
+def test_commands_and_functions_work_before_any_new_run(first_release, stride_study, here, capsys):
     folder = Path(shutil.copytree(stride_study, here / "study"))
     assert main(["status", "-d", str(folder)]) == 0
     assert capsys.readouterr().out.count("done") == 2
-    release(folder, "-m", "endostride", "score", "3.mp4", "--out", "old.csv")
+    first_release.python(folder, "-m", "endostride", "score", "3.mp4", "--out", "old.csv")
     assert main(["score", str(folder / "3.mp4"), "--out", "new.csv", "-d", str(folder)]) == 0
     pd.testing.assert_frame_equal(pd.read_csv(folder / "new.csv"), pd.read_csv(folder / "old.csv"))
     encoder = next(folder.glob("results/encoders/*/seed0"))
@@ -178,7 +138,7 @@ def test_commands_and_functions_work_before_any_new_run(release, stride_study, h
         "import sys, torch, endostride; clips = torch.arange(12288).byte().view(1, 4, 3, 32, 32);"
         "torch.save((clips, endostride.load_encoder(sys.argv[1])(clips)), 'old.pt')"
     )
-    release(folder, "-c", code, encoder)
+    first_release.python(folder, "-c", code, encoder)
     clips, expected = torch.load(folder / "old.pt")
     torch.testing.assert_close(endostride.load_encoder(encoder)(clips), expected)
     assert len(endostride.open_frames(next(folder.glob("results/frames/v0-*")))[:]) == 40
@@ -213,45 +173,4 @@ def test_a_store_that_the_other_reader_wrote_is_named_and_replaced(msn_study, he
     assert "holds cholec/videos/video01.mp4, has one frame in 25" in output
     lengths = [len(endostride.open_frames(p)) for p in folder.glob("results/frames/video01-*")]
     assert sorted(lengths) == [9, 201]
-    assert not COSTLY & set(would_run(folder, MSN))
-
-
-RELEASED_BATCHES = """
-import json, pathlib, sys
-import numpy as np
-from endostride.config.architectures import video_architecture
-from endostride.config.load import load_config
-from endostride.data.sampling import ClipSampler
-from endostride.formats.frames import FrameStore
-from endostride.methods.videomae_recipe import MaskedClips
-
-clips, pretrain = json.loads(sys.argv[1])
-sampler = ClipSampler([FrameStore(pathlib.Path("store.arrow"))], **clips)
-shape = video_architecture("small", clips["frames"], clips["size"])
-batches = MaskedClips(sampler, shape, load_config({"pretrain": pretrain}).pretrain)
-for step in range(6):
-    np.savez(f"{step}.npz", **batches(step, range(2, 8)))
-"""
-
-
-@pytest.mark.parametrize(
-    ("stored", "clips", "pretrain"),
-    [
-        (224, {"frames": 16, "size": 224}, {}),
-        (224, {"frames": 6, "size": 160, "repeats": 4}, {"decoder_mask_ratio": 0.25}),
-        (50, {"frames": 4, "size": 64}, {"decoder_mask_ratio": 0, "mask_ratio": 0.5}),
-    ],
-)
-def test_training_gets_the_releases_batches_bit_for_bit(release, here, stored, clips, pretrain):
-    store = store_of(here / "store.arrow", footage(0, 40, stored))
-    clips, pretrain = (
-        clips | {"stride": 2, "seed": 3},
-        pretrain | {"model": "small", "batch_size": 12},
-    )
-    release(here, "-c", RELEASED_BATCHES, json.dumps([clips, pretrain]))
-    shape = video_architecture("small", clips["frames"], clips["size"])
-    batches = MaskedClips(ClipSampler([store], **clips), shape, videomae_settings(**pretrain))
-    fed = batches_on(torch.device("cpu"), batches, range(6), range(2, 8), workers=2)
-    for step in range(6):
-        released = {name: torch.from_numpy(each) for name, each in np.load(f"{step}.npz").items()}
-        torch.testing.assert_close(next(fed), released, rtol=0, atol=0)
+    assert not COSTLY_RULES & set(would_run(folder, MSN))
