@@ -18,6 +18,7 @@ from endostride.cli import main
 from endostride.formats.parquet import read_parquet
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_outcomes
+from endostride.formats.training_status import TrainingStatus
 from endostride.formats.versions import Document
 from endostride.plan import jobs, paths
 from endostride.plan.study import Study
@@ -132,16 +133,14 @@ def upgraded(released, tmp_path_factory):
 
 
 @pytest.fixture(params=["before a new run", "after a new run"])
-def enter(request, released, here, monkeypatch):
-    """Changes to a copy of a case's folder."""
+def enter(request, released, upgraded, monkeypatch):
+    """Changes to a case's folder, which the test must leave as it is."""
 
-    def enter_copy(name):
-        folder = released / name
-        if request.param == "after a new run":
-            folder = request.getfixturevalue("upgraded")[name].folder
-        monkeypatch.chdir(shutil.copytree(folder, here / name))
+    def enter_case(name):
+        is_before = request.param == "before a new run"
+        monkeypatch.chdir(released / name if is_before else upgraded[name].folder)
 
-    return enter_copy
+    return enter_case
 
 
 def work_in(folder):
@@ -152,7 +151,7 @@ def work_in(folder):
 def test_nothing_costly_is_redone(released, upgraded, name):
     before = work_in(released / name)
     after = work_in(upgraded[name].folder)
-    assert {path.suffix for path in before} == {".arrow", ".safetensors", ".parquet"}
+    assert {"frames", "embeddings"} <= {path.parts[1] for path in before}
     assert before.items() <= after.items()
     # The task on frames gains embeddings at the stride that each encoder was not trained at.
     assert set(costly(upgraded[name].jobs)) <= ({"embed"} if name == "folds" else set())
@@ -167,7 +166,7 @@ def test_snakemake_redoes_no_more_and_then_rests(released, upgraded, here):
         assert not due(planned(config))
 
 
-def test_a_saved_split_is_kept_with_its_scores(released, upgraded, here):
+def test_a_saved_split_is_kept_with_its_scores(released, upgraded):
     folders = [released / "fixed-split", upgraded["fixed-split"].folder]
     old, new = (pd.read_csv(folder / paths.VIDEOS) for folder in folders)
     assert set(old["split"]) == {"train", "val", "test"}
@@ -181,6 +180,13 @@ def test_a_saved_split_is_kept_with_its_scores(released, upgraded, here):
     pd.testing.assert_series_equal(new[old.index], old)
 
 
+def test_the_same_study_without_a_saved_split_is_cross_validated(released, here):
+    results = shutil.ignore_patterns("results")
+    shutil.copytree(released / "fixed-split", here, ignore=results, dirs_exist_ok=True)
+    entries = planned(CASES["fixed-split"].config).study.entries
+    assert len({entry.fold for entry in entries}) == 5
+
+
 def test_saved_folds_are_kept(released, upgraded):
     folders = [released / "folds", upgraded["folds"].folder]
     old, new = (pd.read_csv(folder / paths.VIDEOS) for folder in folders)
@@ -188,12 +194,8 @@ def test_saved_folds_are_kept(released, upgraded):
     pd.testing.assert_frame_equal(new[list(old)], old)
 
 
-def subclasses(base):
-    for subclass in base.__subclasses__():
-        yield subclass
-        yield from subclasses(subclass)
-
-
+# Importing the plan has defined all documents but the one that training writes.
+DOCUMENT_OF_KIND = {each.KIND: each for each in (TrainingStatus, *Document.__subclasses__())}
 JOB_OF_RULE = {
     "extract_frames": jobs.ExtractJob,
     "index_dataset": jobs.IndexJob,
@@ -218,8 +220,7 @@ def open_document(path):
         usual = jobs.FitJob if content["rule"] in paths.OUTPUT else jobs.FinalJob
         JOB_OF_RULE.get(content["rule"], usual).read(path)
     else:
-        (document,) = (each for each in subclasses(Document) if vars(each).get("KIND") == kind)
-        document.read(path)
+        DOCUMENT_OF_KIND[kind].read(path)
     return kind
 
 
@@ -267,11 +268,11 @@ def test_status_shows_the_finished_work(enter, capsys, name):
 
 
 @pytest.mark.parametrize("name", ["folds", "fixed-split"])
-def test_a_video_is_scored(enter, name):
+def test_a_video_is_scored(enter, tmp_path, name):
     enter(name)
-    assert main(["score", "0.mp4", "--out", "scores.csv"]) == 0
+    assert main(["score", "0.mp4", "--out", str(tmp_path / "scores.csv")]) == 0
     old = pd.read_csv("released-scores.csv")
-    new = pd.read_csv("scores.csv")
+    new = pd.read_csv(tmp_path / "scores.csv")
     assert set(old) <= set(new)
     assert new["time"].tolist() == old["time"].tolist()
     (score,) = (column for column in old if column.endswith("_score"))
@@ -318,7 +319,4 @@ def test_a_paper_finds_every_number_that_it_cites(released, upgraded, name):
 
     old = macros(released / name)
     assert len(old) > 20
-    new = macros(upgraded[name].folder)
-    # With several strides, the keys of a task on frames now hold the stride of its clips.
-    new |= {re.sub(r"/\d+/phase/", "/phase/", key) for key in new}
-    assert old - new == set()
+    assert old - macros(upgraded[name].folder) == set()

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def small(*changes, **more):
     config = SMALL
     for change in (*changes, more):
         config = merged(config, change)
-    return config
+    return deepcopy(config)  # A test may change it.
 
 
 def write_sheet_study(folder, splits=("train", "train", "val", "test", "test"), names=None):

@@ -79,7 +79,10 @@ def write_sources():
         for part in ("frames", "annotations")
     ]
     info = "unique_video_name,fps,num_frames\n" + "".join(f"{v},25,9\n" for v in colon)
+    lesions = "unique_object_id,unique_video_name,size [mm],site,histology_class\n"
+    # A name that the list lacked would be asked for on the internet.
     published.append({**published[0], "name": "video_info.csv", "size": len(info)})
+    published.append({**published[0], "name": "lesion_info.csv", "size": len(lesions)})
     files = {
         "videos.csv": "video,path,patient,site,fps,crop,exclude\n"
         "Vidéo 1,1.mp4,a,north,,auto,\nv2,2.mp4,b,,12.5,,0-1;5-end\nv3,3.mp4,c,,,1 2 30 40,\n"
@@ -87,14 +90,16 @@ def write_sources():
         "labels.csv": "video,frame,polyp,type,x1,y1,x2,y2\n"
         + "".join(f"{v},0,1,flat,1,1,9,9\n" for v in ("Vidéo 1", "v2", "v3", "v4")),
         "wide_plug_in.py": "Net = None\n",
+        "model/config.json": json.dumps({"model_type": "vit"}),
         "saved/encoder.json": json.dumps(card),
         "bare/encoder.json": json.dumps(card),
         "colon/figshare.json": json.dumps({"files": published}),
         "colon/video_info.csv": info,
+        "colon/lesion_info.csv": lesions,
     }
     opaque = [
         *("1.mp4", "2.mp4", "3.mp4", "frames/0.png", "weights.pth", "saved/encoder.safetensors"),
-        *("model/config.json", "model/model.safetensors"),
+        "model/model.safetensors",
         *(f"cholec/videos/video{n}.mp4" for n in ("01", "41", "49")),
         *(f"cholec/phase_annotations/video{n}-phase.txt" for n in ("01", "41", "49")),
     ]
@@ -104,16 +109,19 @@ def write_sources():
         os.utime(name, (1e9, 1e9))
 
 
-def stored_names(name):
+def stored_names(name, **changes):
     """Each output, labels file and folder of embeddings that is named after its content.
 
-    Left out are the stride study's probes and projections, which take seconds to make again.
+    Left out are the stride study's probes and projections, which take seconds to make again, and
+    the marks of downloads, which last only for a run.
     """
     study, settings = STUDIES[name]
-    plan = build_plan(load_config(settings), study)
+    plan = build_plan(load_config(settings | changes), study)
     raise_all(plan.problems)
     names = {each.labels for data in plan.data for each in data.videos}
-    for job in (job for job in plan.jobs if not job.rule.startswith(("evaluate", "project"))):
+    for job in plan.jobs:
+        if job.rule.startswith(("evaluate", "project", "download")):
+            continue
         names.add(job.output)
         names.update(path for each in getattr(job, "sets", ()) for path in each.folders.values())
     return sorted(path.relative_to("results").as_posix() for path in names)
