@@ -16,10 +16,7 @@ from torchvision.transforms.v2.functional import normalize
 
 import endostride
 from endostride.cli import main
-from endostride.config.sources import CheckpointOptions
 from endostride.formats.encoder import IMAGENET_MEAN, IMAGENET_STD
-from endostride.models.importing import encoder_folder
-from endostride.plan.misimports import misimport
 from endostride.report.results import Results
 from support.studies import (
     DATA_RULES,
@@ -238,7 +235,10 @@ VJEPA2 |= {
     ],
 )
 def test_a_video_model_of_transformers(here, kind, config, usual):
-    expected = usual(from_config(kind, **config)(standardised(**OWN)))
+    pixels = standardised(**OWN)
+    if kind == "Vivit":  # Its processor first brings the pixels to between -1 and 1.
+        pixels = normalize(CLIPS / 127.5 - 1, **OWN)
+    expected = usual(from_config(kind, **config)(pixels))
     processor = {"image_mean": OWN["mean"], "image_std": OWN["std"]}
     (here / "model/preprocessor_config.json").write_text(json.dumps(processor))
     encoder = endostride.load_encoder("model", frames=4)
@@ -283,12 +283,3 @@ def test_they_are_rows_of_a_study_whose_report_states_the_guesses(here):
     results = Results(plan.study)
     assert results.metrics.query("metric == 'auroc'")["value"].count() == 4
     assert [each[:23] for each in results.warnings] == ["video: ImageNet's mean "]
-
-
-def test_what_the_first_release_read_wrongly_is_told_from_the_rest(here):
-    options, saved = CHECKPOINTS["moco"]
-    torch.save(saved(vit(**options)), "c.pth")
-    entry = CheckpointOptions(kind="checkpoint", path="c.pth")
-    assert misimport(entry.path, entry, encoder_folder("c.pth", here / "right")) is None
-    wrong = encoder_folder("c.pth", here / "wrong", heads=6)
-    assert misimport(entry.path, entry, wrong) == "has 6 attention heads in place of 12"

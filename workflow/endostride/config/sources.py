@@ -16,6 +16,8 @@ from endostride.config.base import MOST_FRAMES, Count, Record, Spacing, UserPath
 from endostride.config.parts import dataset_named
 
 PLUGIN_NAME = r"^[\w.]+:\w+$"
+TIMM_PREFIXES = ("hf-hub:", "hf_hub:", "local-dir:")
+"""How timm marks a name as that of a repository on the hub, or of a folder."""
 
 
 class KindOptions(Record):
@@ -79,12 +81,27 @@ class ImageModelOptions(Normalisation):
     arguments: dict[str, Any] | None = None
     pooled: bool | None = None
     frames: Frames | None = None
+    revision: Annotated[str, Field(min_length=1)] | None = None
+    """A branch, tag or commit of a model on the hub."""
+
+    @property
+    def without_source_prefix(self) -> Self:
+        """With a name such as hf-hub:owner/model@v2 taken apart into its name and revision."""
+        if not self.name.startswith(TIMM_PREFIXES):
+            return self
+        source, _, name = self.name.partition(":")
+        revision = ""
+        if source != "local-dir":
+            name, _, revision = name.partition("@")
+        return self.model_copy(update={"name": name, "revision": self.revision or revision or None})
 
     @model_validator(mode="after")
     def _of_its_kind(self) -> Self:
         others = ("pooled", "frames") if self.kind == "timm" else ("weights", "arguments")
         for name in (name for name in others if getattr(self, name) is not None):
             raise ValueError(f"{name} is no option of the kind {self.kind}; remove it")
+        if self.revision and self.weights:
+            raise ValueError("revision chooses among published weights; remove it, or weights")
         return self
 
 

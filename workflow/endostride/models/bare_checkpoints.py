@@ -1,25 +1,29 @@
 """A ViT from a file that holds little but weights. Whatever has to be guessed is said."""
 
+import re
+
 from endostride.config.architectures import Family, usual_heads, whole_patches
 from endostride.config.sources import CheckpointOptions
 from endostride.errors import StudyError
 from endostride.formats.encoder import CARD, IMAGENET_MEAN, IMAGENET_STD, read_card
-from endostride.formats.preprocessing import Channels
-from endostride.models.checkpoint_files import Checkpoint, read_checkpoint
+from endostride.models.checkpoint_files import Checkpoint, chosen_network, read_checkpoint, under
 from endostride.models.foreign import image_vit_from, official_names, video_vit_from
 from endostride.models.image_vit import ImageViT, at_size
+from endostride.models.pixels import IMAGENET_GUESS, Channels
 from endostride.models.video_vit import VideoViT
 
-IMAGENET_GUESS = (
-    "ImageNet's mean and SD are assumed. If it was trained with others, give mean and std."
+_FIRST_LAYER = re.compile(
+    r"(.*\.)?(patch_embed\.proj|embeddings\.patch_embeddings\.projection)\.weight"
 )
+_FINAL_NORM = re.compile(r"(fc_)?norm\.(weight|bias)")
 
 
 def from_checkpoint(
     options: CheckpointOptions, guesses: list[str]
 ) -> tuple[VideoViT | ImageViT, Channels, Channels]:
     """The network, with the mean and SD of its pixels."""
-    file, source = read_checkpoint(options.path), str(options.path)
+    source = str(options.path)
+    prefix, file = _one_vit(options, guesses)
     weights = official_names(file.weights)
     first = weights.get("patch_embed.proj.weight")
     if first is None:
@@ -28,7 +32,7 @@ def from_checkpoint(
             IMAGENET_MEAN,
             IMAGENET_STD,
         )  # It says what is missing.
-    heads = options.heads or _heads(file, len(first), guesses)
+    heads = options.heads or _heads(file, prefix, len(first), guesses)
     network: VideoViT | ImageViT
     if first.ndim == 5:
         size, family = options.size or 224, _family(file, options, guesses)
@@ -50,10 +54,27 @@ def from_checkpoint(
     return network, IMAGENET_MEAN, IMAGENET_STD
 
 
-def _heads(file: Checkpoint, width: int, guesses: list[str]) -> int:
+def _one_vit(options: CheckpointOptions, guesses: list[str]) -> tuple[str, Checkpoint]:
+    """The prefix of the transformer to use, and the file with that one's weights alone."""
+    file = read_checkpoint(options.path)
+    prefixes = [found[1] or "" for found in map(_FIRST_LAYER.fullmatch, file.weights) if found]
+    if not prefixes:
+        return "", file
+    networks = {prefix: under(file.weights, prefix, prefixes) for prefix in prefixes}
+    prefix = chosen_network(networks, options.path, guesses)
+    # A classifier may keep the final norm beside the transformer.
+    beside = under(file.weights, re.sub(r"[^.]*\.$", "", prefix))
+    norm = {name: weight for name, weight in beside.items() if _FINAL_NORM.fullmatch(name)}
+    is_normed = any(re.match("(fc_|layer)?norm", name) for name in networks[prefix])
+    if is_normed or "" in prefixes:
+        norm = {}
+    return prefix, file._replace(weights=networks[prefix] | norm)
+
+
+def _heads(file: Checkpoint, prefix: str, width: int, guesses: list[str]) -> int:
     if isinstance(stated := file.settings.get("num_heads"), int) and stated > 0:
         return stated
-    is_small_moco = width == 384 and any("base_encoder." in name for name in file.weights)
+    is_small_moco = width == 384 and "base_encoder." in prefix
     heads, whose = (12, "MoCo v3's") if is_small_moco else (usual_heads(width), "usual")
     guesses.append(
         f"{heads} attention heads are assumed, as is {whose} at a width of {width}. Or give heads."

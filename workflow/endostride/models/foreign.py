@@ -188,12 +188,24 @@ def video_vit_from(
 
 def load_exactly(network: Network, weights: Weights, source: str) -> Network:
     wanted = network.state_dict()
+    require_fit(
+        source,
+        missing=[name for name in wanted if name not in weights],
+        unexpected=[name for name in weights if name not in wanted],
+        misshapen=[n for n in wanted if n in weights and weights[n].shape != wanted[n].shape],
+    )
+    network.load_state_dict(weights)
+    return network
+
+
+def require_fit(
+    source: str, missing: Sequence[str], unexpected: Sequence[str], misshapen: Sequence[str] = ()
+) -> None:
+    """Refuses the weights of `source` unless all three lists of names are empty."""
     faults = {
-        "lacks": [name for name in wanted if name not in weights],
-        "has the unexpected": [name for name in weights if name not in wanted],
-        "has another shape for": [
-            n for n in wanted if n in weights and weights[n].shape != wanted[n].shape
-        ],
+        "lacks": missing,
+        "has the unexpected": unexpected,
+        "has another shape for": misshapen,
     }
     if any(faults.values()):
         told = "; it ".join(
@@ -203,5 +215,3 @@ def load_exactly(network: Network, weights: Weights, source: str) -> Network:
             f"{source} does not fit the network: it {told}. Check the file and its architecture; "
             "docs/encoders.md lists what loads, and how."
         )
-    network.load_state_dict(weights)
-    return network

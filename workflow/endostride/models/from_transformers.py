@@ -2,20 +2,25 @@
 
 import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from endostride.config.sources import ImageModelOptions
-from endostride.errors import StudyError
-from endostride.formats.encoder import IMAGENET_MEAN, IMAGENET_STD, PUBLIC_MODEL
-from endostride.formats.preprocessing import Channels, stated_normalisation
-from endostride.models.bare_checkpoints import IMAGENET_GUESS
-from endostride.models.hub import video_normalisation
+from endostride.errors import StudyError, listed
+from endostride.formats.encoder import PUBLIC_MODEL
+from endostride.models.hub import fetched_commit, has_file
+from endostride.models.pixels import IMAGENET_GUESS, Standardisation, measure, sample_frames
 
-_TASK_HEAD = re.compile(r"(\w*classifier|decoder|head|pooler)\.")
+_USUAL_HEADS = re.compile(r"(\w*classifier|decoder|head|pooler)\.")
+_IMAGE_PROCESSOR = "preprocessor_config.json"
+_VIDEO_PROCESSOR = "video_preprocessor_config.json"
+_JOINT_PROCESSOR = "processor_config.json"
+_GEOMETRY = ("do_resize", "do_center_crop", "do_pad", "do_thumbnail", "do_sample_frames")
+"""The steps of a processor that give way to ours, which squashes the whole frame."""
 
 
 def _library() -> Any:
@@ -28,106 +33,216 @@ def _library() -> Any:
     return transformers
 
 
-def pretrained(name: str, **options: Any) -> Any:
+def pretrained(name: str, kind: str = "AutoModel", **options: Any) -> Any:
     """Loads a transformers model so that it never fetches or runs code from the hub.
 
     Such code could come in three ways: as the classes that its config names, as a kernel for
     attention, and as the kernels that transformers swaps in when a model on a GPU starts to train.
     """
-    return _library().AutoModel.from_pretrained(
+    return getattr(_library(), kind).from_pretrained(
         name, trust_remote_code=False, attn_implementation=None, use_kernels=False, **options
     )
 
 
-def fetch_from_transformers(
-    options: ImageModelOptions, folder: Path, guesses: list[str]
-) -> dict[str, Any]:
-    """Returns the facts for its card."""
-    model, loading = pretrained(options.name, output_loading_info=True, dtype="float32")
-    # Many checkpoints lack the pooler, which is only needed if it is asked for.
-    if missing := sorted(k for k in loading["missing_keys"] if options.pooled or "pooler" not in k):
-        fix = "; leave out pooled" if all("pooler" in key for key in missing) else ""
-        raise ValueError(f"it lacks the weights {', '.join(missing[:5])}{fix}")
-    if extra := sorted(key for key in loading["unexpected_keys"] if not _TASK_HEAD.match(key)):
-        raise ValueError(f"it has the unexpected weights {', '.join(extra[:5])}")
-    network, size = Pooled(model, bool(options.pooled)), options.size
-    config = network.model.config
+class Loaded(NamedTuple):
+    """A model as transformers loads it, with the input that it takes."""
+
+    model: Any
+    missing: list[str]
+    """The weights that its files lack, and that transformers has drawn at random."""
+    unexpected: list[str]
+    size: int
+    frames: int | None
+    """In a clip; None if it takes images."""
+    standardisation: Standardisation
+
+
+def load_with_transformers(options: ImageModelOptions, guesses: list[str]) -> Loaded:
+    model, report = pretrained(
+        options.name, revision=options.revision, output_loading_info=True, dtype="float32"
+    )
+    config = getattr(model, "vision_model", model).config
+    size = options.size
     frames = getattr(config, "num_frames", None)
     if hasattr(config, "frames_per_clip"):  # V-JEPA 2 takes any number.
         frames = options.frames or config.frames_per_clip
     if frames:
         size = getattr(config, "crop_size", None) or config.image_size
-        if size > options.size:
-            guesses.append(
-                f"It takes {size} pixels. Give it that size, so that frames are stored so."
-            )
+    # Many checkpoints lack the pooler, which is only needed if it is asked for.
+    unused = "mask_token" if options.pooled else "mask_token|pooler"
+    missing = sorted(name for name in report["missing_keys"] if not re.search(unused, name))
+    standardisation = _standardisation(options, size, frames, guesses)
+    return Loaded(model, missing, sorted(report["unexpected_keys"]), size, frames, standardisation)
+
+
+def store_loaded(
+    loaded: Loaded, options: ImageModelOptions, folder: Path, guesses: list[str]
+) -> tuple[dict[str, Any], Tensor]:
+    """Stores the model. Returns the facts for its card, and `own_features`."""
+    if loaded.missing:
+        fix = "Check its files, and its config.json."
+        if all("pooler" in name for name in loaded.missing):
+            fix = "Leave out pooled."
+        raise StudyError(f"{options.name} lacks the weights {listed(loaded.missing)}. {fix}")
+    if left_over := _not_of_a_head(loaded, options):
+        raise StudyError(
+            f"{options.name} has the unexpected weights {listed(left_over)}. Check that its "
+            "config.json belongs to them."
+        )
+    if loaded.size > options.size:
+        guesses.append(
+            f"It takes {loaded.size} pixels. Give it that size, so that frames are stored so."
+        )
+    features = own_features(loaded, options)
+    loaded.model.save_pretrained(folder / PUBLIC_MODEL)
+    facts = {
+        "kind": "huggingface",
+        "image_size": loaded.size,
+        "public_frames": loaded.frames,
+        "pooled": bool(options.pooled),
+        "revision": fetched_commit(options.name, options.revision),
+        **loaded.standardisation._asdict(),
+    }
+    return facts, features
+
+
+@torch.no_grad()
+def own_features(loaded: Loaded, options: ImageModelOptions) -> Tensor:
+    """The model's features of `sample_frames`. At its own size, it gets none of our options."""
+    network = Pooled(loaded.model, bool(options.pooled))
+    pixels = loaded.standardisation(sample_frames(loaded.size, loaded.frames))
+    if loaded.frames:
+        pixels = pixels[None]
+    own_size = getattr(network.model.config, "image_size", None)
     try:
-        with torch.no_grad():
-            network(torch.zeros(1, *[frames] if frames else [], 3, size, size))
+        if own_size in (loaded.size, [loaded.size] * 2, (loaded.size,) * 2):
+            with torch.random.fork_rng(devices=[]):  # An MAE shuffles its patches.
+                return network.feature(network.model(**{network.input_name: pixels}))
+        return network(pixels)
     except Exception as error:  # Any model can be named, and each fails in its own way.
         raise StudyError(
-            f"{options.name} is a {type(model).__name__}, which cannot be run on images or clips "
-            f"of {size} pixels alone: {str(error)[:200]}. Check its size, or wrap it as a plug-in."
+            f"{options.name} is a {type(loaded.model).__name__}, which cannot be run on images or "
+            f"clips of {loaded.size} pixels alone: {str(error)[:200]}. Check its size, or wrap it "
+            "as a plug-in."
         ) from error
-    model.save_pretrained(folder / PUBLIC_MODEL)
-    found = video_normalisation(options.name) if frames else _image_normalisation(options.name)
-    if not (found or options.mean):
+
+
+def _not_of_a_head(loaded: Loaded, options: ImageModelOptions) -> list[str]:
+    """The unexpected weights that the class which saved the model has no place for either."""
+    left_over = [name for name in loaded.unexpected if not _USUAL_HEADS.match(name)]
+    saved_as = next(iter(loaded.model.config.architectures or ()), "")
+    whole = getattr(_library(), saved_as, None)
+    if not (
+        left_over and isinstance(whole, type) and issubclass(whole, _library().PreTrainedModel)
+    ):
+        return left_over
+    _, report = pretrained(
+        options.name, saved_as, revision=options.revision, output_loading_info=True
+    )
+    return sorted(report["unexpected_keys"])
+
+
+def _standardisation(
+    options: ImageModelOptions, size: int, frames: int | None, guesses: list[str]
+) -> Standardisation:
+    """What the model's processor does, with the mean and SD of `options` if it gives them."""
+    found = Standardisation()
+    files = (_IMAGE_PROCESSOR, _VIDEO_PROCESSOR, _JOINT_PROCESSOR)
+    if has_file(options.name, *files, revision=options.revision):
+        try:
+            process = _processor(options, takes_video=bool(frames))
+            found = measure(process, sample_frames(size, frames), options.name)
+        except (StudyError, ValueError):
+            if not options.mean:  # Otherwise the user has said what is to be done.
+                raise
+    elif not options.mean:
         guesses.append(IMAGENET_GUESS)
-    mean, std = found or (IMAGENET_MEAN, IMAGENET_STD)
-    return {"mean": mean, "std": std, "image_size": size, "public_frames": frames}
+    return found._replace(mean=options.mean or found.mean, std=options.std or found.std)
 
 
-def _image_normalisation(name: str) -> tuple[Channels, Channels] | None:
-    """Through its processor, whose class may have defaults that the file leaves out."""
-    if Path(name).is_dir() and not Path(name, "preprocessor_config.json").exists():
-        return None
-    processor = _library().AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-    wanted = ("image_mean", "image_std", "do_normalize", "do_rescale", "rescale_factor")
-    return stated_normalisation({key: getattr(processor, key, None) for key in wanted})
+def _processor(options: ImageModelOptions, takes_video: bool) -> Callable[[Tensor], Tensor]:
+    """The model's own processor without its resizing, from uint8 [T, 3, H, W] to floats."""
+    place = {"revision": options.revision, "trust_remote_code": False}
+    for_images, for_video = _library().AutoImageProcessor, _library().AutoVideoProcessor
+    first, second = for_images, for_video
+    if takes_video and has_file(options.name, _VIDEO_PROCESSOR, revision=options.revision):
+        first, second = for_video, for_images
+    try:
+        processor = first.from_pretrained(options.name, **place)
+    except (OSError, ValueError):
+        if not takes_video:
+            raise
+        processor = second.from_pretrained(options.name, **place)
+    for step in _GEOMETRY:
+        if getattr(processor, step, None):
+            setattr(processor, step, False)
+
+    def process(frames: Tensor) -> Tensor:
+        made = processor(list(frames.permute(0, 2, 3, 1).numpy()), return_tensors="pt")
+        pixels = made["pixel_values_videos" if "pixel_values_videos" in made else "pixel_values"]
+        return (pixels[0] if pixels.ndim == 5 else pixels).float()
+
+    return process
+
+
+def channels_last(features: Tensor) -> bool:
+    """Whether a feature map of a square picture is [B, H, W, C], and not [B, C, H, W]."""
+    return features.ndim == 4 and features.shape[1] == features.shape[2] != features.shape[3]
 
 
 class Pooled(nn.Module):
     """The class token where there is one, else the mean over positions; or the model's `own`."""
 
-    def __init__(self, model: Any, own: bool = False) -> None:
+    def __init__(
+        self, model: Any, own: bool = False, channels: tuple[int, ...] = (0, 1, 2)
+    ) -> None:
+        """It takes RGB, and gives the model the colours in the order `channels`."""
         super().__init__()
-        self.model, self._own = getattr(model, "vision_model", model), own
+        self._channels = channels
+        self.model, self.own = getattr(model, "vision_model", model), own
         self._takes = set(inspect.signature(self.model.forward).parameters)
+        takes_clips = "pixel_values_videos" in self._takes
+        self.input_name = "pixel_values_videos" if takes_clips else "pixel_values"
         if hasattr(self.model.config, "mask_ratio"):
             self.model.config.mask_ratio = 0.0  # An MAE would otherwise drop patches at random.
         names = [name for name, _ in self.model.named_parameters()]
         self.has_class_token = any(n.endswith(("cls_token", "class_embedding")) for n in names)
 
-    def _run(self, pixels: Tensor, **options: Any) -> Any:
+    def run(self, pixels: Tensor, **options: Any) -> Any:
         options |= dict.fromkeys({"interpolate_pos_encoding", "skip_predictor"} & self._takes, True)
-        if "noise" in self._takes:  # An MAE would otherwise shuffle them.
+        if self.model.config.model_type == "vit_mae":  # It would otherwise shuffle them.
             patches = (pixels.shape[-1] // self.model.config.patch_size) ** 2
             options["noise"] = torch.arange(patches, device=pixels.device).expand(len(pixels), -1)
-        name = "pixel_values_videos" if "pixel_values_videos" in self._takes else "pixel_values"
-        return self.model(**{name: pixels}, **options)
+        if self._channels != (0, 1, 2):
+            pixels = torch.stack([pixels.select(-3, each) for each in self._channels], dim=-3)
+        return self.model(**{self.input_name: pixels}, **options)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self._feature(self._run(pixels))
+        return self.feature(self.run(pixels))
 
     def tokens(self, pixels: Tensor) -> Tensor:
-        features = self._run(pixels).last_hidden_state
+        features = self.run(pixels).last_hidden_state
+        if channels_last(features):
+            return features.flatten(1, 2)
         return features.flatten(2).mT if features.ndim == 4 else features
 
     def layers(self, pixels: Tensor) -> list[Tensor]:
-        output = self._run(pixels, output_hidden_states=True)
+        output = self.run(pixels, output_hidden_states=True)
         # The hidden states begin with the embedding, and come before the final norm.
         inner, last = output.hidden_states[1:-1], output.last_hidden_state
         places = (self.model, getattr(self.model, "encoder", None))
         norms = (getattr(place, name, None) for place in places for name in ("layernorm", "norm"))
         if (norm := next(filter(None, norms), None)) and last.ndim == 3:
             inner = [norm(each) if each.shape == last.shape else each for each in inner]
-        return [*map(self._pooled, inner), self._feature(output)]
+        return [*map(self._pooled, inner), self.feature(output)]
 
-    def _feature(self, output: Any) -> Tensor:
-        own = getattr(output, "pooler_output", None) if self._own else None
+    def feature(self, output: Any) -> Tensor:
+        own = getattr(output, "pooler_output", None) if self.own else None
         return self._pooled(output.last_hidden_state) if own is None else own.flatten(1)
 
     def _pooled(self, features: Tensor) -> Tensor:
+        if channels_last(features):
+            return features.mean(dim=(1, 2))
         if features.ndim == 4:
             return features.mean(dim=(2, 3))
         return features[:, 0] if self.has_class_token else features.mean(dim=1)

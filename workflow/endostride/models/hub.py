@@ -1,30 +1,87 @@
-"""The small files of a transformers model, from its folder or from the hub."""
+"""The small files of a model in the Hugging Face hub's layout, from its folder or from the hub."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 from endostride.errors import StudyError
-from endostride.formats.preprocessing import PROCESSOR_FILES, Channels, stated_normalisation
+
+CONFIG = "config.json"
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
-def hub_file(name: str, *choices: str) -> Path:
+def hub_file(name: str, *choices: str, revision: str | None = None) -> Path:
     """The first of `choices` that the folder or the hub's model `name` has."""
     from huggingface_hub import hf_hub_download
 
     reason = "it is not there"
     for file in choices:
+        path = Path(name, file)
         try:
-            path = Path(name, file) if Path(name).is_dir() else Path(hf_hub_download(name, file))
+            if not Path(name).is_dir():
+                path = Path(hf_hub_download(name, file, revision=revision))
         except (OSError, ValueError) as error:
             reason = str(error).strip().splitlines()[0]
             continue
         if path.exists():
             return path
     raise StudyError(
-        f"{choices[0]} of the model '{name}' could not be fetched: {reason}\n"
-        "Check its name, and run the target 'weights' on a machine that has network access."
+        f"{choices[0]} of the model '{name}' could not be fetched: {reason}\n{advice(name)}"
     )
+
+
+def has_file(name: str, *choices: str, revision: str | None = None) -> bool:
+    """Whether the model has one of `choices`. A hub that does not answer raises an OSError."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    if Path(name).is_dir():
+        return any(Path(name, file).exists() for file in choices)
+    known = [try_to_load_from_cache(name, file, revision=revision) for file in choices]
+    if any(isinstance(each, str) for each in known):
+        return True
+    for file in (file for file, each in zip(choices, known, strict=True) if each is None):
+        try:
+            return bool(hf_hub_download(name, file, revision=revision))
+        except LocalEntryNotFoundError:
+            raise
+        except EntryNotFoundError:
+            continue
+    return False
+
+
+def advice(name: str) -> str:
+    """What to do about a model that could not be fetched."""
+    if Path(name).is_dir():
+        return "Check the folder's files, and the model's options."
+    return (
+        "Check its name and options. On a cluster, run the target 'weights' on a machine that has "
+        "network access."
+    )
+
+
+def cached_folder(name: str, revision: str | None = None) -> Path | None:
+    """Where this machine keeps what it has fetched of the hub's model `name`.
+
+    The folder is named after the commit. The hub is not asked.
+    """
+    from huggingface_hub import try_to_load_from_cache
+
+    for file in (
+        CONFIG,
+        *WEIGHT_FILES,
+        "open_clip_model.safetensors",
+        "open_clip_pytorch_model.bin",
+    ):
+        if isinstance(path := try_to_load_from_cache(name, file, revision=revision), str):
+            return Path(path).parent
+    return None
+
+
+def fetched_commit(name: str, revision: str | None) -> str | None:
+    """The commit that `revision` of a model stood for when it was fetched. None for a folder."""
+    folder = None if Path(name).is_dir() else cached_folder(name, revision)
+    return folder.name if folder else None
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -32,11 +89,3 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise StudyError(f"{path} cannot be read as JSON: {error}. Get it again.") from error
-
-
-def video_normalisation(name: str) -> tuple[Channels, Channels] | None:
-    try:
-        file = hub_file(name, *PROCESSOR_FILES)
-    except StudyError:
-        return None
-    return stated_normalisation(read_json(file))

@@ -3,14 +3,19 @@
 import logging
 import os
 import re
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+import torch
+from safetensors import SafetensorError
 from safetensors.torch import save_file
+from torch import Tensor
 
 from endostride.config.mistakes import validated
 from endostride.config.sources import (
     PLUGIN_NAME,
+    TIMM_PREFIXES,
     CheckpointOptions,
     EncoderOptions,
     ImageModelOptions,
@@ -19,18 +24,25 @@ from endostride.config.sources import (
 from endostride.errors import StudyError, raise_all
 from endostride.formats.atomic import replacing
 from endostride.formats.encoder import CARD, IMAGENET_MEAN, IMAGENET_STD, WEIGHTS, EncoderCard
-from endostride.formats.preprocessing import Channels
-from endostride.models.bare_checkpoints import IMAGENET_GUESS, from_checkpoint
+from endostride.models.bare_checkpoints import from_checkpoint
 from endostride.models.checkpoint_files import read_checkpoint
+from endostride.models.encoders import ClipEncoder, VideoClipEncoder, encoder_of
 from endostride.models.foreign import (
     absorb_normalisation,
     image_vit_from,
     official_names,
     video_vit_from,
 )
-from endostride.models.hub import hub_file, read_json, video_normalisation
+from endostride.models.from_timm import fetch_from_timm, is_registered
+from endostride.models.from_transformers import (
+    Loaded,
+    load_with_transformers,
+    own_features,
+    store_loaded,
+)
+from endostride.models.hub import CONFIG, WEIGHT_FILES, advice, fetched_commit, hub_file, read_json
 from endostride.models.image_vit import ImageViT
-from endostride.models.public import fetch_public_model
+from endostride.models.pixels import Channels, agree, sample_frames
 from endostride.models.video_vit import VideoViT
 
 log = logging.getLogger(__name__)
@@ -41,30 +53,93 @@ EXPORTED_CARD = "endostride.json"
 
 def import_encoder(options: EncoderOptions, folder: Path) -> EncoderCard:
     """Writes the weights into `folder`, and returns the card that goes with them."""
+    assert isinstance(options, CheckpointOptions | ImageModelOptions)
     guesses: list[str] = []
-    if isinstance(options, CheckpointOptions):
-        card = _store(*from_checkpoint(options, guesses), str(options.path), folder)
-    else:
-        assert isinstance(options, ImageModelOptions)
-        card = _from_a_library(options, folder, guesses)
+    card = read_encoder(options, folder, guesses)
     for guess in guesses:
         log.warning("%s: %s", card.public_name, guess)
     return card.model_copy(update={"guesses": (*card.guesses, *guesses)})
 
 
+def read_encoder(
+    options: CheckpointOptions | ImageModelOptions, folder: Path, guesses: list[str]
+) -> EncoderCard:
+    """As `import_encoder`, but what had to be guessed is only added to `guesses`."""
+    if isinstance(options, CheckpointOptions):
+        return _store(*from_checkpoint(options, guesses), str(options.path), folder)
+    return _from_a_library(options, folder, guesses)
+
+
 def _from_a_library(options: ImageModelOptions, folder: Path, guesses: list[str]) -> EncoderCard:
+    """Lets the model's own library load it, whichever `kind` it was given."""
     name = options.name
-    if options.kind == "huggingface" or Path(name).is_dir():
-        config = read_json(hub_file(name, "config.json"))
-        if (Path(name) / EXPORTED_CARD).exists():
-            return _exported(Path(name), config, folder)
-        if config.get("model_type") == "videomae":
-            given = (options.mean, options.std) if options.mean and options.std else None
-            if not (normalisation := given or video_normalisation(name)):
-                guesses.append(IMAGENET_GUESS)
-            network = _videomae_from_transformers(name, config)
-            return _store(network, *normalisation or (IMAGENET_MEAN, IMAGENET_STD), name, folder)
-    return fetch_public_model(options, folder, guesses)
+    place = options.without_source_prefix
+    if Path(place.name).is_dir() and place.revision:
+        raise StudyError(f"{name} is a folder, and has no revisions. Remove revision.")
+    by_name = options.kind == "timm" and not Path(name, CONFIG).exists() and is_registered(name)
+    if options.kind == "timm" and not (by_name or "/" in name or Path(place.name).is_dir()):
+        raise StudyError(f"timm has no model '{name}'. timm.list_models() gives their names.")
+    config = {} if by_name else read_json(hub_file(place.name, CONFIG, revision=place.revision))
+    if (Path(name) / EXPORTED_CARD).exists():
+        return _exported(Path(name), config, folder)
+    try:
+        if by_name or "architecture" in config:
+            facts, expected = fetch_from_timm(place, folder, guesses)
+        else:
+            if options.weights or options.arguments:
+                raise StudyError(f"{name} is no timm model, so it takes no weights or arguments.")
+            loaded = load_with_transformers(place, guesses)
+            if config.get("model_type") == "videomae" and (
+                card := _as_our_videomae(loaded, place, config, folder)
+            ):
+                return card
+            facts, expected = store_loaded(loaded, place, folder, guesses)
+    except (OSError, RuntimeError, ValueError, TypeError, SafetensorError) as error:
+        raise StudyError(
+            f"The {options.kind} model '{name}' could not be loaded: {error}\n{advice(place.name)}"
+        ) from error
+    given = {"public_name": name, "image_size": options.size, "arguments": options.arguments}
+    card = EncoderCard.model_validate(given | facts)
+    if not agree(sample_features(encoder_of(card, folder)), expected):
+        raise StudyError(
+            f"{name} gives other features here than in its own library, on a test picture. Wrap "
+            "it as a plug-in (docs/extending.md)."
+        )
+    return card
+
+
+@torch.no_grad()
+def sample_features(encoder: ClipEncoder) -> Tensor:
+    """[1, D], of `sample_frames` at the encoder's own size and length."""
+    assert encoder.size
+    return encoder(sample_frames(encoder.size, encoder.frames)[None])
+
+
+def _as_our_videomae(
+    loaded: Loaded, options: ImageModelOptions, config: dict[str, Any], folder: Path
+) -> EncoderCard | None:
+    """Stores it as our own network, from which pre-training can start.
+
+    None if that would not give transformers' features, as with another activation.
+    """
+    try:
+        network = _videomae_from_transformers(options.name, config, options.revision)
+    except StudyError:
+        return None
+    mean, std, channels = loaded.standardisation
+    if channels != (0, 1, 2) or config.get("hidden_act", "gelu") != "gelu":
+        return None
+    # Some versions of transformers lose the biases of attention, and are then nothing to go by.
+    if not loaded.missing:
+        expected = own_features(loaded, options)
+        if network.architecture.final_norm == "after":  # transformers counts it as the head's.
+            expected = network.norm(expected)
+        copy = deepcopy(network)
+        absorb_normalisation(copy, mean, std)
+        if not agree(sample_features(VideoClipEncoder(copy).eval()), expected.detach()):
+            return None
+    card = _store(network, mean, std, options.name, folder)
+    return card.model_copy(update={"revision": fetched_commit(options.name, options.revision)})
 
 
 def encoder_folder(source: str | Path, scratch: Path, **options: Any) -> Path:
@@ -77,7 +152,8 @@ def encoder_folder(source: str | Path, scratch: Path, **options: Any) -> Path:
     folder = path.parent if path.name in (CARD, WEIGHTS) else path
     if (folder / CARD).exists():
         return folder
-    if re.fullmatch(PLUGIN_NAME, name) and not path.is_file():
+    has_prefix = name.startswith(TIMM_PREFIXES)
+    if re.fullmatch(PLUGIN_NAME, name) and not (path.is_file() or has_prefix):
         EncoderCard(kind="plugin", plugin=PluginOptions(kind=name)).write(scratch / CARD)
         return scratch
     problems: list[str] = []
@@ -85,10 +161,13 @@ def encoder_folder(source: str | Path, scratch: Path, **options: Any) -> Path:
         entry = validated(
             CheckpointOptions, {"kind": "checkpoint", "path": path, **given}, (), problems
         )
-    elif path.is_dir() or (
-        re.fullmatch(r"[\w-][\w.-]*(/[\w.-]+)?", name) and path.suffix not in _FILE_SUFFIXES
+    elif (
+        path.is_dir()
+        or has_prefix
+        or (re.fullmatch(r"[\w-][\w.-]*(/[\w.-]+)?", name) and path.suffix not in _FILE_SUFFIXES)
     ):
-        on_timm = not path.is_dir() and ("/" not in name or name.startswith("timm/"))
+        on_timm = not path.is_dir() and ("/" not in name or name.startswith("timm/") or has_prefix)
+        on_timm = on_timm or "weights" in given
         # Such a model states its own heads, and one of timm's takes any number of frames.
         given = {k: v for k, v in given.items() if k != "heads" and not (on_timm and k == "frames")}
         kind = "timm" if on_timm else "huggingface"
@@ -122,10 +201,10 @@ def _exported(source: Path, config: dict[str, Any], folder: Path) -> EncoderCard
     return card
 
 
-def _videomae_from_transformers(name: str, config: dict[str, Any]) -> VideoViT:
-    file = hub_file(name, "model.safetensors", "pytorch_model.bin")
-    if config.get("hidden_act", "gelu") != "gelu":
-        raise StudyError(f"{name} uses {config['hidden_act']}, and only GELU is supported.")
+def _videomae_from_transformers(
+    name: str, config: dict[str, Any], revision: str | None = None
+) -> VideoViT:
+    file = hub_file(name, *WEIGHT_FILES, revision=revision)
     return video_vit_from(
         official_names(read_checkpoint(file).weights),
         name,

@@ -1,74 +1,23 @@
-"""Models from timm and Hugging Face, copied into the study so that jobs need no network."""
+"""Stored models of timm and transformers, and their inner features."""
 
 import inspect
-import re
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
-from endostride.config.sources import ImageModelOptions
 from endostride.errors import StudyError
-from endostride.formats.atomic import replacing
-from endostride.formats.damage import reading
-from endostride.formats.encoder import PUBLIC_MODEL, WEIGHTS, EncoderCard
-from endostride.models.from_transformers import Pooled, fetch_from_transformers, pretrained
-from endostride.models.timm_weights import load_into
-
-
-def fetch_public_model(options: ImageModelOptions, folder: Path, guesses: list[str]) -> EncoderCard:
-    try:
-        fetch = _fetch_timm if options.kind == "timm" else fetch_from_transformers
-        facts = {"image_size": options.size} | fetch(options, folder, guesses)
-    except (OSError, RuntimeError, ValueError, TypeError, SafetensorError) as error:
-        raise StudyError(
-            f"The {options.kind} model '{options.name}' could not be fetched: {error}\n"
-            "Check its name and options. On a cluster, run the target 'weights' on a machine that "
-            "has network access."
-        ) from error
-    facts |= options.model_dump(include={"mean", "std", "arguments", "pooled"}, exclude_none=True)
-    return EncoderCard.model_validate({"kind": options.kind, "public_name": options.name, **facts})
+from endostride.formats.encoder import PUBLIC_MODEL, EncoderCard
+from endostride.models.from_timm import load_from_timm
+from endostride.models.from_transformers import Pooled, pretrained
 
 
 def load_public_model(card: EncoderCard, folder: Path) -> nn.Module:
     """Maps standardised images [B, 3, H, W], or clips [B, T, 3, H, W], to features [B, D]."""
-    assert card.public_name and card.image_size
     if card.kind == "huggingface":
-        return Pooled(pretrained(str(folder / PUBLIC_MODEL)), card.pooled)
-    model = _timm_model(card.public_name, card.image_size, card.arguments, pretrained=False)
-    with reading(folder / WEIGHTS, SafetensorError):
-        load_model(model, folder / WEIGHTS)
-    return model
-
-
-def _timm_model(name: str, size: int, arguments: dict[str, Any] | None, pretrained: bool) -> Any:
-    import timm
-
-    name, given = name.removeprefix("timm/"), dict(arguments or {})
-    # A card must not make timm read a file of the card's own choice.
-    for key in sorted(key for key in given if re.search("pretrained|checkpoint|cache", key)):
-        raise StudyError(f"{name}: {key} cannot be one of its arguments. Name a file with weights.")
-    if timm.is_model(name) and timm.get_pretrained_cfg(name).fixed_input_size:
-        given["img_size"] = size
-    return timm.create_model(name, pretrained=pretrained, **given | {"num_classes": 0})
-
-
-def _fetch_timm(options: ImageModelOptions, folder: Path, guesses: list[str]) -> dict[str, Any]:
-    model = _timm_model(options.name, options.size, options.arguments, not options.weights)
-    usual = {name: model.pretrained_cfg[name] for name in ("mean", "std")}
-    if options.weights:
-        load_into(model, options.weights, guesses)
-        if not options.mean:
-            guesses.append(
-                "timm's mean {mean} and SD {std} are assumed. If it was trained with others, give "
-                "mean and std.".format(**usual)
-            )
-    with replacing(folder / WEIGHTS) as temporary:
-        save_model(model, str(temporary))
-    return usual
+        return Pooled(pretrained(str(folder / PUBLIC_MODEL)), card.pooled, card.channels)
+    return load_from_timm(card, folder)
 
 
 def tokens_of(network: Any, images: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Puts a weights file into a timm architecture, whoever's names it has."""
+"""Finds the weights for a timm architecture in a file, whoever's names they have."""
 
 import re
 import sys
@@ -6,15 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from endostride.errors import StudyError, listed
-from endostride.models.checkpoint_files import Weights, read_checkpoint
-from endostride.models.foreign import NOT_THE_ENCODER, load_exactly
+from endostride.models.checkpoint_files import Weights, chosen_network, read_checkpoint, under
 
-_DEEPEST_WRAPPING = 4
-_MEANT_FOR_USE = re.compile("teacher|target|base_encoder|encoder_q")
+_DEEPEST_WRAPPING = 8
 _CONVNEXT_BLOCK = {
     "block.0": "conv_dw",
     "block.2": "norm",
@@ -24,29 +22,55 @@ _CONVNEXT_BLOCK = {
 }
 
 
-def load_into(model: nn.Module, path: Path, guesses: list[str]) -> None:
-    """The network may lie under any prefix, beside others and beside heads."""
-    weights, wanted = read_checkpoint(path).weights, model.state_dict()
-    counters = {name: each for name, each in wanted.items() if name.endswith("num_batches_tracked")}
-    found: dict[str, Weights] = {}
-    for prefix in _prefixes(weights, len(wanted) - len(counters)):
-        inner = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
-        for named in _spellings(inner, model):
-            kept = counters | {
-                k: v for k, v in named.items() if k in wanted or not NOT_THE_ENCODER.match(k)
-            }
-            if len(kept.keys() & wanted) > len(found.get(prefix, {}).keys() & wanted):
-                found[prefix] = kept
-    fitting = [prefix for prefix, each in found.items() if each.keys() == wanted.keys()]
-    if fitting[1:]:
-        if len(preferred := list(filter(_MEANT_FOR_USE.search, fitting))) != 1:
-            raise StudyError(
-                f"{path} holds several such networks ({listed(fitting)}). Save one alone."
-            )
-        guesses.append(f"Of its networks {listed(fitting)}, {preferred[0]} is used.")
-        fitting = preferred
-    nearest = max(found, key=lambda prefix: len(found[prefix].keys() & wanted), default="")
-    load_exactly(model, found.get(next(iter(fitting), nearest), weights), str(path))
+class _Fit(NamedTuple):
+    """How well the weights under one prefix suit a model."""
+
+    names: int
+    """How many of the model's weights they have."""
+    shapes: int
+    """How many of those also have the model's shape."""
+    weights: Weights
+    """Those weights, under the model's names."""
+
+
+def network_in(path: Path, model: nn.Module, guesses: list[str]) -> Weights:
+    """The weights in the file that are meant for `model`, under names that timm's loader knows.
+
+    The network may lie under any prefix, beside others and beside heads.
+    """
+    weights = read_checkpoint(path).weights
+    needed = sum(not name.endswith("num_batches_tracked") for name in model.state_dict())
+    fits = {
+        prefix: _best(under(weights, prefix), model)[1] for prefix in _prefixes(weights, needed)
+    }
+    if not fits:
+        return weights  # The loader says what is missing.
+    most = max((fit.names, fit.shapes) for fit in fits.values())
+    networks = {prefix: fit.weights for prefix, fit in fits.items() if fit[:2] == most}
+    is_whole = most[0] >= needed
+    prefix = chosen_network(networks, path, guesses) if is_whole else max(networks, key=len)
+    return _best(under(weights, prefix, networks), model)[0]
+
+
+def _best(weights: Weights, model: nn.Module) -> tuple[Weights, _Fit]:
+    """The spelling of `weights` that suits `model` best."""
+    options = [(each, _fit(each, model)) for each in _spellings(weights, model)]
+    return max(options, key=lambda option: option[1][:2])
+
+
+def _fit(weights: Weights, model: nn.Module) -> _Fit:
+    readings = [weights]
+    # timm's loader will translate the names of each architecture's original code with this.
+    if translate := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None):
+        with suppress(LookupError, RuntimeError, ValueError, AssertionError, AttributeError):
+            readings.append(translate(dict(weights), model))
+    wanted = model.state_dict()
+    fits = []
+    for reading in readings:
+        found = {name: weight for name, weight in reading.items() if name in wanted}
+        shapes = sum(weight.shape == wanted[name].shape for name, weight in found.items())
+        fits.append(_Fit(len(found), shapes, found))
+    return max(fits, key=lambda fit: fit[:2])
 
 
 def _prefixes(weights: Weights, count: int) -> list[str]:
@@ -56,18 +80,31 @@ def _prefixes(weights: Weights, count: int) -> list[str]:
         for name in weights
         for depth in range(min(name.count(".") + 1, _DEEPEST_WRAPPING))
     )
-    return [prefix for prefix, under in found.items() if 2 * under > count]
+    return [prefix for prefix, inside in found.items() if 2 * inside > count]
 
 
 def _spellings(weights: Weights, model: nn.Module) -> Iterator[Weights]:
+    """The weights as they are, and with each renaming that applies and that timm does not know."""
     yield weights
     if "features.0.0.weight" in weights and "features.1.0.layer_scale" in weights:
         yield dict(_from_torchvisions_convnext(name, each) for name, each in weights.items())
-    # timm knows the names of each architecture's original code.
-    if rename := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None):
-        unchunked = {re.sub(r"^blocks\.\d+\.(?=\d)", "blocks.", k): v for k, v in weights.items()}
-        with suppress(KeyError, IndexError, RuntimeError, ValueError):
-            yield rename(unchunked, model)
+    chunk = re.compile(r"^blocks\.\d+\.(?=\d)")  # DINOv2 trains its blocks in chunks.
+    if any(map(chunk.match, weights)):
+        yield {chunk.sub("blocks.", name): weight for name, weight in weights.items()}
+    if all(name.partition(".")[0].isdecimal() for name in weights):
+        yield _from_a_sequential(weights, model)
+
+
+def _from_a_sequential(weights: Weights, model: nn.Module) -> Weights:
+    """`nn.Sequential(*model.children())` numbers the parts, in the model's own order."""
+    numbers = sorted({name.partition(".")[0] for name in weights}, key=int)
+    parts = [name for name, part in model.named_children() if part.state_dict()]
+    names = dict(zip(numbers, parts, strict=False))
+    renamed = {}
+    for name, weight in weights.items():
+        number, _, rest = name.partition(".")
+        renamed[f"{names.get(number, f'head.{number}')}.{rest}"] = weight
+    return renamed
 
 
 def _from_torchvisions_convnext(name: str, weight: Tensor) -> tuple[str, Tensor]:

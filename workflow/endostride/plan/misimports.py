@@ -1,49 +1,39 @@
-"""Tells a baseline that release 0.1.0 read wrongly from the user's own file. It needs no torch."""
+"""Tells a baseline that an earlier release read wrongly from one that can stay."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 
-from endostride.config.architectures import usual_heads
 from endostride.config.sources import CheckpointOptions, ImageModelOptions
-from endostride.errors import StudyError
-from endostride.formats.encoder import EncoderCard, read_card
-from endostride.formats.preprocessing import PROCESSOR_FILES, stated_normalisation
+from endostride.formats.encoder import CARD
+from endostride.plan import paths
+from endostride.plan.identity import digest
+from endostride.plan.names import Names
 
-_BYTES_WITH_NAMES = 1 << 20
-"""A checkpoint begins with the names of its weights."""
-
-
-def misimport(
-    source: Path, options: CheckpointOptions | ImageModelOptions, folder: Path
-) -> str | None:
-    """What is wrong with the encoder in `folder`, which was made from `source`."""
-    with suppress(StudyError, OSError, ValueError):
-        card = read_card(folder)
-        if isinstance(options, CheckpointOptions):
-            return _of_a_checkpoint(source, options, card)
-        for file in filter(Path.exists, map(source.joinpath, PROCESSOR_FILES)):
-            stated = stated_normalisation(json.loads(file.read_bytes()))
-            if (
-                stated
-                and stated != (card.mean, card.std)
-                and not (source / "endostride.json").exists()
-            ):
-                return f"does not have the mean and SD of {file}"
-    return None
+_REVISION_OF_READING = "2"
+"""Raise it when some files start to be read otherwise. Stored baselines are then checked once."""
 
 
-def _of_a_checkpoint(source: Path, options: CheckpointOptions, card: EncoderCard) -> str | None:
-    if not (shape := card.architecture or card.image_architecture):
+def unless_misread(
+    identity: str, options: CheckpointOptions | ImageModelOptions, names: Names
+) -> str:
+    """`identity`, or a new one if the encoder that is stored under it was read wrongly."""
+    if isinstance(options, ImageModelOptions) and _is_left_to_timm(options):
+        return identity
+
+    def objection() -> str | None:
+        for card in paths.RESULTS.glob(f"baselines/*-{identity}/{CARD}"):
+            # By name, since planning needs torch for nothing else.
+            misreading = resolve_name("endostride.models.misreading:misreading")
+            if fault := misreading(card.parent, options):
+                return f"{card.parent} {fault}. It is read again, and what rests on it is redone."
         return None
-    with source.open("rb") as file:
-        names = file.read(_BYTES_WITH_NAMES)
-    is_small_moco = b"base_encoder." in names and shape.encoder.width == 384
-    heads = options.heads or (12 if is_small_moco else usual_heads(shape.encoder.width))
-    if shape.encoder.heads != heads:
-        return f"has {shape.encoder.heads} attention heads in place of {heads}"
-    if card.architecture and card.architecture.family == "videomae" and b"qkv.bias" in names:
-        return "was taken for a VideoMAE, and is none"
-    if card.image_size and options.size and abs(card.image_size - options.size) >= shape.patch:
-        return f"runs at {card.image_size} pixels in place of {options.size}"
-    return None
+
+    key = f"reading {_REVISION_OF_READING} of {identity}"
+    if names.owns(key, identity, objection):
+        return identity
+    return digest("baseline", brief=identity, reading=_REVISION_OF_READING)
+
+
+def _is_left_to_timm(options: ImageModelOptions) -> bool:
+    """timm's own loader has always read its published weights."""
+    return options.kind == "timm" and not (options.weights or Path(options.name).is_dir())

@@ -1,8 +1,7 @@
 """Encoders that a study does not train: public weights, the user's own files, and plug-ins."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ from endostride.formats.weights import CHECKSUMS, unsound_files
 from endostride.plan import paths
 from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import BaselineJob
-from endostride.plan.misimports import misimport
+from endostride.plan.misimports import unless_misread
 from endostride.plan.names import Names
 from endostride.plan.planned_encoder import PlannedEncoder
 from endostride.plan.planning import Planning
@@ -61,9 +60,15 @@ def ready_made(planning: Planning, label: str, seed: int | None = None) -> Plann
         identity = _local_weights(
             label, options.weights or Path(options.name), shape, options, names
         )
+    elif isinstance(options, ImageModelOptions):
+        identity = digest("baseline", options=options, revision=options.revision)
+        if (folder := Path(options.without_source_prefix.name)).is_dir():
+            identity = _by_whole_content(identity, _files_in(folder), names)
     else:
         identity = digest("baseline", options=options)
         card = EncoderCard(kind="colour") if options.kind == "colour" else None
+    if isinstance(options, CheckpointOptions | ImageModelOptions):
+        identity = unless_misread(identity, options, names)
     encoder = prepared(config, label, f"{slug(label)}-{identity}", card, options.kind == "colour")
     return with_stated_facts(config, replace(encoder, is_ready_made=True))
 
@@ -79,19 +84,22 @@ def _local_weights(
         raise StudyError(f"encoders.{label}: {path} is missing. Place the weights there.")
     later = {"mean", "std", "arguments", "pooled", *(["frames"] if "frames" not in shape else [])}
     shape |= options.model_dump(include=later, exclude_none=True)
-    files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
+    files = _files_in(path) if path.is_dir() else [path]
     brief = digest("baseline", options=shape | {"content": list(map(sampled_file, files))})
     partly_read = [file for file in files if file.stat().st_size > SAMPLED_BYTES]
     # A size that is given is applied to an image model, whose own size is the default.
     resized = (isinstance(options, CheckpointOptions) and options.size) or None
-    return _by_whole_content(brief, partly_read, names, partial(misimport, path, options), resized)
+    return _by_whole_content(brief, partly_read, names, resized)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.is_file())
 
 
 def _by_whole_content(
     brief: str,
     files: Sequence[Path],
     names: Names,
-    fault_of: Callable[[Path], str | None] = lambda folder: None,
     size: int | None = None,
 ) -> str:
     """`brief` is a hash that does not cover every byte of `files`, nor `size`."""
@@ -102,8 +110,6 @@ def _by_whole_content(
             for file in files:
                 if file.stat().st_mtime > card.stat().st_mtime:
                     return f"{file} is newer than {card.parent}, so what rests on it is redone."
-            if fault := fault_of(card.parent):
-                return f"{card.parent} {fault}. It is read again, and what rests on it is redone."
         return None
 
     return brief if names.owns(brief, whole, objection) else whole
