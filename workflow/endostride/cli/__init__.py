@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     _about_weights(sub)
     sub.add_argument("--weights", type=Path, metavar="FILE", help="for a timm architecture")
     sub.add_argument("--pooled", action="store_true", help="a transformers model's own feature")
+    sub.add_argument("--revision", help="a branch, tag or commit of a model on the hub")
     sub.add_argument("--plugin", metavar="MODULE:NAME", help="lets ENCODER's folder run this code")
 
     sub = command("score", "Score a new video, as a page to watch or a table. For research.", True)

@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> int:
     inputs = [arguments.video, Path(arguments.encoder), *filter(None, [arguments.weights])]
     require_free({arguments.out: is_table_of_embeddings}, inputs)
     hidden = what_is_hidden(arguments)
-    names = ("heads", "frames", "size", "mean", "std", "weights", "pooled")
+    names = ("heads", "frames", "size", "mean", "std", "weights", "pooled", "revision")
     options = {name: getattr(arguments, name) for name in names}
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder = encoder_folder(arguments.encoder, Path(scratch), **options)
