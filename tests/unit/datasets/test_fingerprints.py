@@ -54,6 +54,8 @@ def test_an_edit_between_the_samples_is_noticed_and_can_be_undone(source):
     spoil(file, length=1)
     assert measure(path) == plain
     edited = in_a_run(path)
+    RECORD.unlink()
+    assert in_a_run(path) == edited
     assert still_matches(path, edited, measure(path))
     spoil(file, at=0.51, length=1)
     assert len({plain, edited, in_a_run(path)}) == 3

@@ -132,7 +132,10 @@ class Fingerprints:
         remembered = _remembered(record)
         self._known = remembered.fingerprints
         self._checksums = remembered.checksums
-        self._owners = remembered.owners
+        self._spare = record.with_suffix(".edited.json")
+        """A second copy of the owners, once a source has been edited. Were they lost, that source
+        would get the plain fingerprint, and with it the frames from before the edit."""
+        self._owners = _remembered(self._spare).owners | remembered.owners
         self._used: dict[str, str] = {}
         self._unread: dict[str, Contents] = {}
         """By plain fingerprint: the sources that are the first to have it."""
@@ -237,4 +240,6 @@ class Fingerprints:
             checksums=saved.checksums | self._checksums,
             owners=self._owners | saved.owners,
         ).write(self._record)
+        if any(_EDITED in fingerprint for fingerprint in fingerprints.values()):
+            _Record(owners=self._owners | saved.owners).write(self._spare)
         self._unsaved_bytes = 0
