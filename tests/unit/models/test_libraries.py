@@ -104,6 +104,7 @@ def test_preprocessing_that_cannot_be_reproduced_is_refused(process):
         measure(process, sample_frames(16), "model")
 
 
+CLIP = {"vision_config": VIT, "text_config": VIT | {"vocab_size": 8}}
 HIERA = {"embed_dim": 8, "image_size": [64, 64], "depths": [1] * 4, "num_heads": [1, 1, 2, 2]}
 SEGFORMER = {"hidden_sizes": [8] * 4, "depths": [1] * 4, "num_attention_heads": [1] * 4}
 
@@ -113,6 +114,7 @@ SEGFORMER = {"hidden_sizes": [8] * 4, "depths": [1] * 4, "num_attention_heads": 
     [
         ("ViTForMaskedImageModeling", VIT, lambda tokens: tokens[:, 0]),
         ("CLIPVisionModelWithProjection", VIT, lambda tokens: tokens[:, 0]),
+        ("CLIPForImageClassification", CLIP, lambda tokens: tokens[:, 0]),
         ("HieraForImageClassification", HIERA, lambda tokens: tokens.mean(dim=1)),
         ("SegformerForSemanticSegmentation", SEGFORMER, lambda maps: maps.mean(dim=(2, 3))),
     ],

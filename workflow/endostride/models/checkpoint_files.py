@@ -105,7 +105,7 @@ def chosen_network(networks: Mapping[str, Weights], path: Path, guesses: list[st
 
     best = max(sorted(networks), key=lambda prefix: (merit(prefix), len(prefix)))
     rivals = [each for each in sorted(networks) if not _are_equal(networks[each], networks[best])]
-    names = [each.rstrip(".") or "(top level)" for each in sorted([best, *rivals])]
+    names = [_shown(each) for each in sorted([best, *rivals])]
     if any(merit(rival) == merit(best) for rival in rivals):
         raise StudyError(
             f"{path} holds several networks ({listed(names)}), and their names do not say which "
@@ -113,10 +113,14 @@ def chosen_network(networks: Mapping[str, Weights], path: Path, guesses: list[st
         )
     if rivals:
         guesses.append(
-            f"Of its networks {listed(names)}, {best.rstrip('.') or '(top level)'} is used. For "
+            f"It holds several networks ({listed(names)}), of which {_shown(best)} is used. For "
             "another, save that one alone."
         )
     return best
+
+
+def _shown(prefix: str) -> str:
+    return prefix.rstrip(".") or "the one with no prefix"
 
 
 def _are_equal(first: Weights, second: Weights) -> bool:

@@ -68,9 +68,7 @@ def load_with_transformers(options: ImageModelOptions, guesses: list[str]) -> Lo
         frames = options.frames or config.frames_per_clip
     if frames:
         size = getattr(config, "crop_size", None) or config.image_size
-    # Many checkpoints lack the pooler, which is only needed if it is asked for.
-    unused = "mask_token" if options.pooled else "mask_token|pooler"
-    missing = sorted(name for name in report["missing_keys"] if not re.search(unused, name))
+    missing = sorted(report["missing_keys"])
     standardisation = _standardisation(options, size, frames, guesses)
     return Loaded(model, missing, sorted(report["unexpected_keys"]), size, frames, standardisation)
 
@@ -79,7 +77,7 @@ def store_loaded(
     loaded: Loaded, options: ImageModelOptions, folder: Path, guesses: list[str]
 ) -> tuple[dict[str, Any], Tensor]:
     """Stores the model. Returns the facts for its card, and `own_features`."""
-    if loaded.missing:
+    if _needs_what_is_missing(loaded, options):
         fix = "Check its files, and its config.json."
         if all("pooler" in name for name in loaded.missing):
             fix = "Leave out pooled."
@@ -125,6 +123,21 @@ def own_features(loaded: Loaded, options: ImageModelOptions) -> Tensor:
             f"clips of {loaded.size} pixels alone: {str(error)[:200]}. Check its size, or wrap it "
             "as a plug-in."
         ) from error
+
+
+def _needs_what_is_missing(loaded: Loaded, options: ImageModelOptions) -> bool:
+    """Whether the features depend on a weight that the files lack. Such weights become zero.
+
+    Files often lack parts that are not run, such as a pooler or the tower for text.
+    """
+    weights = loaded.model.state_dict()
+    drawn = [weights[name] for name in loaded.missing if weights[name].is_floating_point()]
+    for weight in drawn:
+        weight.fill_(torch.nan)
+    is_needed = bool(drawn) and bool(own_features(loaded, options).isnan().any())
+    for weight in drawn:
+        weight.zero_()
+    return is_needed
 
 
 def _not_of_a_head(loaded: Loaded, options: ImageModelOptions) -> list[str]:
