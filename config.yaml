@@ -22,6 +22,9 @@ split:                        # used where the data set brings no split of its o
                               # fixed split; auto: 5 with pretrain: false and 10 or more patients, if
                               # no split is brought or saved and test is not set (docs/own-data.md)
 
+different_people: []          # data sets and encoders whose patients are other people, though their
+                              # ids are equal or nearly equal to others (docs/stride-study.md)
+
 frames:
   size: auto                  # side of the stored square, in pixels; auto: clip.size or msn.size,
                               # and a second copy for each baseline that takes larger frames; with

@@ -1,8 +1,13 @@
 """Errors that the user can act on."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
+
+_DIGIT = re.compile(r"\d")
+_MOST_ALIKE = 5
+"""So many messages of one kind are still given one by one."""
 
 
 class StudyError(Exception):
@@ -27,10 +32,39 @@ def raise_all(problems: Sequence[str], limit: int = 30) -> None:
     """Raise every problem at once, a line each, so that they need not be found one by one."""
     if not problems:
         return
-    lines = list(problems[:limit])
-    if len(problems) > limit:
-        lines.append(f"... and {len(problems) - limit} more.")
+    lines = condensed(problems)
+    if len(lines) > limit:
+        lines = [*lines[:limit], f"... and {len(lines) - limit} more."]
     raise StudyError("\n".join(lines))
+
+
+def condensed(messages: Iterable[str]) -> list[str]:
+    """Returns the messages, of which many that differ only in numbers or in numbered names are
+    given once, with a count."""
+    distinct = list(dict.fromkeys(messages))
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for message in distinct:
+        shape = tuple("" if _DIGIT.search(word) else word for word in message.split(" "))
+        groups.setdefault(shape, []).append(message)
+    lines = {message: message for message in distinct}
+    for first, *others in groups.values():
+        if len(others) >= _MOST_ALIKE:
+            lines[first] = f"{first} {len(others):,} more are like it: {_places(first, others)}."
+            for message in others:
+                del lines[message]
+    return list(lines.values())
+
+
+def _places(first: str, others: Sequence[str]) -> str:
+    """Lists the first word that tells the messages apart, such as the number of a row."""
+    columns = zip(*(message.split(" ") for message in (first, *others)), strict=True)
+    before = ""
+    for words in columns:
+        if len(set(words)) > 1:
+            break
+        before = words[0]
+    places = dict.fromkeys(word.rstrip(".,:;") for word in words[1:])
+    return f"{before} {listed(list(places))}".strip()
 
 
 def suggest(word: str, choices: Sequence[str]) -> str:

@@ -95,7 +95,7 @@ def test_check_counts_clips_once_it_can_and_says_what_it_counts(here, capsys):
     assert "This counts frames" in before
 
     run_jobs(planned(config), *DATA_RULES)
-    assert main(["check"]) == 1
+    assert main(["check"]) == 0
     after = " ".join(capsys.readouterr().out.split())
     assert "having clips with polyp 2 1 2" in after
     assert "with no polyp" not in after

@@ -35,6 +35,7 @@ FOLDS = small(
     datasets=OTHER,
     strides=[1],
     baselines=["colour"],
+    different_people=["other"],
     split={"folds": 3},
     evaluate={"external": ["other"], "tasks": ["polyp"], "probes": ["linear", "mahalanobis"]},
     statistics={"min_patients": 3},

@@ -5,8 +5,9 @@ import os
 import shutil
 from argparse import Namespace
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from tabulate import tabulate
 
@@ -14,15 +15,20 @@ from endostride.cli.design import check_design
 from endostride.cli.study import config_of, enter_study
 from endostride.config.architectures import image_architecture
 from endostride.config.base import SPLITS
+from endostride.config.schema import Config
 from endostride.config.sources import ImageModelOptions
-from endostride.data.clips import ClipGrid
-from endostride.data.images import Packer
-from endostride.datasets.fingerprints import holds_content
-from endostride.datasets.sheet import SheetDataset
-from endostride.errors import StudyError, listed
+from endostride.errors import DamagedFile, condensed, listed
 from endostride.formats.frames import FrameStore
 from endostride.plan.build import Plan, build_plan
-from endostride.plan.jobs import BaselineJob, DownloadJob, EmbedJob, ExtractJob, PretrainJob
+from endostride.plan.footage import footage_leaks
+from endostride.plan.jobs import (
+    BaselineJob,
+    DownloadJob,
+    EmbedJob,
+    ExtractJob,
+    IndexJob,
+    PretrainJob,
+)
 from endostride.plan.leftovers import unmasked_warning
 from endostride.plan.names import Names
 from endostride.plan.needs import (
@@ -31,18 +37,12 @@ from endostride.plan.needs import (
     JPEG_BYTES_PER_PIXEL,
     Needs,
 )
+from endostride.plan.objections import Length, examine
 from endostride.plan.schedule import Schedule
 from endostride.plan.starting import phantom_objections
 from endostride.progress import duration
 
-
-class _Length(NamedTuple):
-    frames: int
-    fps: float
-    gaps: tuple[tuple[int, int], ...] = ()
-
-
-Lengths = dict[str, _Length]
+Lengths = dict[Path, Length]
 _NETWORK_RULES = {"pretrain": "pre-training", "embed": "embedding", "finetune": "probes"}
 _TOO_LONG_FOR_A_CPU = 12 * 3600
 _USUAL_WIDTH, _USUAL_DEPTH = 768, 12
@@ -63,47 +63,54 @@ def run(arguments: Namespace) -> int:
 
 
 def _check(plan: Plan) -> int:
-    problems, warnings = [*plan.problems, *phantom_objections(plan.study.config)], []
-    warnings += [
-        *plan.names.notices,
-        *plan.study.warnings,
-        *filter(None, [unmasked_warning([plan])]),
-    ]
-    lengths = _lengths(plan, problems, warnings)
-    problems += _label_faults(plan, lengths)
+    found, schedule = examine(plan), Schedule(plan.jobs)
+    problems = [*plan.problems, *phantom_objections(plan.study.config), *found.problems]
+    if not problems:
+        problems += _footage_leaks(plan, schedule)
+    warnings = [*plan.names.notices, *plan.study.warnings]
+    warnings += filter(None, [unmasked_warning([plan])])
+    warnings += found.warnings
     if plan.study.rule == "stride":
-        _check_lengths(plan, lengths, problems, warnings)
+        warnings += _too_short(plan, found.lengths)
         warnings += [
             f"Not run: {entry.cell.task} by {entry.cell.protocol}, since {entry.note}."
             for entry in plan.study.entries
             if entry.note
         ]
-    design = check_design(plan, problems, warnings)
+    design = check_design(plan, warnings)
     warnings += _weights_to_fetch(plan)
 
+    videos = _frames_by_video(plan, found.lengths).values()
+    print(f"{len(videos)} videos, about {sum(video.frames for video in videos):,} frames.\n")
+    if all(data.videos for data in plan.data):
+        print(design, "\n")
+        _print_needs(plan, schedule, found.lengths, warnings)
+    told = set(problems)
+    warnings = [warning for warning in warnings if warning not in told]
+    for heading, lines in (("Warnings", warnings), ("Problems", problems)):
+        if lines:
+            print(f"\n{heading}:", *condensed(lines), sep="\n- ")
+    print("" if problems else "\nNo problems found.")
+    return int(bool(problems))
+
+
+def _print_needs(plan: Plan, schedule: Schedule, lengths: Lengths, warnings: list[str]) -> None:
     jobs = Counter(job.rule for job in plan.jobs)
-    pending = Counter(job.rule for job in filter(Schedule(plan.jobs).is_due, plan.jobs))
-    print(f"{len(lengths)} videos, about {sum(n.frames for n in lengths.values()):,} frames.\n")
-    print(design, "\n")
+    pending = Counter(job.rule for job in filter(schedule.is_due, plan.jobs))
     print(tabulate([(r, n, pending[r]) for r, n in jobs.items()], ("Rule", "Jobs", "To run")), "\n")
     needed, free = _disk_bytes(plan, lengths), shutil.disk_usage(".").free
     parts = ", ".join(f"{name} {size / 1e9:.2f}" for name, size in needed.items() if size)
     total = sum(needed.values())
     print(f"Disk: about {total / 1e9:.2f} GB more ({parts or 'none'}); {free / 1e9:.0f} GB free.")
-    print(_cost(plan, warnings))
-    if sum(needed.values()) > free:
+    print(_cost(plan, schedule, warnings))
+    if total > free:
         warnings.append("The study may not fit on this disk.")
-    for heading, lines in (("Warnings", warnings), ("Problems", problems)):
-        if lines:
-            print(f"\n{heading}:", *dict.fromkeys(lines), sep="\n- ")
-    print("" if problems else "\nNo problems found.")
-    return int(bool(problems))
 
 
-def _cost(plan: Plan, warnings: list[str]) -> str:
+def _cost(plan: Plan, schedule: Schedule, warnings: list[str]) -> str:
     """From the networks' arithmetic alone."""
     needs, flop = Needs(plan.jobs, plan.data), defaultdict[str, float](float)
-    for job in filter(Schedule(plan.jobs).is_due, plan.jobs):
+    for job in filter(schedule.is_due, plan.jobs):
         flop[_NETWORK_RULES.get(job.rule, "")] += math.prod(needs.work(job))
     if not (total := sum(flop.values())):
         return "Time: no network has to run."
@@ -121,70 +128,56 @@ def _cost(plan: Plan, warnings: list[str]) -> str:
     )
 
 
-def _label_faults(plan: Plan, lengths: Lengths) -> list[str]:
-    """Of the labels that are still to be stored. Boxes have frames of their own."""
-    wanted = {
-        each.labels: (data, each)
+def _footage_leaks(plan: Plan, schedule: Schedule) -> Iterator[str]:
+    """Does what the next run's first jobs would, where the frames are stored for it."""
+    compared = set()
+    for job in plan.jobs:
+        if not (isinstance(job, IndexJob) and schedule.is_due(job)):
+            continue
+        # Tasks and frame sizes have the same videos in the same splits.
+        splits = tuple((each.video.fingerprint, each.video.split) for each in job.videos)
+        key = splits, job.crops, job.name if job.outside else None
+        if key not in compared and all(store.exists() for store in job.inputs["frames"]):
+            compared.add(key)
+            with suppress(DamagedFile):  # It has been warned of.
+                yield from footage_leaks(job, [FrameStore(each.store) for each in job.videos])
+
+
+def _frames_by_video(plan: Plan, lengths: Lengths) -> dict[tuple[str, str], Length]:
+    """Returns each video once, by its data set and its name."""
+    return {
+        (each.dataset or data.request.name, each.video.name): lengths[each.store]
         for data in plan.data
         for each in data.videos
-        if not (each.labels.exists() or data.index.crops) and each.listed.name in lengths
+        if each.store in lengths
     }
-    return [
-        fault
-        for data, each in wanted.values()
-        if holds_content(each.video.own_source)
-        for fault in data.dataset_of(each).label_faults(each.video, data.index.labels)
-    ]
 
 
-def _lengths(plan: Plan, problems: list[str], warnings: list[str]) -> Lengths:
-    """Opens each video that is not stored yet, and decodes its first frame."""
-    lengths, told = {}, dict[str, list[str]]()
-    # A video may be stored at several sizes. A store that exists tells its length exactly.
-    stored = [(each, data) for data in plan.data for each in data.videos]
-    stored.sort(key=lambda pair: (not pair[1].request.crops, pair[0].store.exists()))
-    videos = {each.listed.name: (each, data) for each, data in stored}
-    for name, (each, data) in videos.items():
-        dataset = data.dataset_of(each)
-        try:
-            if each.store.exists():
-                store = FrameStore(each.store)
-                lengths[name] = _Length(len(store), store.fps, store.gaps)
-            elif dataset.can_read(each.video.own_source):
-                if isinstance(dataset, SheetDataset):
-                    info, frames = dataset.frames(each.video, Packer(32, 50), Path())
-                    next(frames)
-                    for warning in info.warnings:
-                        told.setdefault(warning, []).append(name)
-                lengths[name] = _Length(*dataset.length(each.video))
-        except StudyError as error:
-            problems.append(str(error))
-    warnings += [f"{listed(names)}: {warning}" for warning, names in told.items()]
-    return lengths
+def _clips(config: Config, length: Length, stride: int | str) -> int:
+    return length.clips(max(arm.clip.frames for arm in config.arms), stride, config.evaluate.hop)
 
 
-def _clip_counts(plan: Plan, lengths: Lengths, stride: int | str) -> dict[str, int]:
+def _too_short(plan: Plan, lengths: Lengths) -> Iterator[str]:
     config = plan.study.config
-    frames = max(arm.clip.frames for arm in config.arms)
-    return {
-        name: len(ClipGrid.of(length, frames, stride, config.evaluate.hop).centres)
-        for name, length in lengths.items()
+    if not (plan.of("pretrain") or any(task.has_strides for task in plan.study.tasks.values())):
+        return
+    videos = {
+        each.listed.name: each
+        for data in plan.data
+        for each in data.videos
+        if each.store in lengths and not data.request.all_train
     }
-
-
-def _check_lengths(plan: Plan, lengths: Lengths, problems: list[str], warnings: list[str]) -> None:
-    split_of = {each.listed.name: each.video.split for data in plan.data for each in data.videos}
-    by_stride = plan.of("pretrain") or any(task.has_strides for task in plan.study.tasks.values())
-    for stride in plan.study.config.strides if by_stride else ():
-        counts = _clip_counts(plan, lengths, stride)
-        if short := [name for name, count in counts.items() if not count]:
-            warnings.append(f"Too short for a clip at stride {stride}: {listed(short, 30)}.")
-        emptied = {split_of[name] for name in short} - {split_of[n] for n in counts if counts[n]}
-        problems += [
-            f"Every {split} video is too short for stride {stride}. Lower it, or clip.frames."
-            for split in SPLITS
-            if split in emptied
-        ]
+    for stride in config.strides:
+        short = {n: v for n, v in videos.items() if not _clips(config, lengths[v.store], stride)}
+        if short:
+            yield f"Too short for a clip at stride {stride}: {listed(list(short), 30)}."
+        with_clips = {each.video.split for name, each in videos.items() if name not in short}
+        emptied = {each.video.split for each in short.values()} - with_clips
+        if splits := [split for split in SPLITS if split in emptied]:
+            yield (
+                f"Every {' and '.join(splits)} video is too short for stride {stride}, so scores "
+                "at it may be undefined. Lower it, or clip.frames."
+            )
 
 
 def _weights_to_fetch(plan: Plan) -> list[str]:
@@ -201,13 +194,8 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
     needed = dict.fromkeys(("archives", "frames", "encoders", "embeddings"), 0.0)
     archives, width = [], _USUAL_WIDTH
     config = plan.study.config
-    clips = {s: sum(_clip_counts(plan, lengths, s).values()) for s in (1, *config.strides)}
-    length_of = {
-        each.store: lengths[each.listed.name]
-        for data in plan.data
-        for each in data.videos
-        if each.listed.name in lengths
-    }
+    videos = _frames_by_video(plan, lengths).values()
+    clips = {s: sum(_clips(config, video, s) for video in videos) for s in (1, *config.strides)}
     for job in plan.jobs:
         if isinstance(job, PretrainJob):
             stack = image_architecture(job.settings["model"], 224).encoder
@@ -217,8 +205,8 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
             continue
         if isinstance(job, DownloadJob):
             archives += [file.size for path, file in job.files.items() if not path.exists()]
-        elif isinstance(job, ExtractJob) and job.output in length_of:
-            needed["frames"] += length_of[job.output].frames * job.size**2 * JPEG_BYTES_PER_PIXEL
+        elif isinstance(job, ExtractJob) and job.output in lengths:
+            needed["frames"] += lengths[job.output].frames * job.size**2 * JPEG_BYTES_PER_PIXEL
         elif isinstance(job, EmbedJob):
             needed["embeddings"] += sum(
                 4 * width * clips[s.stride] * (_USUAL_DEPTH if order == "layers" else 1)

@@ -1,7 +1,7 @@
 """For endostride check: who is in which split, and whether that can give an interval."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from natsort import natsorted
@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from endostride.cli.video_classes import VideoClasses, video_classes
 from endostride.config.base import SPLITS
-from endostride.errors import StudyError
+from endostride.errors import StudyError, listed
 from endostride.metrics.intervals import MIN_PATIENTS_PER_CLASS, SEEDS_FOR_A_VERDICT
 from endostride.plan.build import Plan
 from endostride.plan.data import DataPlan
@@ -45,8 +45,11 @@ class _Design(NamedTuple):
         return Counter({name: len(who) for name, who in self.patients_by_class(videos).items()})
 
 
-def check_design(plan: Plan, problems: list[str], warnings: list[str]) -> str:
-    """Returns a table of patients for each task, and adds to `problems` and `warnings`."""
+def check_design(plan: Plan, warnings: list[str]) -> str:
+    """Returns a table of patients for each task, and adds to `warnings`.
+
+    Nothing here is a problem, since a study runs with any of these gaps.
+    """
     study = plan.study
     paragraphs: list[str] = []
     data_of = {data.index.output: data for data in plan.data}
@@ -58,12 +61,16 @@ def check_design(plan: Plan, problems: list[str], warnings: list[str]) -> str:
         try:
             design = _Design(task, data, video_classes(study, task, data))
         except StudyError as error:
-            problems.append(str(error))
+            warnings.append(str(error))
             continue
         paragraphs.append(_table(design))
         for (own, index), fold in folds.items():
-            if own == name and study.rule == "stride":
-                _check_splits(design._replace(data=data_of[index]), fold, problems, warnings)
+            if own != name:
+                continue
+            in_fold = design._replace(data=data_of[index])
+            warnings += _classes_that_train_lacks(in_fold, fold)
+            if study.rule == "stride":
+                warnings += _gaps_in_splits(in_fold, fold)
         warnings += filter(None, [_doubt_about_the_test(design, study)])
     if plan.has_default_folds:
         paragraphs.append(
@@ -110,44 +117,67 @@ def _table(design: _Design) -> str:
             heading = f"having {design.classes.unit}s with {name}"
         lines.append([heading, *(each[name] for each in counts)])
     table = tabulate(lines, [f"{design.noun.capitalize()}s, for {design.task.name}", *roles])
-    return f"{table}\n{design.classes.note}" if names and design.classes.note else table
+    notes = [design.classes.note] if names else []
+    if any(each.total() > _count(groups[role]) for role, each in zip(roles, counts, strict=True)):
+        notes.append(f"A {design.noun} who has several of these counts in each of their lines.")
+    return "\n".join(filter(None, [table, *notes]))
 
 
-def _check_splits(design: _Design, fold: str, problems: list[str], warnings: list[str]) -> None:
-    task = design.task
+def _where(split: str, fold: str) -> str:
+    return f"The {split} split of fold {fold}" if fold else f"The {split} split"
+
+
+def _classes_that_train_lacks(design: _Design, fold: str) -> Iterator[str]:
+    videos = design.data.videos
+    trained = design.counts([each for each in videos if each.video.split == "train"])
+    scored = design.counts([each for each in videos if each.video.split in ("val", "test")])
+    if design.task.labels.classes and (absent := natsorted(scored.keys() - trained.keys())):
+        yield (
+            f"{_where('train', fold)} has no video with these classes of {design.task.name}: "
+            f"{listed(absent)}. No probe can answer them, which lowers every encoder's scores. Add "
+            "a training video with them, or join them with another class."
+        )
+
+
+def _gaps_in_splits(design: _Design, fold: str) -> Iterator[str]:
     for split in SPLITS:
-        where = f"The {split} split of fold {fold}" if fold else f"The {split} split"
+        where = _where(split, fold)
         group = [each for each in design.data.videos if each.video.split == split]
         if not group:
-            warnings.append(f"{where} has no videos.")
+            yield f"{where} has no videos."
         # Cross-validation stands in for a val split of one class, and folds are scored together.
         if split == "val" or (split == "test" and fold):
             continue
-        if not (group and design.classes.by_video):
-            continue
-        present = design.counts(group)
-        # One label of several can be done without.
-        is_needed = (split == "train" or not task.labels.classes) and task.kind != "multilabel"
-        faults = problems if is_needed else warnings
-        if task.labels.classes and len(present) < 2:
-            faults.append(
-                f"{where} has one class of {task.name}, or none. Add a video with another."
-            )
-        for column in task.labels.flags:
-            if not present[column.casefold()]:
-                faults.append(f"{where} has one class: no {column}. Add a video with one.")
-            elif present[f"no {column}".casefold()]:
-                continue
-            elif design.classes.unit == "clip":
-                faults.append(
-                    f"{where} has one class: no clip is labelled 0 in {column}. Add or label a "
-                    f"stretch without {column}, or set evaluate.label_rule: centre."
-                )
-            else:
-                faults.append(
-                    f"{where} has one class: nothing is labelled 0 in {column}. Label some, or "
-                    "give the data set the option unlisted: negative."
-                )
+        if group and design.classes.by_video:
+            yield from _single_classes(design, design.counts(group), where)
+
+
+def _single_classes(design: _Design, present: Counter[str], where: str) -> Iterator[str]:
+    task = design.task
+    effect = "The scores that need both will be undefined."
+    if task.labels.classes and len(present) < 2:
+        yield (
+            f"{where} has one class of {task.name}, or none, so its scores will say little or be "
+            "undefined. Add a video with another."
+        )
+    never = [flag for flag in task.labels.flags if not present[flag.casefold()]]
+    if never:
+        yield f"{where} has one class: no {listed(never)}. {effect} Add a video with one."
+    always = [
+        flag
+        for flag in task.labels.flags
+        if present[flag.casefold()] and not present[f"no {flag}".casefold()]
+    ]
+    if always and design.classes.unit == "clip":
+        yield (
+            f"{where} has one class: no clip is labelled 0 in {listed(always)}. {effect} Add or "
+            "label a stretch without it, or set evaluate.label_rule: centre."
+        )
+    elif always:
+        yield (
+            f"{where} has one class: nothing is labelled 0 in {listed(always)}. {effect} Label "
+            "some, or give the data set the option unlisted: negative."
+        )
 
 
 def _contrasting(design: _Design, tested: Sequence[StoredVideo]) -> int:

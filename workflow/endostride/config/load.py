@@ -10,7 +10,7 @@ from endostride.config.arms import arms_of, read_sweep
 from endostride.config.base import Record
 from endostride.config.demonstration import is_the_demonstration
 from endostride.config.endossl import TASKS, EndoSslSettings
-from endostride.config.mistakes import validated
+from endostride.config.mistakes import is_slip, validated
 from endostride.config.parts import (
     DATASETS,
     OBJECTIVES,
@@ -136,6 +136,10 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
     if config and not problems:
         problems += _names_of_nothing(config, [*entries, defaults["report"]["names"]])
         problems += _shared_names(config)
+        problems += _strangers_among_different_people(config, [*entries[0], *entries[1]])
+        problems += _misspelt_entries("tasks", entries[2], config.evaluate.tasks, ())
+        own_probes = [name for name in entries[3] if name not in defaults["probes"]]
+        problems += _misspelt_entries("probes", own_probes, config.evaluate.probes, PROBES)
     origin = ", ".join(map(str, files)) or "config.yaml or --config"
     raise_all([f"{origin}: {problem}" for problem in dict.fromkeys(problems)])
     return config
@@ -173,6 +177,33 @@ def _shared_names(config: Config) -> Iterator[str]:
                 yield (
                     f"report.names: '{owner}' and '{name}' would both be called '{shown}'. Give "
                     "each a name of its own."
+                )
+
+
+def _strangers_among_different_people(config: Config, entries: Iterable[Any]) -> Iterator[str]:
+    known = list(map(str, entries))
+    for name in config.different_people:
+        if name not in known:
+            yield (
+                f"different_people: '{name}' is not an entry of datasets or of encoders. "
+                + suggest(name, known)
+            )
+
+
+def _misspelt_entries(
+    section: str, entries: Iterable[Any], used: Sequence[str], built_in: Iterable[str]
+) -> Iterator[str]:
+    """An entry that is not used is allowed, unless it looks meant for a name that has none."""
+    written = [str(entry).casefold() for entry in entries]
+    meant = {name.casefold() for name in (*used, *built_in)}
+    for name in used:
+        if name.casefold() in written:
+            continue
+        for entry in written:
+            if entry not in meant and is_slip(entry, name.casefold()):
+                yield (
+                    f"{section}.{entry} has no effect, since evaluate.{section} does not name it. "
+                    f"Did you mean '{name}'? Correct it, or remove it."
                 )
 
 

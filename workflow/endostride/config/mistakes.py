@@ -1,6 +1,8 @@
 """Checks one section of the settings, and words each mistake with its fix."""
 
+import re
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any, get_args
 
 from pydantic import ValidationError
@@ -31,6 +33,20 @@ def validated(
         return None
 
 
+def is_slip(written: str, meant: str) -> bool:
+    """Whether one letter is wrong, missing or added, or two neighbours are swapped.
+
+    Short names and numbered ones are often that close on purpose, and do not count.
+    """
+    if len(meant) < 4 or re.findall(r"\d+", written) != re.findall(r"\d+", meant):
+        return False
+    pairs = zip(written, meant, strict=False)
+    shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    ours, theirs = written[shared:], meant[shared:]
+    is_swapped = ours[:2] == theirs[:2][::-1] and ours[2:] == theirs[2:]
+    return is_swapped or ours[1:] in (theirs, theirs[1:]) or ours == theirs[1:]
+
+
 def _record_in(annotation: Any) -> Any:
     """The record inside a type such as dict[str, tuple[Variant, ...]]."""
     if isinstance(annotation, type) and issubclass(annotation, Record):
@@ -58,6 +74,8 @@ def _explain(model: Any, place: tuple[str, ...], error: ErrorDetails) -> str:
         message = f"write a list, such as [{str(error['input'])[:80]}]"
     if error["type"] == "model_type":
         message = "it should hold 'key: value' lines, as in config.yaml"
+    if error["type"] == "too_short":
+        return f"{key} is empty. Give it at least one entry, or leave it out to get the default."
     if error["type"] == "too_long":
         return f"{key} has too many entries. At most {error['ctx']['max_length']} are allowed."
     if isinstance(error["input"], Mapping):

@@ -170,6 +170,7 @@ class Config(Record):
     )
     seeds: Seeds
     split: SplitSettings
+    different_people: Names = ()
     frames: FrameSettings
     clip: ClipSettings
     pretrain: dict[str, Any] | Literal[False]

@@ -5,20 +5,10 @@ from collections.abc import Sequence
 
 from natsort import natsorted
 
-from endostride.data.duplicates import pairs_to_compare, shared_footage
 from endostride.errors import listed
 from endostride.formats.dataset import IndexedVideo
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_classes
-
-
-def footage_leaks(videos: Sequence[IndexedVideo], stores: Sequence[FrameStore]) -> list[str]:
-    across_splits = pairs_to_compare(stores, [video.split for video in videos])
-    return [
-        f"Leakage: {videos[a].name} ({videos[a].split}) and {videos[b].name} ({videos[b].split}) "
-        "show the same footage. Take one of them out of the study."
-        for a, b in shared_footage(stores, across_splits)
-    ]
 
 
 def classes_of(videos: Sequence[IndexedVideo], order: Sequence[str]) -> tuple[tuple[str, ...], int]:
@@ -31,7 +21,10 @@ def classes_of(videos: Sequence[IndexedVideo], order: Sequence[str]) -> tuple[tu
 
 
 def data_warnings(
-    videos: Sequence[IndexedVideo], stores: Sequence[FrameStore], flags: Sequence[str]
+    videos: Sequence[IndexedVideo],
+    stores: Sequence[FrameStore],
+    flags: Sequence[str],
+    unlisted_is_negative: bool,
 ) -> list[str]:
     names_by_warning: dict[str, list[str]] = {}
     for video, store in zip(videos, stores, strict=True):
@@ -43,9 +36,23 @@ def data_warnings(
     partly = [v.name for v, frames in zip(videos, kept, strict=True) if v.labelled_frames < frames]
     if flags and labelled and partly:
         unknown = sum(kept) - labelled
+        if unlisted_is_negative:
+            advice = (
+                "unlisted: negative fills in only the frames that no row covers. An empty cell in "
+                "a row about something else stays unknown: write 0 there if it means no."
+            )
+        elif all(video.labelled_frames for video in videos):
+            advice = (
+                "If a sheet lists only the positive frames, give the data set the option "
+                "unlisted: negative."
+            )
+        else:
+            advice = (
+                "Only if every video was looked through, those without a label too, and a sheet "
+                "lists just the positive frames, give the data set the option unlisted: negative."
+            )
         warnings.append(
             f"{unknown:,} frames have no {listed(flags)} label, in {listed(partly)}. Clips "
-            "whose label they leave open are not scored. If a sheet lists only the positive "
-            "frames, give the data set the option unlisted: negative."
+            f"whose label they leave open are not scored. {advice}"
         )
     return warnings

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from endostride.config.base import SPLITS, Record, Split
 from endostride.config.schema import SplitSettings
+from endostride.datasets.fingerprints import sampled_part
 from endostride.errors import DamagedFile, StudyError, listed
-from endostride.formats.dataset import IndexedVideo, Video
-from endostride.formats.encoder import EncoderCard
+from endostride.formats.dataset import Video
 from endostride.formats.versions import Document
 
 Saved = TypeVar("Saved", bound=Document)
@@ -176,7 +176,7 @@ def leaks(videos: Sequence[Video], saved: Path | None = None) -> list[str]:
     by_patient, by_content = defaultdict(list), defaultdict(list)
     for video in videos:
         by_patient[video.patient].append(video)
-        by_content[video.fingerprint].append(video)
+        by_content[sampled_part(video.fingerprint)].append(video)
     groups = [(f"patient {patient} is", group) for patient, group in by_patient.items()]
     groups += [("the same video is", group) for group in by_content.values()]
     return [
@@ -184,22 +184,4 @@ def leaks(videos: Sequence[Video], saved: Path | None = None) -> list[str]:
         f"{listed([f'{video.name} ({video.split})' for video in group])}. {fix}"
         for what, group in groups
         if len({video.split for video in group}) > 1
-    ]
-
-
-def encoder_leaks(
-    card: EncoderCard, folder: Path, dataset: str, videos: Sequence[Video | IndexedVideo]
-) -> list[str]:
-    """Held-out patients that the encoder in `folder` was pre-trained on."""
-    # Content says who a video belongs to now; a patient's id means something only in its data set.
-    owner = {video.fingerprint: video.patient for video in videos}
-    seen = {
-        owner.get(video.fingerprint, video.patient if video.dataset == dataset else None)
-        for video in card.seen
-    }
-    exposed = {(v.patient, v.split) for v in videos if v.split != "train" and v.patient in seen}
-    return [
-        f"Leakage: the encoder {folder} was pre-trained on patient {patient}, who is in the "
-        f"{split} split. Move the patient to train, or leave this encoder out."
-        for patient, split in sorted(exposed)
     ]

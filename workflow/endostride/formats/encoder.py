@@ -1,5 +1,6 @@
 """An encoder's folder: a JSON card, and its weights as safetensors if it has any."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -106,3 +107,28 @@ class EncoderCard(Document):
 
 def read_card(folder: Path) -> EncoderCard:
     return EncoderCard.read(folder / CARD)
+
+
+def study_of_encoder(folder: Path) -> Path | None:
+    """Returns the study's folder, if `folder` is its results/encoders/NAME/seedN."""
+    parents = folder.absolute().parents
+    if len(parents) > 3 and (parents[2].name, parents[1].name) == ("results", "encoders"):
+        return parents[3]
+    return None
+
+
+def training_stores(card: EncoderCard, folder: Path) -> dict[str, Path]:
+    """Returns the frame stores that the encoder was trained on, by the videos' fingerprints, as
+    far as its study still has them."""
+    if not (study := study_of_encoder(folder)):
+        return {}
+    folder = folder.absolute()
+    job_file = study / "results/jobs/pretrain" / folder.parent.name / f"{folder.name}.json"
+    try:
+        job = json.loads(job_file.read_bytes())
+        pairs = zip(job["card"]["seen"], job["stores"], strict=False)
+        stores = {video["fingerprint"]: study / store for video, store in pairs}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+    seen = {video.fingerprint for video in card.seen}
+    return {key: store for key, store in stores.items() if key in seen and store.exists()}

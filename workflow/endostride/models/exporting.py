@@ -1,6 +1,7 @@
 """Our encoders as folders that transformers, timm or V-JEPA's own code load."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,11 @@ from safetensors.torch import save_file
 
 from endostride.config.architectures import Stack
 from endostride.config.parts import OBJECTIVES, objective_named
+from endostride.data.traces import traces_in
 from endostride.errors import StudyError
 from endostride.formats.atomic import replacing, write_text
-from endostride.formats.encoder import EncoderCard, read_card
+from endostride.formats.encoder import EncoderCard, read_card, study_of_encoder
+from endostride.formats.patient_ids import key_name, seen_marks, study_key
 from endostride.models.checkpoint_files import Weights
 from endostride.models.encoders import open_encoder
 from endostride.models.image_vit import ImageViT
@@ -64,6 +67,7 @@ def export_encoder(folder: Path, out: Path) -> str:
         raise StudyError(
             "Only VideoMAE, V-JEPA and MSN encoders are exported. Use this one as it is."
         )
+    shared_card = _for_sharing(card, folder)
     with replacing(out / "model.safetensors") as temporary:
         save_file(
             {k: v.contiguous().clone() for k, v in weights.items()}, temporary, {"format": "pt"}
@@ -72,10 +76,28 @@ def export_encoder(folder: Path, out: Path) -> str:
     for name, content in files.items():
         write_text(out / name, json.dumps(content, indent=1))
     write_text(out / "README.md", _model_card(card, library))
-    # An export is for sharing. Fingerprints are enough to check for leakage; names stay at home.
-    seen = [video.model_copy(update={"name": "", "patient": ""}) for video in card.seen]
-    card.model_copy(update={"seen": tuple(seen)}).write(out / EXPORTED_CARD)
+    shared_card.write(out / EXPORTED_CARD)
     return library
+
+
+def _for_sharing(card: EncoderCard, folder: Path) -> EncoderCard:
+    """Returns the card without the names of videos and patients, but fit to check for leakage.
+
+    Short ids could be tried one by one, so they are hashed with a key that stays in the study. An
+    encoder that lies outside a study has no such place, and its ids are left out.
+    """
+    study = study_of_encoder(folder)
+    key = None
+    if study and os.access(study / "results", os.W_OK):
+        key = study_key(study)
+    seen = []
+    for video in card.seen:
+        changes: dict[str, Any] = {"name": "", "patient": ""}
+        marks = seen_marks(video, card.synthetic)
+        if key and marks and not video.key:
+            changes |= {"key": key_name(key), "patient_hashes": tuple(marks.hashed(key))}
+        seen.append(video.model_copy(update=changes))
+    return card.model_copy(update={"seen": tuple(seen), "traces": traces_in(card, folder)})
 
 
 def _for_transformers(network: VideoViT, card: EncoderCard) -> tuple[Weights, dict[str, Any]]:

@@ -14,6 +14,8 @@ from endostride.plan import paths
 from endostride.plan.archives import archive_downloads
 from endostride.plan.data import DataPlan
 from endostride.plan.finals import report_job
+from endostride.plan.grid import require_bounded_grid
+from endostride.plan.guard import waiting_for
 from endostride.plan.jobs import FinalJob, Job
 from endostride.plan.names import Names
 from endostride.plan.planning import Planning
@@ -28,17 +30,20 @@ STUDIES = {
 
 class Plan:
     def __init__(self, planning: Planning, study: Study, finals: Sequence[FinalJob]) -> None:
-        self.study, self.finals, self.names = study, finals, planning.names
+        self.study, self.names = study, planning.names
+        footage_jobs = planning.guard.footage_jobs()
+        self.finals = [waiting_for(footage_jobs, job) for job in finals]
         self.has_default_folds = planning.has_default_folds
         self.data: list[DataPlan] = planning.data_plans
         # Jobs of one name do the same work, such as the default cell of every ablation.
         data_jobs = [job for each in self.data for job in each.jobs]
-        every_job = (*archive_downloads(self.data), *data_jobs, *planning.jobs)
-        self.jobs = list({(job.rule, job.name): job for job in every_job}.values())
+        every_job = (*archive_downloads(self.data), *data_jobs, *footage_jobs, *planning.jobs)
+        by_name = {(job.rule, job.name): job for job in every_job}
+        self.jobs = [waiting_for(footage_jobs, job) for job in by_name.values()]
         """Those whose outputs are named after their content."""
-        self.problems = list(
-            dict.fromkeys([*(p for each in self.data for p in each.problems), *planning.problems])
-        )
+        problems = [problem for each in self.data for problem in each.problems]
+        problems += [*planning.problems, *planning.guard.problems]
+        self.problems = list(dict.fromkeys(problems))
         """The plan must not be run unless this is empty."""
 
     def of(self, rule: str) -> list[Job]:
@@ -59,6 +64,7 @@ def build_plan(config: Config, study: str = "stride", names: Names | None = None
     """
     planning = Planning(config, names or Names())
     planning.settle_folds(may_cross_validate=study == "stride")
+    require_bounded_grid(planning.config, study, len(planning.folds) if study == "stride" else 1)
     return Plan(planning, *resolve_name(STUDIES[study])(planning))
 
 

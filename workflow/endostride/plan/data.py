@@ -13,6 +13,7 @@ from endostride.formats.dataset import Crops, LabelColumns, Video
 from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
 from endostride.plan.names import Names
+from endostride.plan.patients import doubtful_ids
 from endostride.plan.source import Source
 from endostride.plan.stores import POLYP, stored_video
 
@@ -107,6 +108,8 @@ def plan_data(
         stored += part
         jobs += _extractions(source, request, part)
         downloads += _label_downloads(source.dataset, part)
+    if not request.all_train:
+        problems += doubtful_ids(sources, own.config.different_people)
     problems += leaks([each.listed for each in stored], own.split_file if split else None)
     if not problems and not any(each.video.split == "train" for each in stored):
         problems.append(f"No video of {request.name} is in the train split. Add one, or move one.")

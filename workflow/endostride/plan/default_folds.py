@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from endostride.config.schema import Config
-from endostride.config.sources import ImageModelOptions, SavedOptions
+from endostride.config.sources import EncoderOptions, SavedOptions
 from endostride.datasets.folds import SavedFolds
-from endostride.datasets.splits import encoder_leaks
 from endostride.errors import DamagedFile
 from endostride.formats.encoder import CARD, EncoderCard
+from endostride.formats.patient_ids import read_keys
+from endostride.plan.guard import brought_card
+from endostride.plan.patients import Scored, exposures, has_patient_id
 from endostride.plan.source import Source, split_file
-from endostride.plan.stated_facts import EXPORTED_CARD
 
 DEFAULT_FOLDS = 5
 FEWEST_PATIENTS = 10
@@ -35,10 +36,12 @@ def gets_default_folds(config: Config, source: Source) -> bool:
     if len({video.patient for video in videos}) < FEWEST_PATIENTS:
         return False
     # An encoder that was pre-trained on some of these patients could not be scored on all.
-    all_tested = [video.model_copy(update={"split": "test"}) for video in videos]
+    scored = [Scored(source.name, v, has_patient_id(source.dataset, v)) for v in videos]
+    different = config.different_people
     return not any(
-        encoder_leaks(EncoderCard.read(file), file.parent, source.name, all_tested)
-        for file in _cards_of_baselines(config)
+        exposures(EncoderCard.read(file), scored, read_keys(), different, label not in different)
+        for label in config.baselines
+        for file in _cards_of(config.encoders[label])
     )
 
 
@@ -49,11 +52,9 @@ def _were_chosen(file: Path) -> bool:
         return True  # Reading the folds then reports it, where a fixed split would hide it.
 
 
-def _cards_of_baselines(config: Config) -> Iterator[Path]:
-    for label in config.baselines:
-        options = config.encoders[label]
-        if isinstance(options, SavedOptions):
-            yield from options.path.glob(CARD)
-            yield from options.path.glob(f"seed*/{CARD}")
-        elif isinstance(options, ImageModelOptions):
-            yield from Path(options.name).glob(EXPORTED_CARD)
+def _cards_of(options: EncoderOptions) -> Iterator[Path]:
+    if isinstance(options, SavedOptions):
+        yield from options.path.glob(CARD)
+        yield from options.path.glob(f"seed*/{CARD}")
+    elif file := brought_card(options):
+        yield file

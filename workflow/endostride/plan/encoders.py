@@ -1,8 +1,11 @@
 """The jobs that make a study's encoders: pre-training, and the networks that it starts from."""
 
+import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from endostride.config.architectures import (
@@ -12,23 +15,29 @@ from endostride.config.architectures import (
 )
 from endostride.config.arms import settings_of
 from endostride.config.endossl import MsnSettings
-from endostride.config.parts import objective_named
+from endostride.config.parts import OBJECTIVES, objective_named
 from endostride.config.schema import Arm
 from endostride.config.sources import (
+    ImageModelOptions,
     TrainedByVideoMae,
 )
-from endostride.datasets.splits import encoder_leaks
-from endostride.errors import StudyError, raise_all
+from endostride.errors import DamagedFile, StudyError, raise_all
+from endostride.formats.damage import reading
 from endostride.formats.encoder import (
     EncoderCard,
-    SeenVideo,
+    read_card,
 )
 from endostride.plan.data import DataPlan, DataRequest, content_of
+from endostride.plan.guard import seen_video
 from endostride.plan.identity import digest, slug
 from endostride.plan.jobs import PretrainJob, StoredVideo, Stride
 from endostride.plan.planned_encoder import PlannedEncoder, device_settings
 from endostride.plan.planning import Planning
+from endostride.plan.plugins import objective_files, objective_identity
 from endostride.plan.ready_made import prepared, ready_made
+
+_OF_VIDEO = {"num_frames", "frames_per_clip", "tubelet_size"}
+"""Keys that only a video model's config.json has."""
 
 
 class Setting(NamedTuple):
@@ -68,12 +77,7 @@ def named_encoder(planning: Planning, label: str, seed: int, setting: Setting) -
 def enlist(planning: Planning, encoder: PlannedEncoder, data: DataPlan) -> None:
     """Adds the jobs that make `encoder`, and checks that it may be scored on `data`."""
     planning.jobs += encoder.jobs
-    # Where the splits leak, so does every encoder; the cause alone is worth reading.
-    if encoder.known and not data.problems:
-        videos = [each.listed for each in data.videos]
-        planning.problems += encoder_leaks(
-            encoder.known, encoder.folder, data.index.dataset, videos
-        )
+    planning.guard.check(encoder, data)
     if encoder.size and encoder.size > data.size:
         remedy = f"set frames.size: {encoder.size}"
         if encoder.label in planning.without_sources:
@@ -111,18 +115,15 @@ def _pretrained(
 ) -> PlannedEncoder:
     train = [(data, each) for data in corpora for each in _training_videos(data)]
     stores = tuple(each.store for _, each in train)
-    seen = [
-        SeenVideo(
-            dataset=data.index.dataset,
-            **each.video.model_dump(include={"name", "patient", "fingerprint"}),
-        )
-        for data, each in train
-    ]
+    seen = [seen_video(data, each) for data, each in train]
+    start_card = planning.guard.card_file(start) if start else None
+    if start_card:
+        seen += planning.guard.read_card(start_card).seen
     card = card.model_copy(
         update={
             "dataset": ", ".join(data.index.dataset for data in corpora),
             "synthetic": any(data.dataset.synthetic for data in corpora),
-            "seen": (*seen, *(start.known.seen if start and start.known else ())),
+            "seen": tuple(seen),
             "start": start and start.label,
         }
     )
@@ -136,14 +137,16 @@ def _pretrained(
             "index": [data.index.output for data in corpora],  # No GPU time on data that leak.
         },
         brought=start and start.user_fields["brought"],
-        code=planning.code(card.kind),
+        code=objective_files(planning, card.kind, fields["settings"]),
         **device_settings(planning.config, light),
         card=card,
         stores=stores,
         start=start and start.folder,
+        start_card=start_card,
         plugin=start and start.plugin,
         **fields,
     )
+    planning.guard.note_training(job.name, corpora, start)
     jobs = (*(start.jobs if start else ()), job)
     return PlannedEncoder(label, job.name, job.output.parent, jobs, card, light, card.seed, size)
 
@@ -154,6 +157,12 @@ def clip_encoder(
     """Pre-trained by the arm's objective. Its name does not tell whether it is part of a sweep."""
     assert arm.objective
     objective, start = objective_named(arm.objective), _start(planning, arm.pretrain["start"])
+    if start and arm.objective in OBJECTIVES and _takes_video(planning, start) is False:
+        planning.problems.append(
+            f"pretrain.start: {start.label} takes single images, and {objective.title} goes on "
+            "only from a network that takes clips. To go on from an image ViT, use MSN: add msn "
+            f"to baselines, and write msn: {{pretrain: {{start: {start.label}}}}}."
+        )
     identity = digest(
         arm.objective,
         objective.version,
@@ -163,6 +172,7 @@ def clip_encoder(
         settings=objective.Settings(**arm.pretrain | {"start": _content(start)}),
         code=list(planning.code(arm.objective).values()) or None,
     )
+    identity = objective_identity(planning, arm, identity)
     shape = _architecture(planning, arm)[0]
     card = EncoderCard(kind=arm.objective, architecture=shape, stride=stride, seed=seed)
     name = f"{slug(arm.objective)}-stride{stride}-{identity}"
@@ -184,6 +194,10 @@ def msn_encoder(
             )
         corpora.append(planning.data(setting.unlabelled))
     start = _start(planning, settings.start)
+    if start and _takes_video(planning, start):
+        planning.problems.append(
+            f"start: {start.label} takes video, so MSN cannot start from it. Name an image ViT."
+        )
     identity = digest(
         "msn",
         objective_named("msn").version,
@@ -209,6 +223,29 @@ def _start(planning: Planning, label: str | None) -> PlannedEncoder | None:
     if label and planning.config.encoders[label].kind in ("untrained", "colour", "msn", "videomae"):
         raise StudyError(f"start: '{label}' has no weights of its own. Name an encoder that has.")
     return ready_made(planning, label) if label else None
+
+
+def _takes_video(planning: Planning, start: PlannedEncoder) -> bool | None:
+    """None if only its weights can tell."""
+    options = planning.config.encoders[start.label]
+    if start.plugin:
+        return None
+    if file := planning.guard.card_file(start):
+        return planning.guard.read_card(file).frames is not None
+    if start.card.exists():
+        with suppress(DamagedFile):
+            return read_card(start.folder).frames is not None
+    if not isinstance(options, ImageModelOptions):
+        return None
+    # The entries of config.yaml are all image models.
+    usual = [entry.get("name") for entry in planning.defaults["encoders"].values()]
+    if options.kind == "timm" or options.name in usual:
+        return False
+    if (file := Path(options.name) / "config.json").is_file():
+        with reading(file, TypeError):
+            stated = dict(json.loads(file.read_bytes()))
+        return stated.get("model_type") == "videomae" or not _OF_VIDEO.isdisjoint(stated)
+    return None
 
 
 def _untrained(planning: Planning, label: str, seed: int, arm: Arm | None) -> PlannedEncoder:

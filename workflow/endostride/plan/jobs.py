@@ -125,6 +125,20 @@ class StoredVideo(Record):
         names = {key: f"{self.dataset}/{getattr(self.video, key)}" for key in ("name", "patient")}
         return self.video.model_copy(update=names) if self.dataset else self.video
 
+    @property
+    def role(self) -> str:
+        return f"fold {self.fold}" if self.fold else f"the {self.video.split} split"
+
+
+class OutsideTraining(Record):
+    """What encoders have learned from, besides the train split of the data they are scored on."""
+
+    index: Path
+    """Of the data that they are scored on."""
+    stores: dict[str, Path]
+    """By what to call the video."""
+    cards: tuple[Path, ...]
+
 
 class IndexJob(Job):
     dataset: str
@@ -133,6 +147,9 @@ class IndexJob(Job):
     videos: tuple[StoredVideo, ...]
     labels: LabelColumns
     crops: Crops | None
+    outside: OutsideTraining | None = None
+    """If given, `videos` are the held-out ones of another index. They are compared with this, and
+    the output lists them as cleared."""
 
     @property
     def class_column(self) -> str | None:
@@ -150,6 +167,8 @@ class PretrainJob(DeviceJob):
     stores: tuple[Path, ...]
     settings: dict[str, Any]
     start: Path | None
+    start_card: Path | None = None
+    """Our own card of the start, if it has one, which says what it has seen."""
     plugin: str | None = None
     """The code that the config names for the start, if any."""
     every: Stride = 1

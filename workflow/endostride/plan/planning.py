@@ -1,9 +1,11 @@
 """What the parts of one plan share."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from endostride.config.base import SPLITS
 from endostride.config.load import default_settings
 from endostride.config.plugins import plugin_files
 from endostride.config.schema import Config
@@ -12,6 +14,7 @@ from endostride.errors import StudyError
 from endostride.plan import paths
 from endostride.plan.data import DataPlan, DataRequest, plan_data
 from endostride.plan.default_folds import DEFAULT_FOLDS, gets_default_folds
+from endostride.plan.guard import Guard
 from endostride.plan.jobs import Job
 from endostride.plan.names import Names
 from endostride.plan.source import Source, columns_of
@@ -25,6 +28,7 @@ class Planning:
         self.caveats: dict[str, str] = {}
         self.without_sources: set[str] = set()
         """The encoders whose frames cannot be stored at their own size, as the videos are gone."""
+        self.guard = Guard(config, names)
         self.has_default_folds = False
         self._fingerprints = Fingerprints(paths.SOURCES)
         self._sources: dict[str, Source] = {}
@@ -104,7 +108,19 @@ class Planning:
             found.append("split.val and split.seed have no effect on the published folds.")
         if self.config.split.folds and self.config.split.test != self.defaults["split"]["test"]:
             found.append("split.test has no effect, since each patient is tested in one fold.")
-        return tuple(dict.fromkeys([*found, *self.caveats]))
+        found += self._about_replaced_split()
+        return tuple(dict.fromkeys([*found, *self.guard.warnings, *self.caveats]))
+
+    def _about_replaced_split(self) -> Iterator[str]:
+        source = self._sources.get(self.config.dataset)
+        if not source or self.config.split.folds in (None, "published"):
+            return
+        if any(video.split in SPLITS for video in source.videos):
+            yield (
+                "split.folds replaces the split that the data bring, so the patients who are "
+                "marked test are trained on in the other folds. For a test set that must stay "
+                "apart, give its videos the split external, or name it in evaluate.external."
+            )
 
     @property
     def without_patients(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from endostride.formats.sheets import is_placeholder
 from endostride.metrics import CONSTANT, metric_named, metrics_of
 from endostride.plan.data import DataPlan, DataRequest
 from endostride.plan.planning import Planning
+from endostride.plan.plugins import watched_files
 from endostride.plan.source import columns_of
 from endostride.plan.stores import POLYP
 from endostride.tasks.reading import MOST_CLASSES, Cells, as_class, read_task
@@ -128,7 +129,9 @@ def is_score(name: str, kind: str) -> bool:
 def metric_code(planning: Planning, tasks: list[Task]) -> list[str]:
     """Changes when one of the user's own metrics does."""
     names = {name.removesuffix(CONSTANT) for task in tasks for name in task.metrics}
-    return sorted(c for name in filter(is_plugin, names) for c in planning.code(name).values())
+    return sorted(
+        c for name in filter(is_plugin, names) for c in watched_files(planning, name).values()
+    )
 
 
 def _labels(planning: Planning, name: str, settings: TaskSettings) -> _Labels:

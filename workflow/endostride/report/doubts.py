@@ -1,8 +1,14 @@
 """What a reviewer would hold against any study. Each sentence says what to do."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+
+from natsort import natsorted
 
 from endostride.errors import listed
+from endostride.formats.dataset import DatasetIndex
+from endostride.formats.labels import read_classes
 from endostride.formats.results import read_history
 from endostride.metrics.spread import IF_COLLAPSED, collapse
 from endostride.report.results import Results, View
@@ -10,7 +16,8 @@ from endostride.report.wording import counted
 
 
 def missing_classes(results: Results) -> Iterator[str]:
-    """Names what a whole test lacks. A class that only one fold lacks is scored in the others."""
+    """Names what a whole test lacks, and what train lacks. A class that the test of only one fold
+    lacks is scored in the others."""
     rows = results.metrics.query("metric == 'missing_classes' and fold == ''")
     for (name, split, on, classes), _ in rows.groupby(["task", "split", "on", "note"], sort=False):
         where = f"the external data {on}" if on else f"the {split} split"
@@ -25,6 +32,26 @@ def missing_classes(results: Results) -> Iterator[str]:
             f"For {results.shown(name)}, {what}. The scores there say nothing about that. Add "
             f"{results.noun}s who fill the gap, or leave it out of what you claim."
         )
+    yield from _classes_that_train_lacks(results)
+
+
+def _classes_that_train_lacks(results: Results) -> Iterator[str]:
+    classes_in = cache(lambda labels: set(filter(None, read_classes(labels))))
+    # Frames of another size have an index of their own, with the same labels.
+    tasks = {(entry.task.name, entry.fold): entry.task for entry in results.study.entries}
+    for (name, fold), task in tasks.items():
+        if not task.labels.classes:
+            continue
+        by_split: dict[str, set[str]] = defaultdict(set)
+        for video in DatasetIndex.read(task.index).videos:
+            by_split[video.split] |= classes_in(video.labels)
+        if absent := natsorted((by_split["val"] | by_split["test"]) - by_split["train"]):
+            where = f" of fold {fold}" if fold else ""
+            yield (
+                f"For {results.shown(name)}, no training video{where} has these classes: "
+                f"{listed(absent)}. No probe can answer them, which lowers every encoder's scores. "
+                f"Add {results.noun}s who have them, or join them with another class."
+            )
 
 
 def grid_ends(results: Results) -> Iterator[str]:

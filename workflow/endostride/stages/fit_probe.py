@@ -8,9 +8,6 @@ import numpy as np
 
 from endostride.config.base import Record
 from endostride.config.parts import DIAGNOSTICS, probe_named
-from endostride.datasets.splits import encoder_leaks
-from endostride.errors import raise_all
-from endostride.formats.dataset import DatasetIndex
 from endostride.formats.embeddings import layer_columns
 from endostride.formats.encoder import read_card
 from endostride.formats.locks import owning
@@ -40,8 +37,7 @@ from endostride.tasks.samples import Samples, load_samples, read_vectors
 
 def run(file: Path, allocation: Allocation) -> None:
     job = FitJob.read(file)
-    index, weights = DatasetIndex.read(job.task.index), weights_id(job.encoder)
-    raise_all(encoder_leaks(read_card(job.encoder), job.encoder, index.name, index.videos))
+    weights = weights_id(job.encoder)
     with ExitStack() as stack:
         if job.trains:
             stack.enter_context(owning(job.output.parent))

@@ -8,13 +8,14 @@ import numpy as np
 from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
 from endostride.datasets.boxes import chosen_boxes
-from endostride.datasets.indexing import classes_of, data_warnings, footage_leaks
+from endostride.datasets.indexing import classes_of, data_warnings
 from endostride.errors import StudyError, raise_all
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import Flag, read_classes, read_flags, write_labels
 from endostride.formats.sheets import as_flag
-from endostride.plan.jobs import IndexJob, StoredVideo
+from endostride.plan.footage import footage_leaks
+from endostride.plan.jobs import IndexJob, OutsideTraining, StoredVideo
 from endostride.progress import Progress
 from endostride.stages.launch import Allocation
 from endostride.tasks.reading import as_class
@@ -24,6 +25,9 @@ log = logging.getLogger(__name__)
 
 def run(file: Path, allocation: Allocation) -> None:
     job = IndexJob.read(file)
+    if job.outside:
+        _clear_held_out(job, job.outside)
+        return
     dataset, wanted, problems = open_dataset(job.source), job.labels, list[str]()
     datasets = {"": dataset} | {name: open_dataset(each) for name, each in job.external.items()}
     listed = {name: [e.video for e in job.videos if e.dataset == name] for name in datasets}
@@ -44,9 +48,11 @@ def run(file: Path, allocation: Allocation) -> None:
         except StudyError as error:
             problems.append(str(error))
         progress.advance()
-    raise_all(problems or footage_leaks(videos, stores))
+    raise_all(problems or footage_leaks(job, stores))
     caveats, classes = dataset.audit(listed[""]), wanted.order
-    warnings = [*dataset.warnings, *caveats, *data_warnings(videos, stores, wanted.flags)]
+    warnings = [*dataset.warnings, *caveats]
+    unlisted = [getattr(each.options, "unlisted", None) for each in datasets.values()]
+    warnings += data_warnings(videos, stores, wanted.flags, set(unlisted) == {"negative"})
     if wanted.classes:
         classes, unknown = classes_of(videos, classes or dataset.class_order(wanted.classes))
         if unknown:
@@ -66,6 +72,14 @@ def run(file: Path, allocation: Allocation) -> None:
         caveats=tuple(caveats),
         classes=classes,
     ).write(job.output)
+
+
+def _clear_held_out(job: IndexJob, outside: OutsideTraining) -> None:
+    raise_all(footage_leaks(job, [FrameStore(each.store) for each in job.videos]))
+    index = DatasetIndex.read(outside.index)
+    by_name = {video.name: video for video in index.videos}
+    cleared = tuple(by_name[each.listed.name] for each in job.videos)
+    index.model_copy(update={"videos": cleared}).write(job.output)
 
 
 def _store_labels(job: IndexJob, dataset: Dataset, each: StoredVideo, store: FrameStore) -> None:

@@ -5,7 +5,8 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from endostride.config.parts import objective_named
-from endostride.formats.encoder import CHECKPOINTS, KEPT_WEIGHTS, read_card
+from endostride.data.traces import trace_stores, traces_in
+from endostride.formats.encoder import CHECKPOINTS, KEPT_WEIGHTS, EncoderCard
 from endostride.formats.frames import FrameStore
 from endostride.formats.locks import owning
 from endostride.objectives import Material
@@ -25,7 +26,7 @@ def run(file: Path, allocation: Allocation) -> None:
     job = PretrainJob.read(file)
     folder, device = job.output.parent, choose_device(job.device, allocation.gpus)
     if job.wants_gpu and device.type == "cpu":
-        log.warning("This job was given no GPU, so it trains on the CPU, which may take weeks.")
+        log.info("This job was given no GPU, so it trains on the CPU.")
     with joined_team(device) as team, owning(folder) if team.leads else nullcontext():
         team.agree(True)  # The others wait until the folder is ours.
         objective, stores = objective_named(job.card.kind), list(map(FrameStore, job.stores))
@@ -34,13 +35,10 @@ def run(file: Path, allocation: Allocation) -> None:
             objective.Settings(**job.settings),
         )
         card = card.model_copy(update={"training": job.settings})
-        if job.start:  # What the start had seen, this encoder has seen.
-            seen = dict.fromkeys((*card.seen, *read_card(job.start).seen))
-            card = card.model_copy(update={"seen": tuple(seen)})
         only_weights = (folder / KEPT_WEIGHTS).exists() and not newest_whole(folder / CHECKPOINTS)
         if team.agree(only_weights)[0]:
             if team.leads:
-                restore_encoder(folder, card)
+                restore_encoder(folder, _with_traces(card, job))
             return
         options = loop_options(
             job.compute, job.settings["precision"], device, allocation.threads_per_process
@@ -49,4 +47,14 @@ def run(file: Path, allocation: Allocation) -> None:
             read_ahead(job.stores)
         outcome = train(recipe, folder, team, options, FeatureWatch(encoder, card, stores))
         if team.leads:
-            save_encoder(folder, card, encoder, recipe, outcome)
+            save_encoder(folder, _with_traces(card, job), encoder, recipe, outcome)
+
+
+def _with_traces(card: EncoderCard, job: PretrainJob) -> EncoderCard:
+    """Adds what later studies need to recognise its training videos, and those of its start."""
+    # `seen` begins with the videos of the stores, and goes on with the start's.
+    fingerprints = [video.fingerprint for video in job.card.seen]
+    traces = trace_stores(dict(zip(fingerprints, job.stores, strict=False)))
+    if job.start_card:
+        traces = traces_in(EncoderCard.read(job.start_card), job.start_card.parent) | traces
+    return card.model_copy(update={"traces": traces})

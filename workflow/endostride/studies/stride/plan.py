@@ -89,7 +89,7 @@ def plan_study(planning: Planning) -> tuple[Study, list[FinalJob]]:
         "warnings": planning.warnings,
         "without_patients": planning.without_patients,
     }
-    unreported = {"studies", "compute", "device", "datasets", "encoders", "msn"}
+    unreported = {"studies", "compute", "device", "datasets", "encoders", "msn", "different_people"}
     study = Study(
         rule="stride",
         name=digest(
