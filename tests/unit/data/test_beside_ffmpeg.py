@@ -109,5 +109,5 @@ def test_frames_and_times_are_ffmpegs(tmp_path, need, seed):
     # Ours always increase. So where FFmpeg repeats a time, that frame and the next may differ.
     repeats = np.flatnonzero(np.diff(times) == 0) + 1
     slack = period * np.isin(np.arange(len(times)), [*repeats, *repeats + 1])
-    assert (np.abs(stored - (times - times[0])) < slack + 2.1e-3).all()
+    assert (np.abs(stored - stored[0] - (times - times[0])) < slack + 2.1e-3).all()
     assert np.diff(stored).min() > 0.4 * period

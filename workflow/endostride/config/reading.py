@@ -1,13 +1,21 @@
 """What a user can state about recordings, where the files leave it open."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ValidationError
 
 from endostride.config.base import AnyCase, Record, lower_case
 
 LEAST_BITS, MOST_BITS = 8, 32
+_CHOICES = {
+    "times_from": "player or first_picture",
+    "colour_matrix": "bt601, bt709, bt2020 or auto",
+    "bit_depth": f"a number of bits from {LEAST_BITS} to {MOST_BITS}, or each",
+    "frame_numbers": "position or file_name",
+}
+READING_COLUMNS = tuple(_CHOICES)
 
 
 def _matrix_name(value: Any) -> Any:
@@ -21,7 +29,7 @@ def _bits(value: Any) -> Any:
     if text == "each":
         return text
     if not (text.isdecimal() and LEAST_BITS <= int(text) <= MOST_BITS):
-        raise ValueError(f"write a number of bits from {LEAST_BITS} to {MOST_BITS}, or each")
+        raise ValueError(f"write {_CHOICES['bit_depth']}")
     return int(text)
 
 
@@ -49,3 +57,26 @@ class Reading(ReadingOptions):
 
     overrides_tag: bool = False
     """Whether `colour_matrix` holds even if the file names another."""
+
+    def matrix_for(self, tag: str | None, is_hd: bool) -> str:
+        """Returns the colour matrix to use for a video whose file names `tag`."""
+        stated = None if self.colour_matrix == "auto" else self.colour_matrix
+        if stated and self.overrides_tag:
+            return stated
+        return tag or stated or ("bt709" if is_hd else "bt601")
+
+
+def reading_of(options: object) -> Reading:
+    """Returns what a data set's options state for all of its recordings."""
+    return Reading(**{name: getattr(options, name, None) for name in READING_COLUMNS})
+
+
+def with_cells(reading: Reading, cells: Mapping[str, object]) -> Reading:
+    """Returns `reading` with what is stated for one recording. Cells that are None are skipped."""
+    stated = {name: cell for name, cell in cells.items() if cell is not None}
+    overrides_tag = reading.overrides_tag or "colour_matrix" in stated
+    try:
+        return Reading.model_validate(dict(reading) | stated | {"overrides_tag": overrides_tag})
+    except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0])
+        raise ValueError(f"'{name}' is '{cells[name]}'. Write {_CHOICES[name]}.") from error

@@ -1,6 +1,7 @@
 """Opens a video file, and reads what its header says."""
 
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -81,14 +82,17 @@ def promised_seconds(stream: av.VideoStream) -> float | None:
 
 
 def header_length(path: Path) -> tuple[int, float]:
-    """Frames and frames a second, from the header alone. It can be off."""
+    """Returns frames and frames a second, without decoding. A header can be off."""
     with open_video(path) as container:
         stream = moving_pictures(container)[0]
         require_size(stream.width, stream.height, str(path))
         seconds = promised_seconds(stream) or (container.duration or 0) / av.time_base
-        if not seconds and has_flag(container, "no_timestamps"):
-            return sum(bool(packet.size) for packet in container.demux(stream)), frame_rate(stream)
-        return stream.frames or round(seconds * frame_rate(stream)), frame_rate(stream)
+        frames = stream.frames or round(seconds * frame_rate(stream))
+        if not frames:  # A bare stream, a still image, or a recording that was never closed.
+            with suppress(av.FFmpegError):  # Decoding it says where it is damaged.
+                for packet in container.demux(stream):
+                    frames += bool(packet.size)
+        return frames, frame_rate(stream)
 
 
 def is_cut_short(path: Path, kind: str) -> bool | None:

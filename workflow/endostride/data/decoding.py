@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -12,6 +12,7 @@ from av.video.reformatter import VideoReformatter
 
 from endostride.config.base import NOMINAL_FPS
 from endostride.config.picture import Picture
+from endostride.config.reading import Reading
 from endostride.data.containers import has_flag, header_length, moving_pictures, open_video
 from endostride.data.folders import irregularity, seconds_in
 from endostride.data.image_series import ImageSeries, is_series
@@ -21,6 +22,7 @@ from endostride.data.redaction import Redactor, find_crop
 from endostride.data.video_files import (
     DamagedVideo,
     Frame,
+    first_frame,
     packet_times,
     sample_frames,
     video_frames,
@@ -51,13 +53,24 @@ def _mean_rate(times: np.ndarray) -> float:
     return float((len(times) - 1) / times[-1]) if times[-1] else NOMINAL_FPS
 
 
-def estimate_times(path: Path, fps: float | None) -> tuple[np.ndarray, bool]:
-    """Each frame's time, and whether their rate is only assumed. It reads a video's packets, but
-    decodes none."""
+def estimate_times(
+    path: Path, fps: float | None, reading: Reading | None = None
+) -> tuple[np.ndarray, bool]:
+    """Returns each frame's time, and whether their rate is only assumed. It reads a video's
+    packets, but decodes only the first."""
     if is_series(path):
         return _times_of(ImageSeries(path), fps)
     times = packet_times(path)
-    return np.arange(len(times)) / fps if fps else times, False
+    if fps:
+        times = np.arange(len(times)) / fps
+    return start_time(path, reading) + times, False
+
+
+def start_time(path: Path, reading: Reading | None) -> float:
+    """Returns the time of the first frame, in seconds."""
+    if is_series(path) or (reading and reading.times_from == "first_picture"):
+        return 0.0
+    return first_frame(path).time
 
 
 def _times_of(series: ImageSeries, fps: float | None) -> tuple[np.ndarray, bool]:
@@ -67,33 +80,52 @@ def _times_of(series: ImageSeries, fps: float | None) -> tuple[np.ndarray, bool]
 
 
 def decode_source(
-    path: Path, fps: float | None, packer: Packer, picture: Picture = WHOLE, every: int = 1
+    path: Path,
+    fps: float | None,
+    packer: Packer,
+    picture: Picture = WHOLE,
+    every: int = 1,
+    reading: Reading | None = None,
 ) -> Decoded:
     """`fps`, if given, replaces the times in the source. A video keeps one frame in `every`."""
     picture = _with_crop_found(path, picture)
+    reading = reading or Reading()
     if is_series(path):
-        info, frames = _decode_series(path, fps, packer, picture)
+        info, frames = _decode_series(path, fps, packer, picture, reading)
     else:
         info = StoreInfo(packer.size, estimate_length(path, fps)[1] / every)
         info.warnings.extend(_about_the_stream(path, fps, picture))
-        frames = _decode_video(path, fps, packer, picture, every, info.warnings)
+        frames = _decode_video(path, fps, packer, picture, every, reading, info.warnings)
     return info, _with_every_range_met(frames, picture, path)
 
 
+def _lazy_images(
+    path: Path, fps: float | None, reading: Reading | None
+) -> Iterator[tuple[int, float, Callable[[], np.ndarray]]]:
+    """Yields each frame's number and time, and a function that gives its pixels at full size."""
+    if is_series(path):
+        series = ImageSeries(path, reading.bit_depth if reading else None)
+        for number, time in enumerate(_times_of(series, fps)[0].tolist()):
+            yield number, time, partial(series.image, number)
+    else:
+        for frame in video_frames(path, fps, 1, reading=reading):
+            yield frame.number, frame.time, frame.full_size
+
+
 def source_images(
-    path: Path, fps: float | None, wanted: Collection[int], picture: Picture = WHOLE
+    path: Path,
+    fps: float | None,
+    wanted: Collection[int],
+    picture: Picture = WHOLE,
+    reading: Reading | None = None,
 ) -> Iterator[SourceImage]:
     """The `wanted` frames that exist, in order and at full size."""
     picture = _with_crop_found(path, picture)
     redact, kept = Redactor(picture, path), {0, *wanted}  # The first sets the size.
-    if is_series(path):
-        times = _times_of(series := ImageSeries(path), fps)[0].tolist()
-        images = ((n, time, series.image(n)) for n, time in enumerate(times) if n in kept)
-    else:
-        frames = islice(video_frames(path, fps, 1), max(kept) + 1)
-        images = ((f.number, f.time, f.full_size()) for f in frames if f.number in kept)
-    for number, time, whole in images:
-        image = redact(whole, number, cut=False)
+    for number, time, whole in islice(_lazy_images(path, fps, reading), max(kept) + 1):
+        if number not in kept:
+            continue
+        image = redact(whole(), number, cut=False)
         if number not in wanted:
             continue
         if picture.excludes(time):
@@ -104,16 +136,11 @@ def source_images(
 
 
 def shown_images(
-    path: Path, fps: float | None, picture: Picture, count: int
+    path: Path, fps: float | None, picture: Picture, count: int, reading: Reading | None = None
 ) -> Iterator[SourceImage]:
     """The first `count` frames at full size, cropped and masked. Excluded ones are left out."""
     redact = Redactor(picture := _with_crop_found(path, picture), path)
-    if is_series(path):
-        times = _times_of(series := ImageSeries(path), fps)[0].tolist()
-        frames = ((n, time, partial(series.image, n)) for n, time in enumerate(times))
-    else:
-        frames = ((f.number, f.time, partial(f.full_size)) for f in video_frames(path, fps, 1))
-    for number, time, image in islice(frames, count):
+    for number, time, image in islice(_lazy_images(path, fps, reading), count):
         if not picture.excludes(time):
             yield number, time, redact(image(), number)
 
@@ -140,6 +167,12 @@ def _with_every_range_met(
     """A mistyped range would otherwise leave in what was meant to be taken out."""
     last, kept = 0.0, 0
     for frame in frames:
+        if frame.frame == 0 and any(stop and stop <= frame.time for _, stop in picture.exclude):
+            raise StudyError(
+                f"The picture of {path} starts at {frame.time:.2f} s, and an excluded range ends "
+                "before that. Correct the range; or if it counts from the first picture, state "
+                "times_from: first_picture."
+            )
         last, kept = frame.time, kept + (not math.isnan(frame.brightness))
         yield frame
     if late := [start for start, _ in picture.exclude if start > last]:
@@ -165,7 +198,13 @@ def _about_the_stream(path: Path, fps: float | None, picture: Picture) -> Iterat
 
 
 def _decode_video(
-    path: Path, fps: float | None, packer: Packer, picture: Picture, every: int, warnings: list[str]
+    path: Path,
+    fps: float | None,
+    packer: Packer,
+    picture: Picture,
+    every: int,
+    reading: Reading,
+    warnings: list[str],
 ) -> Iterator[StoredFrame]:
     scaler, size, redact = VideoReformatter(), packer.size, Redactor(picture, path)
 
@@ -178,7 +217,7 @@ def _decode_video(
 
     (promised, rate), count, time = estimate_length(path, fps), 0, 0.0
     try:
-        for frame in video_frames(path, fps, packer.threads, warnings):
+        for frame in video_frames(path, fps, packer.threads, warnings, reading):
             count, time = count + 1, frame.time
             if frame.number % every == 0:
                 pixels = EXCLUDED if picture.excludes(time) else packed(frame)
@@ -193,28 +232,38 @@ def _decode_video(
             yield StoredFrame(count + lost - 1, time + lost / rate, *EXCLUDED)
 
 
-def _decode_series(path: Path, fps: float | None, packer: Packer, picture: Picture) -> Decoded:
-    series, redact, warnings = ImageSeries(path), Redactor(picture, path), []
+def _decode_series(
+    path: Path, fps: float | None, packer: Packer, picture: Picture, reading: Reading
+) -> Decoded:
+    series = ImageSeries(path, reading.bit_depth)
+    redact = Redactor(picture, path)
+    warnings = []
     times, assumed = _times_of(series, fps)
     if place := irregularity(series.names):
         warnings.append(
             f"the images in {path} are not evenly numbered ({place}). They are taken as "
-            "consecutive frames, and labels count them from 0 in that order."
+            "consecutive frames."
         )
     if assumed and picture.exclude:
         raise StudyError(f"{path} is a folder of frames, so exclude needs its fps. Give that.")
     if not fps:
         named = "the images' names are taken as seconds. If they are not, give fps in the sheet."
         warnings.append(_ASSUMED.format(NOMINAL_FPS) if assumed else named)
-    if series.white not in (None, 2**16 - 1):
+    # This also settles the depth before the threads start.
+    if series.white not in (None, 1, 2**16 - 1) and not reading.bit_depth:
         warnings.append(
-            f"by the brightest pixel, {series.white} is taken as white in these images."
+            f"by the brightest pixel, {series.white} is taken as white in these images. If the "
+            "camera has more bits, state its bit depth."
         )
+
+    clipped = f"some pixels do not fit into {reading.bit_depth} bits, and are stored as white."
 
     def stored(number: int) -> StoredFrame:
         if picture.excludes(time := float(times[number])):
             return StoredFrame(number, time, *EXCLUDED)
         image = redact(series.image(number, 0 if redact.is_needed else packer.size), number)
+        if series.has_clipped and clipped not in warnings:
+            warnings.append(clipped)
         return StoredFrame(number, time, *packer.pack(resize(image, packer.size)))
 
     # The first frame that is kept sets the size, before the threads start.

@@ -61,6 +61,20 @@ def seconds_in(names: list[str]) -> list[float] | None:
     return [value - values[0] for value in values] if plausible else None
 
 
+def numbers_in(names: list[str]) -> list[int] | None:
+    """Returns the number in each of the ordered names, if they hold one that counts up."""
+    if seconds_in(names):
+        return None
+    digits = [re.findall(r"\d{1,18}", name.rpartition(".")[0]) for name in names]
+    # The numbers before the frame's, such as the video's, are the same in every name.
+    for column in zip(*digits, strict=False):
+        numbers = list(map(int, column))
+        if len(set(numbers)) > 1:
+            counts_up = all(before < after for before, after in pairwise(numbers))
+            return numbers if counts_up else None
+    return None
+
+
 def irregularity(names: list[str]) -> str | None:
     """The first place where ordered names do not count up evenly, if there is one."""
     if not (place := _uneven(names)) or not (times := seconds_in(names)):

@@ -11,16 +11,19 @@ from endostride.data.images import (
     ANY_DEPTH,
     decode_image,
     decoding,
+    image_size,
     in_8_bits,
     opened,
     require_size,
 )
+from endostride.data.prefetch import map_ahead
 from endostride.errors import StudyError
 
 _STACKS = (".tif", ".tiff")
 _NEVER_DEEP = (".jpg", ".jpeg", ".bmp", ".webp")
 _SUBFILE_TYPE, _IS_A_THUMBNAIL = 254, 1
 _USUAL_BITS = (8, 10, 12, 14, 16, 32)
+_THREADS = 4
 
 
 def is_series(path: Path) -> bool:
@@ -28,7 +31,11 @@ def is_series(path: Path) -> bool:
 
 
 class ImageSeries:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, bit_depth: int | str | None = None) -> None:
+        """A number as `bit_depth` holds for deep images. Otherwise their brightest pixel tells."""
+        self._stated_bits = bit_depth if isinstance(bit_depth, int) else None
+        self.has_clipped = False
+        """Whether an image that was read did not fit into `bit_depth`."""
         self._folder = path if path.is_dir() else path.parent
         self.names = in_frame_order(image_names(path)) if path.is_dir() else [path.name]
         if not self.names:
@@ -66,20 +73,47 @@ class ImageSeries:
                 raise ValueError(f"page {page + 1} cannot be read")
         return pages[0]
 
+    def size(self, number: int) -> tuple[int, int]:
+        """Returns the upright width and height of a frame."""
+        if self.file(number).suffix.lower() not in _STACKS:
+            return image_size(self.file(number))
+        height, width, _ = self.as_stored(number).shape
+        return width, height
+
     @cached_property
-    def white(self) -> int | None:
-        """The value of white, if the images are deeper than 8 bits. Cameras put 10 or 12 bits into
-        files of 16, and do not say so; only the brightest pixel of all frames tells."""
+    def _deep_frames(self) -> list[int]:
+        """The frames that may have more than 8 bits; none unless the first of them has."""
         candidates = [
             n for n, (name, _) in enumerate(self._pages) if not name.lower().endswith(_NEVER_DEEP)
         ]
-        if not candidates or (first := self.as_stored(candidates[0])).dtype == np.uint8:
+        return candidates if candidates and self.as_stored(candidates[0]).dtype != np.uint8 else []
+
+    @cached_property
+    def own_bits(self) -> int | None:
+        """The least usual depth that holds the brightest pixel of all frames, or 1 for floats from
+        0 to 1. None for 8-bit images. Cameras put 10 or 12 bits into files of 16, and do not say.
+        """
+        if not self._deep_frames:
             return None
-        brightest = max(np.nanmax(self.as_stored(number)) for number in candidates)
-        if first.dtype.kind == "f" and brightest < 2:
+        images = map_ahead(self.as_stored, self._deep_frames, _THREADS)
+        brightest = max(map(np.nanmax, images))
+        if brightest < 2 and self.as_stored(self._deep_frames[0]).dtype.kind == "f":
             return 1
-        return next((2**bits - 1 for bits in _USUAL_BITS if brightest < 2**bits), int(brightest))
+        return next((bits for bits in _USUAL_BITS if brightest < 2**bits), _USUAL_BITS[-1])
+
+    @cached_property
+    def white(self) -> int | None:
+        """The value of white, if the images are deeper than 8 bits."""
+        if not self._deep_frames:
+            return None
+        is_float = self.as_stored(self._deep_frames[0]).dtype.kind == "f"
+        if is_float and self.own_bits == 1:
+            return 1
+        return 2 ** (self._stated_bits or self.own_bits or 8) - 1
 
     def image(self, number: int, at_least: int = 0) -> np.ndarray:
         """uint8 RGB [H, W, 3]."""
-        return in_8_bits(self.as_stored(number, at_least), self.white)
+        image = self.as_stored(number, at_least)
+        if self._stated_bits and self.white and image.max() > self.white:
+            self.has_clipped = True
+        return in_8_bits(image, self.white)

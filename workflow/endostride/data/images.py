@@ -22,6 +22,7 @@ cv2.setNumThreads(0)  # Work is shared out by frame; OpenCV's own pool would fig
 MAX_SIDE = 8192
 ANY_DEPTH = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
 _EXIF_ORIENTATION = 274
+_EXIF_SIDEWAYS = (5, 6, 7, 8)
 
 
 def require_size(width: int, height: int, place: str) -> None:
@@ -88,6 +89,15 @@ def opened(file: BinaryIO | Path, place: str) -> Any:
     Image.MAX_IMAGE_PIXELS = None  # There is a limit of our own.
     require_size(*(image := Image.open(file)).size, place)
     return image
+
+
+def image_size(file: Path) -> tuple[int, int]:
+    """Returns the upright width and height of an image, from its header."""
+    with decoding(str(file)), opened(file, str(file)) as image:
+        width, height = image.size
+        # Pillow would decode a whole PNG in search of a tag that is not in its header.
+        tag = image.getexif().get(_EXIF_ORIENTATION) if "exif" in image.info else None
+    return (height, width) if tag in _EXIF_SIDEWAYS else (width, height)
 
 
 def jpeg_orientation(content: bytes) -> Orientation:

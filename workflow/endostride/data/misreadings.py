@@ -10,7 +10,7 @@ from endostride.data.containers import has_flag, moving_pictures, open_video
 from endostride.data.decoding import samples_of
 from endostride.data.image_series import ImageSeries, is_series
 from endostride.data.images import jpeg_orientation
-from endostride.data.video_files import LONGEST_GAP_SECONDS, packet_times, video_frames
+from endostride.data.video_files import LONGEST_GAP_SECONDS, first_frame, packet_times
 from endostride.formats.frames import FrameStore
 
 _SAMPLES = 24
@@ -46,7 +46,7 @@ def _of_video(store: FrameStore, source: Path, fps: float | None) -> str | None:
         has_no_clock = has_flag(container, "no_timestamps")
         if moving_pictures(container)[0].index != container.streams.video[0].index:
             return "holds another picture stream than the main one"
-    if next(video_frames(source, None, 1)).orientation.is_a_reflection:
+    if first_frame(source).orientation.is_a_reflection:
         return "is not mirrored as the file says"
     if fps or len(store) < 2:
         return None

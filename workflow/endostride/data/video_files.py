@@ -14,6 +14,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 
+from endostride.config.reading import Reading
 from endostride.data.containers import (
     frame_rate,
     has_flag,
@@ -33,7 +34,11 @@ _HEADER_SLACK_SECONDS = 1.0
 _NOTICEABLE_SECONDS, _ROUNDING_SECONDS = 0.1, 1e-6
 _LONGEST_GROUP_OF_PICTURES = 300
 _PACKETS_IN_A_DECODER = 40
-_LEAST_HD_LINES, _UNSPECIFIED_COLOURS = 720, 2
+_LEAST_HD_WIDTH, _LEAST_HD_HEIGHT = 1280, 720
+_UNSPECIFIED_MATRIX = 2
+_MATRIX_NAMES = {1: "bt709", 5: "bt601", 6: "bt601", 9: "bt2020"}
+"""By FFmpeg's codes, which are those of ITU-T H.273."""
+_MATRIX_CODES = {name: code for code, name in _MATRIX_NAMES.items()}
 
 
 class DamagedVideo(StudyError):
@@ -50,9 +55,24 @@ class DamagedVideo(StudyError):
 class Frame(NamedTuple):
     number: int
     time: float
-    """Seconds since the first picture."""
+    """Seconds."""
     picture: av.VideoFrame
     orientation: Orientation
+
+    @property
+    def has_matrix(self) -> bool:
+        """Whether its colours are turned into RGB by a matrix."""
+        return self.picture.format.name.startswith(("yuv", "nv", "uyvy", "yuyv"))
+
+    @property
+    def matrix(self) -> str | None:
+        """The colour matrix that the picture is tagged with."""
+        code = self.picture.colorspace
+        return None if code == _UNSPECIFIED_MATRIX else _MATRIX_NAMES.get(code, "other")
+
+    @property
+    def is_hd(self) -> bool:
+        return self.picture.width >= _LEAST_HD_WIDTH or self.picture.height >= _LEAST_HD_HEIGHT
 
     def full_size(self) -> np.ndarray:
         """uint8 RGB [H, W, 3]. Of an interlaced frame one field is kept: two are two moments."""
@@ -119,15 +139,18 @@ def _orientation(path: Path, picture: av.VideoFrame, before: Orientation) -> Ori
     return found
 
 
-class _Reading:
+class _Pass:
     """One pass over a file."""
 
-    def __init__(self, path: Path, threads: int, strict: bool, with_last: bool) -> None:
-        self._path, self.threads, self.strict, self.with_last = path, threads, strict, with_last
-        self.count, self.failed_early, self.failed_late, self.in_doubt = 0, False, False, False
+    def __init__(self, path: Path, threads: int, on_players_clock: bool) -> None:
+        self._path = path
+        self._on_players_clock = on_players_clock
+        self.threads = threads
+        self.strict = True
+        self.with_last = True
 
     def _damaged(self, reason: str) -> DamagedVideo:
-        return DamagedVideo(self._path, self.count, self._clock.elapsed, reason)
+        return DamagedVideo(self._path, self.count, self._start + self._clock.elapsed, reason)
 
     def _packets(self, container: av.container.InputContainer) -> Iterator[av.Packet]:
         """From the first key frame on, since what comes before it cannot be shown."""
@@ -155,9 +178,16 @@ class _Reading:
             raise self._damaged("its last frames are missing")
 
     def frames(self, warnings: list[str]) -> Iterator[Frame]:
+        self.count = 0
+        self._start = 0.0
+        self.failed_early = self.failed_late = self.in_doubt = False
         with open_video(self._path) as container:
             self._stream = stream = moving_pictures(container)[0]
             self._clock = _clock_of(stream)
+            if len(moving_pictures(container)) > 1:
+                warnings.append(
+                    f"of several picture streams, stream {stream.index} is read, as FFmpeg would."
+                )
             stream.thread_type, stream.thread_count = "AUTO", self.threads
             if self.strict:  # Otherwise some decoders paint over missing blocks and say nothing.
                 stream.codec_context.options = {"err_detect": "explode"}
@@ -168,13 +198,12 @@ class _Reading:
                         raise av.InvalidDataError(0, "the picture is incomplete")
                     require_size(picture.width, picture.height, str(self._path))
                     stamp = _stamp(stream, picture.pts, picture.dts)
-                    if not self.count:
-                        warnings += _about_the_start(container, picture, stamp)
-                    orientation, keys = (
-                        _orientation(self._path, picture, orientation),
-                        keys + picture.key_frame,
-                    )
-                    yield Frame(self.count, self._clock.tick(stamp), picture, orientation)
+                    if self._on_players_clock and not self.count and stamp is not None:
+                        self._start = _seconds_before(picture, stream, container)
+                    orientation = _orientation(self._path, picture, orientation)
+                    keys += picture.key_frame
+                    time = self._start + self._clock.tick(stamp)
+                    yield Frame(self.count, time, picture, orientation)
                     self.count += 1
             except av.FFmpegError as error:
                 # H.264 flags what it paints over, so it can do without being strict.
@@ -193,7 +222,8 @@ class _Reading:
         if self._clock.jumps:
             yield (
                 f"the file's clock jumps {len(self._clock.jumps)} time(s), first at "
-                f"{self._clock.jumps[0]:.2f} s. Time goes on without the jump, as in FFmpeg."
+                f"{self._start + self._clock.jumps[0]:.2f} s. Time goes on without the jump, as "
+                "in FFmpeg."
             )
         slack = _HEADER_SLACK_SECONDS + 2 * elapsed / self.count
         cut_short = is_cut_short(self._path, container.format.name)
@@ -215,57 +245,81 @@ class _Reading:
         yield f"the file is whole, and {elapsed:.2f} s long, though its header says {promised:.2f}."
 
 
-def _about_the_start(
-    container: av.container.InputContainer, picture: av.VideoFrame, stamp: float | None
-) -> Iterator[str]:
-    stream, *others = moving_pictures(container)
-    start = stream.start_time if container.format.name == "avi" else picture.pts
-    if stamp is not None and start is not None and stream.time_base:
-        late = float(start * stream.time_base) - (container.start_time or 0) / av.time_base
-        if late > _NOTICEABLE_SECONDS:
-            yield (
-                f"the first picture is at {late:.2f} s on the file's own clock, and times here "
-                "count from that picture. Subtract this from times that were read off a player."
-            )
-    if others:
-        yield f"of several picture streams, stream {stream.index} is read, as FFmpeg would."
-    is_yuv = picture.format.name.startswith(("yuv", "nv"))
-    if is_yuv and picture.colorspace == _UNSPECIFIED_COLOURS and picture.height >= _LEAST_HD_LINES:
-        yield (
-            "this HD video does not name its colour matrix. It is read as BT.601, as FFmpeg does; "
-            "most players take BT.709, so reds differ a little from theirs and from other videos'."
-        )
+def _seconds_before(
+    first: av.VideoFrame, stream: av.VideoStream, container: av.container.InputContainer
+) -> float:
+    """Returns how long a player has run when it shows the `first` picture."""
+    start = stream.start_time if container.format.name == "avi" else first.pts
+    if start is None or not stream.time_base:
+        return 0.0
+    late = float(start * stream.time_base) - (container.start_time or 0) / av.time_base
+    if has_flag(container, "ts_discont") and late > LONGEST_GAP_SECONDS:
+        return 0.0
+    # Sound codecs pad their start, so most files with sound are late by part of a frame.
+    is_late = late + _ROUNDING_SECONDS >= min(1 / frame_rate(stream), _NOTICEABLE_SECONDS)
+    return round(late, 6) if is_late else 0.0
 
 
 def video_frames(
-    path: Path, fps: float | None, threads: int, warnings: list[str] | None = None
+    path: Path,
+    fps: float | None,
+    threads: int,
+    warnings: list[str] | None = None,
+    reading: Reading | None = None,
 ) -> Iterator[Frame]:
-    """`fps` replaces the file's times. What the user should know is added to `warnings`.
+    """Yields each frame, with the time and the colour matrix that `reading` gives it.
+
+    `fps` replaces the file's times after the first. What the user should know is added to
+    `warnings`.
+    """
+    reading = reading or Reading()
+    attempt = _Pass(path, threads, reading.times_from != "first_picture")
+    start = 0.0
+    for frame in _whole_file(attempt, [] if warnings is None else warnings):
+        matrix = reading.matrix_for(frame.matrix, frame.is_hd)
+        # FFmpeg takes a picture without a tag as BT.601.
+        if frame.has_matrix and matrix != (frame.matrix or "bt601"):
+            frame.picture.colorspace = _MATRIX_CODES[matrix]
+        if frame.number == 0:
+            start = frame.time
+        yield frame._replace(time=start + frame.number / fps) if fps else frame
+
+
+def first_frame(path: Path) -> Frame:
+    """Returns the first frame with the file's own tags, at its time on a player's clock."""
+    return next(_whole_file(_Pass(path, 1, on_players_clock=True), []))
+
+
+def _whole_file(attempt: _Pass, warnings: list[str]) -> Iterator[Frame]:
+    """Yields each frame once, however many passes that takes.
 
     A lossless cut may begin with references to frames that are gone, and a recording may stop
     within a frame. Neither is damage, so the file is then read once more, and allows for that.
     """
-    reading, given = _Reading(path, threads, True, True), 0
-    told = [] if warnings is None else warnings
+    given = 0
     while True:
         try:
-            for frame in islice(reading.frames(told), given, None):
+            for frame in islice(attempt.frames(warnings), given, None):
                 given += 1
-                yield frame._replace(time=frame.number / fps) if fps else frame
+                yield frame
             return
         except DamagedVideo:
-            if reading.in_doubt:
-                reading = _Reading(path, 1, reading.strict, reading.with_last)
-            elif reading.failed_early and reading.strict:
-                reading = _Reading(path, reading.threads, False, True)
-            elif reading.failed_late and reading.with_last:
-                reading = _Reading(path, reading.threads, reading.strict, False)
+            if attempt.in_doubt:
+                attempt.threads = 1
+            elif attempt.failed_early and attempt.strict:
+                attempt.strict = False
+                attempt.with_last = True
+            elif attempt.failed_late and attempt.with_last:
+                attempt.with_last = False
             else:
                 raise
 
 
 def packet_times(path: Path) -> np.ndarray:
-    """[N] seconds, without decoding. There is one for every frame, and there may be a few more."""
+    """Returns [N] seconds since the first picture, without decoding.
+
+    There is one for every frame, and there may be a few more.
+    """
     with open_video(path) as container:
         stream = moving_pictures(container)[0]
         stamps = [_stamp(stream, p.pts, p.dts) for p in container.demux(stream) if p.size]

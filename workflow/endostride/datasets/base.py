@@ -104,7 +104,29 @@ class Dataset(ABC, Generic[Given]):
         """The `wanted` frames at full size, for cutting boxes out."""
         from endostride.data.decoding import source_images
 
-        return source_images(video.source, video.fps, wanted, video.picture or Picture())
+        picture = video.picture or Picture()
+        return source_images(video.source, video.fps, wanted, picture, video.reading)
+
+    def frame_sizes(self, video: Video, boxes: Sequence[Box]) -> dict[int, tuple[int, int]]:
+        """Returns the width and height of each frame that has one of the `boxes`, and exists."""
+        from endostride.data.frame_sizes import frame_sizes
+        from endostride.data.images import image_size
+
+        if video.files:
+            return {box.frame: image_size(video.source / video.files[box.frame]) for box in boxes}
+        return frame_sizes(video.source, {box.frame: (box.x2, box.y2) for box in boxes})
+
+    def labelled_frames(self, video: Video) -> set[int]:
+        """Returns the frame numbers that a user has written in the video's labels."""
+        return set()
+
+    def without_label_rows(self, videos: Sequence[Video]) -> list[str]:
+        """Returns the names of those `videos` that a sheet of labels does not mention."""
+        return []
+
+    def respelled_classes(self, column: str, level: Level) -> dict[str, list[str]]:
+        """Returns, by video, its classes that the data set also writes with other spaces."""
+        return {}
 
     def own_label_fingerprints(self, videos: Sequence[Video]) -> dict[str, str]:
         """By video, where `label_fingerprint` is that of a file which they share."""
@@ -138,6 +160,10 @@ class Dataset(ABC, Generic[Given]):
 
     def label_faults(self, video: Video, wanted: LabelColumns) -> list[str]:
         """Those that show from the video's length and times, without decoding it."""
+        return []
+
+    def unread_worksheets(self) -> list[str]:
+        """Returns warnings about the parts of a workbook that are passed over."""
         return []
 
     def unused_columns(self, used: Collection[str]) -> list[str]:

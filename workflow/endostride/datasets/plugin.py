@@ -4,7 +4,8 @@ import hashlib
 from functools import cached_property
 from pathlib import Path
 
-from endostride.config.plugins import create_plugin
+from endostride.config.plugins import create_plugin, fixed_seed
+from endostride.config.reading import READING_COLUMNS, Reading, with_cells
 from endostride.config.sources import PluginOptions
 from endostride.datasets.sheet import SheetDataset, SheetOptions
 from endostride.errors import StudyError
@@ -21,17 +22,27 @@ class PluginDataset(SheetDataset):
             raise StudyError(
                 f"{options.kind}: unlisted is '{unlisted}'. Write unknown or negative."
             )
-        super().__init__(SheetOptions(kind="sheet", videos=Path(options.kind), unlisted=unlisted))
-        self._plugin = create_plugin(options.kind, options.model_dump(exclude={"kind", "unlisted"}))
+        stated = {name: getattr(options, name, None) for name in READING_COLUMNS}
+        try:
+            reading = with_cells(Reading(), stated).model_dump(include=set(READING_COLUMNS))
+        except ValueError as error:
+            raise StudyError(f"{options.kind}: {error}") from error
+        super().__init__(
+            SheetOptions(kind="sheet", videos=Path(options.kind), unlisted=unlisted, **reading)
+        )
+        arguments = options.model_dump(exclude={"kind", "unlisted", *READING_COLUMNS})
+        self._plugin = create_plugin(options.kind, arguments)
         if not hasattr(self._plugin, "videos"):
             raise StudyError(
                 f"{options.kind} has no method videos(). Add one that yields a dict for each."
             )
 
+    @fixed_seed()
     def _video_rows(self) -> Records:
         return Records(f"{self.options.videos}.videos()", self._plugin.videos())
 
     @cached_property
+    @fixed_seed()
     def _given_labels(self) -> Records | None:
         labels = getattr(self._plugin, "labels", None)
         return Records(f"{self.options.videos}.labels()", labels()) if labels else None

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from endostride.config.base import MOST_FPS, SPLITS, AnyCase, Split, UserPath
+from endostride.config.base import MOST_FPS, SPLITS, AnyCase, Names, Record, Split, UserPath
 from endostride.config.parts import Level
 from endostride.config.picture import (
     Crop,
@@ -21,22 +21,38 @@ from endostride.config.picture import (
     parse_ranges,
     parse_rectangles,
 )
+from endostride.config.reading import (
+    READING_COLUMNS,
+    Reading,
+    ReadingOptions,
+    reading_of,
+    with_cells,
+)
 from endostride.config.sources import KindOptions
 from endostride.datasets.base import Dataset
 from endostride.datasets.fingerprints import Fingerprints, whole_file
 from endostride.datasets.sheet_columns import OPTIONAL, near_misses
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import Box, LabelColumns, Lesion, Video
-from endostride.formats.sheets import Records, Row, Sheet, column_name
+from endostride.formats.sheets import Records, Row, Sheet, class_key, column_name
 
 if TYPE_CHECKING:
     from endostride.data.decoding import Decoded
     from endostride.data.images import Packer
-    from endostride.datasets.sheet_labels import LabelSheet
+    from endostride.datasets.sheet_labels import LabelSheet, Timeline
     from endostride.formats.frames import FrameStore
     from endostride.formats.labels import Flag
 
-_ABOUT_THE_RECORDING = ("video", "path", "split", "fps", "crop", "mask", "exclude")
+_ABOUT_THE_RECORDING = (
+    "video",
+    "path",
+    "split",
+    "fps",
+    "crop",
+    "mask",
+    "exclude",
+    *READING_COLUMNS,
+)
 _PLACING = ("video", "frame", "start", "end", "x1", "y1", "x2", "y2")
 _SPLIT_NAMES: dict[str, Split] = {
     **{split: split for split in SPLITS},
@@ -54,29 +70,66 @@ def _one_each(headings: dict[str, str]) -> dict[str, str]:
     return headings
 
 
-class SheetOptions(KindOptions):
+def _as_list(titles: object) -> object:
+    return [titles] if isinstance(titles, str | int) else titles
+
+
+class Worksheets(Record):
+    """The titles of the worksheets to read, where a sheet is a workbook."""
+
+    videos: Annotated[Names, BeforeValidator(_as_list)] = ()
+    labels: Annotated[Names, BeforeValidator(_as_list)] = ()
+
+
+class SheetOptions(ReadingOptions, KindOptions):
     videos: UserPath
     labels: UserPath | None = None
     unlisted: Annotated[Literal["unknown", "negative"], AnyCase] = "unknown"
     crop: Crop = None
     mask: Masks = ()
     columns: Annotated[dict[str, str], AfterValidator(_one_each)] = Field(default_factory=dict)
+    worksheets: Worksheets | None = None
 
 
 class SheetDataset(Dataset[SheetOptions]):
     Options: ClassVar[type[KindOptions]] = SheetOptions
     reader = "sheet"
 
+    @property
+    def _worksheets(self) -> Worksheets:
+        return self.options.worksheets or Worksheets()
+
     def _video_rows(self) -> Sheet | Records:
-        return Sheet(self.options.videos, ("video", "path"), self.options.columns)
+        options = self.options
+        return Sheet(options.videos, ("video", "path"), options.columns, self._worksheets.videos)
 
     def _label_rows(self) -> Sheet | Records | None:
         path = self.options.labels
-        return Sheet(path, ("video",), self.options.columns) if path and path.is_file() else None
+        if not (path and path.is_file()):
+            return None
+        return Sheet(path, ("video",), self.options.columns, self._worksheets.labels)
+
+    def unread_worksheets(self) -> list[str]:
+        sheets = {"videos": self._video_rows(), "labels": self._label_rows()}
+        books = {role: sheet for role, sheet in sheets.items() if isinstance(sheet, Sheet)}
+        # One workbook may hold both the videos and the labels.
+        read = {(book.path, title) for book in books.values() for title in book.read_worksheets}
+        warnings = []
+        for role, book in books.items():
+            unread = [title for title in book.unread_worksheets if (book.path, title) not in read]
+            if unread:
+                warnings.append(
+                    f"These worksheets of {book.path} are not read, since they are hidden or lack "
+                    f"a heading of '{book.read_worksheets[0]}': {listed(unread)}. Say which hold "
+                    f"the {role}, with the data set's option worksheets: "
+                    f"{{{role}: {json.dumps(book.read_worksheets, ensure_ascii=False)}}}."
+                )
+        return warnings
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
         sheet = self._video_rows()
         self._spellings: dict[tuple[str, str], str] = {}
+        self._respelled: dict[tuple[str, Level], dict[str, list[str]]] = {}
         self._without_patient: list[str] = []
         label_fingerprint = self._label_fingerprint()
         videos: dict[str, Video] = {}
@@ -128,7 +181,7 @@ class SheetDataset(Dataset[SheetOptions]):
 
     def _labels_as_read(self, path: Path) -> str:
         headings = json.dumps(self.options.columns, sort_keys=True) if self.options.columns else ""
-        return whole_file(path) + headings
+        return whole_file(path) + headings + "/".join(self._worksheets.labels)
 
     def _label_fingerprint(self) -> str | None:
         labels = self.options.labels
@@ -165,6 +218,7 @@ class SheetDataset(Dataset[SheetOptions]):
             split=_SPLIT_NAMES[split] if split else None,
             fps=fps,
             picture=self._picture(row),
+            reading=self._reading(row),
             source=source,
             fingerprint=fingerprint,
             label_source=self.options.labels if label_fingerprint else None,
@@ -183,9 +237,16 @@ class SheetDataset(Dataset[SheetOptions]):
                 given[column] = parse(text) if (text := row.text(column)) else ()
             except ValueError as error:
                 raise row.error(f"'{column}' is '{text}': {error}.") from error
-        crop, mask = given["crop"] or self.options.crop, (*self.options.mask, *given["mask"])
-        picture = Picture(crop=crop, mask=mask, exclude=given["exclude"])
+        own = Picture(crop=given["crop"] or None, mask=given["mask"], exclude=given["exclude"])
+        picture = Picture(crop=self.options.crop, mask=self.options.mask).with_own(own)
         return None if picture == Picture() else picture
+
+    def _reading(self, row: Row) -> Reading:
+        cells = {column: row.text(column) for column in READING_COLUMNS}
+        try:
+            return with_cells(reading_of(self.options), cells)
+        except ValueError as error:
+            raise row.error(str(error)) from error
 
     def _locate(self, written: str) -> Path:
         # Windows writes backslashes, and macOS stores accents apart from their letters.
@@ -213,7 +274,8 @@ class SheetDataset(Dataset[SheetOptions]):
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         from endostride.data.decoding import decode_source
 
-        return decode_source(video.source, video.fps, packer, video.picture or Picture())
+        picture = video.picture or Picture()
+        return decode_source(video.source, video.fps, packer, picture, reading=video.reading)
 
     def label_columns(self, level: Level) -> list[str]:
         if level == "video":
@@ -229,12 +291,35 @@ class SheetDataset(Dataset[SheetOptions]):
     def label_cells(self, column: str, level: Level) -> dict[str, str]:
         rows = [row for name in self._rows for row in self._rows_of(name, level)]
         first = {row.cells.get(column, ""): row for row in reversed(rows)}
-        return {cell: f"{row.path}, row {row.line}" for cell, row in first.items() if cell}
+        return {cell: row.place() for cell, row in first.items() if cell}
 
     def cells_of(self, video: Video, column: str, level: Level) -> set[str] | None:
         if column not in self.label_columns(level):
             return None
         return {row.cells.get(column, "") for row in self._rows_of(video.name, level)} - {""}
+
+    def labelled_frames(self, video: Video) -> set[int]:
+        return self._labels.frames_of(video.name) if self._labels else set()
+
+    def without_label_rows(self, videos: Sequence[Video]) -> list[str]:
+        labels = self._labels
+        return [v.name for v in videos if not any(labels.rows_of(v.name, False))] if labels else []
+
+    def respelled_classes(self, column: str, level: Level) -> dict[str, list[str]]:
+        if (column, level) not in self._respelled:
+            self._respelled[column, level] = self._find_respelled(column, level)
+        return self._respelled[column, level]
+
+    def _find_respelled(self, column: str, level: Level) -> dict[str, list[str]]:
+        spellings: dict[str, set[str]] = {}
+        by_video: dict[str, set[str]] = {}
+        for name, video_row in self._rows.items():
+            cells = {row.cells.get(column, "") for row in self._rows_of(name, level)} - {""}
+            by_video[video_row.cells["video"]] = set(map(class_key, cells))
+            for cell in cells:
+                spellings.setdefault(class_key(cell), set()).add(cell.casefold())
+        several = {key for key, written in spellings.items() if len(written) > 1}
+        return {name: sorted(keys & several) for name, keys in by_video.items() if keys & several}
 
     def own_label_fingerprints(self, videos: Sequence[Video]) -> dict[str, str]:
         return {v.name: self._labels.fingerprint(v.name) for v in videos} if self._labels else {}
@@ -243,10 +328,8 @@ class SheetDataset(Dataset[SheetOptions]):
         return self._labels.lesions.get(video.name.casefold(), {}) if self._labels else {}
 
     def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
-        from endostride.datasets.sheet_labels import Timeline
-
         assert self._labels
-        return self._labels.classes(video.name, Timeline.of(store), column)
+        return self._labels.classes(video.name, _timeline(video, store), column)
 
     def boxes(self, video: Video, task: str | None) -> list[Box]:
         if self._labels is None or not {"frame", "x1", "y1", "x2", "y2"} <= set(
@@ -257,7 +340,7 @@ class SheetDataset(Dataset[SheetOptions]):
                 f"of {self.options.videos} lacks. Add them, or leave out the task on boxes "
                 "(for EndoSSL, set msn.polyps to null)."
             )
-        return self._labels.boxes(video.name, task)
+        return self._labels.boxes(video.name, task, video.file_numbers)
 
     def check_labels(
         self, videos: Sequence[Video], task: str | None = None, of_boxes: bool = False
@@ -274,20 +357,21 @@ class SheetDataset(Dataset[SheetOptions]):
     def label_faults(self, video: Video, wanted: LabelColumns) -> list[str]:
         import numpy as np
 
-        from endostride.data.decoding import estimate_times
+        from endostride.data.decoding import estimate_times, start_time
         from endostride.datasets.sheet_labels import Timeline
 
         if not (labels := self._labels) or wanted.of_video:
             return []
         frames, rate = self.length(video)
         # By the header first, which is quick; and if that shows a fault, by the packets.
-        timeline = Timeline(
-            np.arange(max(frames, 1)) / rate, rate, video.source.is_dir() and not video.fps
-        )
+        times = start_time(video.source, video.reading) + np.arange(max(frames, 1)) / rate
+        assumed = video.source.is_dir() and not video.fps
+        timeline = Timeline(times, rate, assumed, video.file_numbers)
         if not labels.faults(video.name, timeline, wanted):
             return []
-        times, assumed = estimate_times(video.source, video.fps)
-        return labels.faults(video.name, Timeline(times, rate, assumed), wanted)
+        times, assumed = estimate_times(video.source, video.fps, video.reading)
+        timeline = Timeline(times, rate, assumed, video.file_numbers)
+        return labels.faults(video.name, timeline, wanted)
 
     def misreading(self, video: Video, store: FrameStore) -> str | None:
         from endostride.data.misreadings import misreading
@@ -295,10 +379,13 @@ class SheetDataset(Dataset[SheetOptions]):
         return misreading(store, video.source, video.fps, video.picture or Picture())
 
     def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
-        from endostride.datasets.sheet_labels import Timeline
-
         if not (self._labels and column in self._labels.columns):
             return super().flag(video, store, column)
-        return self._labels.flag(
-            video.name, Timeline.of(store), column, self.options.unlisted == "negative"
-        )
+        unlisted_is_negative = self.options.unlisted == "negative"
+        return self._labels.flag(video.name, _timeline(video, store), column, unlisted_is_negative)
+
+
+def _timeline(video: Video, store: FrameStore) -> Timeline:
+    from endostride.datasets.sheet_labels import Timeline
+
+    return Timeline.of(store, video.file_numbers)

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from rapidfuzz.distance.OSA import distance
 
 from endostride.config.picture import parse_ranges, parse_rectangles
+from endostride.config.reading import READING_COLUMNS
 from endostride.formats.sheets import Row
 
-OPTIONAL = ("patient", "site", "split", "fps", "crop", "mask", "exclude")
+OPTIONAL = ("patient", "site", "split", "fps", "crop", "mask", "exclude", *READING_COLUMNS)
+_OTHER_SPELLINGS = {"color_matrix": "colour_matrix", "bitdepth": "bit_depth"}
 _HIDING: dict[str, tuple[str, Callable[[str], object]]] = {
     "mask": ("mask", parse_rectangles),
     "crop": ("crop", parse_rectangles),
@@ -25,7 +27,7 @@ def near_misses(columns: Sequence[str], rows: Sequence[Row]) -> Iterator[str]:
         meant = (
             w for w in OPTIONAL if w not in columns and column in (f"{w}s", f"{w}_id", f"{w}id")
         )
-        if wanted := next(meant, None) or _hiding(column, cells):
+        if wanted := next(meant, None) or _OTHER_SPELLINGS.get(column) or _hiding(column, cells):
             what = f"a column '{column}'" if column else "a column without a heading"
             yield f"has {what}, which would be ignored. Rename it to '{wanted}'."
 

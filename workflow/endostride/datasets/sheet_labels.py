@@ -8,16 +8,27 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from endostride.data.traits import Runs, numbers_of
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import Box, LabelColumns, Lesion
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import Flag
-from endostride.formats.sheets import REREAD, Records, Row, Sheet, column_name, is_placeholder
+from endostride.formats.sheets import (
+    REREAD,
+    Records,
+    Row,
+    Sheet,
+    Table,
+    class_key,
+    column_name,
+    is_placeholder,
+)
 
 _ROUNDING_SECONDS = 1.0
 """An interval may overshoot the end by this much, since people round the last time up."""
@@ -33,13 +44,24 @@ class Timeline:
     times: np.ndarray
     fps: float
     fps_assumed: bool
+    file_numbers: Runs = ()
+    """Those in the images' names, if the labels go by them."""
 
     @classmethod
-    def of(cls, store: FrameStore) -> Self:
-        return cls(store.times, store.fps, store.info.fps_assumed)
+    def of(cls, store: FrameStore, file_numbers: Runs = ()) -> Self:
+        return cls(store.times, store.fps, store.info.fps_assumed, file_numbers)
+
+    @cached_property
+    def positions(self) -> dict[int, int]:
+        return _positions(self.file_numbers)
 
     def __len__(self) -> int:
         return len(self.times)
+
+
+def _positions(file_numbers: Runs) -> dict[int, int]:
+    """Returns each image's place in its folder, from 0, by the number in its name."""
+    return {number: position for position, number in enumerate(numbers_of(file_numbers))}
 
 
 class _VideoNames:
@@ -90,6 +112,14 @@ class _Entry(NamedTuple):
     lines: "array[int]"
     """Of each frame."""
 
+    def places(self, positions: dict[int, int]) -> list[tuple[int, int]]:
+        """Returns each frame with its line. With `positions`, frames are looked up in them, and
+        those that have no image are left out."""
+        written = zip(self.frames, self.lines, strict=True)
+        if not positions:
+            return list(written)
+        return [(positions[frame], line) for frame, line in written if frame in positions]
+
 
 class LabelSheet:
     def __init__(self, sheet: Sheet | Records, videos: Iterable[Row]) -> None:
@@ -104,9 +134,20 @@ class LabelSheet:
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
         self._names, self._unknown = _VideoNames(videos), set[str]()
         self._spellings: dict[str, dict[str, str]] = {}
-        at = self.columns.index("frame") if "frame" in self.columns else sys.maxsize
+        self._conflicts: dict[str, list[str]] = defaultdict(list)
+        """By column, each row that describes a polyp otherwise than the rows above."""
+        for table in sheet.tables:
+            self._read(table)
+        for column, conflicts in self._conflicts.items():
+            more = f" The same holds for {len(conflicts) - 1:,} more." if len(conflicts) > 1 else ""
+            self.problems.append(
+                f"{conflicts[0]}{more} Make them agree: a polyp has one {column} in all its rows."
+            )
+
+    def _read(self, table: Table | Records) -> None:
+        at = table.columns.index("frame") if "frame" in table.columns else sys.maxsize
         alike: dict[tuple[str, ...], _Entry] = {}
-        for line, raw in sheet.lines:
+        for line, raw in table.lines:
             frame, key = raw[at] if at < len(raw) else "", None
             if frame.isdecimal() and len(frame) < _MOST_DIGITS:
                 key = (*raw[:at], *raw[at + 1 :])
@@ -114,7 +155,7 @@ class LabelSheet:
                     entry.frames.append(int(frame))
                     entry.lines.append(line)
                     continue
-            if row := sheet.row(line, raw):
+            if row := table.row(line, raw):
                 try:
                     if row.cells.get("video") in self._unknown:
                         continue  # Its first row has said so.
@@ -154,22 +195,25 @@ class LabelSheet:
         reread = any(entry.row.is_reread for entry in self._entries.get(video.casefold(), ()))
         return digest.hexdigest()[:20] + (REREAD if reread else "")
 
-    @staticmethod
-    def _describe(lesions: dict[str, Lesion], polyp_id: str, row: Row) -> None:
+    def _describe(self, lesions: dict[str, Lesion], polyp_id: str, row: Row) -> None:
         known = lesions.get(polyp_id, Lesion()).model_dump()
         histology = row.text("histology")
         given = {"size_mm": row.number("size_mm"), "histology": histology and histology.lower()}
         for column, value in given.items():
             if value is not None and known[column] not in (None, value):
-                raise row.error(
-                    f"polyp {polyp_id} has {column} {value} here and {known[column]} above. "
-                    "Make them agree."
-                )
+                conflict = f"polyp {polyp_id} has {column} {value} here and {known[column]} above."
+                self._conflicts[column].append(f"{row.place()}: {conflict}")
+                return
         lesions[polyp_id] = Lesion(**known | {k: v for k, v in given.items() if v is not None})
 
     def rows_of(self, video: str, with_box: bool) -> Iterator[Row]:
         rows = (entry.row for entry in self._entries.get(video.casefold(), ()))
         return (row for row in rows if not with_box or row.text("x1"))
+
+    def frames_of(self, video: str) -> set[int]:
+        """Returns the numbers in the column frame, as they are written."""
+        entries = self._entries.get(video.casefold(), ())
+        return {frame for entry in entries for frame in entry.frames}
 
     def faults(self, video: str, timeline: Timeline, wanted: LabelColumns) -> list[str]:
         try:
@@ -183,6 +227,7 @@ class LabelSheet:
 
     def flag(self, video: str, store: Timeline, column: str, unlisted_is_negative: bool) -> Flag:
         values, ids = flag = Flag.unknown(len(store))
+        rows = np.full(len(store), None)
         set_by_line = np.zeros(len(store), int)
         covered = np.zeros(len(store), bool)
         for entry in self._entries.get(video.casefold(), ()):
@@ -191,9 +236,12 @@ class LabelSheet:
             if (value := entry.row.flag(column)) is None:
                 continue
             for place in np.flatnonzero(values[frames] == (not value))[:1]:
-                pair = set_by_line[frames[place]], lines[place]
-                raise self._disagreement(pair, column, video, store, frames[place])
-            values[frames], set_by_line[frames] = value, lines
+                earlier = rows[frames[place]], set_by_line[frames[place]]
+                later = entry.row, lines[place]
+                raise self._disagreement(earlier, later, column, video, store, frames[place])
+            values[frames] = value
+            rows[frames] = entry.row
+            set_by_line[frames] = lines
             if value and (name := entry.row.text(f"{column}_id")):
                 for frame in frames.tolist():
                     ids[frame] = tuple(sorted({*ids[frame], name}))
@@ -202,18 +250,27 @@ class LabelSheet:
         return flag
 
     def _class_of(self, entry: _Entry, task: str) -> str | None:
-        """Names that differ only in letter case are one class, spelled as it first is."""
+        """Names that differ only in letter case or spacing are one class."""
         column = column_name(task)
         if column == "polyp":
             return {None: None, False: "no polyp", True: "polyp"}[entry.row.flag(column)]
         if column not in self._spellings:
-            cells = [e.row.cells.get(column) for each in self._entries.values() for e in each]
-            self._spellings[column] = {cell.casefold(): cell for cell in reversed(cells) if cell}
-        return self._spellings[column].get(entry.row.cells.get(column, "").casefold())
+            self._spellings[column] = self._spellings_in(column)
+        return self._spellings[column].get(entry.row.cells.get(column, ""))
+
+    def _spellings_in(self, column: str) -> dict[str, str]:
+        """Returns the class of each cell, spelled as it first is with the fewest spaces."""
+        rows = (entry.row for entries in self._entries.values() for entry in entries)
+        cells = list(dict.fromkeys(row.cells[column] for row in rows if row.cells.get(column)))
+        names: dict[str, str] = {}
+        for cell in sorted(cells, key=lambda cell: len(cell.casefold())):
+            names.setdefault(class_key(cell), cell)
+        return {cell: names[class_key(cell)] for cell in cells}
 
     def classes(self, video: str, store: Timeline, task: str) -> list[str | None]:
         """A placeholder such as "none" is kept, since it may be a class; but any name beats it."""
         names, set_by_line = np.full(len(store), None), np.zeros(len(store), int)
+        rows = np.full(len(store), None)
         for entry in self._entries.get(video.casefold(), ()):
             if (name := self._class_of(entry, task)) is None:
                 continue
@@ -221,14 +278,17 @@ class LabelSheet:
             is_set = set_by_line[frames] > 0
             if not is_placeholder(name):
                 for place in np.flatnonzero(is_set & (names[frames] != name))[:1]:
-                    pair = set_by_line[frames[place]], lines[place]
-                    raise self._disagreement(pair, task, video, store, frames[place])
+                    earlier = rows[frames[place]], set_by_line[frames[place]]
+                    later = entry.row, lines[place]
+                    raise self._disagreement(earlier, later, task, video, store, frames[place])
+                rows[frames[~is_set]] = entry.row
                 set_by_line[frames[~is_set]] = lines[~is_set]
             names[frames[~is_set]] = name
         return names.tolist()
 
-    def boxes(self, video: str, task: str | None) -> list[Box]:
+    def boxes(self, video: str, task: str | None, file_numbers: Runs = ()) -> list[Box]:
         boxes = []
+        positions = _positions(file_numbers)
         for entry in self._entries.get(video.casefold(), ()):
             corners = [entry.row.number(column, signed=True) for column in ("x1", "y1", "x2", "y2")]
             given = [value for value in corners if value is not None]
@@ -236,33 +296,48 @@ class LabelSheet:
                 continue
             if len(given) < 4 or entry.seconds or given[0] >= given[2] or given[1] >= given[3]:
                 raise entry.row.error(
-                    "a box needs a frame, x1 below x2, and y1 below y2, in pixels."
+                    "a box needs a frame, x1 below x2, and y1 below y2, in pixels. If x2 and y2 "
+                    "hold its width and height, add x1 and y1 to them."
                 )
             x1, y1, x2, y2 = given
             label = task and self._class_of(entry, task)
-            places = zip(entry.lines, entry.frames, strict=True)
-            boxes += [(line, Box(frame, x1, y1, x2, y2, label)) for line, frame in places]
-        return [box for _, box in sorted(boxes)]
+            places = entry.places(positions)
+            boxes += [(line, Box(frame, x1, y1, x2, y2, label)) for frame, line in places]
+        return [box for _, box in sorted(boxes, key=lambda pair: pair[0])]
 
     def _disagreement(
-        self, lines: tuple[int, int], task: str, video: str, store: Timeline, frame: int
+        self,
+        earlier: tuple[Row, int],
+        later: tuple[Row, int],
+        task: str,
+        video: str,
+        store: Timeline,
+        frame: int,
     ) -> StudyError:
+        """Each side is a row of its table, and the line there."""
+        (row, line), (other_row, other_line) = earlier, later
+        places = f"{row.place(line)} and {other_row.place(other_line)}"
+        if not (row.worksheet or other_row.worksheet):
+            places = f"{self.path}, rows {min(line, other_line)} and {max(line, other_line)}"
         return StudyError(
-            f"{self.path}, rows {min(lines)} and {max(lines)} disagree on '{task}' at frame "
-            f"{frame} ({store.times[frame]:.2f} s) of {video}. Correct one."
+            f"{places} disagree on '{task}' at frame {frame} ({store.times[frame]:.2f} s) of "
+            f"{video}. Correct one."
         )
 
     def _frames(self, entry: _Entry, video: str, store: Timeline) -> tuple[np.ndarray, np.ndarray]:
         """With the line of each. An interval leaves out the frame at its end."""
         if not entry.seconds:
             frames, lines = np.array(entry.frames), np.array(entry.lines)
+            if store.file_numbers:
+                frames, lines = np.array(entry.places(store.positions), int).reshape(-1, 2).T
             for past in np.flatnonzero(frames >= len(store))[:1]:
                 raise StudyError(
-                    f"{self.path}, row {lines[past]}: frame {frames[past]} is past the end of "
+                    f"{entry.row.place(lines[past])}: frame {frames[past]} is past the end of "
                     f"{video}, whose frames are 0 to {len(store) - 1}. Frames count from 0."
                 )
             return frames, lines
-        place, (start, end) = f"{self.path}, row {entry.row.line}", entry.seconds
+        place = entry.row.place()
+        start, end = entry.seconds
         if store.fps_assumed:
             raise StudyError(
                 f"{place}: {video} is a folder of frames, so times need its frame rate. "
@@ -275,6 +350,12 @@ class LabelSheet:
                 f"at {duration:.2f} s. Times are seconds or mm:ss."
             )
         first, after = np.searchsorted(store.times + _CLOCK_TICK, [start, end])
+        if after == 0 and store.times[0] > 0:
+            raise StudyError(
+                f"{place}: the picture of {video} starts at {store.times[0]:.2f} s, after this "
+                "interval. Remove the row; or if times count from the first picture, give the "
+                "data set times_from: first_picture."
+            )
         if first == after:
             raise StudyError(
                 f"{place}: no frame of {video} lies between {start:g} and {end:g} s. "

@@ -7,6 +7,7 @@ from pydantic import AliasChoices, Field, model_validator
 
 from endostride.config.base import Record, Split
 from endostride.config.picture import Picture
+from endostride.config.reading import Reading
 from endostride.formats.versions import Document
 
 
@@ -40,6 +41,10 @@ class Video(Record):
     picture: Picture | None = None
     pixels: str | None = None
     """Stands for the boxes that are cut out, if any are."""
+    reading: Reading | None = None
+    """Its clock, colour matrix and bit depth, where the data set lets them be stated."""
+    file_numbers: tuple[tuple[int, int, int], ...] = ()
+    """The numbers in its images' names, as ranges (start, stop, step), if labels go by those."""
 
     @property
     def own_source(self) -> Path:

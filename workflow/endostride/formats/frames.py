@@ -42,7 +42,7 @@ class StoredFrame(NamedTuple):
     frame: int
     """Its number in the source, from 0."""
     time: float
-    """Seconds since the first frame."""
+    """Seconds, as a player counts them."""
     brightness: float
     """Mean of R, G and B, from 0 to 1."""
     jpeg: bytes

@@ -8,15 +8,15 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from endostride.config.picture import parse_seconds
-from endostride.errors import StudyError
-from endostride.formats.workbooks import Reread, worksheets
+from endostride.errors import StudyError, suggest
+from endostride.formats.workbooks import Reread, is_workbook, worksheets
 
 REREAD = "+"
-"""Ends the fingerprint of rows that release 0.1.0 read otherwise."""
+"""Ends the fingerprint of rows that an earlier release read otherwise, or not at all."""
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED_FOR_HEADER = 30
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
@@ -34,9 +34,16 @@ class Row:
     cells: dict[str, str]
     comma_is_decimal: bool
     is_reread: bool = False
+    worksheet: str = ""
+    """Its title, if the row is not on the first worksheet that is read."""
+
+    def place(self, line: int | None = None) -> str:
+        """Returns where this row is, or another `line` of the same table."""
+        worksheet = f", worksheet '{self.worksheet}'" if self.worksheet else ""
+        return f"{self.path}{worksheet}, row {line or self.line}"
 
     def error(self, message: str) -> StudyError:
-        return StudyError(f"{self.path}, row {self.line}: {message}")
+        return StudyError(f"{self.place()}: {message}")
 
     def text(self, column: str) -> str | None:
         """None for an empty cell or a placeholder such as NA."""
@@ -92,42 +99,22 @@ class Row:
         return None if value is None else _TRUTH[value.lower()]
 
 
-class Sheet:
-    """The rows below the first one that names every `required` column.
+Lines = Iterator[tuple[int, list[str]]]
+"""Each line's number, from 1, and its cells."""
 
-    Column names are lower-cased, with underscores for spaces. Cells stay text.
-    """
 
-    def __init__(
-        self, path: Path, required: Sequence[str], headings: Mapping[str, str] | None = None
-    ) -> None:
-        """`headings` has the file's own heading for any of our columns."""
-        self.path = path
-        ours = {column_name(theirs): column_name(name) for name, theirs in (headings or {}).items()}
-        for separator, lines in self._readings():
-            for _, cells in islice(lines, _ROWS_SEARCHED_FOR_HEADER):
-                self._header = list(map(column_name, cells))
-                renamed = {ours[name] for name in self._header if name in ours}
-                # A heading that is merged across names only its first column.
-                self.columns = [
-                    ""
-                    if isinstance(cell, Reread) and name in self._header[:place]
-                    else ours.get(name, f"other_{name}" if name in renamed else name)
-                    for place, (name, cell) in enumerate(zip(self._header, cells, strict=True))
-                ]
-                if set(required) <= set(self.columns):
-                    self._refuse_repeated_columns()
-                    self.lines, self._comma_is_decimal = lines, separator == ";"
-                    return
-        raise StudyError(
-            f"{path} has no header row with the columns {', '.join(required)}. "
-            "Add one, or name its own headings in the data set's option columns. Save the file as "
-            "UTF-8 CSV or as .xlsx."
-        )
+@dataclass
+class Table:
+    """The rows below one header: all of a text file, or one worksheet."""
 
-    def __iter__(self) -> Iterator[Row]:
-        """Can be walked once, like `lines`."""
-        return filter(None, (self.row(line, raw) for line, raw in self.lines))
+    path: Path
+    header: list[str]
+    columns: list[str]
+    """The header in our names."""
+    lines: Lines
+    comma_is_decimal: bool = False
+    worksheet: str = ""
+    is_reread: bool = False
 
     def row(self, line: int, raw: Sequence[str]) -> Row | None:
         """None for an empty line, or for the header once more."""
@@ -137,7 +124,8 @@ class Sheet:
         named = dict(zip(self.columns, cells, strict=False))
         if "" in named:  # Several columns may lack a heading.
             named[""] = max(c for name, c in zip(self.columns, cells, strict=False) if not name)
-        row = Row(self.path, line, named, self._comma_is_decimal, Reread in map(type, raw))
+        is_reread = self.is_reread or Reread in map(type, raw)
+        row = Row(self.path, line, named, self.comma_is_decimal, is_reread, self.worksheet)
         if any(cells[len(self.columns) :]):
             raise row.error(
                 "it has more cells than the header. Put quotes around text that holds "
@@ -147,22 +135,122 @@ class Sheet:
 
     def _repeats_the_header(self, cells: list[str]) -> bool:
         return (
-            column_name(cells[0]) == self._header[0]
-            and list(map(column_name, cells)) == self._header
+            column_name(cells[0]) == self.header[0] and list(map(column_name, cells)) == self.header
         )
 
-    def _refuse_repeated_columns(self) -> None:
-        for name in filter(None, self.columns):
-            if self.columns.count(name) > 1:
+
+class Sheet:
+    """The rows below the first one that names every `required` column.
+
+    Column names are lower-cased, with underscores for spaces. Cells stay text. In a workbook, the
+    rows go on in each later worksheet that is visible and has all the headings of the first.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        required: Sequence[str],
+        headings: Mapping[str, str] | None = None,
+        titles: Sequence[str] | None = None,
+    ) -> None:
+        """`headings` has the file's own heading for any of our columns. `titles` are those of the
+        worksheets to read, if the user has chosen them."""
+        self.path = path
+        self._required = required
+        self._ours = {
+            column_name(theirs): column_name(name) for name, theirs in (headings or {}).items()
+        }
+        self.tables: list[Table] = []
+        self.read_worksheets: list[str] = []
+        self.unread_worksheets: list[str] = []
+        """Those that hold anything."""
+        try:
+            if not is_workbook(path):
+                self._read_text()
+            elif titles:
+                self._read_chosen_worksheets(titles)
+            else:
+                self._read_worksheets()
+        except OSError as error:
+            raise StudyError(f"{path} cannot be read: {error}. Check the path.") from error
+        if not self.tables:
+            raise self._no_header(str(path))
+        self.columns = list(self.tables[0].columns)
+        for table in self.tables:
+            self._refuse_repeated_columns(table)
+            self.columns += [name for name in table.columns if name not in self.columns]
+
+    def __iter__(self) -> Iterator[Row]:
+        """Can be walked once, like a table's lines."""
+        for table in self.tables:
+            yield from filter(None, (table.row(line, raw) for line, raw in table.lines))
+
+    def _no_header(self, place: str) -> StudyError:
+        return StudyError(
+            f"{place} has no header row with the columns {', '.join(self._required)}. "
+            "Add one, or name its own headings in the data set's option columns. Save the file as "
+            "UTF-8 CSV or as .xlsx."
+        )
+
+    def _refuse_repeated_columns(self, table: Table) -> None:
+        for name in filter(None, table.columns):
+            if table.columns.count(name) > 1:
                 raise StudyError(f"{self.path} has two columns named '{name}'. Remove one.")
 
-    def _readings(self) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
-        """Each way in which the file might split into cells."""
+    def _table(self, lines: Lines) -> Table | None:
+        """Returns what follows the header, if the first lines hold one."""
+        ours = self._ours
+        for _, cells in islice(lines, _ROWS_SEARCHED_FOR_HEADER):
+            header = list(map(column_name, cells))
+            renamed = {ours[name] for name in header if name in ours}
+            # A heading that is merged across names only its first column.
+            columns = [
+                ""
+                if isinstance(cell, Reread) and name in header[:place]
+                else ours.get(name, f"other_{name}" if name in renamed else name)
+                for place, (name, cell) in enumerate(zip(header, cells, strict=True))
+            ]
+            if set(self._required) <= set(columns):
+                return Table(self.path, header, columns, lines)
+        return None
+
+    def _add_worksheet(self, title: str, table: Table) -> None:
+        if self.tables:
+            table.worksheet = title
+            table.is_reread = True
+        self.tables.append(table)
+        self.read_worksheets.append(title)
+
+    def _read_worksheets(self) -> None:
+        for worksheet in worksheets(self.path):
+            lines = enumerate(worksheet.rows, 1)
+            first_line = next((line for line in lines if any(line[1])), None)
+            if first_line is None:
+                continue
+            table = self._table(chain([first_line], lines))
+            if table and self.tables:
+                lacking = set(self.tables[0].columns) - {"", *table.columns}
+                table = None if lacking or worksheet.is_hidden else table
+            if table:
+                self._add_worksheet(worksheet.title, table)
+            else:
+                self.unread_worksheets.append(worksheet.title)
+
+    def _read_chosen_worksheets(self, titles: Sequence[str]) -> None:
+        by_title = {each.title.strip().casefold(): each for each in worksheets(self.path)}
+        for title in dict.fromkeys(title.strip().casefold() for title in titles):
+            if title not in by_title:
+                known = [each.title for each in by_title.values()]
+                raise StudyError(f"{self.path} has no worksheet '{title}'. {suggest(title, known)}")
+            worksheet = by_title[title]
+            table = self._table(enumerate(worksheet.rows, 1))
+            if table is None:
+                raise self._no_header(f"{self.path}, worksheet '{worksheet.title}'")
+            self._add_worksheet(worksheet.title, table)
+
+    def _read_text(self) -> None:
+        content = self.path.read_bytes()
         try:
-            if self.path.suffix.lower() in (".xlsx", ".xlsm"):
-                yield from (("", enumerate(rows, 1)) for rows in worksheets(self.path))
-                return
-            content = self.path.read_bytes()
             content.decode("utf-8-sig")  # So that a wrong byte is found before any row is used.
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
@@ -170,19 +258,27 @@ class Sheet:
                 f"{self.path}, row {line}: this is not UTF-8 text. "
                 "Save the file as 'CSV UTF-8' or as .xlsx."
             ) from error
-        except OSError as error:
-            raise StudyError(f"{self.path} cannot be read: {error}. Check the path.") from error
         for separator in _SEPARATORS:
-            yield separator, self._delimited(content, separator)
+            if table := self._table(self._delimited(content, separator)):
+                table.comma_is_decimal = separator == ";"
+                self.tables.append(table)
+                return
 
-    def _delimited(self, content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
-        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
-        reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    def _delimited(self, content: bytes, separator: str) -> Lines:
+        is_past_the_end = False
+
+        def text_lines() -> Iterator[str]:
+            nonlocal is_past_the_end
+            yield from io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
+            is_past_the_end = True
+
+        reader = csv.reader(text_lines(), delimiter=separator, skipinitialspace=True)
         first_line = 1
         try:
             for cells in reader:
-                # An unclosed quote would otherwise swallow all later rows without a word.
-                if reader.line_num > first_line and cells[-1].endswith("\n"):
+                # Only an open quote makes the reader ask for more than there is. It would
+                # otherwise swallow all later rows without a word.
+                if is_past_the_end and reader.line_num > first_line:
                     raise csv.Error("a quote is never closed")
                 yield first_line, cells
                 first_line = reader.line_num + 1
@@ -199,12 +295,13 @@ class Records:
             {column_name(k): "" if v is None else str(v) for k, v in r.items()} for r in records
         ]
         self.columns = list(dict.fromkeys(name for cells in self.cells for name in cells))
+        self.tables = [self]
 
     def __iter__(self) -> Iterator[Row]:
         return (self.row(line, raw) for line, raw in self.lines)
 
     @property
-    def lines(self) -> Iterator[tuple[int, list[str]]]:
+    def lines(self) -> Lines:
         return enumerate(([each.get(name, "") for name in self.columns] for each in self.cells), 1)
 
     def row(self, line: int, raw: Sequence[str]) -> Row:
@@ -223,6 +320,11 @@ def is_placeholder(cell: str) -> bool:
 def as_number(cell: str) -> Decimal | None:
     """Returns the number in a cell with all its digits, which a float would lose in a long code."""
     return Decimal(cell.replace(",", ".")) if re.fullmatch(f"-?(?:{_DECIMAL})", cell) else None
+
+
+def class_key(name: str) -> str:
+    """Returns what is equal in two spellings of one class: they may differ in case and spacing."""
+    return " ".join(_tidy(name).split()).casefold()
 
 
 def column_name(heading: str) -> str:

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from datetime import datetime, time, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from endostride.errors import StudyError
 
@@ -19,7 +19,17 @@ class Reread(str):
     """A cell that release 0.1.0 read otherwise."""
 
 
-def worksheets(path: Path) -> Iterator[Iterable[list[str]]]:
+class Worksheet(NamedTuple):
+    title: str
+    is_hidden: bool
+    rows: Iterable[list[str]]
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def worksheets(path: Path) -> Iterator[Worksheet]:
     import openpyxl
 
     content = io.BytesIO(path.read_bytes())
@@ -32,7 +42,8 @@ def worksheets(path: Path) -> Iterator[Iterable[list[str]]]:
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise _unreadable(path, error) from error
     for worksheet in book.worksheets:
-        yield _rows(path, archive, worksheet)
+        is_hidden = worksheet.sheet_state != "visible"
+        yield Worksheet(worksheet.title, is_hidden, _rows(path, archive, worksheet))
 
 
 def _unreadable(path: Path, error: Exception) -> StudyError:

@@ -14,6 +14,7 @@ from endostride.plan.identity import digest, picked, slug
 from endostride.plan.jobs import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
 from endostride.plan.names import Names
 from endostride.plan.patients import doubtful_ids
+from endostride.plan.recordings import as_read, recording_problems
 from endostride.plan.source import Source
 from endostride.plan.stores import POLYP, stored_video
 
@@ -94,6 +95,7 @@ def plan_data(
     ]
     parts = []
     for source, given in by_source:
+        given = as_read(source, given, names)
         given = source.for_labels(given, request.labels, problems)
         given = _with_boxes(source.dataset, given, request.crops) if request.crops else given
         part = [
@@ -104,6 +106,9 @@ def plan_data(
             )
             for video in sorted(given, key=lambda video: video.name)
         ]
+        problems += recording_problems(
+            source, request.size, request.labels, request.crops, part, names
+        )
         parts.append((source.dataset, part))
         stored += part
         jobs += _extractions(source, request, part)

@@ -19,6 +19,9 @@ from endostride.formats.damage import checksum
 from endostride.formats.versions import Document
 from endostride.plan import paths
 
+_READERS = 2
+"""Raise it when a sheet is read otherwise than before, so that what is remembered is read anew."""
+
 
 class _Record(Document):
     KIND = "names"
@@ -28,6 +31,7 @@ class _Record(Document):
     checksums: dict[str, tuple[str, str]]
     readings: dict[str, tuple[str, Any]] = Field(default_factory=dict)
     firsts: dict[str, str] = Field(default_factory=dict)
+    readers: int = 1
 
 
 class Names:
@@ -36,6 +40,10 @@ class Names:
         if paths.NAMES.exists():
             with suppress(DamagedFile):  # The stored files themselves are then asked.
                 self._record = _Record.read(paths.NAMES)
+        self.is_of_earlier_readers = self._record.readers < _READERS
+        """Whether any labels that are stored here come from an earlier release."""
+        if self.is_of_earlier_readers:
+            self._record = self._record.model_copy(update={"readings": {}, "readers": _READERS})
         self.notices: list[str] = []
         """Stored work that turned out not to be what its name says."""
 
@@ -62,6 +70,10 @@ class Names:
             path = paths.store(self._stored[content])
         self._record.stores.setdefault(content, path.stem)
         return path
+
+    @property
+    def has_stores(self) -> bool:
+        return bool(self._stored)
 
     def has_store(self, content: str) -> bool:
         return content in self._stored and paths.store(self._stored[content]).exists()

@@ -8,12 +8,14 @@ from endostride.config.schema import TaskSettings
 from endostride.datasets.base import YES_OR_NO
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import LabelColumns
-from endostride.formats.sheets import as_flag, as_number, is_placeholder
+from endostride.formats.sheets import as_flag, as_number, class_key, is_placeholder
 
 MOST_CLASSES = 200
 Cells = Mapping[str, str]
 """Each different value of a column, and where it is first written."""
 _PLUSES = re.compile(r"\++")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[-\s_./–]+(?=\w)|(?<=\d)[-\s_./–]+(?=[^\W\d_])")
+"""Not between two digits, since 1.5 is not 15."""
 _ZERO_PADDED = re.compile(r"0\d+")
 _ROUNDED_CODE = re.compile(r"\d(?:[.,]\d+)?[eE]\+[1-9]\d")
 """How a spreadsheet writes a long number of which it has kept only the first digits."""
@@ -21,7 +23,7 @@ _ROUNDED_CODE = re.compile(r"\d(?:[.,]\d+)?[eE]\+[1-9]\d")
 
 def _plain(cell: str) -> str | Decimal:
     number = as_number(cell)
-    return cell.casefold() if number is None else number
+    return class_key(cell) if number is None else number
 
 
 def as_class(cell: str, order: Sequence[str]) -> str | None:
@@ -118,9 +120,20 @@ def _numbers_in_order(cells: Iterable[str]) -> tuple[str, ...]:
 
 
 def _one_spelling_each(cells: Iterable[str]) -> tuple[str, ...]:
-    """Returns the words in `cells`, with one of any that differ only in letter case."""
-    spelling = {cell.casefold(): cell for cell in sorted(cells, reverse=True)}
+    """Returns the words in `cells`, with one of any that differ only in letter case or spacing."""
+    spelling: dict[str, str] = {}
+    for cell in sorted(cells, reverse=True):
+        known = spelling.get(class_key(cell), cell)
+        spelling[class_key(cell)] = min(cell, known, key=lambda name: len(name.casefold()))
     return tuple(reversed(spelling.values()))
+
+
+def alike_classes(cells: Iterable[str]) -> list[list[str]]:
+    """Returns the groups of classes that differ only in what stands between their words."""
+    groups: dict[str, list[str]] = {}
+    for name in _one_spelling_each(cells):
+        groups.setdefault(_BETWEEN_WORDS.sub("", class_key(name)), []).append(name)
+    return [names for names in groups.values() if len(names) > 1]
 
 
 def _refuse_doubtful_classes(name: str, column: str, cells: Cells) -> None:
@@ -151,6 +164,13 @@ def _require_classes(
 ) -> None:
     if len(order) < 2 or (kind == "binary" and len(order) > 2):
         raise StudyError(f"tasks.{name}.classes needs two classes, or more if it is not binary.")
+    for listed_class in order:
+        first = next(each for each in order if class_key(each) == class_key(listed_class))
+        if first.casefold() != listed_class.casefold():
+            raise StudyError(
+                f"tasks.{name}.classes has '{first}' and '{listed_class}', which differ only in "
+                "their spaces, and so are one class. Remove one."
+            )
     for cell, place in cells.items():
         if as_class(cell, order) is None and not is_placeholder(cell):
             raise StudyError(
