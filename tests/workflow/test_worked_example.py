@@ -136,6 +136,7 @@ def test_the_headline_and_every_figure_of_a_warning_stand_in_a_table(example):
         assert re.search(rf"\| {text:.3f}†? \[", primary)
     assert f"{scores['videomae'] - scores['resnet18']:+.3f}" in primary
     assert "Stride 1" not in page
+    assert f"beat the baseline ResNet-18, whose polyp AUROC is {scores['resnet18']:.3f}" in warnings
 
 
 def test_the_paper_of_the_docs_compiles_and_cites_its_encoders(example, need):

@@ -16,11 +16,15 @@ import endostride
 from endostride.cli import main
 from endostride.errors import StudyError
 from endostride.formats.results import read_results, write_results
+from endostride.metrics.intervals import Interval
 from endostride.plan import paths
+from endostride.plan.build import started_studies
 from endostride.report.results import Results
-from endostride.report.table import Table, mean_and_sd
+from endostride.report.table import Table, mean_and_sd, to_markdown
 from endostride.report.table_files import to_latex
+from endostride.report.verdicts import primary_answer
 from endostride.studies.stride.curve_figures import curves
+from endostride.studies.stride.verdict_tables import verdicts_table
 from support.oracles import checked_scores
 from support.papers import check_paper, compile_latex
 from support.studies import (
@@ -263,3 +267,15 @@ def test_check_lists_every_problem_at_once(here, capsys):
     ):
         assert problem in said
     assert not (here / "results").exists()
+
+
+def test_a_detectable_difference_beyond_the_metrics_range_is_not_printed(awkward, monkeypatch):
+    monkeypatch.chdir(awkward)
+    results = Results(started_studies()[0])
+    gap = Interval(0.03, 0.01, -1, 1, p=0.9, detectable=1.514, from_patients=0.9)
+    monkeypatch.setattr(results, "difference", lambda *sides: gap)
+    answer = " ".join(primary_answer(results, "polyp", "the difference", ("A", "B")))
+    table = to_markdown(verdicts_table(results))
+    for text in (answer, table):
+        assert "no difference could be found" in text
+        assert "1.514" not in text

@@ -149,6 +149,9 @@ def test_a_real_effect_of_the_pre_training_stride_is_found(here):
     assert rows.query("primary")["eval_stride"].tolist() == ["mean"]
     family = rows.dropna(subset="p_holm").sort_values("p")
     assert len(family) == 4
+    assert set(family["eval_stride"]) == {"mean"}
+    on_own_clips = rows.query("protocol == 'linear'")
+    assert on_own_clips["low"].notna().any() and on_own_clips["p"].isna().all()
     assert family["p_holm"].iloc[0] == pytest.approx(4 * family["p"].iloc[0])
 
 

@@ -6,14 +6,19 @@ from collections.abc import Iterator, Sequence
 from endostride.metrics.clock import CLOCKS
 from endostride.plan.study import Row
 from endostride.report.numbers import NOT_RUN, Numbers
+from endostride.report.references import SITE_ONLY
 from endostride.report.results import Column, Results, View
 from endostride.report.table import Table, number
 
 _WITHOUT_LOOKING = {
     "Constant answer": "",
     **{label: suffix for suffix, label in CLOCKS.items()},
-    "Site alone": "_site_only",
+    "Site alone": SITE_ONLY,
 }
+BLIND_ROWS = (
+    "A line that ends in “alone” sees no picture. It answers with what was usual in training at "
+    "that time or site."
+)
 
 
 def heading(results: Results, column: Column) -> str:
@@ -61,6 +66,7 @@ def fill(numbers: Numbers, columns: Sequence[Column]) -> None:
                 table.sections[-1].append(["95% interval", *intervals])
     if columns:
         table.sections.append(trivial_rows(results, columns))
+        table.note(about_blind_rows(results, columns))
         table.sections.append([])
     for view, other in shown_differences(results):
         keys = [results.key(view, *column) for column in columns]
@@ -95,6 +101,15 @@ def difference_name(results: Results, view: View, other: View) -> str:
     ]
     shared = [part for part in first[1:] if part in second]
     return ", ".join([" − ".join(", ".join(parts) for parts in own), *shared])
+
+
+def about_blind_rows(results: Results, columns: Sequence[Column]) -> str:
+    """Explains the lines of the clock and the site, if the table has any."""
+    keys = [results.key(results.subjects[0], *column) for column in columns]
+    suffixes = filter(None, _WITHOUT_LOOKING.values())
+    if not any(results.has(key._replace(metric=key.metric + s)) for s in suffixes for key in keys):
+        return ""
+    return BLIND_ROWS
 
 
 def trivial_rows(results: Results, columns: Sequence[Column]) -> list[list[str]]:

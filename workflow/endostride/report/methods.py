@@ -170,7 +170,7 @@ def about_probe(name: str, kind: str, given: Mapping[str, Any]) -> str:
     return f"The {name} probe {what}"
 
 
-def about_choices(results: Results) -> Iterator[str]:
+def about_choices(results: Results, has_alarms: bool = False) -> Iterator[str]:
     """Yields what each probe chose, by which metric and on whom, as its fits recorded it."""
     units = f"{results.noun}s"
     entries = [e for e in results.entries.values() if e.scores and not e.diagnostic]
@@ -195,6 +195,8 @@ def about_choices(results: Results) -> Iterator[str]:
         )
         if False in rules:
             yield f"On clips that the strides share, it used {on_val}."
+    if has_alarms:
+        yield f"Alarms used {on_val if True in rules else 'that threshold too'}."
     yield from exceptions(results, record)
 
 
@@ -209,7 +211,7 @@ def about_statistics(results: Results, primary: str) -> Iterator[str]:
     elif seeds:
         yield "Results that depend on a random seed come from a single one."
     if study.folds:
-        yield f"Scores were computed once, on the predictions of all folds' test {noun}s together."
+        yield f"Each score was computed on the predictions of all folds' test {noun}s together."
         yield from _about_ranks(results)
         if any(entry.cell.on for entry in study.entries):
             yield "External data were scored by each fold's probe, and those scores were averaged."

@@ -9,6 +9,7 @@ from endostride.metrics.clock import CLOCKS
 from endostride.plan.study import combined
 from endostride.probes.thresholds import YES_OR_NO_KINDS
 from endostride.report.choices import choices_of, exceptions, threshold_rule
+from endostride.report.references import SITE_ONLY
 from endostride.report.results import Results
 from endostride.report.summary import Key
 from endostride.report.table import UNDEFINED, Table, bounds, mean_and_sd, number
@@ -17,7 +18,7 @@ from endostride.report.wording import capital, counted_range
 NOT_RUN = "–"
 _RIVALS = (
     *((suffix, "*", "that time in the video") for suffix in CLOCKS),
-    ("_site_only", "‡", "that site"),
+    (SITE_ONLY, "‡", "that site"),
 )
 
 

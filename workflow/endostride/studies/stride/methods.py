@@ -146,14 +146,16 @@ def _probes(results: Results) -> Iterator[str]:
     for name in dict.fromkeys(column.protocol for column in results.columns):
         options = config.probes[name]
         yield methods.about_probe(results.study.probes[name], options["kind"], options)
-    yield from methods.about_choices(results)
-    if results.study.by_layer:
-        yield "Each block of an encoder was also probed on its own."
     watched = {task.name for task in yes_or_no_tasks(results, over_time=True)}
-    if any(e.decides and e.scores and e.task.name in watched for e in results.entries.values()):
+    fitted = (entry for entry in results.entries.values() if entry.decides and entry.scores)
+    has_alarms = any(entry.task.name in watched for entry in fitted)
+    yield from methods.about_choices(results, has_alarms)
+    if has_alarms:
         rate = config.evaluate.false_alarms_per_minute
         yield (
-            f"Alarms used the threshold with the best F1 on the validation {results.noun}s. Only "
-            f"for the detections within {joined(DEADLINES)} s was it set on the test, to give "
-            f"every encoder at most {rate:g} false alarm{'' if rate == 1 else 's'} a minute."
+            f"Only for the detections within {joined(DEADLINES)} s was the threshold set on the "
+            f"test, to give every encoder at most {rate:g} false alarm{'' if rate == 1 else 's'} a "
+            "minute."
         )
+    if results.study.by_layer:
+        yield "Each block of an encoder was also probed on its own."

@@ -7,6 +7,7 @@ from endostride.plan.needs import training_flop
 from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Row, matrix_protocol
 from endostride.report import verdicts
 from endostride.report.general_table import (
+    about_blind_rows,
     difference_name,
     general_table,
     heading,
@@ -304,6 +305,9 @@ def baselines_table(results: Results) -> Table:
             )
     references = trivial_rows(results, list(columns.values()))
     table.sections.append([row for row in references if not row[0].startswith("Constant")])
-    numbers.finish("Encoders and baselines under the protocol of Table 1", ", with 95% intervals")
+    table.note(about_blind_rows(results, list(columns.values())))
+    numbers.finish(
+        "Encoders and baselines under the protocol of the main table", ", with 95% intervals"
+    )
     table.notes += results.caveats
     return table

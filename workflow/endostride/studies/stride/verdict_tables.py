@@ -5,7 +5,7 @@ from functools import partial
 
 from endostride.plan.study import combined
 from endostride.report import verdicts
-from endostride.report.general_table import difference_name, fill, heading
+from endostride.report.general_table import BLIND_ROWS, difference_name, fill, heading
 from endostride.report.numbers import NOT_RUN, Numbers
 from endostride.report.references import SITE_ONLY
 from endostride.report.results import Results, View
@@ -62,6 +62,8 @@ def primary_table(results: Results) -> Table:
             if not all(map(math.isnan, values))
         ]
     )
+    if not all(map(math.isnan, references["Site alone"])):
+        table.note(BLIND_ROWS)
     if results.primary:
         key, other = results.primary
         label = difference_name(results, _view_of(results, key), _view_of(results, other))
