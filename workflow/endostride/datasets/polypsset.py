@@ -17,7 +17,7 @@ from endostride.config.sources import KindOptions
 from endostride.data.folders import IMAGE_SUFFIXES
 from endostride.datasets import voc
 from endostride.datasets.base import Dataset
-from endostride.datasets.fingerprints import Fingerprints, sampled_folder, whole_file
+from endostride.datasets.fingerprints import Fingerprints, sampled_folder, sampled_part, whole_file
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.dataset import Box, Video
 
@@ -94,7 +94,7 @@ class PolypsSet(Dataset[PolypsSetOptions]):
                         expected_frames=len(files),
                         source=images,
                         files=tuple(files),
-                        fingerprint=sampled_folder(images, files),
+                        fingerprint=fingerprints.of_images(images, files),
                         label_fingerprint=hashlib.sha256(repr(annotations).encode()).hexdigest(),
                     )
                 )
@@ -113,7 +113,7 @@ class PolypsSet(Dataset[PolypsSetOptions]):
         )
 
     def require_unchanged(self, video: Video, path: Path, fingerprint: str) -> None:
-        if sampled_folder(path, video.files) != fingerprint:
+        if sampled_folder(path, video.files) != sampled_part(fingerprint):
             raise StudyError(f"{path} has changed since this run began. Start the workflow again.")
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:

@@ -194,7 +194,7 @@ class RealColon(Dataset[RealColonOptions]):
     def measure(self, path: Path, expected_frames: int | None) -> str:
         if not path.is_dir():
             return sampled_file(path) if path.name.endswith(".tar.gz") else whole_file(path)
-        # Names are predicted, since listing 5.5 million files at every start would be slow.
+        # Names are predicted, not listed: stored frames are named after this fingerprint.
         video, is_frames = path.name[:7], path.name.endswith("_frames")
         suffix = ".jpg" if is_frames else ".xml"
         suffix = ".0" + suffix if (path / f"{video}_0.0{suffix}").exists() else suffix

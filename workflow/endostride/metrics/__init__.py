@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from endostride.config.parts import LABEL_KINDS, METRICS, is_plugin
-from endostride.config.plugins import find_plugin
+from endostride.config.plugins import find_plugin, fixed_seed
 
 
 class Value(NamedTuple):
@@ -144,6 +144,7 @@ def metric_named(name: str, kind: str) -> Metric | None:
     metric = found if isinstance(found, Metric) else Metric(found)
     if kind not in metric.kinds:
         return None
+    metric = replace(metric, compute=fixed_seed()(metric.compute))
     if name.endswith(CONSTANT):
         return reference_metric(
             lambda p: metric(p.constant()), "Constant answer", (kind,), metric.needs_decisions

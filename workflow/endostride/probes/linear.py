@@ -99,6 +99,8 @@ def _path(
         elif len(new):
             # With hardly any penalty, classes that can be told apart have no finite optimum.
             with warnings.catch_warnings(action="ignore" if c > 1 else "default"):
+                # scikit-learn 1.10 announces the removal of C, which a user cannot act on.
+                warnings.simplefilter("ignore", FutureWarning)
                 model.set_params(C=c).fit(train, target)
             if classes:
                 scores[:, present] = model.predict_proba(new)

@@ -11,7 +11,7 @@ from pydantic import ConfigDict
 
 from endostride.config.base import Record
 from endostride.config.parts import Probe
-from endostride.config.plugins import create_plugin, find_plugin
+from endostride.config.plugins import create_plugin, find_plugin, fixed_seed
 from endostride.errors import StudyError
 from endostride.probes import Fit, Workplace, label_by_label, training_samples
 
@@ -34,18 +34,20 @@ def probe_of(name: str) -> Probe:
 
 def _fit(name: str, samples: Samples, settings: Arguments, workplace: Workplace) -> Fit:
     train, new = training_samples(samples), samples.held_out.vectors
-    seed = {"random_state": workplace.seed} if _takes_a_seed(name) else {}
+    seed = workplace.seed if _takes_a_seed(name) else 0
+    arguments = {"random_state": seed} if _takes_a_seed(name) else {}
 
     def probabilities(vectors: np.ndarray, target: np.ndarray, classes: int) -> np.ndarray:
         present, scores = np.unique(target), np.zeros((len(new), classes))
         if len(present) < 2 or not len(new):
             scores[:, present] = 1
             return scores
-        model = create_plugin(name, seed | settings.model_dump())
+        model = create_plugin(name, arguments | settings.model_dump(), seed)
         if not (hasattr(model, "fit") and hasattr(model, "predict_proba")):
             raise StudyError(f"{name} needs the methods fit(X, y) and predict_proba(X).")
-        model.fit(vectors, target)
-        given = np.asarray(model.predict_proba(new), float)
+        with fixed_seed(seed):
+            model.fit(vectors, target)
+            given = np.asarray(model.predict_proba(new), float)
         if given.shape != (len(new), len(present)) or not np.isfinite(given).all():
             raise StudyError(
                 f"{name}.predict_proba gave the shape {list(given.shape)}. Return finite numbers "

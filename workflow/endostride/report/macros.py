@@ -96,7 +96,7 @@ def macros(
             return 100, 1
         return 1, 0 if key.metric.endswith(("clips", "dimensions", "videos")) else 3
 
-    defined = {}
+    defined: dict[str, str] = {}
     for key in keys:
         where = prefix.lower(), key.on and f"external/{external[key.on]}"
         what = tasks[key.task], protocols[key.protocol], metrics[key.metric]
