@@ -17,6 +17,7 @@ def polypgen(reference, tmp_path_factory):
         "kind": "sheet",
         "videos": str(data / "videos.csv"),
         "labels": str(data / "labels.csv"),
+        "colour_matrix": "bt601",
     }
     study = {
         "dataset": "PolypGen_4 & 6 #1 100%",

@@ -54,6 +54,7 @@ def load_encoder(
     std: Sequence[float] | None = None,
     weights: str | Path | None = None,
     pooled: bool = False,
+    revision: str | None = None,
 ) -> Module:
     """A module from uint8 RGB clips [B, T, 3, H, W] to float32 [B, D], on the CPU and in eval mode.
 
@@ -67,9 +68,17 @@ def load_encoder(
     from endostride.models.importing import encoder_folder
 
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        shape = {"heads": heads, "frames": frames, "size": size}
         folder = encoder_folder(
-            source, Path(scratch), mean=mean, std=std, weights=weights, pooled=pooled, **shape
+            source,
+            Path(scratch),
+            heads=heads,
+            frames=frames,
+            size=size,
+            mean=mean,
+            std=std,
+            weights=weights,
+            pooled=pooled,
+            revision=revision,
         )
         return open_encoder(folder, plugin or str(source))
 

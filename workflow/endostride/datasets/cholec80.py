@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from endostride.config.base import Split, UserPath
+from endostride.config.reading import Matrix, Reading
 from endostride.config.sources import KindOptions
 from endostride.datasets.base import YES_OR_NO, Dataset
 from endostride.datasets.fingerprints import Fingerprints, whole_file
@@ -33,6 +34,7 @@ def official_split(number: int) -> Split:
 class Cholec80Options(KindOptions):
     root: UserPath
     full_rate: bool = False
+    colour_matrix: Matrix | None = None
 
 
 class Cholec80(Dataset[Cholec80Options]):
@@ -77,6 +79,11 @@ class Cholec80(Dataset[Cholec80Options]):
                     fingerprint=found[1],
                     label_source=labels,
                     label_fingerprint=label_fingerprint,
+                    reading=Reading(
+                        times_from="first_picture",
+                        colour_matrix=self.options.colour_matrix,
+                        bit_depth="each",
+                    ),
                 )
             )
         if not videos:
@@ -112,16 +119,15 @@ class Cholec80(Dataset[Cholec80Options]):
         from endostride.data.folders import image_names, in_frame_order
 
         if not video.source.is_dir():
-            return decode_source(
-                video.source, FPS, packer, every=1 if self.options.full_rate else FPS
-            )
+            every = 1 if self.options.full_rate else FPS
+            return decode_source(video.source, FPS, packer, every=every, reading=video.reading)
         for expected, name in enumerate(in_frame_order(image_names(video.source)), 1):
             if not re.fullmatch(rf"{video.name}_0*{expected}\.\w+", name, re.IGNORECASE):
                 raise StudyError(
                     f"{video.source} has {name} where {video.name}_{expected:06d}.png should be. "
                     "Frames count from 1 with no gaps, one a second."
                 )
-        info, frames = decode_source(video.source, 1, packer)
+        info, frames = decode_source(video.source, 1, packer, reading=video.reading)
         return info, (frame._replace(frame=frame.frame * FPS) for frame in frames)
 
     def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:

@@ -86,4 +86,6 @@ def write_predictions(path: Path, table: pd.DataFrame, weights: str) -> None:
 def read_predictions(path: Path | str) -> pd.DataFrame:
     from endostride.formats.parquet import read_parquet
 
-    return read_parquet(Path(path), "predictions").to_pandas()
+    table = read_parquet(Path(path), "predictions").to_pandas()
+    # The earliest files were all of a fixed split, and have no such column.
+    return table if "fold" in table else table.assign(fold="")

@@ -19,6 +19,7 @@ from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_classes, read_flags
 from endostride.formats.origins import embedding_file
 from endostride.formats.remembering import remembered
+from endostride.formats.sheets import class_key
 from endostride.metrics import Predictions, metric_named
 from endostride.tasks.task import Sampling, Subset, Task
 
@@ -150,9 +151,9 @@ def frame_labels(task: Task, index: DatasetIndex, video: IndexedVideo) -> np.nda
     """float [frames, columns]: 1 and 0, or positions in the classes; NaN is unknown."""
     if not task.labels.classes:
         return read_flags(video.labels, task.labels.flags)
-    number = {name.casefold(): float(i) for i, name in enumerate(index.classes)}
+    number = {class_key(name): float(i) for i, name in enumerate(index.classes)}
     names = read_classes(video.labels)
-    return np.array([[number.get((name or "").casefold(), math.nan)] for name in names])
+    return np.array([[number.get(class_key(name or ""), math.nan)] for name in names])
 
 
 @remembered
