@@ -21,6 +21,7 @@ from endostride.plan.jobs import FinalJob, Job
 from endostride.plan.leftovers import unmasked_warning
 from endostride.plan.names import Names
 from endostride.plan.needs import Needs
+from endostride.plan.objections import objections
 from endostride.plan.schedule import Schedule
 from endostride.plan.snakemake_adapter import Engine, Step, unsupported
 from endostride.plan.starting import begin, forcing_objections, phantom_objections
@@ -152,6 +153,8 @@ class Binding:
             members = [each for job in running for each in self.schedule.members(job)]
             raise_all([*phantom_objections(self._config), *forcing_objections(members)])
             plans = list(self._plans.values())
+            if self.engine.executes:
+                raise_all([problem for plan in plans for problem in objections(plan, members)])
             warnings = [*self._names.notices, *(w for plan in plans for w in plan.study.warnings)]
             warnings += filter(None, [unmasked_warning(plans)])
             if self.engine.executes:
