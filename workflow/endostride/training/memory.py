@@ -7,6 +7,7 @@ pass computes the activations again instead.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 from weakref import WeakSet
 
 import torch
@@ -50,7 +51,10 @@ def recompute_activations(model: nn.Module) -> None:
     """Turns recomputing on in our own networks, and in timm's and Hugging Face's."""
     for module in model.modules():
         if getattr(module, "supports_gradient_checkpointing", False):
-            module.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[operator]
+            # Newer releases of transformers have the first name, and warn of the second.
+            enable: Any = getattr(module, "activation_checkpointing_enable", None)
+            enable = enable or module.gradient_checkpointing_enable
+            enable({"use_reentrant": False})
         elif hasattr(module, "set_grad_checkpointing"):
             module.set_grad_checkpointing()  # type: ignore[operator]
 
