@@ -12,7 +12,9 @@ import yaml
 
 import endostride
 from endostride.cli import main
+from endostride.config.load import load_config
 from endostride.plan import paths
+from endostride.plan.own_files import inputs_in_the_way
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -165,3 +167,12 @@ def test_it_refuses_the_phantom_a_faulty_sheet_and_a_running_study(clean, here):
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as holder:
         holder.stdout.readline()
         assert "is running here" in clean(MASKED, "--yes", status=1)
+
+
+def test_an_input_where_a_run_would_write_is_a_problem(here):
+    paths.RESULTS.mkdir()
+    paths.VIDEOS.write_text("video,path\n")
+    Path("results/labels.csv").write_text("video,frame\n")
+    sheets = {"videos": "./results/videos.csv", "labels": "results/labels.csv"}
+    (problem,) = inputs_in_the_way(load_config(small(datasets={"mine": sheets})).model_dump())
+    assert "results/videos.csv, which a run writes over" in problem

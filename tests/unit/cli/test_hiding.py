@@ -130,6 +130,21 @@ class User:
         run_jobs(planned(self.config), *RULES, *more_rules)
 
 
+def write_late_video(path, frames):
+    """Its sound starts at 0 s, and its picture at 2 s, with 25 frames a second."""
+    with av.open(str(path), "w") as container:
+        sound = container.add_stream("pcm_s16le", 8000, layout="mono")
+        picture = container.add_stream("libx264", 25, width=64, height=64)
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 32000), np.int16), "s16", "mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        container.mux(sound.encode(silence))
+        for number, image in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(image, "rgb24")
+            frame.pts = 50 + number
+            container.mux(picture.encode(frame))
+        container.mux(picture.encode())
+
+
 def score(*flags, video="3.mp4", out="review/r.html"):
     return main(["score", video, "--out", out, *flags])
 
@@ -228,6 +243,19 @@ def test_a_new_video_gets_the_present_mask_and_the_flags(user):
     user.film(9, ["mask of the data set", "mask of the row"])
     user.hide("mask of the data set")
     assert score("--mask", "30 0 50 18", video="9.mp4") == 0
+    assert not showing("review")
+
+
+def test_a_picture_that_starts_late_is_excluded_and_shown_by_the_players_clock(user):
+    frames = footage(9)[..., :1].repeat(3, axis=-1)
+    frames[10:20] = MAGENTA
+    write_late_video(Path("late.mkv"), frames)
+    assert score("--exclude", "2.4-2.8", video="late.mkv") == 0
+    assert not showing("review")
+    with av.open("review/r_files/video.mp4") as container:
+        lit = [each.time for each in container.decode() if np.mean(each.to_image()) > 9]
+    assert lit[0] == pytest.approx(2)
+    assert score("--exclude", "0.4-0.8", "--times-from", "first_picture", video="late.mkv") == 0
     assert not showing("review")
 
 

@@ -14,10 +14,12 @@ import numpy as np
 
 from endostride.config.base import MOST_FPS
 from endostride.config.picture import Picture, parse_crop, parse_ranges, parse_rectangles
+from endostride.config.reading import Reading, TimesFrom, with_cells
 from endostride.data.decoding import _with_crop_found, estimate_times
 from endostride.datasets.fingerprints import measure, sampled_part
 from endostride.errors import StudyError
 from endostride.formats.dataset import Video
+from endostride.plan.exposure import times_from
 from endostride.plan.listings import Listing
 
 log = logging.getLogger(__name__)
@@ -28,24 +30,34 @@ class Clock(NamedTuple):
     """What gives a video's frames their times."""
 
     fps: float | None
+    times_from: TimesFrom
 
 
 class Hidden(NamedTuple):
+    """The video must be decoded with all three, since the excluded times go by the other two."""
+
     picture: Picture
-    clock: Clock
-    """That of the excluded times. The video must be decoded with it."""
+    fps: float | None
+    reading: Reading
 
 
 def what_is_hidden(
-    arguments: Namespace, stored: Sequence[Listing] = (), present: Sequence[Listing] = ()
+    arguments: Namespace,
+    stored: Sequence[Listing] = (),
+    present: Sequence[Listing] = (),
+    reading: Reading | None = None,
 ) -> Hidden:
-    """Joins what the `stored` and the `present` listings say of `arguments.video` with the flags
-    --crop, --mask, --exclude and --fps."""
+    """Joins what the `stored` and the `present` listings say of `arguments.video` with the flags.
+
+    `reading` is how the last run read this video, or would have.
+    """
     video = arguments.video
     fingerprint = measure(video) if video.exists() else ""
     present_rows = _rows_of(video, fingerprint, present)
     rows = [*present_rows, *_rows_of(video, fingerprint, stored)]
-    clock = _clock(arguments, rows)
+    fps = _fps(arguments, rows)
+    reading = _reading(arguments, rows, reading or Reading())
+    clock = Clock(fps, reading.times_from or "player")
 
     # Settings that do not list the video treat it as they do their data set.
     unlisting: list[Listing] = []
@@ -59,7 +71,10 @@ def what_is_hidden(
     if not rows and arguments.crop is None and arguments.mask is None:
         _warn_of_own_pictures(main)
 
-    times = cache(lambda each: estimate_times(video, each.fps)[0])
+    @cache
+    def times(by: Clock) -> np.ndarray:
+        return estimate_times(video, by.fps, Reading(times_from=by.times_from))[0]
+
     excluded = [each for row in rows for each in _excluded_times(row, clock, times)]
     masks = [mask for picture in (*own, *shared) for mask in picture.mask]
     picture = Picture(
@@ -67,7 +82,7 @@ def what_is_hidden(
         mask=_with_flag("mask", arguments.mask, masks, parse_rectangles),
         exclude=_with_flag("exclude", arguments.exclude, excluded, parse_ranges),
     )
-    return Hidden(picture, clock)
+    return Hidden(picture, fps, reading)
 
 
 def _rows_of(video: Path, fingerprint: str, listings: Sequence[Listing]) -> list[Video]:
@@ -81,12 +96,26 @@ def _rows_of(video: Path, fingerprint: str, listings: Sequence[Listing]) -> list
     ]
 
 
-def _clock(arguments: Namespace, rows: Sequence[Video]) -> Clock:
+def _fps(arguments: Namespace, rows: Sequence[Video]) -> float | None:
     if arguments.fps is None:
-        return Clock(rows[0].fps if rows else None)
+        return rows[0].fps if rows else None
     if not 0 < arguments.fps <= MOST_FPS:
         raise StudyError(f"--fps must be above 0 and at most {MOST_FPS}.")
-    return Clock(arguments.fps)
+    return arguments.fps
+
+
+def _reading(arguments: Namespace, rows: Sequence[Video], reading: Reading) -> Reading:
+    """Lays what the video's newest row states over `reading`, and the flags over that."""
+    if rows:
+        stated = rows[0].reading or Reading()
+        # --exclude counts as the sheet does now, even if an earlier release counted otherwise.
+        changes = stated.model_dump(exclude_defaults=True) | {"times_from": stated.times_from}
+        reading = reading.model_copy(update=changes)
+    names = ("times_from", "colour_matrix", "bit_depth")
+    try:
+        return with_cells(reading, {name: getattr(arguments, name) for name in names})
+    except ValueError as error:
+        raise StudyError(f"--times-from, --colour-matrix or --bit-depth: {error}") from error
 
 
 def _shared_picture(listing: Listing) -> Picture:
@@ -115,7 +144,8 @@ def _warn_of_own_pictures(listings: Sequence[Listing]) -> None:
 
 def _excluded_times(row: Video, clock: Clock, times: Callable[[Clock], np.ndarray]) -> Ranges:
     """Returns the times by `clock` of the frames that the row excludes by its own clock."""
-    ranges, own_clock = (row.picture or Picture()).exclude, Clock(row.fps)
+    ranges = (row.picture or Picture()).exclude
+    own_clock = Clock(row.fps, times_from(row))
     if not ranges or own_clock == clock:
         return ranges
     converted = []

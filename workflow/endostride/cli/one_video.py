@@ -86,9 +86,10 @@ def embed_video(
     # Beside the output, so that a patient's frames do not pass through a shared /tmp.
     with TemporaryDirectory(dir=arguments.out.parent, ignore_cleanup_errors=True) as scratch:
         path, packer = Path(scratch, "frames.arrow"), Packer(packer.size, packer.quality, threads)
-        write_frames(
-            path, *decode_source(arguments.video, hidden.clock.fps, packer, hidden.picture)
+        decoded = decode_source(
+            arguments.video, hidden.fps, packer, hidden.picture, reading=hidden.reading
         )
+        write_frames(path, *decoded)
         store = FrameStore(path)
         for warning in store.warnings:
             log.warning("Warning: %s", warning.replace("fps in the sheet", "--fps"))

@@ -27,8 +27,9 @@ from endostride.models.encoders import open_encoder
 from endostride.plan.build import build_plan, started_studies
 from endostride.plan.choosing import matching
 from endostride.plan.inspection import is_current
-from endostride.plan.listings import Listing, present_listings, stored_listings
+from endostride.plan.listings import Listing, index_job, present_listings, stored_listings
 from endostride.plan.own_files import paths_named
+from endostride.plan.recordings import reading_for
 from endostride.plan.study import Entry, Study
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.applying import Looking, Seen
@@ -60,7 +61,9 @@ def run(arguments: Namespace) -> int:
     stored = [listing for each in studies for listing in stored_listings(each)]
     present = _present(study, files, shows_pixels=out.suffix.lower() == ".html")
     _require_free(arguments, files, [*stored, *present])
-    hidden = what_is_hidden(arguments, stored, present)
+    known_as = _in_study(index, fingerprint)
+    reading = reading_for(index_job(study, task.index), known_as.fingerprint if known_as else "")
+    hidden = what_is_hidden(arguments, stored, present, reading)
     clips, seen, stride = _watched(study, entry, arguments, files, hidden)
     known = load_samples(task, entry.sampling, entry.features)
     if seen and seen.logits.shape[1] < len(known.classes):
@@ -104,9 +107,8 @@ def run(arguments: Namespace) -> int:
     count = np.flatnonzero(clips.kept)[-1] + 1
     # The table first, since it marks the folder as ours even if this is interrupted.
     write_results(media_folder(out) / "scores.csv", table)
-    write_review(
-        out, review, shown_images(arguments.video, hidden.clock.fps, hidden.picture, count)
-    )
+    images = shown_images(arguments.video, hidden.fps, hidden.picture, count, hidden.reading)
+    write_review(out, review, images)
     for name in _attentive(study)[:1] if not seen else ():
         print(f"To see where a model looks, add --probe {name}.")
     print(f"{RESEARCH_ONLY}\nOpen {out}, and keep it beside the folder {media_folder(out).name}.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from endostride.config.picture import Picture
+from endostride.config.reading import TimesFrom
 from endostride.datasets.fingerprints import sampled_part
 from endostride.errors import StudyError
 from endostride.formats.dataset import Video
@@ -18,6 +19,13 @@ def extraction_of(store: Path) -> ExtractJob | None:
         return ExtractJob.read(paths.job_file("extract_frames", store.stem))
     except StudyError:
         return None
+
+
+def times_from(video: Video) -> TimesFrom:
+    """Returns where the video's excluded times count from."""
+    if not video.reading:
+        return "first_picture"  # As in the releases that did not record it.
+    return video.reading.times_from or "player"
 
 
 class Exposure:
@@ -68,7 +76,7 @@ def _hides_more(now: Video, before: Video) -> bool:
     if now.fingerprint != before.fingerprint:
         return True  # The edit may have blanked something.
     present, earlier = now.picture or Picture(), before.picture or Picture()
-    has_same_clock = now.fps == before.fps
+    has_same_clock = (now.fps, times_from(now)) == (before.fps, times_from(before))
     return (
         present.crop not in (None, earlier.crop)
         or not set(present.mask) <= set(earlier.mask)

@@ -1,6 +1,7 @@
 """A study's videos as its last run listed them, and as its sheets list them now."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from endostride.config.parts import dataset_named, is_plugin
@@ -28,17 +29,19 @@ class Listing(NamedTuple):
     """Why videos may be missing."""
 
 
-def index_jobs(study: Study) -> list[IndexJob]:
-    """Returns what the last run was told about the data that it scores."""
+def index_job(study: Study, index: Path) -> IndexJob:
+    """Returns what the last run was told about the data of one of the study's indices."""
     try:
-        return [IndexJob.read(paths.job_file("index_dataset", each.stem)) for each in study.indices]
+        return IndexJob.read(paths.job_file("index_dataset", index.stem))
     except StudyError:  # Lost, or of the first release.
-        return [data.index for data in build_plan(study.config, study.rule).data]
+        jobs = [data.index for data in build_plan(study.config, study.rule).data]
+        return next((job for job in jobs if job.output == index), jobs[0])
 
 
 def stored_listings(study: Study) -> list[Listing]:
     listings = []
-    for job in index_jobs(study):
+    for index in study.indices:
+        job = index_job(study, index)
         own = [each.video for each in job.videos if not each.dataset]
         listings.append(Listing(job.source, own, job.dataset == study.config.dataset))
         for name, options in job.external.items():

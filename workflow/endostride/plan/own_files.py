@@ -91,3 +91,14 @@ def paths_named(settings: Any) -> Iterator[Path]:
         path = os.path.expanduser(settings)  # noqa: PTH111
         if os.path.exists(path):  # noqa: PTH110
             yield Path(path).resolve()
+
+
+def inputs_in_the_way(settings: Any) -> list[str]:
+    """Returns a problem for each file that the `settings` name, and that a run would write over."""
+    outputs = {path.resolve(): path for path in FIXED_NAMES}
+    return [
+        f"The settings name {outputs[path]}, which a run writes over. Move that file out of "
+        f"{paths.RESULTS}, and name it there."
+        for path in dict.fromkeys(paths_named(settings))
+        if path in outputs
+    ]
