@@ -34,6 +34,7 @@ def finished(reference, tmp_path_factory):
     study = yaml.safe_load(examples("example.md")["study.yaml"]) | {"split": {"folds": 5}}
     # No count depends on how well the encoders are trained, or on the costliest controls.
     study["pretrain"]["steps"] = 2
+    study["datasets"][study["dataset"]]["colour_matrix"] = "bt601"  # As for the known answers.
     study["controls"] = {"shuffled_labels": False, "shuffled_frames": False}
     with chdir(folder):
         known = pd.read_csv(data / "videos.csv")[["video", "patient", "site"]]

@@ -167,6 +167,7 @@ def test_it_resumes_to_the_same_weights(masks, tmp_path, monkeypatch):
 def on_polypgen(reference, here):
     data = reference / "data/polypgen"
     sheet = {"videos": str(data / "videos.csv"), "labels": str(data / "labels.csv")}
+    sheet["colour_matrix"] = "bt601"  # The reading with which the bounds below were found.
 
     def run(**pretrain):
         config = small(datasets={"mine": sheet}, strides=[1], clip={"size": 64})

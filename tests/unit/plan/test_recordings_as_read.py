@@ -296,6 +296,15 @@ def test_one_workbook_can_hold_videos_on_several_worksheets_and_their_labels(her
     assert "worksheet" not in warnings
 
 
+def test_videos_that_join_from_a_later_worksheet_are_named_first(here):
+    write_folders()
+    heading = "video,path,split,fps"
+    write_workbook("v.xlsx", old=[heading, "a,v0,train,25"], new=[heading, "b,v1,train,25"])
+    stored(study(videos="v.xlsx", worksheets={"videos": "old"}))
+    as_if_from_an_earlier_release()
+    assert planned(study(videos="v.xlsx")).names.notices[0].startswith("b of mine are on")
+
+
 @pytest.mark.parametrize("ending", ["\n", "\r\n", ""])
 def test_a_quoted_cell_may_end_in_a_line_break_but_must_be_closed(here, ending):
     Path("closed.csv").write_text(f'video,note\na,"one\n"\nb,"two\n\n"{ending}')

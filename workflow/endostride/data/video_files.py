@@ -142,6 +142,9 @@ def _orientation(path: Path, picture: av.VideoFrame, before: Orientation) -> Ori
 class _Pass:
     """One pass over a file."""
 
+    _stream: av.VideoStream
+    _clock: Clock
+
     def __init__(self, path: Path, threads: int, on_players_clock: bool) -> None:
         self._path = path
         self._on_players_clock = on_players_clock

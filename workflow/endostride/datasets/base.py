@@ -162,6 +162,10 @@ class Dataset(ABC, Generic[Given]):
         """Those that show from the video's length and times, without decoding it."""
         return []
 
+    def videos_on_later_worksheets(self) -> list[str]:
+        """Returns the names of the videos that a workbook lists after its first worksheet."""
+        return []
+
     def unread_worksheets(self) -> list[str]:
         """Returns warnings about the parts of a workbook that are passed over."""
         return []

@@ -109,6 +109,9 @@ class SheetDataset(Dataset[SheetOptions]):
             return None
         return Sheet(path, ("video",), self.options.columns, self._worksheets.labels)
 
+    def videos_on_later_worksheets(self) -> list[str]:
+        return [row.cells["video"] for row in self._rows.values() if row.worksheet]
+
     def unread_worksheets(self) -> list[str]:
         sheets = {"videos": self._video_rows(), "labels": self._label_rows()}
         books = {role: sheet for role, sheet in sheets.items() if isinstance(sheet, Sheet)}

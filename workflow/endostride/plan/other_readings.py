@@ -8,7 +8,7 @@ from endostride.config.reading import Reading
 from endostride.data.traits import Marks, Traits
 from endostride.datasets.fingerprints import holds_content
 from endostride.errors import listed
-from endostride.formats.dataset import Video
+from endostride.plan.jobs import StoredVideo
 from endostride.plan.names import Names
 from endostride.plan.source import Source
 from endostride.plan.stores import stored_readings, traits_of
@@ -28,21 +28,25 @@ class _Change(NamedTuple):
 
 
 def objections_to_reading_again(
-    source: Source, size: int, videos: Sequence[Video], names: Names
+    source: Source, size: int, videos: Sequence[StoredVideo], names: Names
 ) -> list[str]:
     """Returns a problem for each way in which stores would be replaced without the user's word."""
     stated = {video.name: video.reading for video in source.videos}
     affected: dict[_Change, list[str]] = defaultdict(list)
     gone = []
-    for video in videos:
+    for each in videos:
+        video = each.video
         traits = traits_of(video, names)
         if not (video.reading and traits):
+            continue
+        is_there = holds_content(video.own_source)
+        if is_there and each.store.exists():
             continue
         wanted = traits.marks(video.reading)
         stored = [marks for marks, _ in stored_readings(source, size, video, names)]
         if not stored or wanted in stored:
             continue
-        if not holds_content(video.own_source):
+        if not is_there:
             gone.append(video.name)
             continue
         changes = _changes(traits, video.reading, stored[0])

@@ -36,6 +36,7 @@ def as_read(source: Source, videos: Sequence[Video], names: Names) -> list[Video
     depth = _bit_depth(source, names)
     numbering = Numbering(source, names)
     source.dataset.warnings += [*numbering.warnings, *_unread_worksheets(source, names)]
+    _tell_of_new_videos(source, names)
     settled = []
     for video in videos:
         reading = video.reading
@@ -44,6 +45,17 @@ def as_read(source: Source, videos: Sequence[Video], names: Names) -> list[Video
         file_numbers = numbering.file_numbers.get(video.name, ())
         settled.append(video.model_copy(update={"reading": reading, "file_numbers": file_numbers}))
     return settled
+
+
+def _tell_of_new_videos(source: Source, names: Names) -> None:
+    if not (names.is_of_earlier_readers and names.has_stores):
+        return
+    if added := source.dataset.videos_on_later_worksheets():
+        names.notices.append(
+            f"{listed(added)} of {source.name} are on worksheets that were not read before. They "
+            "join the study, and what they take part in is redone, pre-training included. To "
+            "leave them out, name the first worksheet in the option worksheets: {videos: [...]}."
+        )
 
 
 def _unread_worksheets(source: Source, names: Names) -> list[str]:
@@ -99,7 +111,7 @@ def recording_problems(
     """Returns why these videos must not be stored as planned. Doubts become warnings."""
     videos = [each.video for each in stored]
     problems = [*Numbering(source, names).problems]
-    problems += objections_to_reading_again(source, size, videos, names)
+    problems += objections_to_reading_again(source, size, stored, names)
     if crops and videos and not source.dataset.synthetic:
         problems += _box_problems(source, videos, crops, names)
     if labels.classes:
@@ -173,9 +185,9 @@ def _common_matrix(videos: Sequence[StoredVideo]) -> str | None:
     """Returns the matrix that the video sheet states in every row, or that old stores have."""
     from endostride.formats.frames import FrameStore
 
-    stated = {each.video.reading and each.video.reading.colour_matrix for each in videos}
-    if stated != {None}:
-        return stated.pop() if len(stated) == 1 else None
+    stated = {(each.video.reading or Reading()).colour_matrix for each in videos}
+    if len(stated) == 1 and None not in stated:
+        return stated.pop()
     for each in videos:
         warnings = FrameStore(each.store).info.warnings if each.store.exists() else []
         if any(_WARNING_OF_BT601 in warning for warning in warnings):
