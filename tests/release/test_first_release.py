@@ -33,6 +33,12 @@ STRIDE = small(
     evaluate={"probe": {"c": [0.1]}},
 )
 MENDED_CONTROLS = "shuffled_labels|repeated_frames"
+# Outside Table 1, a yes/no decision now takes its threshold from the validation split.
+NEW_THRESHOLDS = (
+    "protocol in ('matrix', 'linear_shuffled_frames') and metric in "
+    "('accuracy', 'balanced_accuracy', 'f1', 'macro_f1', 'precision', 'recall')"
+)
+VALUES = ("value", "mean", "sd", "low", "high")
 MSN = {
     "studies": ["msn"],
     "dataset": "cholec",
@@ -82,14 +88,14 @@ def msn_study(first_release, tmp_path_factory):
     return released_study(first_release, folder, MSN, "results/msn/table1.tex")
 
 
+def as_text(cell):
+    if not isinstance(cell, float):
+        return str(cell)
+    return f"{cell:z.6f}".removesuffix(".000000")
+
+
 def lines(table):
-    return {
-        tuple(
-            f"{cell:.6f}" if isinstance(cell, float) and cell % 1 else str(cell).removesuffix(".0")
-            for cell in row
-        )
-        for row in table.round(9).itertuples(index=False)
-    }
+    return {tuple(map(as_text, row)) for row in table.round(9).itertuples(index=False)}
 
 
 @pytest.mark.parametrize(
@@ -122,6 +128,9 @@ def test_nothing_costly_is_redone_and_the_numbers_stay(request, here, study, con
         same = [column for column in old if column not in prose]
         if "protocol" in old:
             old = old[~old["protocol"].str.contains(MENDED_CONTROLS)]
+            names = [column for column in same if column not in VALUES]
+            assert lines(old[names]) - lines(new[names]) == set(), name
+            old = old.query(f"not ({NEW_THRESHOLDS})")
         assert lines(old[same]) - lines(new[same]) == set(), name
     assert would_run(folder, config) == {}
 
