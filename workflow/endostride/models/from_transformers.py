@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,23 @@ def _library() -> Any:
     return transformers
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hides transformers' progress bars, and its table of the weights that are judged here."""
+    logging = _library().utils.logging
+    verbosity = logging.get_verbosity()
+    has_bars = logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
+@_quietly()
 def pretrained(name: str, kind: str = "AutoModel", **options: Any) -> Any:
     """Loads a transformers model so that it never fetches or runs code from the hub.
 
@@ -92,7 +110,8 @@ def store_loaded(
             f"It takes {loaded.size} pixels. Give it that size, so that frames are stored so."
         )
     features = own_features(loaded, options)
-    loaded.model.save_pretrained(folder / PUBLIC_MODEL)
+    with _quietly():
+        loaded.model.save_pretrained(folder / PUBLIC_MODEL)
     facts = {
         "kind": "huggingface",
         "image_size": loaded.size,
