@@ -179,6 +179,8 @@ class Objective(endostride.Method):
 class Probe:
     def __init__(self, table):
         pass
+def metric(predictions, table="table.txt"):
+    return 0
 """
 
 
@@ -186,6 +188,8 @@ class Probe:
 @pytest.mark.parametrize(
     ("rule", "settings"),
     [
+        ("pretrain", {"pretrain": {"objective": "parts:Objective", "steps": 4, "batch_size": 4}}),
+        ("study", {"evaluate": {"metrics": ["parts:metric"]}}),
         (
             "prepare_baseline",
             {"baselines": ["n"], "encoders": {"n": {"kind": "net:Net", "weights": "table.txt"}}},
@@ -207,7 +211,8 @@ def test_every_kind_of_plugin_is_redone_when_one_of_its_files_changes(own, rule,
     config = small(NO_EXTRAS, strides=[1]) | {"pretrain": {"steps": 4, "batch_size": 4}} | settings
 
     def names():
-        return {job.name for job in planned(config).of(rule)}
+        plan = planned(config)
+        return {job.name for job in plan.of(rule)} if rule != "study" else {plan.study.name}
 
     before = names()
     assert before and names() == before

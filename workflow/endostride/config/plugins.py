@@ -57,10 +57,12 @@ def plugin_files(name: str) -> tuple[Path, list[Path]]:
 
 def outside_files(name: str, arguments: Mapping[str, Any]) -> list[Path]:
     """The user's other modules that the plug-in imports, and the files that its arguments name."""
-    plugin = find_plugin(name)  # Importing it may add to the places where modules are looked for.
     defaults = {}
-    with suppress(TypeError, ValueError):  # Not all that can be called has a signature.
-        defaults = {key: each.default for key, each in signature(plugin).parameters.items()}
+    # Importing it may add to the places where modules are looked for. It may also fail on a machine
+    # that only plans; whoever builds the plug-in reports that.
+    with suppress(Exception):
+        parameters = signature(find_plugin(name)).parameters
+        defaults = {key: each.default for key, each in parameters.items()}
     given = dict(sorted({**defaults, **arguments}.items()))
     return [*own_modules(plugin_files(name)[1], given), *named_files(given)]
 

@@ -113,8 +113,9 @@ def _weights(planning: Planning, label: str) -> str | None:
     assert isinstance(options, PluginOptions)
     try:
         weights = _built_checksum(options)
-    except StudyError:
-        raise
+    except StudyError as error:
+        planning.problems.append(f"encoders.{label}: {error}")
+        return None
     except Exception as error:  # It may need the GPU that only its job has.
         planning.names.notices.append(
             f"encoders.{label} cannot be built on this machine ({type(error).__name__}: {error}). "
@@ -123,7 +124,7 @@ def _weights(planning: Planning, label: str) -> str | None:
         return None
     again = planning.names.reading(f"weights of {label}", weights, lambda: _built_checksum(options))
     if again != weights:
-        raise StudyError(
+        planning.problems.append(
             f"encoders.{label}: {options.kind} has other weights each time it is built. Draw them "
             "on the CPU with torch's or NumPy's global generator, or give your generator a seed."
         )
