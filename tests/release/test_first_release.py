@@ -128,7 +128,6 @@ def test_nothing_costly_is_redone_and_the_numbers_stay(request, here, study, con
         same = [column for column in old if column not in prose]
         if "protocol" in old:
             old = old[~old["protocol"].str.contains(MENDED_CONTROLS)]
-        if "protocol" in old and config is STRIDE:
             names = [column for column in same if column not in VALUES]
             assert lines(old[names]) - lines(new[names]) == set(), name
             old = old.query(f"not ({NEW_THRESHOLDS})")

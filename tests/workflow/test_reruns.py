@@ -27,6 +27,7 @@ from support.studies import (
     would_run,
     write_sheet_study,
 )
+from support.videos import footage, write_video
 
 TABLE = "results/table1.tex"
 STUDY = small(NO_EXTRAS, strides=[1])
@@ -85,9 +86,10 @@ def test_going_back_to_earlier_settings_leaves_no_stale_table(finished):
 
 
 def test_a_failed_run_leaves_no_table_of_the_study_before(finished):
-    labels = finished / "labels.csv"
-    labels.write_text(labels.read_text() + "v0,400,1\n")
-    assert "frame 400 is past the end of v0" in snakemake(finished, STUDY, TABLE, succeeds=False)
+    # Shared footage shows only in a job, unlike a mistake that stops the run from starting.
+    write_video(finished / "0.mp4", footage(9))
+    write_video(finished / "4.mp4", footage(9), "mpeg4")
+    assert "show the same footage" in snakemake(finished, STUDY, TABLE, succeeds=False)
     assert not (finished / TABLE).exists()
 
 

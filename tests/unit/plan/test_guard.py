@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import shutil
+from itertools import combinations
 from pathlib import Path
 
 import cv2
@@ -13,6 +14,7 @@ import pytest
 import yaml
 
 from endostride.cli import main
+from endostride.config.load import load_config
 from endostride.data import duplicates
 from endostride.data.images import Packer
 from endostride.data.traces import Trace, trace_stores
@@ -20,6 +22,7 @@ from endostride.errors import StudyError
 from endostride.formats.encoder import CARD, read_card
 from endostride.formats.frames import FrameStore, StoredFrame, StoreInfo, write_frames
 from endostride.formats.patient_ids import KEYS, loose_id
+from endostride.plan.build import build_plan
 from endostride.plan.jobs import DeviceJob
 from support.studies import (
     DATA_RULES,
@@ -32,7 +35,7 @@ from support.studies import (
     small,
     write_sheet_study,
 )
-from support.videos import footage, write_video
+from support.videos import footage, store_of, write_video
 
 BASE = small(NO_EXTRAS, strides=[1])
 OTHER = {"other": {"kind": "sheet", "videos": "other.csv", "labels": "other-labels.csv"}}
@@ -268,22 +271,31 @@ def test_images_of_unknown_rate_are_found_among_videos_and_traces(
 def test_traces_of_real_videos_match_their_own_copies_and_no_other(reference, tmp_path):
     from endostride.data.decoding import decode_source
 
-    def store_of(source, name):
+    def decoded(source, name):
         write_frames(tmp_path / name, *decode_source(source, None, Packer(64, 90)))
         return FrameStore(tmp_path / name)
 
     sources = sorted((reference / "data/polypgen/videos").glob("*.mp4"))
-    stores = [store_of(source, source.stem) for source in sources]
+    stores = [decoded(source, source.stem) for source in sources]
     traces = list(map(Trace, trace_stores({str(s.path): s.path for s in stores}).values()))
     copies = []
     for number, store in enumerate(stores):
         rest = store.decode(np.arange(len(store) // 5, len(store)))
         copy = write_video(tmp_path / "copy.mp4", rest, fps=round(store.fps))
-        copies.append(store_of(copy, f"copy{number}"))
+        copies.append(decoded(copy, f"copy{number}"))
     count = len(stores)
     pairs = [(a, count + b) for a in range(count) for b in range(count)]
     found = list(duplicates.shared_footage([*traces, *copies], pairs))
     assert found == [(number, count + number) for number in range(count)]
+
+
+def test_a_copy_without_its_panel_is_found(tmp_path):
+    videos = [footage(number) for number in range(6)]
+    with_panel = np.zeros((40, 72, 80, 3), np.uint8)
+    with_panel[:, 4:68, 16:] = videos[2]
+    videos.append([cv2.resize(frame, (64, 64)) for frame in with_panel])
+    stores = [store_of(tmp_path / str(n), np.array(frames)) for n, frames in enumerate(videos)]
+    assert list(duplicates.shared_footage(stores, combinations(range(7), 2))) == [(2, 6)]
 
 
 def test_check_finds_the_footage_that_stopped_the_run(here, capsys):
@@ -295,3 +307,16 @@ def test_check_finds_the_footage_that_stopped_the_run(here, capsys):
         prepare(BASE, "stride")
     assert main(["check"]) == 1
     assert "v0 (train) and v4 (test) show the same footage" in capsys.readouterr().out
+
+
+def test_folds_over_a_sheets_split_and_videos_without_rows_run_and_are_told(here):
+    write_sheet_study(here, ("train", "train", "train", "val", "test", "test"))
+    labels = pd.read_csv("labels.csv")
+    labels[labels["video"] != "v4"].to_csv("labels.csv", index=False)
+    assert not build_plan(load_config(BASE)).study.warnings
+    asked = small(BASE, split={"folds": 2}, datasets={"mine": {"unlisted": "negative"}})
+    folds, nameless, named = planned(asked).study.warnings
+    assert "evaluate.external" in folds
+    assert "no label row" in nameless
+    assert not any(character.isdigit() or character == "/" for character in folds + nameless)
+    assert named.endswith(": v4.")

@@ -77,13 +77,12 @@ def _check(plan: Plan) -> int:
             for entry in plan.study.entries
             if entry.note
         ]
-    design = check_design(plan, warnings)
     warnings += _weights_to_fetch(plan)
 
     videos = _frames_by_video(plan, found.lengths).values()
     print(f"{len(videos)} videos, about {sum(video.frames for video in videos):,} frames.\n")
     if all(data.videos for data in plan.data):
-        print(design, "\n")
+        print(check_design(plan, warnings), "\n")
         _print_needs(plan, schedule, found.lengths, warnings)
     told = set(problems)
     warnings = [warning for warning in warnings if warning not in told]

@@ -10,6 +10,7 @@ from tabulate import tabulate
 from endostride.cli.video_classes import VideoClasses, video_classes
 from endostride.config.base import SPLITS
 from endostride.errors import StudyError, listed
+from endostride.formats.sheets import class_key
 from endostride.metrics.intervals import MIN_PATIENTS_PER_CLASS, SEEDS_FOR_A_VERDICT
 from endostride.plan.build import Plan
 from endostride.plan.data import DataPlan
@@ -38,7 +39,7 @@ class _Design(NamedTuple):
         having: dict[str, set[str]] = {}
         for video in videos:
             for name in self.classes.by_video.get(video.listed.name, ()):
-                having.setdefault(name.casefold(), set()).add(video.listed.patient)
+                having.setdefault(class_key(name), set()).add(video.listed.patient)
         return having
 
     def counts(self, videos: Sequence[StoredVideo]) -> Counter[str]:
@@ -160,13 +161,13 @@ def _single_classes(design: _Design, present: Counter[str], where: str) -> Itera
             f"{where} has one class of {task.name}, or none, so its scores will say little or be "
             "undefined. Add a video with another."
         )
-    never = [flag for flag in task.labels.flags if not present[flag.casefold()]]
+    never = [flag for flag in task.labels.flags if not present[class_key(flag)]]
     if never:
         yield f"{where} has one class: no {listed(never)}. {effect} Add a video with one."
     always = [
         flag
         for flag in task.labels.flags
-        if present[flag.casefold()] and not present[f"no {flag}".casefold()]
+        if present[class_key(flag)] and not present[class_key(f"no {flag}")]
     ]
     if always and design.classes.unit == "clip":
         yield (
@@ -184,7 +185,7 @@ def _contrasting(design: _Design, tested: Sequence[StoredVideo]) -> int:
     """Counts the patients that the rule of three is about, as `metrics.rare_classes` does: those
     with a class other than the one that most have. For several labels, in the best of them."""
     having = design.patients_by_class(tested)
-    questions = [[f"no {flag}".casefold(), flag.casefold()] for flag in design.task.labels.flags]
+    questions = [[class_key(f"no {flag}"), class_key(flag)] for flag in design.task.labels.flags]
     most = 0
     for classes in questions or [list(having)]:
         by_size = sorted((having.get(name, set()) for name in classes), key=len)

@@ -1,4 +1,4 @@
-"""Finds the same footage under two names, also if re-encoded, resized or trimmed.
+"""Finds the same footage under two names, also if re-encoded, resized, trimmed or cropped.
 
 Brightness proposes an alignment for each pair, and the pixels confirm it. Videos are aligned by
 their times, and also frame by frame where a frame rate is in doubt. Among many videos, only those
@@ -8,10 +8,11 @@ that have alike turns of brightness are paired at all.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
+from endostride.data.crop_search import best_crop
 from endostride.data.traces import SIDE, Trace, grey_thumbnails
 from endostride.formats.frames import FrameStore
 
@@ -26,6 +27,8 @@ _SAME = 0.9
 """The correlation above which two signals count as one."""
 _SAME_IN_A_TRACE = 0.95
 """Its thumbnails are smaller, so copies agree better, and so do strangers."""
+_SAME_FLICKER, _FEWEST_FOR_FLICKER = 0.6, 10
+"""A crop is sought only if the changes of brightness correlate so well, over so many frames."""
 _SAME_RATE = 0.01
 MOST_VIDEOS_IN_ALL_PAIRS = 300
 _TURN_REACH, _TURNS_SOUGHT, _NEIGHBOURS, _PARTNERS = 4, 32, 2, 4
@@ -163,7 +166,10 @@ def _same_in_time(first: Footage, second: Footage, lag: float, period: float) ->
         np.rint(np.interp(moments[chosen] + shift, first_times, np.arange(len(first)))).astype(int)
         for shift in np.arange(-reach, reach + 1) / first.fps
     ]
-    return _same_pictures(first, candidates, second, chosen)
+    if _same_pictures(first, candidates, second, chosen):
+        return True
+    in_first = np.rint(np.interp(moments[shared], first_times, np.arange(len(first)))).astype(int)
+    return _one_is_cropped(first, in_first, second, shared)
 
 
 def _same_by_frame(first: Footage, second: Footage) -> bool:
@@ -190,7 +196,9 @@ def _same_at_step(first: Footage, second: Footage, step: int) -> bool:
     in_first = phase + (shared + lag) * step
     usable = _has_picture(first, in_first) & _has_picture(second, shared)
     chosen = _spread_out(np.flatnonzero(usable))
-    return _same_pictures(first, [in_first[chosen]], second, shared[chosen])
+    if _same_pictures(first, [in_first[chosen]], second, shared[chosen]):
+        return True
+    return _one_is_cropped(first, in_first, second, shared)
 
 
 def _has_picture(video: Footage, positions: np.ndarray) -> np.ndarray:
@@ -214,13 +222,34 @@ def _same_pictures(
     if isinstance(first, Trace) or isinstance(second, Trace):
         side, same = SIDE, _SAME_IN_A_TRACE
     reference = _moving_detail(second, positions, side)
-    for candidate in candidates:
-        detail = _moving_detail(first, candidate, side)
-        scale = np.sqrt((detail**2).sum() * (reference**2).sum())
-        # Pictures that differ by less than a grey level have nothing to agree on.
-        if scale > reference.size and (detail * reference).sum() > same * scale:
+    return any(_agree(_moving_detail(first, each, side), reference, same) for each in candidates)
+
+
+def _one_is_cropped(
+    first: Footage, in_first: np.ndarray, second: Footage, in_second: np.ndarray
+) -> bool:
+    """Whether the frames of one at these positions are a part of the other's. A trace's thumbnails
+    are too small to tell."""
+    if isinstance(first, Trace) or isinstance(second, Trace) or len(in_first) < _FEWEST_FOR_FLICKER:
+        return False
+    sides = ((first, in_first), (second, in_second))
+    a, b = (np.diff(np.nan_to_num(video.brightness[positions])) for video, positions in sides)
+    if a @ b <= _SAME_FLICKER * np.linalg.norm(a) * np.linalg.norm(b):
+        return False
+    side = 2 * _THUMBNAIL
+    details = [_moving_detail(video, _spread_out(positions), side) for video, positions in sides]
+    for whole, part in permutations(detail.reshape(-1, side, side) for detail in details):
+        halved = part.reshape(-1, _THUMBNAIL, 2, _THUMBNAIL, 2).mean(axis=(2, 4))
+        crop = best_crop(whole, halved)
+        if _agree(crop - crop.mean(axis=(1, 2), keepdims=True), halved, _SAME):
             return True
     return False
+
+
+def _agree(first: np.ndarray, second: np.ndarray, same: float) -> bool:
+    scale = np.sqrt((first**2).sum() * (second**2).sum())
+    # Pictures that differ by less than a grey level have nothing to agree on.
+    return bool(scale > first.size and (first * second).sum() > same * scale)
 
 
 def _moving_detail(video: Footage, positions: np.ndarray, side: int) -> np.ndarray:

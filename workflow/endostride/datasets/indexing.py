@@ -9,13 +9,14 @@ from endostride.errors import listed
 from endostride.formats.dataset import IndexedVideo
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_classes
+from endostride.formats.sheets import class_key
 
 
 def classes_of(videos: Sequence[IndexedVideo], order: Sequence[str]) -> tuple[tuple[str, ...], int]:
     """The classes, in `order` if there is one; and how many frames have none."""
     counts = Counter(name for video in videos for name in read_classes(video.labels))
-    # Two data sets may write a class in different letter case.
-    spellings = {name.casefold(): name for name in reversed([*order, *filter(None, counts)])}
+    # Two data sets may write a class in different letter case or spacing.
+    spellings = {class_key(name): name for name in reversed([*order, *filter(None, counts)])}
     others = natsorted(set(spellings.values()) - set(order))
     return (*order, *others), counts[None]
 

@@ -18,6 +18,7 @@ from endostride.plan.grid import require_bounded_grid
 from endostride.plan.guard import waiting_for
 from endostride.plan.jobs import FinalJob, Job
 from endostride.plan.names import Names
+from endostride.plan.own_files import inputs_in_the_way
 from endostride.plan.planning import Planning
 from endostride.plan.study import Study
 
@@ -43,6 +44,7 @@ class Plan:
         """Those whose outputs are named after their content."""
         problems = [problem for each in self.data for problem in each.problems]
         problems += [*planning.problems, *planning.guard.problems]
+        problems += inputs_in_the_way(planning.config.model_dump())
         self.problems = list(dict.fromkeys(problems))
         """The plan must not be run unless this is empty."""
 

@@ -10,7 +10,7 @@ from endostride.config.load import default_settings
 from endostride.config.plugins import plugin_files
 from endostride.config.schema import Config
 from endostride.datasets.fingerprints import Fingerprints
-from endostride.errors import StudyError
+from endostride.errors import StudyError, listed
 from endostride.plan import paths
 from endostride.plan.data import DataPlan, DataRequest, plan_data
 from endostride.plan.default_folds import DEFAULT_FOLDS, gets_default_folds
@@ -108,7 +108,7 @@ class Planning:
             found.append("split.val and split.seed have no effect on the published folds.")
         if self.config.split.folds and self.config.split.test != self.defaults["split"]["test"]:
             found.append("split.test has no effect, since each patient is tested in one fold.")
-        found += self._about_replaced_split()
+        found += [*self._about_replaced_split(), *self._about_videos_without_labels()]
         return tuple(dict.fromkeys([*found, *self.guard.warnings, *self.caveats]))
 
     def _about_replaced_split(self) -> Iterator[str]:
@@ -121,6 +121,24 @@ class Planning:
                 "marked test are trained on in the other folds. For a test set that must stay "
                 "apart, give its videos the split external, or name it in evaluate.external."
             )
+
+    def _about_videos_without_labels(self) -> Iterator[str]:
+        """The first sentence has no name or number, so that a report without names can keep it."""
+        flagged = dict.fromkeys(
+            source
+            for data in self.data_plans
+            if data.request.labels.flags
+            if not (data.request.labels.of_video or data.request.all_train)
+            for source in data.sources
+        )
+        for source in flagged:
+            if videos := source.negative_by_default(self.names):
+                yield (
+                    "Some videos have no label row at all, and unlisted: negative counts all their "
+                    "frames as negative, in the test too. That is right only if they were looked "
+                    "through. If they were not, take them out of the video sheet."
+                )
+                yield f"In {source.name}, no label row is about: {listed(videos, 30)}."
 
     @property
     def without_patients(self) -> tuple[str, ...]:

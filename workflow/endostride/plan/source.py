@@ -10,7 +10,7 @@ from endostride.datasets.folds import SavedFolds, assign_folds, published_folds
 from endostride.datasets.splits import SavedSplit, assign_splits
 from endostride.errors import StudyError
 from endostride.formats.dataset import LabelColumns, Video
-from endostride.formats.sheets import as_flag, column_name
+from endostride.formats.sheets import as_flag, class_key, column_name
 from endostride.plan import paths
 from endostride.plan.identity import digest, slug
 from endostride.plan.names import Names
@@ -52,6 +52,16 @@ class Source:
             return names.reading(f"{self.name}/fingerprints", self.state, read)
         except StudyError:
             return names.reading(f"{self.name}/fingerprints", self.state, dict)  # Its check tells.
+
+    def negative_by_default(self, names: Names) -> list[str]:
+        """Returns the videos that are negative throughout only because no label row names them."""
+        if getattr(self.dataset.options, "unlisted", None) != "negative":
+            return []
+        read = partial(self.dataset.without_label_rows, self.videos)
+        try:
+            return names.reading(f"{self.name}/without rows", self.state, read)
+        except StudyError:
+            return []  # The check of its labels tells.
 
     def for_labels(
         self, videos: list[Video], wanted: LabelColumns, problems: list[str]
@@ -116,7 +126,7 @@ class Source:
         for column in columns:
             for cell in self.dataset.cells_of(video, column, task.level) or ():
                 if has_classes or as_flag(cell) is None:
-                    found.add((as_class(cell, task.classes) or "").casefold())
+                    found.add(class_key(as_class(cell, task.classes) or ""))
                 elif as_flag(cell):
                     found.add(column)
         return found - {""}

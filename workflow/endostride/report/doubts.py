@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 
 from natsort import natsorted
 
@@ -10,6 +11,7 @@ from endostride.errors import listed
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.labels import read_classes
 from endostride.formats.results import read_history
+from endostride.formats.sheets import class_key
 from endostride.metrics.spread import IF_COLLAPSED, collapse
 from endostride.report.results import Results, View
 from endostride.report.wording import counted
@@ -35,8 +37,12 @@ def missing_classes(results: Results) -> Iterator[str]:
     yield from _classes_that_train_lacks(results)
 
 
+def _classes_in(labels: Path) -> set[str]:
+    return {class_key(name) for name in set(read_classes(labels)) if name}
+
+
 def _classes_that_train_lacks(results: Results) -> Iterator[str]:
-    classes_in = cache(lambda labels: set(filter(None, read_classes(labels))))
+    classes_in = cache(_classes_in)
     # Frames of another size have an index of their own, with the same labels.
     tasks = {(entry.task.name, entry.fold): entry.task for entry in results.study.entries}
     for (name, fold), task in tasks.items():

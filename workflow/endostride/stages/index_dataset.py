@@ -9,7 +9,7 @@ from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
 from endostride.datasets.boxes import chosen_boxes
 from endostride.datasets.indexing import classes_of, data_warnings
-from endostride.errors import StudyError, raise_all
+from endostride.errors import DamagedFile, StudyError, raise_all
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import Flag, read_classes, read_flags, write_labels
@@ -45,6 +45,8 @@ def run(file: Path, allocation: Allocation) -> None:
             if not each.labels.exists():
                 _store_labels(job, datasets[each.dataset], each, store)
             videos.append(_indexed(job, datasets[each.dataset], each, store))
+        except DamagedFile:
+            raise  # So that it is set aside, and the next run makes it anew.
         except StudyError as error:
             problems.append(str(error))
         progress.advance()
