@@ -231,7 +231,8 @@ class Guard:
 
 def waiting_for(footage_jobs: Sequence[IndexJob], job: AnyJob) -> AnyJob:
     """Returns `job` with the comparisons of footage as inputs, if it uses an encoder or a score."""
-    if not (footage_jobs and isinstance(job, DeviceJob | FinalJob) and "index" in job.inputs):
+    uses_them = isinstance(job, DeviceJob | FinalJob) and "index" in job.inputs
+    if not (footage_jobs and uses_them):
         return job
     indices = (*job.inputs["index"], *(each.output for each in footage_jobs))
     return job.model_copy(update={"inputs": job.inputs | {"index": indices}})
