@@ -3,9 +3,11 @@ is orphaned."""
 
 import re
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+import torch
 
 from support.wide_plans import STUDIES, stored_names, write_sources
 
@@ -18,8 +20,11 @@ LARGE_BASELINES = {
 
 
 @pytest.fixture(autouse=True)
-def sources(here):
+def sources(here, monkeypatch):
     write_sources()
+    # The released names rest on the bytes of its file, so the plug-in gets its class from here.
+    monkeypatch.syspath_prepend(here)
+    monkeypatch.setattr(import_module("wide_plug_in"), "Net", torch.nn.Identity)
     Path("results/splits").mkdir(parents=True)
     shutil.copy(NAMES / "phantom-split.json", "results/splits/phantom.json")
 
