@@ -18,6 +18,7 @@ from safetensors.torch import load_file
 
 from endostride.cli import main
 from endostride.config.architectures import video_architecture
+from endostride.config.reading import Reading
 from endostride.data.decoding import decode_source
 from endostride.data.images import Packer
 from endostride.data.sampling import ClipSampler
@@ -74,7 +75,10 @@ def test_training_lowers_the_loss_on_real_frames_that_it_never_saw(reference, he
     def recipe(*names):
         for name in names:
             source = reference / f"data/polypgen/videos/{name}.mp4"
-            write_frames(here / name, *decode_source(source, None, Packer(64, 90)))
+            decoded = decode_source(
+                source, None, Packer(64, 90), reading=Reading(colour_matrix="bt601")
+            )
+            write_frames(here / name, *decoded)
         sampler = ClipSampler(
             [FrameStore(here / name) for name in names], frames=4, size=64, stride=1, seed=0
         )
