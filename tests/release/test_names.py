@@ -36,7 +36,8 @@ def released_names(study):
 @pytest.mark.parametrize("study", STUDIES)
 def test_every_stored_file_keeps_its_released_name(study):
     changes = {"frames": {"size": 64}} if study in LARGE_BASELINES else {}
-    present = set(stored_names(study, **changes))
+    # The record of the check for leakage is new, and nothing is named after it.
+    present = {name for name in stored_names(study, **changes) if "-held-out-" not in name}
     # The untrained network has gained controls, so its job has more to do. Its folders stay.
     added = ("shuffled", "repeated", ".embedded")
     assert not [
