@@ -297,6 +297,13 @@ def test_a_revision_and_the_files_of_a_local_dir_are_part_of_the_name(here):
     assert found[0] != found[1]
 
 
+def test_frames_are_stored_at_the_size_of_a_video_model_in_a_folder(here):
+    write_sheet_study(here)
+    transformers.VJEPA2Config(crop_size=256).save_pretrained("model")
+    plan = planned_with({"kind": "huggingface", "name": "model"})
+    assert max(job.size for job in plan.of("extract_frames")) == 256
+
+
 def stored_by_an_earlier_release(entry, store):
     """Plans `entry` over a folder that `store` has filled. Returns whether that folder is kept."""
     (folder,) = folders(planned_with(entry))

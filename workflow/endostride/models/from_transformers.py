@@ -105,7 +105,8 @@ def store_loaded(
             f"{options.name} has the unexpected weights {listed(left_over)}. Check that its "
             "config.json belongs to them."
         )
-    if loaded.size > options.size:
+    # The plan reads a folder's size for itself, but it does not ask the hub.
+    if loaded.size > options.size and not Path(options.name).is_dir():
         guesses.append(
             f"It takes {loaded.size} pixels. Give it that size, so that frames are stored so."
         )

@@ -46,8 +46,9 @@ def _exported(encoder: PlannedEncoder, card: EncoderCard) -> PlannedEncoder:
 def _from_transformers(encoder: PlannedEncoder, file: Path) -> PlannedEncoder:
     with reading(file, TypeError):
         stated = dict(json.loads(file.read_bytes()))
-    if stated.get("model_type") == "videomae":  # It runs at its own size, whatever the options say.
-        return replace(encoder, said_to_take_video=True, size=stated.get("image_size", 224))
-    if stated.get("num_frames") or stated.get("frames_per_clip"):
-        return replace(encoder, said_to_take_video=True)
-    return encoder
+    takes_video = stated.get("num_frames") or stated.get("frames_per_clip")
+    if not (takes_video or stated.get("model_type") == "videomae"):
+        return encoder
+    # A video model runs at its own size, whatever the options say.
+    size = stated.get("crop_size") or stated.get("image_size", 224)
+    return replace(encoder, said_to_take_video=True, size=size)
