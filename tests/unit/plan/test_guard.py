@@ -213,6 +213,13 @@ def test_an_encoder_keeps_what_its_start_has_seen(here, earlier):
     assert start.traces.items() < card.traces.items()
 
 
+@pytest.mark.slow
+def test_a_start_of_another_shape_is_refused_at_once(here, earlier):
+    config, _ = study_by("start", (filmed(50), "Case 70", "test"), earlier)
+    with pytest.raises(StudyError, match=r"old has the depth 4, .*model: small\) has 12"):
+        planned(small(config, pretrain={"model": "small"}))
+
+
 @pytest.mark.parametrize(
     ("first", "second", "is_one"),
     [

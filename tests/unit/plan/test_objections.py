@@ -22,6 +22,7 @@ from support.studies import (
     planned,
     run_jobs,
     small,
+    snakemake,
     write_sheet_study,
 )
 
@@ -81,6 +82,13 @@ def test_what_runs_is_only_a_warning(here, check, file, old, new, config, warnin
     status, output = check(config)
     assert (status, stops_a_run(config)) == (0, [])
     assert warning in output
+
+
+@pytest.mark.slow
+def test_a_video_that_cannot_be_opened_stops_snakemake_before_any_job(here, check):
+    (here / "3.mp4").write_text("not a video")
+    assert "3.mp4 cannot be opened" in snakemake(here, COLOUR, "frames", succeeds=False)
+    assert not paths.FRAMES.exists()
 
 
 def test_a_finished_study_opens_no_video(check, monkeypatch):

@@ -132,7 +132,7 @@ def test_the_report_and_the_tables_show_folds_and_external_data(folds, need):
 def test_check_and_status_know_the_folds(folds, capsys):
     assert main(["check"]) == main(["status"]) == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert ["with", "polyp", "3", "3", "3", "3"] in lines
+    assert ["with", "polyp", "3", "3", "3", "3"] in [line[2:] for line in lines]
     assert [line[2] for line in lines if "done" in line] == ["1", "2", "3"]
     assert "get no verdict" in " ".join(word for line in lines for word in line)
 

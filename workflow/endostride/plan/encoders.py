@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +25,6 @@ from endostride.errors import DamagedFile, StudyError, raise_all
 from endostride.formats.damage import reading
 from endostride.formats.encoder import (
     EncoderCard,
-    read_card,
 )
 from endostride.plan.data import DataPlan, DataRequest, content_of
 from endostride.plan.guard import seen_video
@@ -157,12 +156,8 @@ def clip_encoder(
     """Pre-trained by the arm's objective. Its name does not tell whether it is part of a sweep."""
     assert arm.objective
     objective, start = objective_named(arm.objective), _start(planning, arm.pretrain["start"])
-    if start and arm.objective in OBJECTIVES and _takes_video(planning, start) is False:
-        planning.problems.append(
-            f"pretrain.start: {start.label} takes single images, and {objective.title} goes on "
-            "only from a network that takes clips. To go on from an image ViT, use MSN: add msn "
-            f"to baselines, and write msn: {{pretrain: {{start: {start.label}}}}}."
-        )
+    if start and arm.objective in OBJECTIVES:
+        planning.problems += _unfit_start(planning, arm, start)
     identity = digest(
         arm.objective,
         objective.version,
@@ -225,16 +220,49 @@ def _start(planning: Planning, label: str | None) -> PlannedEncoder | None:
     return ready_made(planning, label) if label else None
 
 
+def _unfit_start(planning: Planning, arm: Arm, start: PlannedEncoder) -> Iterator[str]:
+    """Says why pre-training on clips cannot go on from `start`, if that shows without weights."""
+    if _takes_video(planning, start) is False:
+        yield (
+            f"pretrain.start: {start.label} takes single images, and {arm.objective} goes on only "
+            "from a network that takes clips. To go on from an image ViT, use MSN: add msn to "
+            f"baselines, and write msn: {{pretrain: {{start: {start.label}}}}}."
+        )
+    card = _card_of(planning, start)
+    if not (card and card.architecture):
+        return
+    ours, model = _architecture(planning, arm)
+    theirs = card.architecture
+    for what, had, wanted in (
+        ("width", theirs.encoder.width, ours.encoder.width),
+        ("depth", theirs.encoder.depth, ours.encoder.depth),
+        ("tubelet", theirs.tubelet, ours.tubelet),
+    ):
+        if had != wanted:
+            yield (
+                f"pretrain.start: {start.label} has the {what} {had}, and the network to be "
+                f"trained (model: {model}) has {wanted}. Set pretrain.model and pretrain.tubelet "
+                "to fit it."
+            )
+
+
+def _card_of(planning: Planning, start: PlannedEncoder) -> EncoderCard | None:
+    """None if it is someone else's encoder, and has not been imported yet."""
+    if file := planning.guard.card_file(start):
+        return planning.guard.read_card(file)
+    if start.card.exists():
+        with suppress(DamagedFile):
+            return planning.guard.read_card(start.card)
+    return None
+
+
 def _takes_video(planning: Planning, start: PlannedEncoder) -> bool | None:
     """None if only its weights can tell."""
     options = planning.config.encoders[start.label]
     if start.plugin:
         return None
-    if file := planning.guard.card_file(start):
-        return planning.guard.read_card(file).frames is not None
-    if start.card.exists():
-        with suppress(DamagedFile):
-            return read_card(start.folder).frames is not None
+    if card := _card_of(planning, start):
+        return card.frames is not None
     if not isinstance(options, ImageModelOptions):
         return None
     # The entries of config.yaml are all image models.
