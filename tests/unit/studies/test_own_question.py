@@ -183,7 +183,8 @@ def test_frames_are_stored_for_the_largest_encoder_or_else_the_table_says_so(lab
     assert {job.size for job in plan.of("extract_frames")} == {256}
     assert not plan.study.caveats
     tasks = {"tasks": ["bleeding"]}
-    Path("study.yaml").write_text(yaml.safe_dump(small(sizes, evaluate=tasks)))
+    assert not planned(small(sizes, evaluate=tasks)).study.caveats
+    Path("study.yaml").write_text(yaml.safe_dump(small(sizes, evaluate=tasks, frames={"size": 32})))
     assert main(["check"]) == 0
     assert "resnet18 takes 256 pixels, but the frames are stored at 32" in capsys.readouterr().out
     study = small(EXISTING, NO_EXTRAS, baselines=["untrained"], clip={"size": 64}, evaluate=tasks)

@@ -21,11 +21,17 @@ class Standing(NamedTuple):
 
 
 def _distances(known: np.ndarray, clips: np.ndarray) -> np.ndarray:
-    from sklearn.covariance import LedoitWolf
+    """Returns the squared Mahalanobis distance [M] of `clips` [M, D] from `known` [N, D]."""
+    from scipy.linalg import cholesky, solve_triangular
+    from sklearn.covariance import ledoit_wolf
 
-    gaussian = LedoitWolf().fit(known.astype(np.float64))
-    centred = clips - gaussian.location_
-    return (centred @ gaussian.precision_ * centred).sum(axis=1)
+    known = known.astype(np.float64)
+    covariance, _ = ledoit_wolf(known)
+    # Embeddings that do not vary at all have no inverse without this.
+    covariance[np.diag_indices_from(covariance)] += 1e-12 * (covariance.diagonal().mean() or 1)
+    centred = clips - known.mean(axis=0)
+    whitened = solve_triangular(cholesky(covariance, lower=True), centred.T, lower=True)
+    return (whitened**2).sum(axis=0)
 
 
 def standing(
