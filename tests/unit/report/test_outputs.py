@@ -27,6 +27,7 @@ from endostride.studies.stride.curve_figures import curves
 from endostride.studies.stride.verdict_tables import verdicts_table
 from support.oracles import checked_scores
 from support.papers import check_paper, compile_latex
+from support.pins import changes
 from support.studies import (
     ALL_RULES,
     DATA_RULES,
@@ -55,6 +56,10 @@ def awkward(tmp_path_factory):
         baselines = {"baselines": ["untrained", "[c_%]"], "encoders": {"[c_%]": {"kind": "colour"}}}
         run_jobs(planned(small(study, baselines)), *ALL_RULES)
     return folder
+
+
+def test_the_files_and_tables_are_the_pinned_ones(awkward):
+    assert changes(awkward / "results", "stride.txt") == ([], [])
 
 
 def test_every_metric_follows_from_its_stored_predictions(awkward):

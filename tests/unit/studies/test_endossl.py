@@ -22,6 +22,7 @@ from endostride.tasks.samples import load_samples
 from endostride.tasks.task import Sampling, Subset
 from endostride.training.supervised import SupervisedRecipe
 from support.papers import check_paper, compile_latex
+from support.pins import changes
 from support.public_sets import COLOURS, ORIGINS, SECONDS, phase_at, write_cholec80, write_polypsset
 from support.studies import (
     ALL_RULES,
@@ -138,6 +139,10 @@ def shortened(tmp_path_factory):
         plan = planned(merged(study, {"msn": tiny}), "msn")
         run_jobs(plan, *MSN_RULES)
     return folder, plan
+
+
+def test_the_files_and_tables_are_the_pinned_ones(shortened):
+    assert changes(shortened[0] / paths.MSN, "endossl.txt") == ([], [])
 
 
 def test_the_papers_study_dry_runs(shortened, tmp_path):
