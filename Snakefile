@@ -7,8 +7,8 @@
 import shlex
 import sys
 
-from endostride.plan import paths
-from endostride.plan.binding import Binding, allocation
+from endostride.jobs import paths
+from endostride.running.binding import Binding, allocation
 
 # Without exec, bash before version 5 stays as the parent, and SIGTERM ends it before the job has saved.
 RUN = (

@@ -27,7 +27,7 @@ LONGEST_FILES = (
     "release/",
     "install/",
     "workflow/",
-    "unit/studies/",
+    "unit/presets/",
     "unit/training/",
     "unit/report/",
     "unit/objectives/",

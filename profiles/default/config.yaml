@@ -7,7 +7,7 @@ __definitions__:
   - flags.add_argument("--executor", "-e", nargs="?", default="local")
   - executor = flags.parse_known_args(sys.argv[1:])[0].executor
   - elsewhere = other_profile or executor not in ("local", "dryrun", "touch")
-  - from endostride.plan.gpus import visible_gpus
+  - from endostride.jobs.gpus import visible_gpus
 
 rerun-incomplete: true
 # The default scheduler starts a solver for every decision, which costs more than short jobs do.

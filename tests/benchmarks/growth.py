@@ -13,9 +13,9 @@ from scale import measure
 
 from endostride.data.images import Packer
 from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
-from endostride.plan.needs import Needs
-from endostride.plan.schedule import Schedule
-from endostride.plan.starting import begin
+from endostride.jobs.schedule import Schedule
+from endostride.running.starting import begin
+from endostride.study.needs import Needs
 from support.studies import ALL_RULES, every_job, planned, small, snakemake_command
 
 FRAMES = 24

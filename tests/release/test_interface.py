@@ -15,7 +15,7 @@ import yaml
 
 from endostride.cli import _parser, main
 from endostride.config.load import load_config, merged, read_yaml
-from endostride.plan import paths
+from endostride.jobs import paths
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,

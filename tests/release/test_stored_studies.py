@@ -20,8 +20,9 @@ from endostride.formats.results import read_results
 from endostride.formats.scores import read_outcomes
 from endostride.formats.training_status import TrainingStatus
 from endostride.formats.versions import Document
-from endostride.plan import jobs, paths
-from endostride.plan.study import Study
+from endostride.jobs import paths
+from endostride.jobs import records as jobs
+from endostride.study.record import StudyRecord
 from endostride.training.checkpoints import newest_whole
 from support.public_sets import write_cholec80
 from support.releases import costly, stored_work
@@ -204,8 +205,8 @@ JOB_OF_RULE = {
     "embed": jobs.EmbedJob,
     "embed_colour": jobs.EmbedJob,
     "project_umap": jobs.ProjectJob,
-    "stride": Study,
-    "msn": Study,
+    "stride": StudyRecord,
+    "msn": StudyRecord,
 }
 
 

@@ -15,9 +15,9 @@ from endostride.config.load import load_config, merged
 from endostride.config.parts import objective_named
 from endostride.config.schema import ControlSettings
 from endostride.errors import raise_all
-from endostride.plan.build import build_plan, report_of
-from endostride.plan.schedule import Schedule
-from endostride.plan.starting import begin
+from endostride.jobs.schedule import Schedule
+from endostride.running.plans import build_plan, report_of
+from endostride.running.starting import begin
 from endostride.stages.launch import Allocation
 from endostride.stages.running import run_job
 from support.videos import footage, write_video

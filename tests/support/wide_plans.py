@@ -6,7 +6,7 @@ from pathlib import Path
 
 from endostride.config.load import load_config
 from endostride.errors import raise_all
-from endostride.plan.build import build_plan
+from endostride.running.plans import build_plan
 
 _ENCODERS = {
     "file": {"kind": "checkpoint", "path": "weights.pth"},

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from endostride.config.load import merged, read_yaml
-from endostride.plan import paths
+from endostride.jobs import paths
 from support.studies import ALL_RULES, NO_EXTRAS, ROOT, planned, run_jobs, snakemake
 
 pytestmark = pytest.mark.slow

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from endostride.plan import paths
+from endostride.jobs import paths
 from support.oracles import checked_scores
 from support.studies import jobs_in, snakemake, would_run
 

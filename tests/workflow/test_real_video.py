@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from endostride.plan import paths
+from endostride.jobs import paths
 from support.papers import compile_latex
 from support.studies import snakemake, would_run
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from endostride.config.load import merged, read_yaml
-from endostride.plan import paths
+from endostride.jobs import paths
 from support.papers import check_paper
 from support.studies import BIN, NO_EXTRAS, ROOT, small, write_sheet_study
 

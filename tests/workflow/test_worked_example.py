@@ -16,7 +16,7 @@ from sklearn.metrics import f1_score
 
 from endostride.cli import main
 from endostride.formats.results import read_results
-from endostride.plan import paths
+from endostride.jobs import paths
 from support.studies import ALL_RULES, ROOT, examples, planned, run_jobs
 
 pytestmark = pytest.mark.slow

@@ -11,13 +11,13 @@ import pandas as pd
 from endostride.errors import StudyError, listed, suggest
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_outcomes
-from endostride.plan import paths
-from endostride.plan.build import started_studies
-from endostride.plan.choosing import PROPERTIES, matching
-from endostride.plan.inspection import is_current
-from endostride.plan.outdated import edited_since_the_run, is_of_the_last_run
-from endostride.plan.study import Entry
+from endostride.jobs import paths
+from endostride.jobs.inspection import is_current
 from endostride.report.fits import read_fit
+from endostride.running.outdated import edited_since_the_run, is_of_the_last_run
+from endostride.running.plans import started_studies
+from endostride.study.choosing import PROPERTIES, matching
+from endostride.study.record import Entry
 from endostride.tasks.samples import Samples, load_samples
 
 Stride = int | str | None

@@ -13,8 +13,8 @@ import yaml
 import endostride
 from endostride.cli import main
 from endostride.config.load import load_config
-from endostride.plan import paths
-from endostride.plan.own_files import inputs_in_the_way
+from endostride.jobs import paths
+from endostride.running.own_files import inputs_in_the_way
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -160,7 +160,7 @@ def test_it_refuses_the_phantom_a_faulty_sheet_and_a_running_study(clean, here):
     (here / "videos.csv").write_text(sheet)
     assert snapshot(here / "results") == before
     code = (
-        "from endostride.formats.locks import try_lock; from endostride.plan import paths;"
+        "from endostride.formats.locks import try_lock; from endostride.jobs import paths;"
         "try_lock(paths.RUN_LOCK, shared=True); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}

@@ -4,8 +4,8 @@ import pytest
 
 from endostride.cli import main
 from endostride.cli.pace import Pace
-from endostride.plan.roster import Listed, Roster
-from endostride.plan.schedule import Schedule
+from endostride.jobs.schedule import Schedule
+from endostride.running.roster import Listed, Roster
 from support.studies import NO_EXTRAS, edit, planned, small, write_sheet_study
 
 

@@ -15,8 +15,8 @@ import endostride
 from endostride.cli import main
 from endostride.config.load import merged
 from endostride.errors import StudyError
+from endostride.jobs import paths
 from endostride.objectives.plugin.recipe import MethodRecipe
-from endostride.plan import paths
 from support.oracles import checked_scores
 from support.studies import (
     DATA_RULES,

@@ -18,7 +18,7 @@ from endostride.data.redaction import find_crop
 from endostride.data.sampling import ClipSampler
 from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
-from endostride.plan import paths
+from endostride.jobs import paths
 from support.studies import ALL_RULES, planned, run_jobs, small, write_sheet_study
 from support.videos import footage, numbered, numbers_in, write_video
 

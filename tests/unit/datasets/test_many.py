@@ -7,8 +7,8 @@ import pytest
 
 from endostride.data import duplicates
 from endostride.formats.sheets import Sheet
-from endostride.plan.binding import allocation
-from endostride.plan.needs import Needs
+from endostride.running.binding import allocation
+from endostride.study.needs import Needs
 from support.studies import DATA_RULES, edit, planned, run_jobs, small, write_sheet_study
 from support.videos import footage, store_of
 

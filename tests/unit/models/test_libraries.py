@@ -16,10 +16,10 @@ from torchvision.transforms.v2.functional import normalize
 import endostride
 from endostride.config.sources import ImageModelOptions
 from endostride.formats.encoder import CARD, IMAGENET_MEAN, IMAGENET_STD, EncoderCard, read_card
+from endostride.jobs import paths
 from endostride.models.encoders import open_encoder
 from endostride.models.importing import encoder_folder, import_encoder
 from endostride.models.pixels import measure, sample_frames
-from endostride.plan import paths
 from support.studies import NO_EXTRAS, folders, planned, small, write_sheet_study
 
 IMAGES = torch.randint(256, (2, 3, 64, 64), generator=torch.Generator().manual_seed(1)).byte()

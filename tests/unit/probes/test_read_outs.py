@@ -15,11 +15,11 @@ from torch.nn import functional
 import endostride
 from endostride.config.architectures import image_architecture
 from endostride.formats.encoder import EncoderCard
+from endostride.jobs import paths
 from endostride.models.attentive import AttentiveClassifier
 from endostride.models.encoders import ClipEncoder, as_clip_encoder
 from endostride.models.foreign import official_names
 from endostride.models.image_vit import seeded_image_vit
-from endostride.plan import paths
 from endostride.probes.attentive import recipe
 from endostride.probes.neighbours import NeighbourSettings, vote
 from support.studies import (

@@ -16,15 +16,15 @@ import endostride
 from endostride.cli import main
 from endostride.errors import StudyError
 from endostride.formats.results import read_results, write_results
+from endostride.jobs import paths
 from endostride.metrics.intervals import Interval
-from endostride.plan import paths
-from endostride.plan.build import started_studies
 from endostride.report.results import Results
 from endostride.report.table import Table, mean_and_sd, to_markdown
 from endostride.report.table_files import to_latex
 from endostride.report.verdicts import primary_answer
-from endostride.studies.stride.curve_figures import curves
-from endostride.studies.stride.verdict_tables import verdicts_table
+from endostride.report.views.curves import curves
+from endostride.report.views.primary import verdicts_table
+from endostride.running.plans import started_studies
 from support.oracles import checked_scores
 from support.papers import check_paper, compile_latex
 from support.pins import changes

@@ -19,9 +19,9 @@ from endostride.config.schema import Config
 from endostride.config.sources import ImageModelOptions
 from endostride.errors import DamagedFile, condensed, listed
 from endostride.formats.frames import FrameStore
-from endostride.plan.build import Plan, build_plan
-from endostride.plan.footage import footage_leaks
-from endostride.plan.jobs import (
+from endostride.jobs.footage import footage_leaks
+from endostride.jobs.names import Names
+from endostride.jobs.records import (
     BaselineJob,
     DownloadJob,
     EmbedJob,
@@ -29,18 +29,18 @@ from endostride.plan.jobs import (
     IndexJob,
     PretrainJob,
 )
-from endostride.plan.leftovers import unmasked_warning
-from endostride.plan.names import Names
-from endostride.plan.needs import (
+from endostride.jobs.schedule import Schedule
+from endostride.progress import duration
+from endostride.running.leftovers import unmasked_warning
+from endostride.running.objections import Length, examine
+from endostride.running.plans import Plan, build_plan
+from endostride.running.starting import phantom_objections
+from endostride.study.needs import (
     FLOP_PER_SECOND_OF_A_CORE,
     FLOP_PER_SECOND_OF_A_GPU,
     JPEG_BYTES_PER_PIXEL,
     Needs,
 )
-from endostride.plan.objections import Length, examine
-from endostride.plan.schedule import Schedule
-from endostride.plan.starting import phantom_objections
-from endostride.progress import duration
 
 Lengths = dict[Path, Length]
 _NETWORK_RULES = {"pretrain": "pre-training", "embed": "embedding", "finetune": "probes"}

@@ -12,11 +12,11 @@ from tabulate import tabulate
 
 from endostride.data.embedding import VideoClips, embed_videos
 from endostride.errors import StudyError
-from endostride.plan.build import Plan
-from endostride.plan.jobs import EmbedJob, FitJob, PretrainJob
-from endostride.plan.needs import Needs
-from endostride.plan.schedule import Schedule
+from endostride.jobs.records import EmbedJob, FitJob, PretrainJob
+from endostride.jobs.schedule import Schedule
+from endostride.running.plans import Plan
 from endostride.stages.rehearsal import NotYetFetched, Rehearsal
+from endostride.study.needs import Needs
 from endostride.training.devices import Team, choose_device, precision_on
 from endostride.training.inference import DeviceEncoder
 from endostride.training.loading import batches_on

@@ -14,14 +14,14 @@ from endostride.config.schema import Config
 from endostride.errors import StudyError, listed, raise_all
 from endostride.formats.damage import DAMAGED_SUFFIX
 from endostride.formats.locks import RUN_LOCK, is_live, try_lock
-from endostride.plan import paths
-from endostride.plan.build import STUDIES, Plan, build_plan, started_configs
-from endostride.plan.exposure import Exposure
-from endostride.plan.irreplaceable import Irreplaceable, irreplaceable
-from endostride.plan.leftovers import as_folders, leftovers
-from endostride.plan.names import Names
-from endostride.plan.own_files import is_sample, paths_named
-from endostride.plan.starting import phantom_objections
+from endostride.jobs import paths
+from endostride.jobs.names import Names
+from endostride.running.exposure import Exposure
+from endostride.running.irreplaceable import Irreplaceable, irreplaceable
+from endostride.running.leftovers import as_folders, leftovers
+from endostride.running.own_files import is_sample, paths_named
+from endostride.running.plans import STUDIES, Plan, build_plan, started_configs
+from endostride.running.starting import phantom_objections
 
 
 def run(arguments: Namespace) -> int:

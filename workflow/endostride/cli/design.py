@@ -11,11 +11,11 @@ from endostride.cli.video_classes import VideoClasses, video_classes
 from endostride.config.base import SPLITS
 from endostride.errors import StudyError, listed
 from endostride.formats.sheets import class_key
+from endostride.jobs.records import StoredVideo
 from endostride.metrics.intervals import MIN_PATIENTS_PER_CLASS, SEEDS_FOR_A_VERDICT
-from endostride.plan.build import Plan
-from endostride.plan.data import DataPlan
-from endostride.plan.jobs import StoredVideo
-from endostride.plan.study import Study
+from endostride.running.plans import Plan
+from endostride.study.data import DataPlan
+from endostride.study.record import StudyRecord
 from endostride.tasks.task import Task
 
 _FEW_PATIENTS = 15
@@ -82,7 +82,7 @@ def check_design(plan: Plan, warnings: list[str]) -> str:
     return "\n\n".join(paragraphs)
 
 
-def _too_few_seeds(study: Study) -> list[str]:
+def _too_few_seeds(study: StudyRecord) -> list[str]:
     seeds = study.config.msn.seeds if study.rule == "msn" else study.config.seeds
     found = []
     if len(seeds) < SEEDS_FOR_A_VERDICT and any(e.seeded for e in study.entries):
@@ -193,7 +193,7 @@ def _contrasting(design: _Design, tested: Sequence[StoredVideo]) -> int:
     return most
 
 
-def _doubt_about_the_test(design: _Design, study: Study) -> str | None:
+def _doubt_about_the_test(design: _Design, study: StudyRecord) -> str | None:
     internal = [each for each in design.data.videos if each.video.split != "external"]
     tested = [each for each in internal if each.fold or each.video.split == "test"]
     remedy = f"Add {design.noun}s."

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from endostride.errors import StudyError
-from endostride.plan import paths
-from endostride.plan.own_files import FIXED_NAMES, has_stamp, is_stored_work
+from endostride.jobs import paths
+from endostride.running.own_files import FIXED_NAMES, has_stamp, is_stored_work
 
 _FIX = "Give --out another name."
 _IMAGE_SUFFIX = ".png"

@@ -25,9 +25,9 @@ from endostride.cli.pace import Pace
 from endostride.errors import StudyError
 from endostride.formats.logs import failure_in, warnings_in
 from endostride.formats.training_status import PROGRESS, TrainingStatus
-from endostride.plan import paths
-from endostride.plan.roster import STAGE_OF, Listed, Roster
+from endostride.jobs import paths
 from endostride.progress import clock, duration
+from endostride.running.roster import STAGE_OF, Listed, Roster
 
 _MOST_SHOWN = 10
 _ECHOES_OF_A_FAILURE = re.compile(

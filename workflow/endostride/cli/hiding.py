@@ -19,8 +19,8 @@ from endostride.data.decoding import _with_crop_found, estimate_times
 from endostride.datasets.fingerprints import measure, sampled_part
 from endostride.errors import StudyError
 from endostride.formats.dataset import Video
-from endostride.plan.exposure import times_from
-from endostride.plan.listings import Listing
+from endostride.running.exposure import times_from
+from endostride.running.listings import Listing
 
 log = logging.getLogger(__name__)
 Ranges = tuple[tuple[float, float | None], ...]

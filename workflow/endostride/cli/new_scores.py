@@ -13,7 +13,6 @@ from endostride.config.schema import Config
 from endostride.errors import StudyError
 from endostride.formats.scores import read_outcomes
 from endostride.metrics.novelty import standing
-from endostride.plan.study import Entry
 from endostride.probes import CannotFit
 from endostride.probes.attentive.applying import Seen
 from endostride.probes.thresholds import (
@@ -23,6 +22,7 @@ from endostride.probes.thresholds import (
 )
 from endostride.report.fits import read_fit
 from endostride.report.review import Lane
+from endostride.study.record import Entry
 from endostride.tasks.samples import Samples
 
 _ENDLESS = 0.9

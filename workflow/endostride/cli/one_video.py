@@ -18,9 +18,9 @@ from endostride.data.embedding import VideoClips, embed_videos
 from endostride.data.images import Packer
 from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
+from endostride.jobs.gpus import visible_gpus
 from endostride.models.colour import ColourStatistics
 from endostride.models.encoders import ClipEncoder
-from endostride.plan.gpus import visible_gpus
 from endostride.progress import Progress
 from endostride.training.devices import choose_device
 from endostride.training.inference import DeviceEncoder

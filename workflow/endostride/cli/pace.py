@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from endostride.plan.roster import Listed
+from endostride.running.roster import Listed
 
 
 class Pace:

@@ -23,19 +23,19 @@ from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.results import write_results
+from endostride.jobs.inspection import is_current
 from endostride.models.encoders import open_encoder
-from endostride.plan.build import build_plan, started_studies
-from endostride.plan.choosing import matching
-from endostride.plan.inspection import is_current
-from endostride.plan.listings import Listing, index_job, present_listings, stored_listings
-from endostride.plan.own_files import paths_named
-from endostride.plan.recordings import reading_for
-from endostride.plan.study import Entry, Study
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.applying import Looking, Seen
 from endostride.report.review import Review, media_folder, movie_of, write_review
 from endostride.report.style import save_figure, wrapped
 from endostride.report.timeline import RESEARCH_ONLY, class_timeline, timeline
+from endostride.running.listings import Listing, index_job, present_listings, stored_listings
+from endostride.running.own_files import paths_named
+from endostride.running.plans import build_plan, started_studies
+from endostride.study.choosing import matching
+from endostride.study.record import Entry, StudyRecord
+from endostride.study.recordings import reading_for
 from endostride.tasks.external_classes import without_external_classes
 from endostride.tasks.samples import load_samples
 
@@ -115,7 +115,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _present(study: Study, files: list[Path], shows_pixels: bool) -> list[Listing]:
+def _present(study: StudyRecord, files: list[Path], shows_pixels: bool) -> list[Listing]:
     """Returns the videos as the settings and the sheets list them now.
 
     A mistake in those may conceal a mask, so it stops whatever `shows_pixels`.
@@ -155,11 +155,11 @@ def _require_free(arguments: Namespace, files: list[Path], listings: list[Listin
     destinations.require_free(outputs, [arguments.video, *named_files, *videos])
 
 
-def _attentive(study: Study) -> list[str]:
+def _attentive(study: StudyRecord) -> list[str]:
     return [name for name, each in study.config.probes.items() if each["kind"] == "attentive"]
 
 
-def _model_name(study: Study, entry: Entry, stride: int | str | None) -> str:
+def _model_name(study: StudyRecord, entry: Entry, stride: int | str | None) -> str:
     row = entry.cell.row
     parts = [study.config.report.shown(row.encoder)]
     if row.arm:
@@ -178,7 +178,7 @@ def _in_study(index: DatasetIndex, fingerprint: str) -> IndexedVideo | None:
     return next(same, None)
 
 
-def _about_the_fold(study: Study, entry: Entry, video: IndexedVideo | None) -> str:
+def _about_the_fold(study: StudyRecord, entry: Entry, video: IndexedVideo | None) -> str:
     if video and video.fold == entry.fold:
         return f"This video is in the study, and fold {entry.fold} held it out."
     return f"Each fold has a model of its own. --fold chooses among {listed(study.folds, 20)}."
@@ -200,7 +200,7 @@ def _familiarity(entry: Entry, index: DatasetIndex, fingerprint: str) -> Iterato
     yield f"{use}, so it may do better here than on a new patient.{remedy}"
 
 
-def _entry(study: Study, arguments: Namespace, fingerprint: str) -> Entry:
+def _entry(study: StudyRecord, arguments: Namespace, fingerprint: str) -> Entry:
     """Returns the first entry that has embeddings, and is all that the arguments ask for. Of
     several folds, it prefers the one that held out the video with that `fingerprint`."""
     entries = [
@@ -244,7 +244,7 @@ def _entry(study: Study, arguments: Namespace, fingerprint: str) -> Entry:
 
 
 def _watched(
-    study: Study, entry: Entry, arguments: Namespace, files: list[Path], hidden: Hidden
+    study: StudyRecord, entry: Entry, arguments: Namespace, files: list[Path], hidden: Hidden
 ) -> tuple[Embedded, Seen | None, int | str | None]:
     """Returns the video's clips, what an attentive probe makes of them, and their stride, which is
     None for single frames."""

@@ -14,12 +14,12 @@ from endostride.formats.encoder import CARD
 from endostride.formats.locks import is_live, is_locked
 from endostride.formats.logs import failure_in
 from endostride.formats.training_status import PROGRESS, TrainingStatus
-from endostride.plan import paths
-from endostride.plan.build import build_plan, started_studies
-from endostride.plan.roster import STAGE_OF, Listed, Roster
-from endostride.plan.schedule import Schedule
-from endostride.plan.study import Study
+from endostride.jobs import paths
+from endostride.jobs.schedule import Schedule
 from endostride.progress import clock
+from endostride.running.plans import build_plan, started_studies
+from endostride.running.roster import STAGE_OF, Listed, Roster
+from endostride.study.record import StudyRecord
 
 _TITLES = {"stride": "The main study", "msn": "The EndoSSL study"}
 _STATES = ("finished", "running", "waiting", "failed")
@@ -47,7 +47,7 @@ def _as_planned(config: Config, study: str) -> str:
     return _report(plan.study, roster, time.time())
 
 
-def _report(study: Study, roster: Roster, since: float) -> str:
+def _report(study: StudyRecord, roster: Roster, since: float) -> str:
     states = {job: _job_state(job, since) for job in roster.jobs}
     # A download leaves nothing behind once its frames are stored.
     if all(state == "finished" for job, state in states.items() if job.rule == "extract_frames"):
@@ -89,7 +89,7 @@ def _job_state(job: Listed, since: float) -> str:
     return "failed" if is_new(log) or failure_in(log) else "waiting"
 
 
-def _grid(study: Study) -> str:
+def _grid(study: StudyRecord) -> str:
     """The encoders that the study trains; or all, if it trains none."""
     runs: dict[tuple, set[Path]] = {}
     for entry in study.entries:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from endostride.formats.sheets import as_flag
-from endostride.plan.data import DataPlan
-from endostride.plan.inspection import Inspector
-from endostride.plan.study import Entry, Study, combined
+from endostride.jobs.inspection import Inspector
+from endostride.study.data import DataPlan
+from endostride.study.record import Entry, StudyRecord, combined
 from endostride.tasks.reading import as_class
 from endostride.tasks.task import Task
 
@@ -21,7 +21,7 @@ class VideoClasses(NamedTuple):
     """Says more about that unit."""
 
 
-def video_classes(study: Study, task: Task, data: DataPlan) -> VideoClasses:
+def video_classes(study: StudyRecord, task: Task, data: DataPlan) -> VideoClasses:
     """Counts the clips that are scored once the frames are stored, and until then the frames."""
     if task.level != "clip":
         return VideoClasses(_from_labels(task, data), "crop" if task.level == "box" else task.level)
@@ -36,7 +36,7 @@ def video_classes(study: Study, task: Task, data: DataPlan) -> VideoClasses:
     return VideoClasses(_from_labels(task, data), "frame", note)
 
 
-def _telling_entry(study: Study, task: Task) -> Entry | None:
+def _telling_entry(study: StudyRecord, task: Task) -> Entry | None:
     """Returns an entry of the primary comparison if that is about `task`, or else the first."""
     entries = [entry for entry in study.entries if entry.cell.task == task.name and entry.sampling]
     if study.primary:

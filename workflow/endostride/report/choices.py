@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from endostride.formats.scores import INNER_FOLDS, VAL_DRAWN_AGAIN
-from endostride.plan.study import Cell
 from endostride.probes.thresholds import THRESHOLD
 from endostride.report.fits import TUNED_BY
 from endostride.report.results import Results
 from endostride.report.wording import capital, joined
+from endostride.study.record import Cell
 
 _ONE_FIT = ["encoder", "stride", "arm", "family", "seed", "eval_stride", "task", "protocol", "fold"]
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from endostride.formats.scores import Fact, Outcome, read_predictions
-from endostride.plan.study import Entry
 from endostride.probes.thresholds import (
     THRESHOLD,
     YES_OR_NO_KINDS,
     best_thresholds,
     yes_scores,
 )
+from endostride.study.record import Entry
 from endostride.tasks.predictions import from_table
 
 TUNED_BY = "tuned_by_"

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 
 from endostride.config.base import macro_key
 from endostride.metrics.clock import CLOCKS
-from endostride.plan.study import DIAGONAL, INTERACTION, MEAN, Row
 from endostride.report.latex import latex_text
 from endostride.report.results import Results
 from endostride.report.summary import KEY_COLUMNS, Key, keys_of
 from endostride.report.table import bounds, number
+from endostride.study.record import DIAGONAL, INTERACTION, MEAN, Row
 
 _PREAMBLE = r"""% \input this in the preamble. Keys name encoder, clips, task, probe and metric:
 %   \result{EXAMPLE}

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from endostride.metrics.clock import CLOCKS
-from endostride.plan.study import combined
 from endostride.probes.thresholds import YES_OR_NO_KINDS
 from endostride.report.choices import choices_of, exceptions, threshold_rule
 from endostride.report.references import SITE_ONLY
@@ -14,6 +13,7 @@ from endostride.report.results import Results
 from endostride.report.summary import Key
 from endostride.report.table import UNDEFINED, Table, bounds, mean_and_sd, number
 from endostride.report.wording import capital, counted_range
+from endostride.study.record import combined
 
 NOT_RUN = "–"
 _RIVALS = (

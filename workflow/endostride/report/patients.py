@@ -1,12 +1,12 @@
 """What to call the units that a study splits and counts, since they are not always patients."""
 
 from endostride.formats.dataset import DatasetIndex
-from endostride.plan.study import Study
+from endostride.study.record import StudyRecord
 
 PATIENT = "patient"
 
 
-def patient_noun(study: Study, index: DatasetIndex, external: str = "") -> str:
+def patient_noun(study: StudyRecord, index: DatasetIndex, external: str = "") -> str:
     """Returns "patient" if the data say whose each video is, in the index or its `external` part.
 
     Else each video without one counts for itself. The units are then "video", or "case" if the

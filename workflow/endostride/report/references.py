@@ -15,7 +15,7 @@ from endostride.formats.scores import Fact
 from endostride.metrics import Metric, Predictions, metric_named
 from endostride.metrics.clock import CLOCKS, PARTS_OF_A_VIDEO, SECONDS_IN_A_PART, usual_at
 from endostride.metrics.folds import estimate
-from endostride.plan.study import Entry
+from endostride.study.record import Entry
 from endostride.tasks.samples import Samples, load_samples
 from endostride.tasks.task import Sampling, Subset, Task
 

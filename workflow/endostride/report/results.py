@@ -16,12 +16,12 @@ from endostride.formats.dataset import DatasetIndex
 from endostride.formats.encoder import read_card
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_predictions
+from endostride.jobs import paths
 from endostride.metrics import Metric, metric_named
 from endostride.metrics.intervals import Interval
-from endostride.plan import paths
-from endostride.plan.study import Cell, Entry, Row, Study, combined, matrix_protocol
 from endostride.report.patients import patient_noun, unknown_patients
 from endostride.report.summary import AGAINST_COLUMNS, KEY_COLUMNS, Key, against_parts, keys_of
+from endostride.study.record import Cell, Entry, Row, StudyRecord, combined, matrix_protocol
 
 _UNDEFINED = Interval(math.nan, math.nan, note="the score is undefined")
 _LEFT_OUT = (
@@ -43,7 +43,7 @@ class Column(NamedTuple):
 
 
 class Results:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: StudyRecord) -> None:
         self.study, self.config, self.folder = study, study.config, paths.FOLDER[study.rule]
         self.strides = [str(stride) for stride in self.config.strides]
         read = {path: DatasetIndex.read(path) for path in {t.index for t in study.tasks.values()}}

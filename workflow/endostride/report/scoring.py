@@ -10,11 +10,10 @@ import pandas as pd
 
 from endostride.errors import listed
 from endostride.formats.scores import SHIFTED, Fact
+from endostride.jobs import paths
 from endostride.metrics import Metric, Predictions, metric_named
 from endostride.metrics.folds import estimate, on_one_scale
 from endostride.metrics.multilabel import by_label
-from endostride.plan import paths
-from endostride.plan.study import Entry, Study
 from endostride.report.patients import patient_noun
 from endostride.report.references import BlindScores
 from endostride.report.tested_folds import (
@@ -24,6 +23,7 @@ from endostride.report.tested_folds import (
     why_not_fitted,
     write_joined,
 )
+from endostride.study.record import Entry, StudyRecord
 from endostride.tasks.reading import as_class
 
 Number = dict[str, Any]
@@ -32,7 +32,7 @@ _WITHOUT_INTERVAL = {"replicates": (), "informative": 0, "patients": 0}
 _SUMMED_OVER_FOLDS = ("unlabelled_clips",)
 
 
-def score_study(study: Study) -> pd.DataFrame:
+def score_study(study: StudyRecord) -> pd.DataFrame:
     """Returns a row for each number of each entry, with jackknife `replicates` if it has any.
 
     Under cross-validation, the rows without a fold are the results over all folds.
@@ -56,7 +56,7 @@ def score_study(study: Study) -> pd.DataFrame:
 
 
 class _Scorer:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: StudyRecord) -> None:
         self._study = study
         self._blind = BlindScores()
 

@@ -19,8 +19,8 @@ from endostride.metrics.intervals import (
     holm,
     score_interval,
 )
-from endostride.plan.study import MEAN, Cell, Comparison, Row, Study, combined
 from endostride.report.scoring import Number, score_study
+from endostride.study.record import MEAN, Cell, Comparison, Row, StudyRecord, combined
 
 KEY_COLUMNS = [
     *Row._fields,
@@ -79,7 +79,7 @@ def against_parts(cell: Cell) -> tuple[str, ...]:
     return (*cell.row[:4], cell.protocol)
 
 
-def write_summaries(study: Study, folder: Path, columns: Mapping[str, Sequence[str]]) -> None:
+def write_summaries(study: StudyRecord, folder: Path, columns: Mapping[str, Sequence[str]]) -> None:
     """`columns` are those of each file. "new=old" gives a column another name."""
     scores = score_study(study)
     scores = scores[scores["protocol"] != ""]  # A row that is not run at all.
@@ -102,7 +102,7 @@ def write_summaries(study: Study, folder: Path, columns: Mapping[str, Sequence[s
 class _Samples:
     """The numbers that have replicates, each with its seeds in the study's order."""
 
-    def __init__(self, study: Study, scores: pd.DataFrame) -> None:
+    def __init__(self, study: StudyRecord, scores: pd.DataFrame) -> None:
         self._study, self._least = study, study.config.statistics.min_patients
         seeds: dict[Key, list[Number]] = {}
         for row in scores[scores["trial"] == ""].to_dict("records"):

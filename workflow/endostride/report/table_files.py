@@ -7,7 +7,7 @@ from pathlib import Path
 
 from endostride.config.report import COLUMN, PAGE, ReportSettings
 from endostride.formats.atomic import write_text
-from endostride.plan import paths
+from endostride.jobs import paths
 from endostride.report.latex import latex_prose, latex_text, text_width
 from endostride.report.layout import Block, Layout, Lines, lay_out
 from endostride.report.table import Table, to_markdown

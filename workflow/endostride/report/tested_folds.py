@@ -11,11 +11,11 @@ import pandas as pd
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.scores import Outcome, read_outcomes, write_predictions
 from endostride.formats.weights import NO_WEIGHTS
+from endostride.jobs import paths
+from endostride.jobs.identity import digest, slug
 from endostride.metrics import Predictions
-from endostride.plan import paths
-from endostride.plan.identity import digest, slug
-from endostride.plan.study import Entry
 from endostride.report.fits import StoredFit, read_fit
+from endostride.study.record import Entry
 from endostride.tasks.predictions import from_table
 from endostride.tasks.samples import classes_of
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from endostride.errors import StudyError
 from endostride.formats.logs import CRASH, ONLY_TO_LOGS, open_log
-from endostride.plan.jobs import Job
+from endostride.jobs.records import Job
 from endostride.stages.launch import (
     Allocation,
     claim_gpus,

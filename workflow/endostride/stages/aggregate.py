@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from endostride.formats.results import write_results
-from endostride.plan import paths
-from endostride.plan.study import study_of
+from endostride.jobs import paths
+from endostride.report.focus import labelled_task
 from endostride.report.summary import write_summaries
+from endostride.report.views.controls import videos_table
 from endostride.stages.launch import Allocation
-from endostride.studies.stride.control_tables import videos_table
-from endostride.studies.stride.focus import labelled_task
+from endostride.study.record import study_of
 
 _WHO = "encoder stride eval_stride task protocol metric"
 _INTERVAL, _ADDED = "mean sd low high note synthetic", "arm layer fold"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from endostride.datasets.figshare import fetch
 from endostride.formats.atomic import write_text
-from endostride.plan.jobs import DownloadJob
+from endostride.jobs.records import DownloadJob
 from endostride.stages.launch import Allocation
 
 

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from endostride.plan import paths
-from endostride.plan.study import study_of
-from endostride.report.depth_figure import layers
-from endostride.report.general_figure import comparison
+from endostride.jobs import paths
 from endostride.report.results import Results
 from endostride.report.style import save_figure, sized
+from endostride.report.views.anomaly_timeline import anomaly_timeline
+from endostride.report.views.comparison import comparison
+from endostride.report.views.curves import anomaly_roc, curves
+from endostride.report.views.layers import layers
+from endostride.report.views.stride_curves import loss, matrix, stride_curves
+from endostride.report.views.umap import frames, umap, worst_clips
 from endostride.stages.launch import Allocation
-from endostride.studies.stride.anomaly_figures import anomaly_timeline
-from endostride.studies.stride.clip_figures import frames, umap, worst_clips
-from endostride.studies.stride.curve_figures import anomaly_roc, curves
-from endostride.studies.stride.score_figures import loss, matrix, stride_curves
+from endostride.study.record import study_of
 
 _FIGURES = (
     *(comparison, anomaly_roc, anomaly_timeline, umap, frames),

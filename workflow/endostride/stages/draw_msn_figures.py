@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from endostride.plan import paths
-from endostride.plan.study import study_of
+from endostride.jobs import paths
+from endostride.presets.endossl.figures import confusion, low_shot, prototypes, ribbons
 from endostride.report.results import Results
 from endostride.report.style import save_figure, sized
 from endostride.stages.launch import Allocation
-from endostride.studies.endossl.figures import confusion, low_shot, prototypes, ribbons
+from endostride.study.record import study_of
 
 
 def run(file: Path, allocation: Allocation) -> None:

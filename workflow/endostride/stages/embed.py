@@ -15,8 +15,8 @@ from endostride.formats.embeddings import write_embeddings
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.origins import claim, embedding_file, settled_precision
-from endostride.plan.jobs import EmbedJob, Order
-from endostride.plan.receipts import made_from
+from endostride.jobs.receipts import made_from
+from endostride.jobs.records import EmbedJob, Order
 from endostride.progress import Progress
 from endostride.stages.launch import Allocation
 

@@ -8,8 +8,8 @@ from endostride.data.images import Packer
 from endostride.datasets import open_dataset
 from endostride.datasets.boxes import cut_out
 from endostride.formats.frames import StoredFrame, write_frames
-from endostride.plan import paths
-from endostride.plan.jobs import ExtractJob
+from endostride.jobs import paths
+from endostride.jobs.records import ExtractJob
 from endostride.progress import Progress
 from endostride.stages.launch import Allocation
 

@@ -22,9 +22,9 @@ from endostride.formats.scores import (
     write_predictions,
 )
 from endostride.formats.weights import weights_id
+from endostride.jobs.receipts import made_from
+from endostride.jobs.records import FitJob, Part
 from endostride.metrics import metric_named
-from endostride.plan.jobs import FitJob, Part
-from endostride.plan.receipts import made_from
 from endostride.probes import CannotFit, Fit, Workplace, context, controls
 from endostride.probes.spectrum import effective_rank
 from endostride.probes.thresholds import cross_validated_thresholds

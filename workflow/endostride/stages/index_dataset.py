@@ -14,8 +14,8 @@ from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import Flag, read_classes, read_flags, write_labels
 from endostride.formats.sheets import as_flag
-from endostride.plan.footage import footage_leaks
-from endostride.plan.jobs import IndexJob, OutsideTraining, StoredVideo
+from endostride.jobs.footage import footage_leaks
+from endostride.jobs.records import IndexJob, OutsideTraining, StoredVideo
 from endostride.progress import Progress
 from endostride.stages.launch import Allocation
 from endostride.tasks.reading import as_class

@@ -13,7 +13,7 @@ from typing import NoReturn
 from uuid import uuid4
 
 from endostride.formats.locks import try_lock
-from endostride.plan.gpus import visible_gpus
+from endostride.jobs.gpus import visible_gpus
 
 log = logging.getLogger(__name__)
 # glibc's numbers for two options of mallopt.

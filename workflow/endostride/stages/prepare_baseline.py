@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from endostride.formats.weights import record_checksums
-from endostride.plan.jobs import BaselineJob
+from endostride.jobs.records import BaselineJob
 from endostride.stages.launch import Allocation
 
 

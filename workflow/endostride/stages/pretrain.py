@@ -9,8 +9,8 @@ from endostride.data.traces import trace_stores, traces_in
 from endostride.formats.encoder import CHECKPOINTS, KEPT_WEIGHTS, EncoderCard
 from endostride.formats.frames import FrameStore
 from endostride.formats.locks import owning
+from endostride.jobs.records import PretrainJob
 from endostride.objectives import Material
-from endostride.plan.jobs import PretrainJob
 from endostride.stages.launch import Allocation
 from endostride.training.checkpoints import newest_whole
 from endostride.training.devices import choose_device, joined_team

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.parquet import write_parquet
-from endostride.plan.jobs import ProjectJob
+from endostride.jobs.records import ProjectJob
 from endostride.stages.launch import Allocation
 from endostride.tasks.samples import load_samples
 

@@ -11,14 +11,14 @@ from endostride.data.embedding import VideoClips
 from endostride.data.images import Packer, resize
 from endostride.formats.encoder import CARD
 from endostride.formats.frames import FrameStore, StoredFrame, StoreInfo, write_frames
+from endostride.jobs.records import BaselineJob, EmbedJob, FitJob, PretrainJob
 from endostride.models.encoders import ClipEncoder, as_clip_encoder, encoder_of, open_encoder
 from endostride.objectives import Built, Material
-from endostride.plan.build import Plan
-from endostride.plan.jobs import BaselineJob, EmbedJob, FitJob, PretrainJob
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.recipe import AttentiveRecipe
 from endostride.probes.finetune.recipe import FinetuneRecipe
 from endostride.probes.frames import sampler_of
+from endostride.running.plans import Plan
 from endostride.training.recipe import Recipe
 from endostride.training.supervised import Trial
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from endostride.errors import DamagedFile, StudyError, raise_all
 from endostride.formats.damage import checksum, set_aside
 from endostride.formats.remembering import remembering
-from endostride.plan import paths
-from endostride.plan.jobs import Job
-from endostride.plan.receipts import made_from, read_receipt, write_receipt
+from endostride.jobs import paths
+from endostride.jobs.receipts import made_from, read_receipt, write_receipt
+from endostride.jobs.records import Job
 from endostride.stages.launch import Allocation
 
 _STAGE_OF_RULE = {"embed_colour": "embed", "write_msn_report": "write_report"}

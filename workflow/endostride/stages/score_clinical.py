@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from endostride.formats.results import read_results, write_results
-from endostride.plan import paths
-from endostride.plan.study import study_of
+from endostride.jobs import paths
 from endostride.report.results import Results
 from endostride.report.table_files import save_table
+from endostride.report.views.clinical import breakdown_and_events, clinical_table
 from endostride.stages.launch import Allocation
-from endostride.studies.stride.alarm_tables import breakdown_and_events, clinical_table
+from endostride.study.record import study_of
 
 
 def run(file: Path, allocation: Allocation) -> None:

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from endostride.formats.atomic import write_text
-from endostride.plan import paths
-from endostride.plan.study import study_of
+from endostride.jobs import paths
+from endostride.report.focus import labelled_task
 from endostride.report.page import render_contact_sheets
 from endostride.stages.launch import Allocation
-from endostride.studies.stride.focus import labelled_task
+from endostride.study.record import study_of
 
 
 def run(file: Path, allocation: Allocation) -> None:

@@ -4,18 +4,18 @@ import shutil
 from pathlib import Path
 
 from endostride.formats.atomic import write_text
-from endostride.plan import paths
-from endostride.plan.study import study_of
+from endostride.jobs import paths
+from endostride.presets.endossl.low_shot import fewer_labels
+from endostride.presets.endossl.methods import paragraphs
+from endostride.presets.endossl.phase_export import export_phases
+from endostride.presets.endossl.tables import scores_table, segments_table, table1, table2
 from endostride.report.macros import macros
-from endostride.report.methods import write_methods
+from endostride.report.methods.statistics import write_methods
 from endostride.report.results import Results
 from endostride.report.summary import write_summaries
 from endostride.report.table_files import save_table
 from endostride.stages.launch import Allocation
-from endostride.studies.endossl.low_shot import fewer_labels
-from endostride.studies.endossl.methods import paragraphs
-from endostride.studies.endossl.phase_export import export_phases
-from endostride.studies.endossl.tables import scores_table, segments_table, table1, table2
+from endostride.study.record import study_of
 
 _RUN = "encoder family panel seed task protocol fraction draw split"
 _WHO, _INTERVAL = (

@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from endostride.formats.atomic import write_text
-from endostride.plan import paths
-from endostride.plan.study import study_of
+from endostride.jobs import paths
+from endostride.report.captions import figure_captions
 from endostride.report.macros import macros
-from endostride.report.methods import write_methods
+from endostride.report.methods.design import paragraphs
+from endostride.report.methods.statistics import write_methods
 from endostride.report.results import Results
+from endostride.report.study_page import TABLES
 from endostride.report.table_files import save_table
 from endostride.stages.launch import Allocation
-from endostride.studies.stride.captions import figure_captions
-from endostride.studies.stride.methods import paragraphs
-from endostride.studies.stride.page import TABLES
+from endostride.study.record import study_of
 
 
 def run(file: Path, allocation: Allocation) -> None:

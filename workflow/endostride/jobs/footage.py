@@ -1,0 +1,46 @@
+"""Looks for held-out footage among what is trained on. A run's jobs and `check` both call this."""
+
+from collections.abc import Sequence
+
+from endostride.data.duplicates import Footage, pairs_to_compare, shared_footage
+from endostride.data.traces import Trace, traces_in
+from endostride.formats.encoder import EncoderCard
+from endostride.formats.frames import FrameStore
+from endostride.jobs.records import IndexJob, OutsideTraining
+
+
+def footage_leaks(job: IndexJob, stores: Sequence[FrameStore]) -> list[str]:
+    """`stores` are those of the job's videos."""
+    if job.outside:
+        return _with_outside_training(job, job.outside, stores)
+    splits = [str(each.video.split) for each in job.videos]
+    names = [f"{each.listed.name} ({each.video.split})" for each in job.videos]
+    return [
+        f"Leakage: {names[a]} and {names[b]} show the same footage. Take one of them out of the "
+        "study."
+        for a, b in shared_footage(stores, pairs_to_compare(stores, splits))
+    ]
+
+
+def _with_outside_training(
+    job: IndexJob, outside: OutsideTraining, stores: Sequence[FrameStore]
+) -> list[str]:
+    videos: list[Footage] = list(stores)
+    # What to say of each video that is trained on, by its place in `videos`.
+    told: dict[int, str] = {}
+    for name, store in outside.stores.items():
+        told[len(videos)] = f"{name}, which is pre-trained on. Take one of them out of the study."
+        videos.append(FrameStore(store))
+    for file in outside.cards:
+        for stored in traces_in(EncoderCard.read(file), file.parent).values():
+            told[len(videos)] = (
+                f"a video that the encoder {file.parent} was pre-trained on. Move its patient to "
+                "train, or leave this encoder out."
+            )
+            videos.append(Trace(stored))
+    groups = ["trained on" if place in told else "held out" for place in range(len(videos))]
+    return [
+        f"Leakage: {job.videos[a].listed.name}, which is in {job.videos[a].role}, shows the same "
+        f"footage as {told[b]}"
+        for a, b in shared_footage(videos, pairs_to_compare(videos, groups))
+    ]

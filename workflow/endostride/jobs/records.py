@@ -1,0 +1,266 @@
+"""What each job is told. It is saved before the job is queued, and the job reads no config."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import Field
+
+from endostride.config.base import Precision, Record, Split
+from endostride.config.schema import ComputeSettings, Device
+from endostride.config.sources import DatasetOptions, EncoderOptions
+from endostride.formats.atomic import update_text
+from endostride.formats.damage import reading
+from endostride.formats.dataset import Crops, Download, LabelColumns, Video
+from endostride.formats.encoder import WEIGHTS, EncoderCard
+from endostride.formats.versions import check_stamp, stamp
+from endostride.jobs import paths
+from endostride.tasks.task import Sampling, Subset, Task
+
+Stride = int | str
+Order = Literal["natural", "shuffled", "repeated", "layers"]
+"""The order of a clip's frames. The last is the natural one, with every block's embedding."""
+
+
+class Job(Record):
+    rule: str
+    name: str
+    inputs: dict[str, tuple[Path, ...]] = Field(default_factory=dict)
+    """By the name that the rule gives them."""
+    made_from: tuple[Path, ...] = ()
+    """The inputs that can come back different under the same name, such as weights."""
+    brought: Path | None = None
+    """The folder of an encoder that the user supplied."""
+    code: dict[Path, str] = Field(default_factory=dict)
+    """The checksums of the user's own modules that its name stands for."""
+    threads: int = 1
+    gpus: int = 0
+    """On this machine."""
+    wants_gpu: bool = False
+    """On a cluster, whose submit host has none."""
+    batch: str | None = None
+    """Short jobs of one rule and one batch share a process."""
+    companions: tuple[Path, ...] = ()
+    """The files of the other jobs that this one's process runs."""
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        with reading(file):
+            return cls.model_validate(cls._fields_in(file))
+
+    @classmethod
+    def _fields_in(cls, file: Path) -> dict[str, Any]:
+        content = json.loads(file.read_bytes())
+        if "format" in content:  # The first release's job files have no stamp.
+            check_stamp(content["format"], "job", file)
+        return {name: value for name, value in content.items() if name in cls.model_fields}
+
+    @staticmethod
+    def read_outline(file: Path) -> "Job":
+        """As much as all jobs have in common."""
+        job = Job.read(file)
+        return job if job.rule in paths.OUTPUT else FinalJob.read(file)
+
+    def save(self) -> None:
+        content = {"format": stamp("job"), **self.model_dump(mode="json")}
+        update_text(self.file, json.dumps(content), durable=False)
+
+    @cached_property
+    def outputs(self) -> tuple[Path, ...]:
+        first = Path(paths.OUTPUT[self.rule].format(name=self.name))
+        return (first, first.with_name(WEIGHTS)) if self.rule == "pretrain" else (first,)
+
+    @property
+    def output(self) -> Path:
+        return self.outputs[0]
+
+    @property
+    def all_inputs(self) -> list[Path]:
+        return [path for files in self.inputs.values() for path in files]
+
+    @property
+    def file(self) -> Path:
+        return paths.job_file(self.rule, self.name)
+
+    @property
+    def leaves_receipt(self) -> bool:
+        """The others can be checked without one."""
+        unchecked = self.rule == "project_umap" or self.rule not in paths.OUTPUT
+        return unchecked or self.output.is_relative_to(paths.EVALUATIONS)
+
+    @property
+    def receipt(self) -> Path:
+        return self.file.with_suffix(".receipt")
+
+
+class DownloadJob(Job):
+    files: dict[Path, Download]
+
+
+class ExtractJob(Job):
+    source: DatasetOptions
+    video: Video
+    size: int
+    quality: int
+    crops: Crops | None
+    delete_source: bool
+    stores_of_source: tuple[Path, ...] = ()
+    """The source is deleted only once all of these exist."""
+
+
+class StoredVideo(Record):
+    video: Video
+    store: Path
+    labels: Path
+    cells: dict[str, str] = Field(default_factory=dict)
+    """Its labels in the video sheet, by column, if the task is about whole videos."""
+    fold: str = ""
+    dataset: str = ""
+    """If it comes from an external data set."""
+
+    @property
+    def listed(self) -> Video:
+        """With names that no other data set of the study has."""
+        names = {key: f"{self.dataset}/{getattr(self.video, key)}" for key in ("name", "patient")}
+        return self.video.model_copy(update=names) if self.dataset else self.video
+
+    @property
+    def role(self) -> str:
+        return f"fold {self.fold}" if self.fold else f"the {self.video.split} split"
+
+
+class OutsideTraining(Record):
+    """What encoders have learned from, besides the train split of the data they are scored on."""
+
+    index: Path
+    """Of the data that they are scored on."""
+    stores: dict[str, Path]
+    """By what to call the video."""
+    cards: tuple[Path, ...]
+
+
+class IndexJob(Job):
+    dataset: str
+    source: DatasetOptions
+    external: dict[str, DatasetOptions]
+    videos: tuple[StoredVideo, ...]
+    labels: LabelColumns
+    crops: Crops | None
+    outside: OutsideTraining | None = None
+    """If given, `videos` are the held-out ones of another index. They are compared with this, and
+    the output lists them as cleared."""
+
+    @property
+    def class_column(self) -> str | None:
+        return None if self.labels.of_video else self.labels.classes
+
+
+class DeviceJob(Job):
+    device: Device
+    compute: ComputeSettings
+
+
+class PretrainJob(DeviceJob):
+    card: EncoderCard
+    """Its kind names the objective."""
+    stores: tuple[Path, ...]
+    settings: dict[str, Any]
+    start: Path | None
+    start_card: Path | None = None
+    """Our own card of the start, if it has one, which says what it has seen."""
+    plugin: str | None = None
+    """The code that the config names for the start, if any."""
+    every: Stride = 1
+    """For an objective on images: the spacing of the frames that are used."""
+
+
+class BaselineJob(Job):
+    options: EncoderOptions
+    card: EncoderCard | None
+    """Given where there are no weights to fetch."""
+
+
+class EmbeddingSet(Record):
+    """One encoder's embeddings at one stride: a file per video in each order's folder."""
+
+    stride: Stride
+    folders: dict[Order, Path]
+    trailing_stride: Stride | None = None
+    """As in `Sampling`."""
+
+
+class EmbedJob(DeviceJob):
+    encoder: Path
+    plugin: str | None = None
+    """The code that the config names for this encoder, if any."""
+    stores: dict[str, Path]
+    frames: int
+    hop: Stride
+    precision: Precision
+    trailing: bool = False
+    """A clip that ends at each chosen frame, rather than every whole clip."""
+    sets: tuple[EmbeddingSet, ...]
+
+
+class Part(NamedTuple):
+    """One fit."""
+
+    name: str
+    sampling: Sampling
+    features: Path | None
+    """The folder of embeddings. A probe that reads pixels writes them there; others read them."""
+    subset: Subset = Subset()
+    natural: Path | None = None
+    """If `features` are of reordered clips, those of the clips as they are."""
+
+
+class FitJob(DeviceJob):
+    """One cell of a study: a probe, for a task, on an encoder."""
+
+    encoder: Path
+    plugin: str | None
+    """The code that the config names for this encoder, if any."""
+    task: Task
+    probe: str
+    settings: dict[str, Any]
+    seed: int
+    parts: tuple[Part, ...]
+    fold: str = ""
+    splits: tuple[Split, ...]
+    """Those whose predictions are kept. The last is scored."""
+    control: str | None
+    """A function of `probes.controls`, which changes the samples first."""
+    with_rank: bool
+    by_layer: bool = False
+    """Its features are every block's, and each block is fitted on its own."""
+    trains: bool
+    """Whether it leaves checkpoints."""
+
+
+class Panel(NamedTuple):
+    name: str
+    task: Task
+    sampling: Sampling
+    features: Path
+
+
+class ProjectJob(Job):
+    panels: tuple[Panel, ...]
+    max_clips: int
+
+
+class FinalJob(Job):
+    """Writes files whose names stay the same when the settings change."""
+
+    files: tuple[Path, ...]
+    studies: dict[str, Path]
+    """Their job files."""
+
+    @cached_property
+    def outputs(self) -> tuple[Path, ...]:
+        return self.files
+
+    @property
+    def writes_tables(self) -> bool:
+        return any(path.suffix == ".tex" for path in self.files)

@@ -1,0 +1,1 @@
+"""Each preset turns the settings into a `Design`, and owns its paper's tables."""

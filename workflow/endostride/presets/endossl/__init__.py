@@ -1,0 +1,1 @@
+"""The EndoSSL study (Hirsch et al., 2023)."""

@@ -1,0 +1,1 @@
+"""The main study, with the tables of the stride paper."""

@@ -1,0 +1,1 @@
+"""What a probe's yes/no answers would detect, and cost, as alarms during a video."""

@@ -1,0 +1,275 @@
+"""What the Snakemake rules ask of the plan."""
+
+import math
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import ancient
+
+from endostride.config.load import load_config, read_yaml
+from endostride.errors import StudyError, raise_all
+from endostride.formats.locks import try_lock
+from endostride.jobs import paths
+from endostride.jobs.inspection import Inspector
+from endostride.jobs.names import Names
+from endostride.jobs.records import FinalJob, Job
+from endostride.jobs.schedule import Schedule
+from endostride.running.leftovers import unmasked_warning
+from endostride.running.objections import objections
+from endostride.running.plans import STUDIES, Plan, build_plan, report_of
+from endostride.running.snakemake_adapter import Engine, Step, unsupported
+from endostride.running.starting import begin, forcing_objections, phantom_objections
+from endostride.study.needs import Needs
+
+InputFunction = Callable[[Any], list[str]]
+
+
+class Binding:
+    """Only the process that the user started reads the config and the data.
+
+    A cluster job parses the Snakefile again when it starts, perhaps days later. There the rules
+    are answered from the saved job files, so later edits cannot change what it computes.
+    """
+
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self.engine = Engine(workflow, self._review)
+        self.schedule = Schedule(is_forced=lambda job: self.engine.is_forced(job.outputs))
+        self._plans: dict[str, Plan] = {}
+        self._jobs: dict[tuple[str, str], Job] = {}
+        self._needs: dict[Path, Needs] = {}
+        self._running: list[Job] = []
+        self.studies: tuple[str, ...] = ()
+        if self.engine.leads:
+            with _stopping_on_mistakes():
+                for file in self.engine.config_files:
+                    read_yaml(file)  # Snakemake has read it, but less strictly.
+                self._config = load_config(config, self.engine.config_files)
+            self.studies = self._config.studies
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names()
+
+    def _plan(self, study: str) -> Plan:
+        """A study is planned only once one of its files is asked for."""
+        if study not in self._plans:
+            plan = build_plan(self._config, study, self._names)
+            raise_all(plan.problems)
+            self._take(plan)
+        return self._plans[study]
+
+    def _take(self, plan: Plan) -> None:
+        self._plans[plan.study.rule] = plan
+        needs = Needs(plan.jobs, plan.data)
+        self._needs |= {job.output: needs for job in plan.jobs}
+        self._add([*plan.jobs, *plan.finals])
+
+    def _add(self, jobs: list[Job]) -> None:
+        self._jobs = {(job.rule, job.name): job for job in jobs} | self._jobs
+        self.schedule.add(jobs)
+
+    def job(self, rule: str, name: str, study: str | None) -> Job:
+        """`study` is the only one that has jobs of this rule, if there is just one."""
+        with _stopping_on_mistakes():
+            self.engine.attach()
+            if (rule, name) not in self._jobs:
+                self._find(rule, name, study)
+            job = self._jobs[rule, name]
+            planned = self.engine.leads and self.schedule.producer(job.output)
+            self.engine.take_charge_of(job.output, run=bool(planned) and self.schedule.is_due(job))
+        return job
+
+    def _find(self, rule: str, name: str, study: str | None) -> None:
+        if not self.engine.leads:
+            self._jobs[rule, name] = Job.read_outline(paths.job_file(rule, name))
+            return
+        plans = list(map(self._plan, [study] if study else self.studies))
+        if rule == "write_report":
+            self._add([report_of(plans)])
+        for other in STUDIES.keys() - self._plans.keys():
+            if (rule, name) not in self._jobs:
+                plan = build_plan(self._config, other, self._names)
+                if not plan.problems and any(job.name == name for job in plan.of(rule)):
+                    self._take(plan)
+        # A file of other settings can be read, but not made.
+        self._jobs.setdefault((rule, name), Job(rule=rule, name=name))
+
+    def gpus(self, job: Job) -> int:
+        return job.gpus or int(job.wants_gpu and self.engine.on_a_cluster)
+
+    def request(self, job: Job, attempt: int) -> tuple[int, int]:
+        """Megabytes and minutes. Each attempt asks for more, in case the last had too little."""
+        if not (needs := self._needs.get(job.output)):
+            return 0, 1  # In a cluster job, which has what it asked for.
+        compute = self._config.compute
+        megabytes = needs.megabytes(job) * (attempt + 1) // 2 if compute.request_memory else 0
+        minutes = needs.minutes(job, bool(self.gpus(job))) * 2 ** (attempt - 1)
+        return megabytes, math.ceil(min(minutes, 60 * compute.longest_hours))
+
+    def of(self, rule: str, name: str = "current", study: str | None = None) -> "RuleJobs":
+        """`name` is the part of the rule's output pattern that tells its jobs apart."""
+        return RuleJobs(self, rule, name, study)
+
+    def outputs(self, *rules: str) -> InputFunction:
+        """For a target: those of all the studies in `studies`."""
+        return self._for_target(
+            lambda plans: [job.output for plan in plans for rule in rules for job in plan.of(rule)]
+        )
+
+    @property
+    def finals(self) -> InputFunction:
+        return self._for_target(
+            lambda plans: [path for plan in plans for job in plan.finals for path in job.outputs]
+        )
+
+    @property
+    def lost(self) -> InputFunction:
+        """Stored work that is gone or damaged, though nothing that has to run needs it."""
+
+        def files(plans: list[Plan]) -> list[Path]:
+            jobs = [job for plan in plans for job in (*plan.jobs, *plan.finals)]
+            ends = self.schedule.loose_ends(jobs)
+            return [path for path in ends if not isinstance(self.schedule.producer(path), FinalJob)]
+
+        return self._for_target(files)
+
+    def _for_target(self, choose: Callable[[list[Plan]], list[Path]]) -> InputFunction:
+        def files(wildcards: Any) -> list[str]:
+            with _stopping_on_mistakes():
+                self.engine.attach()
+                chosen = choose(list(map(self._plan, self.studies)))
+                return list(map(str, self.schedule.stand_ins(chosen)))
+
+        return files
+
+    def _review(self, steps: list[Step]) -> None:
+        with _stopping_on_mistakes():
+            running = [job for step in steps if (job := self._confirmed(step)) and step.runs]
+            members = [each for job in running for each in self.schedule.members(job)]
+            raise_all([*phantom_objections(self._config), *forcing_objections(members)])
+            plans = list(self._plans.values())
+            if self.engine.executes:
+                raise_all([problem for plan in plans for problem in objections(plan, members)])
+            warnings = [*self._names.notices, *(w for plan in plans for w in plan.study.warnings)]
+            warnings += filter(None, [unmasked_warning(plans)])
+            if self.engine.executes:
+                paths.JOBS.mkdir(parents=True, exist_ok=True)
+                try_lock(paths.RUN_LOCK, shared=True)  # Keeps `clean` away until this process ends.
+                self._running += running
+                warnings += begin(plans, self.schedule, running, self.engine.on_a_cluster)
+        for warning in dict.fromkeys(warnings):
+            print(f"Warning: {warning}", file=sys.stderr)
+        if self.engine.executes and self.engine.is_idle:  # Snakemake then calls no handler.
+            self._show_results()
+
+    def _confirmed(self, step: Step) -> Job | None:
+        """The planned job, if Snakemake is about to do with it what the schedule says."""
+        path = step.outputs[0]
+        if not (job := self.schedule.producer(path)):
+            if step.runs:
+                raise StudyError(f"These settings do not make {path}. Use those that it came from.")
+            return None
+        due = self.schedule.is_due(job)
+        if set(step.outputs) != set(job.outputs):
+            raise StudyError(f"The rule {job.rule} has other outputs than its job writes.")
+        # A final rule that is itself the target also runs for a missing benchmark file.
+        if step.runs and not due and not isinstance(job, FinalJob):
+            raise unsupported(f"Snakemake was about to make {path} again, though it is finished")
+        if due and not step.runs and not self.engine.skips_rules:
+            raise unsupported(f"Snakemake was about to pass over {path}, though it is out of date")
+        return job
+
+    def started(self) -> None:
+        with _stopping_on_mistakes():
+            if not self.engine.reviewed:
+                raise unsupported("Snakemake did not let endostride check which jobs it would run")
+
+    def finished(self) -> None:
+        inspector = Inspector()
+        for job in self._running:
+            if isinstance(job, FinalJob) and not _is_current(job, inspector):
+                print(f"{job.output} changed while this ran. Start again.", file=sys.stderr)
+                raise SystemExit(1)
+        self._show_results()
+
+    def _show_results(self) -> None:
+        def is_current(path: Path) -> bool:
+            maker = self.schedule.producer(path)
+            return bool(maker and (maker in self._running or not self.schedule.is_due(maker)))
+
+        tables = list(filter(is_current, map(paths.HEADLINE.__getitem__, self._plans)))
+        for table in tables:
+            print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
+        if report := next(filter(is_current, (paths.REPORT, paths.MSN_REPORT)), None):
+            print(f"Report: {report.resolve()}")
+        elif is_current(paths.CONTACT_SHEETS):
+            print(f"Frames to check: {paths.CONTACT_SHEETS.resolve()}")
+
+
+def _is_current(job: Job, inspector: Inspector) -> bool:
+    return all(path.exists() for path in job.made_from) and inspector.is_sound(job)
+
+
+class RuleJobs:
+    """Fills in the directives of one rule."""
+
+    def __init__(self, binding: Binding, rule: str, name: str, study: str | None) -> None:
+        self._binding, self._rule, self._name, self._study = binding, rule, name, study
+        self.file = str(paths.job_file(rule, name))
+        self.log, self.benchmark = paths.log(rule, name), paths.benchmark(rule, name)
+
+    def _job(self, wildcards: Any) -> Job:
+        name = self._name.format(**dict(wildcards.items()))
+        return self._binding.job(self._rule, name, self._study)
+
+    def input(self, name: str) -> InputFunction:
+        def files(wildcards: Any) -> list[str]:
+            job, schedule = self._job(wildcards), self._binding.schedule
+            if not self._binding.engine.leads:  # Only jobs of the same group are still to come.
+                return [str(path) for path in job.inputs.get(name, ()) if not path.exists()]
+            names = list(map(str, schedule.inputs(job, name) if job.inputs else ()))
+            # The date of an input says nothing about a job that the schedule lets rest.
+            return names if not names or schedule.is_due(job) else list(map(ancient, names))
+
+        return files
+
+    def missing_frames(self, wildcards: Any) -> list[str]:
+        job = self._job(wildcards)
+        planned = self._binding.engine.leads and job.inputs
+        return list(map(str, self._binding.schedule.missing_frames(job))) if planned else []
+
+    def threads(self, wildcards: Any) -> int:
+        return self._job(wildcards).threads
+
+    def gpus(self, wildcards: Any) -> int:
+        return self._binding.gpus(self._job(wildcards))
+
+    def megabytes(self, wildcards: Any, attempt: int) -> int:
+        return self._binding.request(self._job(wildcards), attempt)[0]
+
+    def minutes(self, wildcards: Any, attempt: int) -> int:
+        return self._binding.request(self._job(wildcards), attempt)[1]
+
+
+@contextmanager
+def _stopping_on_mistakes() -> Iterator[None]:
+    """Snakemake would bury the message under a traceback."""
+    try:
+        yield
+    except (StudyError, OSError) as error:
+        print(f"endostride cannot start:\n{error}", file=sys.stderr)
+        raise SystemExit(1) from None
+
+
+def allocation(wildcards: Any, resources: Any) -> list[str]:
+    """The stage's flags for the GPUs of each node, whether asked for as gpu=2 or gres=gpu:2."""
+    gres = re.search(
+        r"\bgpu(?::[^:,]*[^\d:,'][^:,']*)?(?::(\d+))?", str(resources.get("gres") or "")
+    )
+    gpus = (gres[1] or 1) if gres else resources.get("gpu") or 0
+    return ["--gpus", str(gpus), "--nodes", str(resources.get("nodes") or 1)]

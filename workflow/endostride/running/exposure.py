@@ -1,0 +1,84 @@
+"""Which earlier frame stores still hold pixels that the study hides now."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from endostride.config.picture import Picture
+from endostride.config.reading import TimesFrom
+from endostride.datasets.fingerprints import sampled_part
+from endostride.errors import StudyError
+from endostride.formats.dataset import Video
+from endostride.jobs import paths
+from endostride.jobs.records import ExtractJob
+from endostride.running.plans import Plan
+
+
+def extraction_of(store: Path) -> ExtractJob | None:
+    """What an earlier run said about a store, if that is still known."""
+    try:
+        return ExtractJob.read(paths.job_file("extract_frames", store.stem))
+    except StudyError:
+        return None
+
+
+def times_from(video: Video) -> TimesFrom:
+    """Returns where the video's excluded times count from."""
+    if not video.reading:
+        return "first_picture"  # As in the releases that did not record it.
+    return video.reading.times_from or "player"
+
+
+class Exposure:
+    """Compares the stores that the `plans` do not use with what they say of their videos."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        stored = [each for plan in plans for data in plan.data for each in data.videos]
+        videos = [each.video for each in stored]
+        self._by_samples = {sampled_part(video.fingerprint): video for video in videos}
+        self._by_source = {video.own_source: video for video in videos}
+        self._names = {video.name for video in videos}
+        self._study_hides_pixels = any(video.picture for video in videos)
+        files = (*paths.FRAMES.glob("*.arrow"), *paths.JOBS.glob("extract_frames/*.json"))
+        unused = {file.stem for file in files} - {each.store.stem for each in stored}
+        self._earlier = {store: extraction_of(store) for store in map(paths.store, sorted(unused))}
+
+    def _present_form(self, video: Video) -> Video | None:
+        same_content = self._by_samples.get(sampled_part(video.fingerprint))
+        return same_content or self._by_source.get(video.own_source)
+
+    def exposed(self) -> dict[Path, str]:
+        """Returns the earlier stores of videos of which more is hidden now, with the videos'
+        names. A store may have been deleted since."""
+        found = {}
+        for store, job in self._earlier.items():
+            if not job:
+                if self._study_hides_pixels:
+                    found[store] = store.name
+            elif (now := self._present_form(job.video)) and _hides_more(now, job.video):
+                found[store] = now.name
+        return found
+
+    def may_show_hidden_pixels(self, store: Path) -> bool:
+        """Also true in doubt, as for a video that has left a study with masks."""
+        if not (job := self._earlier.get(store)):
+            return True
+        if now := self._present_form(job.video):
+            return _hides_more(now, job.video)
+        return self._study_hides_pixels or job.video.name in self._names
+
+    @property
+    def concerns_samples(self) -> bool:
+        """Whether the sample pictures of an earlier encoder may show hidden pixels."""
+        return self._study_hides_pixels or any(map(self.may_show_hidden_pixels, self._earlier))
+
+
+def _hides_more(now: Video, before: Video) -> bool:
+    if now.fingerprint != before.fingerprint:
+        return True  # The edit may have blanked something.
+    present, earlier = now.picture or Picture(), before.picture or Picture()
+    has_same_clock = (now.fps, times_from(now)) == (before.fps, times_from(before))
+    return (
+        present.crop not in (None, earlier.crop)
+        or not set(present.mask) <= set(earlier.mask)
+        or not set(present.exclude) <= set(earlier.exclude if has_same_clock else ())
+    )

@@ -1,0 +1,95 @@
+"""The leftovers that a run could not make again: trained weights, and frames without a source."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from endostride.config.parts import dataset_named, is_plugin
+from endostride.datasets import open_dataset
+from endostride.datasets.fingerprints import (
+    Fingerprints,
+    holds_content,
+    measure,
+    sampled_part,
+    still_matches,
+)
+from endostride.formats.damage import DAMAGED_SUFFIX
+from endostride.jobs import paths
+from endostride.jobs.records import ExtractJob
+from endostride.running.exposure import extraction_of
+from endostride.running.plans import Plan
+
+_TRAINING_RULES = ("pretrain", "finetune", "train_temporal")
+
+
+class Irreplaceable(NamedTuple):
+    path: Path
+    """A frame store, or the folder of a training job."""
+    reason: str
+    """Completes a sentence that begins with the path."""
+    job_file: Path
+    """Says what it was made from, and so stays for as long as it does."""
+
+
+def irreplaceable(plans: Sequence[Plan], files: Collection[Path]) -> list[Irreplaceable]:
+    """`files` are leftovers of the `plans`."""
+    return [*_trained(files), *_without_a_source(plans, files)]
+
+
+def _trained(files: Collection[Path]) -> Iterator[Irreplaceable]:
+    weights = [file for file in files if file.suffix == ".safetensors"]
+    folders = sorted({folder for file in weights for folder in file.parents})
+    for rule in _TRAINING_RULES:
+        root = Path(paths.OUTPUT[rule].partition("{name}")[0])
+        names = [each.relative_to(root) for each in folders if each.is_relative_to(root)]
+        for name in names:
+            if _is_folder_of_a_job(rule, name):
+                reason = "holds trained weights. They cannot be made again without training."
+                yield Irreplaceable(root / name, reason, paths.job_file(rule, str(name)))
+
+
+def _is_folder_of_a_job(rule: str, name: Path) -> bool:
+    """An encoder's is NAME/seedK. A probe's lies right in that of its encoder, which may have no
+    seed."""
+    has_seed = len(name.parts) > 1 and name.parts[1].startswith("seed")
+    depth_of_encoder = 2 if has_seed else 1
+    if rule == "pretrain":
+        return has_seed and len(name.parts) == depth_of_encoder
+    return len(name.parts) == depth_of_encoder + 1
+
+
+def _without_a_source(plans: Sequence[Plan], files: Collection[Path]) -> Iterator[Irreplaceable]:
+    videos = [each.video for plan in plans for data in plan.data for each in data.videos]
+    at_hand = {video.fingerprint for video in videos if holds_content(video.own_source)}
+    fingerprints = Fingerprints(paths.SOURCES)
+    for file in files:
+        store = Path(str(file).removesuffix(DAMAGED_SUFFIX))
+        was_made_again = store != file and store.exists()
+        if store.parent != paths.FRAMES or store.suffix != ".arrow" or was_made_again:
+            continue
+        job, job_file = extraction_of(store), paths.job_file("extract_frames", store.stem)
+        if not job:
+            reason = "may be the only copy of its frames: its source is not known."
+            yield Irreplaceable(file, reason, job_file)
+        elif job.video.fingerprint not in at_hand and not _source_is_as_it_was(job, fingerprints):
+            reason = f"cannot be made again, since {job.video.source} is gone or has changed."
+            yield Irreplaceable(file, reason, job_file)
+
+
+def _source_is_as_it_was(job: ExtractJob, fingerprints: Fingerprints) -> bool:
+    video = job.video
+    if dataset_named(job.source.kind).synthetic:
+        return True
+    if not holds_content(video.own_source):
+        return False
+    if video.files:
+        is_whole = all((video.source / name).exists() for name in video.files)
+        return is_whole and fingerprints.of_images(video.source, video.files) == video.fingerprint
+    # The old settings may name a plug-in, which must not run on the word of a stored file.
+    if is_plugin(job.source.kind):
+        samples = measure(video.source)
+    else:
+        samples = open_dataset(job.source).measure(video.source, video.expected_frames)
+    if samples == sampled_part(video.fingerprint):
+        return fingerprints.of(video.source, lambda path: samples) == video.fingerprint
+    return still_matches(video.source, video.fingerprint, samples)

@@ -1,0 +1,81 @@
+"""A study's videos as its last run listed them, and as its sheets list them now."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from endostride.config.parts import dataset_named, is_plugin
+from endostride.config.schema import Config
+from endostride.config.sources import KindOptions
+from endostride.datasets import open_dataset
+from endostride.datasets.fingerprints import Fingerprints
+from endostride.datasets.sheet import SheetDataset, SheetOptions
+from endostride.errors import StudyError
+from endostride.formats.dataset import Video
+from endostride.jobs import paths
+from endostride.jobs.records import IndexJob
+from endostride.running.plans import build_plan
+from endostride.study.record import StudyRecord
+
+
+class Listing(NamedTuple):
+    """The videos of one data set."""
+
+    options: KindOptions
+    videos: Sequence[Video]
+    is_main: bool
+    """Whether the study is about this data set, so that a new video is treated as its are."""
+    problems: Sequence[str] = ()
+    """Why videos may be missing."""
+
+
+def index_job(study: StudyRecord, index: Path) -> IndexJob:
+    """Returns what the last run was told about the data of one of the study's indices."""
+    try:
+        return IndexJob.read(paths.job_file("index_dataset", index.stem))
+    except StudyError:  # Lost, or of the first release.
+        jobs = [data.index for data in build_plan(study.config, study.rule).data]
+        return next((job for job in jobs if job.output == index), jobs[0])
+
+
+def stored_listings(study: StudyRecord) -> list[Listing]:
+    listings = []
+    for index in study.indices:
+        job = index_job(study, index)
+        own = [each.video for each in job.videos if not each.dataset]
+        listings.append(Listing(job.source, own, job.dataset == study.config.dataset))
+        for name, options in job.external.items():
+            videos = [each.video for each in job.videos if each.dataset == name]
+            listings.append(Listing(options, videos, False))
+    return listings
+
+
+def present_listings(present: Config | None, stored: Config) -> list[Listing]:
+    """Reads the sheets that the `present` settings name, and any other that the `stored` ones do.
+
+    The public data sets have no sheet, and are left out.
+    """
+    datasets = []
+    if present:
+        datasets = [(each, name == present.dataset) for name, each in present.datasets.items()]
+    sheets = {options.videos for options, _ in datasets if isinstance(options, SheetOptions)}
+    for name, options in stored.datasets.items():
+        # Not a plug-in, which must not run on the word of a stored file.
+        if isinstance(options, SheetOptions) and options.videos not in sheets:
+            datasets.append((options, name == stored.dataset))
+    return [
+        _listing(options, is_main)
+        for options, is_main in datasets
+        if issubclass(dataset_named(options.kind), SheetDataset)
+    ]
+
+
+def _listing(options: KindOptions, is_main: bool) -> Listing:
+    if not is_plugin(options.kind) and not getattr(options, "videos").exists():  # noqa: B009
+        return Listing(options, (), is_main)  # The results were copied without the data.
+    try:
+        dataset = open_dataset(options)
+        videos = dataset.videos(Fingerprints(paths.SOURCES, samples_only=True))
+    except StudyError as error:
+        return Listing(options, (), is_main, [str(error)])
+    return Listing(options, videos, is_main, dataset.problems)

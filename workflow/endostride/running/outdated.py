@@ -1,0 +1,54 @@
+"""Tells whether a study's results are still those of its data, without planning it again."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from endostride.datasets.fingerprints import sampled_part
+from endostride.errors import StudyError
+from endostride.formats.dataset import Video
+from endostride.jobs import paths
+from endostride.jobs.receipts import made_from, read_receipt
+from endostride.jobs.records import FinalJob, IndexJob
+from endostride.running.listings import present_listings
+from endostride.study.record import StudyRecord
+
+
+def is_of_the_last_run(summary: Path) -> bool:
+    """False if a run has begun with other data, settings or scores than those that `summary`, such
+    as results/metrics.csv, was made from."""
+    rule = "aggregate" if summary.parent == paths.RESULTS else "write_msn_tables"
+    try:
+        job = FinalJob.read(paths.job_file(rule, "current"))
+    except StudyError:
+        return True  # Nothing speaks against it.
+    if not (receipt := read_receipt(job)):
+        return True
+    if all(path.exists() for path in job.made_from):
+        return receipt.made_from == made_from(job)
+    # The scores are still to be made, or have been deleted since. A job's file is written again
+    # only when the job changes.
+    return job.file.stat().st_mtime <= job.receipt.stat().st_mtime
+
+
+def edited_since_the_run(study: StudyRecord) -> list[str]:
+    """Returns the names of the videos whose rows or labels the sheets give otherwise now."""
+    jobs = []
+    for index in study.indices:
+        with suppress(StudyError):
+            jobs.append(IndexJob.read(paths.job_file("index_dataset", index.stem)))
+    edited = set()
+    for listing in present_listings(None, study.config):
+        if not listing.videos or listing.problems:
+            continue
+        now = set(map(_what_counts, listing.videos))
+        for job in jobs:
+            # A task on boxes leaves out the videos that have none.
+            if job.source == listing.options and not job.crops:
+                before = {_what_counts(each.video) for each in job.videos if not each.dataset}
+                edited |= {name for name, *_ in now ^ before}
+    return sorted(edited)
+
+
+def _what_counts(video: Video) -> tuple:
+    content = sampled_part(video.fingerprint)
+    return video.name, video.patient, video.fps, video.picture, content, video.label_fingerprint

@@ -1,0 +1,104 @@
+"""Tells the files that the workflow writes from any that a user has put beside them."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from endostride.formats.atomic import PARTIAL_SUFFIX
+from endostride.formats.damage import DAMAGED_SUFFIX
+from endostride.jobs import paths
+
+_HASH = r"(?:[0-9a-f]{10}){1,2}"
+_NAME = rf"[\w.+-]+-{_HASH}"
+_ENCODER = rf"{_NAME}(?:/seed\d+)?"
+_SAMPLES = r"sample\.png|tensorboard/events\.out\.tfevents\.[^/]+"
+_TRAINING = (
+    rf"lock|(?:progress|performance)\.json|history\.csv|{_SAMPLES}"
+    r"|checkpoints/(?:step\d+\.safetensors|\.tmp\w+)"
+)
+_WEIGHTS = r"encoder\.json|(?:encoder|kept)\.safetensors|SHA256SUMS|model/.+"
+_EMBEDDINGS = rf"_origin\.json|{_NAME}\.parquet"
+_SCORES = r"scores\.parquet|predictions-[^/ ]+\.parquet"
+_FIT = rf"{_SCORES}|(?:[^/]+/)*(?:{_EMBEDDINGS}|{_TRAINING})"
+_JOB = rf"{_ENCODER}(?:/{_HASH})?|{_HASH}|current"
+
+STORED_WORK = {
+    "downloads": rf"{_NAME}\.done",
+    "phantom": r"(?:phantom|world)-\d+-[\w-]+\.mp4",
+    "frames": rf"{_NAME}\.arrow",
+    "labels": rf"{_NAME}\.parquet",
+    "datasets": rf"{_NAME}\.json",
+    "encoders": rf"{_ENCODER}/(?:{_WEIGHTS}|{_TRAINING})",
+    "baselines": rf"{_ENCODER}/(?:{_WEIGHTS}|lock)",
+    "embeddings": rf"{_ENCODER}/(?:{_HASH}\.(?:embedded|measured)|{_NAME}/(?:{_EMBEDDINGS}))",
+    "evaluations": rf"\w+/{_ENCODER}/{_HASH}/(?:{_FIT})",
+    "projections": rf"{_NAME}\.parquet",
+    "jobs": rf"\w+/(?:{_JOB})\.(?:json|receipt|roster)",
+}
+"""The folders under results that hold stored work, and the names that the workflow gives there."""
+
+FIXED_NAMES = frozenset(
+    (*paths.FINAL["stride"], *paths.FINAL["msn"], paths.REPORT, paths.SOURCES, paths.NAMES)
+)
+_BYTES_WITH_THE_STAMP = 1 << 16
+
+
+def is_stored_work(file: Path) -> bool:
+    """Whether the workflow made this file, whose path begins with results."""
+    folder, _, name = str(file.relative_to(paths.RESULTS)).partition("/")
+    if folder not in STORED_WORK or not re.fullmatch(STORED_WORK[folder], name):
+        return False
+    # Ten digits may be a hash, but also a date or a time in a name of the user's.
+    could_be_a_date = re.fullmatch(r"[^/]+-\d{10}\.(?:parquet|json)", name)
+    return not (could_be_a_date and file.exists()) or has_stamp(file)
+
+
+def is_sample(file: Path) -> bool:
+    """Whether it is a picture or a TensorBoard file of pre-training, both of which show frames."""
+    return bool(re.fullmatch(rf"{paths.RESULTS}/encoders/[^/]+/seed\d+/(?:{_SAMPLES})", str(file)))
+
+
+def is_debris(file: Path) -> bool:
+    """Whether a job has left it half-written, or has set it aside as damaged."""
+    if file.suffix == DAMAGED_SUFFIX:
+        return is_stored_work(file.with_suffix("")) or file.with_suffix("") in FIXED_NAMES
+    return bool(re.fullmatch(rf"\..+\.[0-9a-f]{{8}}\{PARTIAL_SUFFIX}", file.name))
+
+
+def has_stamp(file: Path, kind: str = "") -> bool:
+    """Whether the file's head or its footer names one of our formats, or the format `kind`."""
+    with file.open("rb") as opened:
+        head = opened.read(_BYTES_WITH_THE_STAMP)
+        opened.seek(max(file.stat().st_size - _BYTES_WITH_THE_STAMP, 0))
+        tail = opened.read()
+    return bool(re.search(rf"endostride\.{kind or '[a-z]+'}/\d".encode(), head + tail))
+
+
+def paths_named(settings: Any) -> Iterator[Path]:
+    """Yields every file or folder that a value in the `settings` names, as an absolute path.
+
+    A plug-in's options can be anything, so every text is tried.
+    """
+    if isinstance(settings, Mapping):
+        settings = list(settings.values())
+    if isinstance(settings, list | tuple):
+        for each in settings:
+            yield from paths_named(each)
+    elif isinstance(settings, str | Path) and settings:
+        # Unlike Path's methods, these never raise for a text that cannot be a path.
+        path = os.path.expanduser(settings)  # noqa: PTH111
+        if os.path.exists(path):  # noqa: PTH110
+            yield Path(path).resolve()
+
+
+def inputs_in_the_way(settings: Any) -> list[str]:
+    """Returns a problem for each file that the `settings` name, and that a run would write over."""
+    outputs = {path.resolve(): path for path in FIXED_NAMES}
+    return [
+        f"The settings name {outputs[path]}, which a run writes over. Move that file out of "
+        f"{paths.RESULTS}, and name it there."
+        for path in dict.fromkeys(paths_named(settings))
+        if path in outputs
+    ]

@@ -1,0 +1,100 @@
+"""A study's jobs as its last run found them, for the progress display and `endostride status`."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from endostride.formats.versions import Document
+from endostride.jobs import paths
+from endostride.jobs.records import FitJob, Job
+from endostride.jobs.schedule import Schedule
+from endostride.running.plans import Plan, report_of
+from endostride.study.needs import Needs
+
+_STAGES = {
+    "Download": "download",
+    "Frames": "extract_frames",
+    "Labels": "index_dataset",
+    "Contact sheets": "write_contact_sheets",
+    "Baselines": "prepare_baseline",
+    "Pre-training": "pretrain",
+    "Embeddings": "embed embed_colour",
+    "Linear probes": "evaluate_linear probe_classes",
+    "Anomaly scores": "evaluate_anomaly",
+    "Other probes": "evaluate_probe",
+    "Fine-tuning or attentive probes": "finetune",
+    "MS-TCN": "train_temporal",
+    "Stride matrix": "evaluate_matrix",
+    "Controls": "evaluate_controls",
+    "UMAP": "project_umap",
+    "Statistics": "aggregate",
+    "Alarms": "score_clinical",
+    "Tables": "write_tables write_msn_tables",
+    "Figures": "draw_figures draw_msn_figures",
+    "Report": "write_report write_msn_report",
+}
+STAGE_OF = {rule: stage for stage, rules in _STAGES.items() for rule in rules.split()}
+"""In the order of the work."""
+
+
+class Listed(NamedTuple):
+    rule: str
+    name: str
+    output: Path
+    due: bool
+    together: int
+    """How many jobs its process runs in this run. It is 0 if it gets no process."""
+    seconds: float
+    """A rough guess at how long that process takes."""
+    fold: str = ""
+    """Of the cross-validation, if that process serves only one."""
+
+    @property
+    def log(self) -> str:
+        return paths.log(self.rule, self.name)
+
+    @property
+    def title(self) -> str:
+        about = re.sub(r"[-/][0-9a-f]{10}\b|^current$|^umap", "", self.name).replace("/", " ")
+        about += f" fold {self.fold}" if self.fold else ""
+        about += f" ({self.together} together)" if self.together > 1 else ""
+        return ": ".join(filter(None, (STAGE_OF[self.rule], about)))
+
+
+class Roster(Document):
+    KIND = "roster"
+
+    jobs: tuple[Listed, ...]
+    warnings: tuple[str, ...]
+    """Those that the run began with."""
+    process: int
+
+    @classmethod
+    def of(
+        cls, plan: Plan, schedule: Schedule, running: Sequence[Job] = (), on_a_cluster: bool = False
+    ) -> Self:
+        needs, runs, jobs = Needs(plan.jobs, plan.data), {job.output for job in running}, []
+        report = [report_of([plan])] if plan.study.rule in plan.study.config.studies else []
+        folds: dict[Path | None, set[str]] = {}
+        for entry in plan.study.entries:
+            folds.setdefault(entry.encoder, set()).add(entry.fold)
+        for job in (*plan.jobs, *plan.finals, *report):
+            members = schedule.members(job) if job.output in runs else []
+            on_gpu = bool(job.gpus or (job.wants_gpu and on_a_cluster))
+            seconds = needs.seconds(members, on_gpu) if members else 0
+            # The report is of all studies, and so no job of this one's schedule.
+            due = bool(members) or (job not in report and schedule.is_due(job))
+            served = {fold for each in members for fold in _folds_of(each, folds)}
+            fold = served.pop() if len(served) == 1 else ""
+            jobs.append(
+                Listed(job.rule, job.name, job.output, due, len(members), round(seconds), fold)
+            )
+        return cls(jobs=tuple(jobs), warnings=plan.study.warnings, process=os.getpid())
+
+
+def _folds_of(job: Job, by_encoder: dict[Path | None, set[str]]) -> set[str]:
+    if isinstance(job, FitJob):
+        return {job.fold}
+    return by_encoder.get(getattr(job, "encoder", job.output.parent), {""})

@@ -1,0 +1,115 @@
+"""Reaches into Snakemake beyond what a Snakefile is offered. Only slurm.py does so too.
+
+Snakemake would run a job again, and first delete its outputs, because a rule's text or list of
+inputs changed, or because it was killed before it could note that the job had finished. Its
+switches for this are global, and a module has no profile. So they are turned off here, for this
+workflow's jobs alone, and `Engine` checks the outcome before anything runs.
+"""
+
+from collections.abc import Callable, Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from endostride.errors import StudyError
+from endostride.running.slurm import mend_plugin
+
+_REASONS_TO_RERUN = ("params_changed", "input_changed", "code_changed", "software_stack_changed")
+
+
+class Step(NamedTuple):
+    """One of this workflow's jobs, as Snakemake sees it."""
+
+    outputs: tuple[Path, ...]
+    runs: bool
+
+
+def unsupported(what: str) -> StudyError:
+    return StudyError(
+        f"{what}. No job has run, and nothing was deleted. endostride may not work with Snakemake "
+        f"{version('snakemake')}: install the version that envs/constraints.txt names."
+    )
+
+
+class Engine:
+    def __init__(self, workflow: Any, review: Callable[[list[Step]], None]) -> None:
+        """`review` is called under Snakemake's lock, just before a run or a dry run. It is not
+        called for a listing or a graph, or if the lock is refused."""
+        self._workflow, self._review = workflow, review
+        self._dag: Any = None
+        self._ours: set[str] = set()
+        self._seen: set[Any] = set()
+        self.leads: bool = workflow.is_main_process
+        """False in a cluster job, which parses the Snakefile again."""
+        self.config_files = [Path(file) for file in workflow.overwrite_configfiles or ()]
+        self.reviewed = False
+
+    @property
+    def executes(self) -> bool:
+        return not self._workflow.dryrun
+
+    @property
+    def on_a_cluster(self) -> bool:
+        return not self.leads or bool(
+            self._workflow.executor_plugin and self._workflow.non_local_exec
+        )
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no job at all has to run."""
+        return not any(map(self._dag.needrun, self._dag.jobs))
+
+    @property
+    def skips_rules(self) -> bool:
+        """With --allowed-rules, a job may rest though it is due."""
+        return bool(self._dag.rules_allowed_for_needrun)
+
+    def attach(self) -> None:
+        """The graph exists only once the Snakefile is parsed, so input functions call this."""
+        if self._dag is not None:
+            return
+        try:
+            self._dag = dag = self._workflow.dag
+            self._forced_rules, self._forced_files = set(dag.forcerules), set(dag.forcefiles)
+            records = self._workflow.persistence
+            for name in _REASONS_TO_RERUN:
+                setattr(records, name, self._never_for_ours(getattr(records, name)))
+            incomplete = records.incomplete
+
+            async def incomplete_unless_ours(job: Any) -> list[Any]:
+                return [] if self._is_ours(job) else await incomplete(job)
+
+            records.incomplete = incomplete_unless_ours
+            dag.dag_processors.append(self)
+            if self._workflow.executor_plugin:
+                mend_plugin(self._workflow.executor_plugin.name)
+        except AttributeError as error:
+            raise unsupported(f"Snakemake lacks a part that is needed ({error})") from error
+
+    def _is_ours(self, job: Any) -> bool:
+        return not self._ours.isdisjoint(job.output)
+
+    def _never_for_ours(self, changed: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda job, *rest, **more: () if self._is_ours(job) else changed(job, *rest, **more)
+
+    def take_charge_of(self, output: Path, run: bool) -> None:
+        self._ours.add(str(output))
+        if run:
+            self._dag.forcefiles.add(str(output))
+
+    def is_forced(self, outputs: Iterable[Path]) -> bool:
+        """By the user, with -R, -f or -F."""
+        names = [str(path) for path in outputs]
+        return not self._forced_files.isdisjoint(names) or any(
+            rule.is_producer(names[0]) for rule in self._forced_rules
+        )
+
+    def process(self) -> None:
+        """Snakemake calls this when the graph is complete, and again after each checkpoint."""
+        if not self.leads:
+            return
+        jobs = [job for job in self._dag.jobs if self._is_ours(job) and job not in self._seen]
+        if jobs or not self.reviewed:
+            self._seen.update(jobs)
+            self._review([Step(tuple(map(Path, j.output)), self._dag.needrun(j)) for j in jobs])
+        self.reviewed = True

@@ -1,1 +1,0 @@
-"""The EndoSSL paper's study."""

@@ -1,0 +1,238 @@
+"""Keeps all that an encoder has learned from apart from all that it is scored on.
+
+A data set's own splits are checked when it is planned and indexed. This covers what comes from
+outside it: unlabelled and other data sets, saved and exported encoders, and starts. Patients and
+identical files are compared at once. Footage is compared by a job, for which all training waits.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from endostride.config.schema import Config
+from endostride.config.sources import CheckpointOptions, EncoderOptions, ImageModelOptions
+from endostride.formats.dataset import Crops
+from endostride.formats.encoder import CARD, WEIGHTS, EncoderCard, SeenVideo, training_stores
+from endostride.formats.patient_ids import KEYS, read_keys
+from endostride.jobs.identity import digest, slug
+from endostride.jobs.names import Names
+from endostride.jobs.records import (
+    DeviceJob,
+    FinalJob,
+    IndexJob,
+    Job,
+    OutsideTraining,
+    StoredVideo,
+)
+from endostride.study.data import DataPlan, content_of
+from endostride.study.patients import Scored, exposures, has_patient_id, if_different
+from endostride.study.planned_encoder import PlannedEncoder
+
+EXPORTED_CARD = "endostride.json"
+_CARD_BESIDE = {WEIGHTS: CARD, "model.safetensors": EXPORTED_CARD}
+AnyJob = TypeVar("AnyJob", bound=Job)
+
+
+def brought_card(options: EncoderOptions) -> Path | None:
+    """Returns our card in the folder that these options name, or beside the weights they name."""
+    if isinstance(options, CheckpointOptions):
+        path = options.path
+    elif isinstance(options, ImageModelOptions):
+        path = options.weights or Path(options.name)
+    else:
+        return None
+    if path.name in _CARD_BESIDE:
+        file = path.with_name(_CARD_BESIDE[path.name])
+    else:
+        file = path / EXPORTED_CARD
+    return file if file.is_file() else None
+
+
+def seen_video(data: DataPlan, stored: StoredVideo) -> SeenVideo:
+    video = stored.video
+    return SeenVideo(
+        dataset=data.index.dataset,
+        name=video.name,
+        patient=video.patient,
+        fingerprint=video.fingerprint,
+        has_patient_id=has_patient_id(data.dataset, video),
+    )
+
+
+class _Origin(NamedTuple):
+    """Something that an encoder has learned from."""
+
+    name: str
+    """An entry of datasets or of encoders."""
+    corpus: DataPlan | None = None
+    card: Path | None = None
+
+
+@dataclass
+class _Comparison:
+    """The held-out videos of a data set, and the footage from outside that they must not show."""
+
+    data: DataPlan
+    checked: set[tuple[str, Path | None]] = field(default_factory=set)
+    stores: dict[str, Path] = field(default_factory=dict)
+    cards: dict[frozenset[str], Path] = field(default_factory=dict)
+    """By the videos that they have seen, so that the seeds of one encoder are compared once."""
+
+    @cached_property
+    def held_out(self) -> list[StoredVideo]:
+        """Under cross-validation that is every video."""
+        return [each for each in self.data.videos if each.fold or each.video.split != "train"]
+
+
+class Guard:
+    def __init__(self, config: Config, names: Names) -> None:
+        self._config = config
+        self._names = names
+        self.problems: list[str] = []
+        self.warnings: list[str] = []
+        self.read_card = cache(EncoderCard.read)
+        self._origins: dict[str, list[_Origin]] = {}
+        self._comparisons: dict[tuple[str, Crops | None], _Comparison] = {}
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        return read_keys()
+
+    def card_file(self, encoder: PlannedEncoder) -> Path | None:
+        """Returns the card that says what a ready-made encoder has seen, if it is one of ours."""
+        if not encoder.is_ready_made:
+            return None
+        options = self._config.encoders[encoder.label]
+        return encoder.card if options.kind == "saved" else brought_card(options)
+
+    def note_training(
+        self, name: str, corpora: Sequence[DataPlan], start: PlannedEncoder | None
+    ) -> None:
+        """Records what the study will pre-train the encoder of this name on."""
+        origins = [_Origin(corpus.request.name, corpus=corpus) for corpus in corpora]
+        self._origins[name] = origins + (self._origins_of(start) if start else [])
+
+    def _origins_of(self, encoder: PlannedEncoder) -> list[_Origin]:
+        if file := self.card_file(encoder):
+            return [_Origin(encoder.label, card=file)]
+        return self._origins.get(encoder.name, [])
+
+    def check(self, encoder: PlannedEncoder, data: DataPlan) -> None:
+        """Checks that `encoder` may be scored on `data`."""
+        # Tasks, folds and frame sizes have the same videos, so the first stands for them all.
+        key = data.request.name, data.request.crops
+        comparison = self._comparisons.setdefault(key, _Comparison(data))
+        for origin in self._origins_of(encoder):
+            corpus = origin.corpus
+            if corpus and corpus.request.name == data.request.name and not corpus.request.all_train:
+                continue  # Its own train split.
+            if (origin.name, origin.card) in comparison.checked:
+                continue
+            comparison.checked.add((origin.name, origin.card))
+            if corpus:
+                self._add_corpus(comparison, origin, corpus)
+            elif origin.card:
+                self._add_card(comparison, origin, origin.card)
+
+    def _add_corpus(self, comparison: _Comparison, origin: _Origin, corpus: DataPlan) -> None:
+        trained = [each for each in corpus.videos if each.video.split == "train"]
+        comparison.stores |= {f"{each.video.name} of {origin.name}": each.store for each in trained}
+        card = EncoderCard(kind="", seen=tuple(seen_video(corpus, each) for each in trained))
+        subject = f"with the data set {origin.name}, an encoder would be"
+        remedy = f"Take the patient out of {origin.name}."
+        self.problems += self._patient_leaks(comparison, origin, card, subject, remedy)
+
+    def _add_card(self, comparison: _Comparison, origin: _Origin, file: Path) -> None:
+        card = self.read_card(file)
+        if not card.seen:
+            return
+        subject = f"the encoder {file.parent} was"
+        remedy = "Move the patient to train, or leave this encoder out."
+        self.problems += self._patient_leaks(comparison, origin, card, subject, remedy)
+        traced = frozenset(card.traces or training_stores(card, file.parent))
+        if traced:
+            comparison.cards.setdefault(traced, file)
+        present = {each.video.fingerprint for each in comparison.data.videos}
+        strangers = [video for video in card.seen if video.fingerprint not in present]
+        if any(video.fingerprint not in traced for video in strangers):
+            self.warnings.append(
+                f"The card of {origin.name} has no traces of some of its training videos, so a "
+                "re-encoded copy of those is not recognised. To have them, name the encoder in "
+                "the study's folder where it was trained, or export it from there again."
+            )
+        unnamed = any(not video.patient and video.key not in self._keys for video in strangers)
+        if unnamed and origin.name not in self._config.different_people:
+            self.warnings.append(
+                f"{origin.name} was exported without its patients' ids, so another video of one of "
+                f"them is not recognised. If it is yours, copy the file *.key into {KEYS} from the "
+                f"study that exported it. {if_different(origin.name)}"
+            )
+
+    def _patient_leaks(
+        self, comparison: _Comparison, origin: _Origin, card: EncoderCard, subject: str, remedy: str
+    ) -> Iterator[str]:
+        data, different = comparison.data, self._config.different_people
+        if data.problems:
+            return  # Where the splits leak, so does every encoder. The cause alone is told.
+        own = data.request.name
+        scored = [
+            Scored(
+                each.dataset or own, each.video, has_patient_id(data.dataset_of(each), each.video)
+            )
+            for each in data.videos
+        ]
+        held_out = {(each.dataset or own, each.video.patient): each for each in comparison.held_out}
+        compares_ids = origin.name not in different
+        for dataset, patient, seen_as in exposures(
+            card, scored, self._keys, different, compares_ids
+        ):
+            if not (video := held_out.get((dataset, patient))):
+                continue
+            opening = (
+                f"Leakage: {subject} pre-trained on patient {video.listed.patient}, who is in "
+                f"{video.role}"
+            )
+            if seen_as is None:
+                yield f"{opening}: a video of theirs is the same file. {remedy}"
+            else:
+                shown = f"'{seen_as}'" if seen_as else "the same"
+                yield f"{opening}: their id there is {shown}. {remedy} {if_different(origin.name)}"
+
+    def footage_jobs(self) -> list[IndexJob]:
+        """Returns a job for each data set that has footage from outside to be compared with."""
+        return [
+            self._footage_job(comparison)
+            for comparison in self._comparisons.values()
+            if comparison.held_out and (comparison.stores or comparison.cards)
+        ]
+
+    def _footage_job(self, comparison: _Comparison) -> IndexJob:
+        index, cards = comparison.data.index, tuple(comparison.cards.values())
+        stores = [*(each.store for each in comparison.held_out), *comparison.stores.values()]
+        identity = digest(
+            "dataset",
+            index=index.name,
+            stores=list(map(content_of, stores)),
+            cards=list(map(self._names.checksum, cards)),
+        )
+        # The data set's own index keeps its name, on which finished fine-tuning rests.
+        return IndexJob(
+            **{name: getattr(index, name) for name in ("dataset", "source", "external", "labels")},
+            rule=index.rule,
+            name=f"{slug(index.dataset)}-held-out-{identity}",
+            inputs={"frames": stores, "annotations": [index.output]},
+            crops=index.crops,
+            videos=tuple(comparison.held_out),
+            outside=OutsideTraining(index=index.output, stores=comparison.stores, cards=cards),
+        )
+
+
+def waiting_for(footage_jobs: Sequence[IndexJob], job: AnyJob) -> AnyJob:
+    """Returns `job` with the comparisons of footage as inputs, if it uses an encoder or a score."""
+    uses_them = isinstance(job, DeviceJob | FinalJob) and "index" in job.inputs
+    if not (footage_jobs and uses_them):
+        return job
+    indices = (*job.inputs["index"], *(each.output for each in footage_jobs))
+    return job.model_copy(update={"inputs": job.inputs | {"index": indices}})

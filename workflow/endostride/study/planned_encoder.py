@@ -1,0 +1,81 @@
+"""An encoder as the rest of a plan knows it, and what a job that runs one asks for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from endostride.config.schema import Config
+from endostride.formats.encoder import (
+    CARD,
+    WEIGHTLESS,
+    EncoderCard,
+)
+from endostride.jobs.gpus import visible_gpus
+from endostride.jobs.records import Job, Stride
+
+_THREADS_FOR_REAL_WORK = 16
+
+
+@dataclass(frozen=True)
+class PlannedEncoder:
+    label: str
+    """Its name in metrics.csv."""
+    name: str
+    """Its identity, and the folder of all that is made from it."""
+    folder: Path
+    jobs: tuple[Job, ...]
+    known: EncoderCard | None
+    """What its card will say, unless that depends on weights that are still to be read."""
+    light: bool
+    """Small enough to run on one core."""
+    seed: int | None = None
+    size: int | None = None
+    """The side of the frames that it takes, in pixels; None if it takes any."""
+    is_ready_made: bool = False
+    """False if the study trains it, or draws its weights."""
+    said_to_take_video: bool = False
+    """Where the card is not known: whether its options, its files or its use show that it does."""
+    said_stride: Stride | None = None
+    """Where the card is not known: the stride that its files say it was pre-trained at."""
+    has_one_seed: bool = False
+    """Whether it was trained or drawn from one seed, and is the same under all of the study's."""
+
+    @property
+    def takes_video(self) -> bool:
+        """False also where that will only be known once the weights are read."""
+        if self.known:
+            return self.known.frames is not None
+        return self.said_to_take_video
+
+    @property
+    def own_stride(self) -> Stride:
+        """The stride of its clip on a frame task, unless it is told another."""
+        stride = self.known.own_stride if self.known else self.said_stride
+        return stride or 1
+
+    @property
+    def card(self) -> Path:
+        return self.folder / CARD
+
+    @property
+    def plugin(self) -> str | None:
+        return self.known.plugin.kind if self.known and self.known.plugin else None
+
+    @property
+    def user_fields(self) -> dict[str, Any]:
+        """The fields of a job whose results depend on this encoder's weights."""
+        weightless = self.known and self.known.kind in WEIGHTLESS
+        brought = None if self.jobs else self.folder
+        return {"made_from": () if weightless else (self.card,), "brought": brought}
+
+
+def device_settings(config: Config, light: bool) -> dict[str, Any]:
+    """The fields of a `DeviceJob`. Light jobs run side by side on a core each."""
+    gpus = int(config.device == "cuda" or (config.device == "auto" and bool(visible_gpus())))
+    threads = config.compute.threads or (1 if light and not gpus else _THREADS_FOR_REAL_WORK)
+    given = {"device": config.device, "compute": config.compute}
+    return given | {
+        "gpus": gpus,
+        "wants_gpu": config.device != "cpu" and not light,
+        "threads": threads,
+    }

@@ -1,0 +1,160 @@
+"""What the results of a user's own code depend on, and so what goes into their names.
+
+Release 0.1.0 named them after the plug-in's own files alone. Work that it stored keeps its name
+where nothing speaks against it; see `Names.owns`.
+"""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from endostride.config.arms import Arm
+from endostride.config.parts import is_plugin
+from endostride.config.plugins import outside_files
+from endostride.config.sources import PluginOptions
+from endostride.errors import StudyError
+from endostride.formats.encoder import CARD, EncoderCard, read_card
+from endostride.jobs import paths
+from endostride.jobs.identity import digest
+from endostride.objectives.plugin import own_arguments
+from endostride.study.builder import PlanBuilder
+from endostride.study.planned_encoder import PlannedEncoder
+
+_FOUND: WeakKeyDictionary[PlanBuilder, dict[str, dict[Path, str]]] = WeakKeyDictionary()
+
+
+def watched_files(
+    builder: PlanBuilder, name: str | None, arguments: Mapping[str, Any] | None = None
+) -> dict[Path, str]:
+    """The checksums of all the files that a plug-in depends on. Empty for one of our own parts."""
+    if not name or not is_plugin(name):
+        return {}
+    return builder.code(name) | _outside(builder, name, arguments or {})
+
+
+def encoder_files(builder: PlanBuilder, encoder: PlannedEncoder) -> dict[Path, str]:
+    """`watched_files` of an encoder, if it is a plug-in."""
+    plugin = encoder.known.plugin if encoder.known else None
+    return watched_files(builder, plugin.kind, plugin.arguments) if plugin else {}
+
+
+def objective_files(
+    builder: PlanBuilder, name: str, settings: Mapping[str, Any]
+) -> dict[Path, str]:
+    """`watched_files` of an objective, with those of `settings` that are its own arguments."""
+    if not is_plugin(name):
+        return {}
+    arguments = {key: settings[key] for key in own_arguments(name) if key in settings}
+    return watched_files(builder, name, arguments)
+
+
+def objective_identity(builder: PlanBuilder, arm: Arm, by_code: str) -> str:
+    """The identity of an arm's encoders. `by_code` covers only the objective's own files."""
+    assert arm.objective
+    own = builder.code(arm.objective)
+    files = objective_files(builder, arm.objective, arm.pretrain)
+    outside = {file: checksum for file, checksum in files.items() if file not in own}
+    return covering(builder, by_code, outside, f"encoders/*-{by_code}/seed*")
+
+
+def covering(builder: PlanBuilder, by_code: str, files: Mapping[Path, str], stored: str) -> str:
+    """An identity that covers `files` as well as what the hash `by_code` does.
+
+    `stored` is a pattern, under results, for the folders that may have been made under `by_code`.
+    """
+    if not files:
+        return by_code
+    whole = digest("plug-in", 1, brief=by_code, content=list(files.values()))
+
+    def objection() -> str | None:
+        return _newer(files, paths.RESULTS.glob(f"{stored}/*"))
+
+    return by_code if builder.names.owns(f"plug-in {by_code}", whole, objection) else whole
+
+
+def plugin_encoder(
+    builder: PlanBuilder, label: str, options: PluginOptions, by_code: str
+) -> tuple[str, EncoderCard]:
+    """The identity and the card of a user's encoder.
+
+    `by_code` is a hash of its options and its own files. The identity also covers its weights and
+    its other files.
+    """
+    weights = _weights(builder, label)
+    outside = _outside(builder, options.kind, options.arguments)
+    whole = digest("baseline", brief=by_code, content=list(outside.values()), weights=weights)
+
+    def objection() -> str | None:
+        cards = list(paths.RESULTS.glob(f"baselines/*-{by_code}/{CARD}"))
+        for card in cards:
+            if weights and not _had_these_weights(card.parent, options, weights):
+                return (
+                    f"{card.parent} was not always the network that {options.kind} now builds: it "
+                    "has random layers, or its weights have changed. What rests on it is redone."
+                )
+        return _newer(outside, cards)
+
+    is_first = builder.names.owns(f"plug-in {by_code}", whole, objection)
+    card = EncoderCard(kind="plugin", plugin=options, plugin_weights=weights)
+    return by_code if is_first else whole, card
+
+
+def _built_checksum(options: PluginOptions, seed: int = 0) -> str:
+    # By name, since planning needs torch for nothing else.
+    return resolve_name("endostride.models.plugin_network:built_checksum")(options, seed)
+
+
+@lru_cache(maxsize=16)
+def _weights(builder: PlanBuilder, label: str) -> str | None:
+    """The checksum of a plug-in encoder's weights. None if it cannot be built on this machine."""
+    options = builder.config.encoders[label]
+    assert isinstance(options, PluginOptions)
+    try:
+        weights = _built_checksum(options)
+    except StudyError as error:
+        builder.problems.append(f"encoders.{label}: {error}")
+        return None
+    except Exception as error:  # It may need the GPU that only its job has.
+        builder.names.notices.append(
+            f"encoders.{label} cannot be built on this machine ({type(error).__name__}: {error}). "
+            "Its jobs will try again. Its weights are watched only if an argument names their file."
+        )
+        return None
+    again = builder.names.reading(f"weights of {label}", weights, lambda: _built_checksum(options))
+    if again != weights:
+        builder.problems.append(
+            f"encoders.{label}: {options.kind} has other weights each time it is built. Draw them "
+            "on the CPU with torch's or NumPy's global generator, or give your generator a seed."
+        )
+    return weights
+
+
+def _had_these_weights(folder: Path, options: PluginOptions, weights: str) -> bool:
+    with suppress(StudyError):
+        if recorded := read_card(folder).plugin_weights:
+            return recorded == weights
+    # It was built without a seed, which did no harm only if the seed makes no difference.
+    return _built_checksum(options, seed=1) == weights
+
+
+def _outside(builder: PlanBuilder, name: str, arguments: Mapping[str, Any]) -> dict[Path, str]:
+    """The checksums of `outside_files`, which are looked for once in each plan."""
+    found = _FOUND.setdefault(builder, {})
+    key = f"{name} {arguments}"
+    if key not in found:
+        files = outside_files(name, arguments)
+        found[key] = {file: builder.names.checksum(file) for file in files}
+    return found[key]
+
+
+def _newer(files: Iterable[Path], results: Iterable[Path]) -> str | None:
+    """Says so if one of the `files` has changed since one of the `results` was written."""
+    for result in results:
+        for file in files:
+            if file.stat().st_mtime > result.stat().st_mtime:
+                return f"{file} is newer than {result.parent}, so what rests on it is redone."
+    return None

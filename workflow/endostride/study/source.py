@@ -1,0 +1,132 @@
+"""A data set as a plan sees it: its videos, the state of its labels, and its splits."""
+
+from functools import cached_property, partial
+from pathlib import Path
+
+from endostride.config.schema import Config, TaskSettings
+from endostride.datasets import open_dataset
+from endostride.datasets.fingerprints import Fingerprints
+from endostride.datasets.folds import SavedFolds, assign_folds, published_folds
+from endostride.datasets.splits import SavedSplit, assign_splits
+from endostride.errors import StudyError
+from endostride.formats.dataset import LabelColumns, Video
+from endostride.formats.sheets import as_flag, class_key, column_name
+from endostride.jobs import paths
+from endostride.jobs.identity import digest, slug
+from endostride.jobs.names import Names
+from endostride.tasks.reading import as_class
+from endostride.tasks.task import BRIGHTNESS
+
+
+def columns_of(name: str, settings: TaskSettings) -> list[str]:
+    """A task's columns as the sheets are read. Brightness has none."""
+    return list(map(column_name, settings.columns or ([] if name == BRIGHTNESS else [name])))
+
+
+def split_file(dataset: str, folds: int | str | None) -> Path:
+    name = f"{slug(dataset)}.{folds}-folds" if folds else slug(dataset)
+    return Path(paths.SPLITS.format(name=name))
+
+
+class Source:
+    """A data set, listed once for all that a study wants of it."""
+
+    def __init__(self, config: Config, name: str, fingerprints: Fingerprints) -> None:
+        self.config, self.name, self.fingerprints = config, name, fingerprints
+        self.dataset = open_dataset(config.datasets[name])
+        self.videos = self.dataset.videos(fingerprints)
+        self._internal = [video for video in self.videos if video.split != "external"]
+        self.has_default_folds = False
+
+    @cached_property
+    def state(self) -> str:
+        """Changes with the labels, so that a long sheet need not be read at every start."""
+        marks = sorted(
+            (video.name, video.source.name, video.label_fingerprint or "") for video in self.videos
+        )
+        return digest("labels", reader=self.dataset.reader, marks=marks)
+
+    def own_labels(self, names: Names) -> dict[str, str]:
+        read = partial(self.dataset.own_label_fingerprints, self.videos)
+        try:
+            return names.reading(f"{self.name}/fingerprints", self.state, read)
+        except StudyError:
+            return names.reading(f"{self.name}/fingerprints", self.state, dict)  # Its check tells.
+
+    def negative_by_default(self, names: Names) -> list[str]:
+        """Returns the videos that are negative throughout only because no label row names them."""
+        if getattr(self.dataset.options, "unlisted", None) != "negative":
+            return []
+        read = partial(self.dataset.without_label_rows, self.videos)
+        try:
+            return names.reading(f"{self.name}/without rows", self.state, read)
+        except StudyError:
+            return []  # The check of its labels tells.
+
+    def for_labels(
+        self, videos: list[Video], wanted: LabelColumns, problems: list[str]
+    ) -> list[Video]:
+        found = []
+        for video in videos:
+            try:
+                video = self.dataset.for_labels(video, wanted.columns, self.fingerprints)
+            except StudyError as error:
+                problems.append(str(error))
+            found.append(video)
+        return found
+
+    @property
+    def split_file(self) -> Path:
+        return split_file(self.name, self.config.split.folds)
+
+    @cached_property
+    def folds(self) -> SavedFolds:
+        if self.config.split.folds == "published":
+            published = self.dataset.published_folds()
+            return published_folds(
+                self._internal, published, self.config.split, self.dataset.warnings
+            )
+        return assign_folds(
+            self._internal,
+            self._findings,
+            self.config.split,
+            self.split_file,
+            self.has_default_folds,
+        )
+
+    def in_fold(self, fold: str) -> tuple[list[Video], SavedSplit | SavedFolds | None]:
+        """The videos with their splits, and what has to be saved of those."""
+        saved: SavedSplit | SavedFolds
+        if self.config.split.folds:
+            saved, places = self.folds, self.folds.folds[fold]
+        elif any(video.split is None for video in self.videos):
+            saved, places = self._split, self._split.videos
+        else:
+            return self.videos, None
+        moved = [v.model_copy(update={"split": places[v.name].split}) for v in self._internal]
+        return [*moved, *(video for video in self.videos if video.split == "external")], saved
+
+    @cached_property
+    def _split(self) -> SavedSplit:
+        split = assign_splits(self._internal, self._findings, self.config.split, self.split_file)
+        if not split.follows_settings:
+            self.dataset.warnings.append(
+                f"The split in {self.split_file} is used as it was saved. It is not the one "
+                "that the settings under split give now, since they or the patients have changed. "
+                "To split afresh, delete that file; the encoders are then trained again."
+            )
+        return split
+
+    def _findings(self, video: Video) -> set[str]:
+        """In the first task that has labels. It is the same for every study, as the split is."""
+        tasks = self.config.tasks if self.name == self.config.dataset else {}
+        labelled = ((columns_of(name, settings), settings) for name, settings in tasks.items())
+        columns, task = next((each for each in labelled if each[0]), (["polyp"], TaskSettings()))
+        has_classes, found = task.classes or task.kind in ("multiclass", "ordinal"), set()
+        for column in columns:
+            for cell in self.dataset.cells_of(video, column, task.level) or ():
+                if has_classes or as_flag(cell) is None:
+                    found.add(class_key(as_class(cell, task.classes) or ""))
+                elif as_flag(cell):
+                    found.add(column)
+        return found - {""}

@@ -1,0 +1,54 @@
+"""What can be known of someone else's encoder before its weights are read. Nothing is guessed."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from endostride.config.schema import Config
+from endostride.config.sources import CheckpointOptions, ImageModelOptions
+from endostride.formats.damage import reading
+from endostride.formats.encoder import EncoderCard
+from endostride.study.planned_encoder import PlannedEncoder
+
+EXPORTED_CARD = "endostride.json"
+
+
+def with_stated_facts(config: Config, encoder: PlannedEncoder) -> PlannedEncoder:
+    """Returns `encoder` with what its options, its folder and its use in the study say of it."""
+    options = config.encoders[encoder.label]
+    # Every objective under `pretrain` trains on clips, and needs a start that takes them.
+    if any(arm.objective and arm.pretrain["start"] == encoder.label for arm in config.arms):
+        encoder = replace(encoder, said_to_take_video=True)
+    if isinstance(options, CheckpointOptions) and options.says_video:
+        return replace(encoder, said_to_take_video=True)
+    if not isinstance(options, ImageModelOptions):
+        return encoder
+    folder = Path(options.name)
+    if (folder / EXPORTED_CARD).is_file():
+        return _exported(encoder, EncoderCard.read(folder / EXPORTED_CARD))
+    if options.frames:
+        encoder = replace(encoder, said_to_take_video=True)
+    if options.kind == "huggingface" and (folder / "config.json").is_file():
+        return _from_transformers(encoder, folder / "config.json")
+    return encoder
+
+
+def _exported(encoder: PlannedEncoder, card: EncoderCard) -> PlannedEncoder:
+    return replace(
+        encoder,
+        size=card.architecture.size if card.architecture else card.image_size,
+        said_to_take_video=card.frames is not None,
+        said_stride=card.own_stride,
+        has_one_seed=card.seed is not None,
+    )
+
+
+def _from_transformers(encoder: PlannedEncoder, file: Path) -> PlannedEncoder:
+    with reading(file, TypeError):
+        stated = dict(json.loads(file.read_bytes()))
+    takes_video = stated.get("num_frames") or stated.get("frames_per_clip")
+    if not (takes_video or stated.get("model_type") == "videomae"):
+        return encoder
+    # A video model runs at its own size, whatever the options say.
+    size = stated.get("crop_size") or stated.get("image_size", 224)
+    return replace(encoder, said_to_take_video=True, size=size)

@@ -1,0 +1,1 @@
+"""Brings the stored work of earlier releases up to date."""
