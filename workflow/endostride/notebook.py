@@ -160,13 +160,11 @@ def _with_labels(samples: Samples, entries: Sequence[Entry]) -> pd.DataFrame:
         if not task.labels.columns or (samples.task.level == "video" and task.level != "video"):
             continue
         own = load_samples(task, entry.sampling)
-        if task.kind == "multilabel":
+        if own.kind.has_several_labels:
             labels = dict(zip(own.classes, own.target.T, strict=True))
-        elif task.labels.classes:
+        elif task.labels.classes and own.kind.has_classes:
             codes = np.nan_to_num(own.target, nan=-1).astype(int)
-            labels = {
-                task.name: pd.Categorical.from_codes(codes, own.classes, task.kind == "ordinal")
-            }
+            labels = {task.name: pd.Categorical.from_codes(codes, own.classes, own.kind.is_ordered)}
         else:
             labels = {task.name: own.target}
         # A task may be called as a column of ours is.

@@ -16,7 +16,6 @@ from endostride.metrics.novelty import standing
 from endostride.probes import CannotFit
 from endostride.probes.attentive.applying import Seen
 from endostride.probes.thresholds import (
-    YES_OR_NO_KINDS,
     best_thresholds,
     cross_validated_thresholds,
 )
@@ -54,21 +53,21 @@ def new_scores(
     columns = {"start": new.positions[:, 0], "time": new.times[:, 0], "end_time": new.times[:, -1]}
     try:
         scores, thresholds = _attentive(entry, seen) if seen else _linear(config, samples)
-        distances = {
-            name: probe_named(name).fit(samples).scores[is_new, 1]
-            for name in (("euclidean", "mahalanobis") if task.kind == "binary" else ())
-        }
+        distances = {}
+        if known.kind.is_yes_or_no:
+            for name in ("euclidean", "mahalanobis"):
+                distances[name] = probe_named(name).fit(samples).scores[is_new, 1]
     except CannotFit as reason:
         raise StudyError(f"This study cannot score {task.name}: {reason}.") from None
     # Where the study could choose no threshold it answered yes from 0.5 on, which is a logit of 0.
     cuts = np.nan_to_num(list(thresholds.values()), nan=0.0)
-    if task.kind == "binary":
+    if known.kind.is_yes_or_no:
         logits = scores[:, 1] - scores[:, 0]
         columns |= {f"{task.name}_score": expit(logits), "alarm": (logits >= cuts[0]).astype(int)}
         return pd.DataFrame(columns | distances), expit(cuts)
-    shown = expit(scores) if task.kind == "multilabel" else scores
+    shown = expit(scores) if known.kind.has_several_labels else scores
     columns |= {f"score_{name}": shown[:, i] for i, name in enumerate(samples.classes)}
-    if task.kind != "multilabel":
+    if not known.kind.has_several_labels:
         columns["predicted"] = np.array(samples.classes)[scores.argmax(axis=1)]
     return pd.DataFrame(columns), expit(cuts)
 
@@ -81,7 +80,7 @@ def _linear(config: Config, samples: Samples) -> tuple[np.ndarray, dict[str, flo
     settings.pop("kind", None)
     fit = linear.fit(samples, linear.Settings(**settings))
     thresholds = {}
-    if samples.task.kind in YES_OR_NO_KINDS:
+    if samples.kind.has_thresholds:
         thresholds = best_thresholds(held_out.predictions(fit.scores))
         chosen = linear.Settings(**settings | fit.chosen)
         for fact in cross_validated_thresholds(linear, samples, chosen, None):
@@ -93,7 +92,7 @@ def _linear(config: Config, samples: Samples) -> tuple[np.ndarray, dict[str, flo
 def _attentive(entry: Entry, seen: Seen) -> tuple[np.ndarray, dict[str, float]]:
     """Returns the attentive probe's new scores [N, C], and the thresholds that the study chose."""
     assert entry.scores
-    if entry.task.kind not in YES_OR_NO_KINDS:
+    if not entry.task.target_kind.has_thresholds:
         return softmax(seen.logits, 1), {}
     return seen.logits, read_fit(entry, read_outcomes(entry.scores)[entry.part]).thresholds
 
@@ -122,11 +121,11 @@ def doubts_about(
 
 def lanes_of(scores: pd.DataFrame, known: Samples, name: str, thresholds: np.ndarray) -> list[Lane]:
     """Returns a lane of the page for each class or label. `name` is what the task is called."""
-    if known.task.kind == "binary":
+    if known.kind.is_yes_or_no:
         own = scores[f"{known.task.name}_score"].to_numpy()
         return [Lane(name, own, scores["alarm"].to_numpy() == 1, thresholds[0])]
     columns = {each: scores[f"score_{each}"].to_numpy() for each in known.classes}
-    if known.task.kind == "multilabel":
+    if known.kind.has_several_labels:
         return [
             Lane(label, own, own >= threshold, threshold)
             for (label, own), threshold in zip(columns.items(), thresholds, strict=True)

@@ -86,7 +86,7 @@ def run(arguments: Namespace) -> int:
         )
         figure = (
             timeline(scores, task.name, thresholds, title)
-            if task.kind == "binary"
+            if known.kind.is_yes_or_no
             else class_timeline(scores, task.name, known.classes, title)
         )
         save_figure(figure, out.with_suffix(".pdf"), index.synthetic)
@@ -97,7 +97,7 @@ def run(arguments: Namespace) -> int:
         title=arguments.video.name,
         about=f"Scored by {about}, with the {probe} probe that was fitted on {shown(index.name)}.",
         warnings=warnings,
-        noun="alarms" if task.kind == "binary" else "predicted stretches",
+        noun="alarms" if known.kind.is_yes_or_no else "predicted stretches",
         lanes=lanes_of(scores, known, shown(task.name), thresholds),
         ends=clips.positions[:, -1],
         times=clips.frame_times,
@@ -207,7 +207,7 @@ def _entry(study: StudyRecord, arguments: Namespace, fingerprint: str) -> Entry:
         entry
         for entry in study.entries
         if entry.features and entry.cell.protocol in study.probes
-        if entry.task.level in ("clip", "frame")
+        if entry.task.level in ("clip", "frame") and entry.task.target_kind.has_classes
     ]
     if not entries:
         raise StudyError("This study has no task on clips or frames whose probes use embeddings.")

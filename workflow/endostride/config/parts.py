@@ -4,13 +4,20 @@ The plan reads these modules at every start, so they import torch, scikit-learn,
 like only inside their functions.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 from endostride.config.architectures import Family
 from endostride.config.base import Record
+
+if TYPE_CHECKING:
+    from endostride.tasks.kinds.base import TargetKind
 
 OBJECTIVES = {
     "videomae": "endostride.objectives.videomae:OBJECTIVE",
@@ -32,13 +39,19 @@ DIAGNOSTICS = {
     "spectrum": "endostride.probes.spectrum:PROBE",
 }
 """Probes that a study adds by itself. They alone get to see the test labels."""
+TARGET_KINDS = {
+    "binary": "endostride.tasks.kinds.binary:KIND",
+    "multiclass": "endostride.tasks.kinds.multiclass:KIND",
+    "ordinal": "endostride.tasks.kinds.ordinal:KIND",
+    "multilabel": "endostride.tasks.kinds.multilabel:KIND",
+}
+DIAGNOSTIC_KINDS = {"continuous": "endostride.tasks.kinds.continuous:KIND"}
+"""Kinds of target that a study adds by itself."""
 METRICS = (
-    "endostride.metrics.binary:METRICS",
-    "endostride.metrics.multiclass:METRICS",
-    "endostride.metrics.ordered:METRICS",
-    "endostride.metrics.multilabel:METRICS",
     "endostride.metrics.segments:METRICS",
+    "endostride.metrics.segments:OVERLAP",
 )
+"""Metrics for several kinds of target. Each kind names its own beside these."""
 DATASETS = {
     "phantom": "endostride.datasets.phantom:Phantom",
     "world": "endostride.datasets.worlds:World",
@@ -48,13 +61,11 @@ DATASETS = {
     "polypsset": "endostride.datasets.polypsset:PolypsSet",
 }
 
-LabelKind = Literal["binary", "multiclass", "ordinal", "multilabel"]
-LABEL_KINDS: tuple[str, ...] = get_args(LabelKind)
 Level = Literal["clip", "frame", "box", "video"]
 
 
 class NoSettings(Record):
-    pass
+    """The settings of a part that has none."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,7 @@ class Objective:
     build: Callable[..., Any]
     """From an `objectives.Material` and the settings, to an `objectives.Built`."""
     takes: Literal["clip", "image"] = "clip"
+    """An objective on images has no stride, so it is trained once for each seed."""
     version: int = 1
     """Raise it when the same settings start to give other weights."""
     check: Callable[..., str | None] = lambda settings, clip: None
@@ -74,6 +86,13 @@ class Objective:
     family: Family = "videomae"
     flop: Callable[..., float] | None = None
     """From the settings and a `VideoArchitecture`, to the arithmetic of training on one clip."""
+    cited_as: str = ""
+    """Its name in the methods, with its citation. It is a Jinja template of its settings, in
+    LaTeX, in which cite() takes a key of report/templates/references.bib or a whole entry."""
+    methods: str = ""
+    """Sentences on how it was trained, as such a template."""
+    collapse: Callable[[Path], str | None] = lambda folder: None
+    """From a finished run's folder, to a warning if a sign of its own shows a collapse."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +104,8 @@ class Probe:
     """From `tasks.samples.Samples`, the settings and a `probes.Workplace`, to a `probes.Fit`."""
     Settings: type[Record] = NoSettings
     reads: Literal["vectors", "sequence", "tokens", "pixels"] = "vectors"
-    kinds: tuple[str, ...] = LABEL_KINDS
+    kinds: tuple[str, ...] = ()
+    """The kinds of target that it fits. If none is named, it fits all that have classes."""
     decides: bool = True
     """False if its scores only rank the samples."""
     seeded: bool = False
@@ -95,35 +115,51 @@ class Probe:
     """The rule that runs it, and so its resources."""
     version: int = 1
     """Raise it when the same settings start to give other predictions."""
+    methods: str = ""
+    """Ends the methods' sentence "The NAME probe ...". It is a template, as an objective's is."""
+
+    def suits(self, kind: TargetKind) -> bool:
+        """Tells whether it can fit targets of that kind."""
+        if self in kind.own_probes.values():
+            return True
+        return kind.name in self.kinds if self.kinds else kind.has_classes
 
     @property
     def runs_encoder(self) -> bool:
-        """It reads frames, and no stored embeddings."""
+        """Whether it reads frames, and no stored embeddings."""
         return self.reads in ("tokens", "pixels")
 
 
 def lazily(name: str) -> Callable[..., Any]:
-    """The function "module:name", imported when it is first called."""
+    """Returns the function "module:name", which is imported only when it is first called."""
     return lambda *arguments: resolve_name(name)(*arguments)
 
 
 def is_plugin(name: str) -> bool:
+    """Tells whether a name stands for a user's own code, as "my_module:Thing" does."""
     return ":" in name
 
 
 def objective_named(name: str) -> Objective:
+    """Returns one of OBJECTIVES, or a user's own."""
     if is_plugin(name):
         return resolve_name("endostride.objectives.plugin:objective_of")(name)
     return resolve_name(OBJECTIVES[name])
 
 
 def probe_named(name: str) -> Probe:
-    """A name with a colon is a user's classifier."""
+    """Returns one of PROBES or DIAGNOSTICS, or a user's own classifier."""
     if is_plugin(name):
         return resolve_name("endostride.probes.plugin:probe_of")(name)
     return resolve_name((PROBES | DIAGNOSTICS)[name])
 
 
+@cache
+def kind_named(name: str) -> TargetKind:
+    """Returns one of TARGET_KINDS or DIAGNOSTIC_KINDS."""
+    return resolve_name((TARGET_KINDS | DIAGNOSTIC_KINDS)[name])
+
+
 def dataset_named(kind: str) -> Any:
-    """A subclass of `datasets.base.Dataset`."""
+    """Returns the reader of that kind of data set, a subclass of `datasets.base.Dataset`."""
     return resolve_name(DATASETS.get(kind, "endostride.datasets.plugin:PluginDataset"))

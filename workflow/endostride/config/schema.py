@@ -1,7 +1,7 @@
 """The settings. Their defaults and meanings stand in config.yaml."""
 
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
@@ -29,13 +29,17 @@ from endostride.config.base import (
     parts_of,
 )
 from endostride.config.endossl import EndoSslSettings
-from endostride.config.parts import LabelKind, Level
+from endostride.config.parts import TARGET_KINDS, Level
 from endostride.config.probes import LinearSettings
 from endostride.config.report import ReportSettings
 from endostride.config.sources import DatasetOptions, EncoderOptions
 
 PAPER_TASKS, PAPER_PROBES = ("polyp", "brightness"), ("linear", "euclidean", "mahalanobis")
 LabelRule = Annotated[Literal["any", "centre", "fraction"], AnyCase]
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal[*TARGET_KINDS]
 Device = Annotated[Literal["auto", "cpu", "cuda"], AnyCase]
 
 
@@ -94,7 +98,7 @@ class Arm(Record):
 class TaskSettings(Record):
     """What is left out is read off the labels."""
 
-    kind: Annotated[LabelKind | None, OrAuto, AnyCase] = None
+    kind: Annotated[KindName | None, OrAuto, AnyCase] = None
     columns: Names = ()
     level: Annotated[Level, AnyCase] = "clip"
     classes: Names = ()

@@ -33,6 +33,11 @@ class Dataset(ABC, Generic[Given]):
     """Of its entries under `datasets`."""
     synthetic = False
     credit = ""
+    """Whose it is, and under which licence. Tables of the data carry this."""
+    citation = ""
+    """A key of report/templates/references.bib, or a whole BibTeX entry."""
+    methods = ""
+    """A sentence for a paper's methods, which says what the data are."""
     knows_patients = True
     """False if some video counts as a patient only because it is not known whose it is."""
     reader: str

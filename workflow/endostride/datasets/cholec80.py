@@ -40,6 +40,8 @@ class Cholec80Options(KindOptions):
 class Cholec80(Dataset[Cholec80Options]):
     Options = Cholec80Options
     credit = "Cholec80: Twinanda et al., IEEE TMI 36(1) (2016), CAMMA, CC BY-NC-SA 4.0."
+    citation = "twinanda2016cholec80"
+    methods = "They are recordings of laparoscopic cholecystectomies."
     reader, frame_step = "cholec80", FPS
     frame_labels: ClassVar = {"phase": CHOLEC80_PHASES, **dict.fromkeys(TOOLS, YES_OR_NO)}
     # Tools are labelled once a second, so at the full rate most frames of a clip have no label.

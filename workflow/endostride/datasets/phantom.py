@@ -69,6 +69,7 @@ class Phantom(Dataset[PhantomOptions]):
     frame_labels: ClassVar = {"polyp": YES_OR_NO, "phase": PHASES}
     box_labels: ClassVar = {"polyp_type": ("adenoma", "hyperplastic")}
     credit = "Rendered by endostride. It shows that the workflow runs, and nothing about patients."
+    methods = "They are colonoscopies that were rendered by a computer."
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
         return [self._video(number) for number in range(self.options.patients)]

@@ -49,6 +49,8 @@ class PolypsSet(Dataset[PolypsSetOptions]):
     Options = PolypsSetOptions
     box_labels: ClassVar = {"polyp_type": CLASSES}
     credit = "PolypsSet: Harvard Dataverse, doi:10.7910/DVN/FCBUOR."
+    citation = "wang2021polypsset"
+    methods = "They are colonoscopy images, with a box around each polyp."
     knows_patients = False
     reader = "polypsset"
 

@@ -70,6 +70,8 @@ class RealColon(Dataset[RealColonOptions]):
     frame_labels: ClassVar = {"polyp": YES_OR_NO, "section": SECTIONS}
     usual_tasks: ClassVar = {"section": {"metric": "weighted_f1", "metrics": ["withdrawal_error"]}}
     credit = "REAL-Colon: Biffi et al., Scientific Data 11:539 (2024), CC BY 4.0."
+    citation = "biffi2024realcolon"
+    methods = "They are recordings of whole colonoscopies."
     reader = "real-colon"
 
     @cached_property

@@ -48,6 +48,7 @@ class World(Dataset[WorldOptions]):
     synthetic, reader = True, "world"
     frame_labels: ClassVar = {"ramp": YES_OR_NO}
     credit = "Rendered by endostride. It tests the workflow, and says nothing about patients."
+    methods = "They are videos that were rendered to have a known answer."
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
         identity = f"world-{REVISION}-{self.options.name}-{self.options.seed}"

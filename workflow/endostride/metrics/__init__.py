@@ -1,4 +1,4 @@
-"""Scores and their uncertainty. `config.parts.METRICS` lists the modules that hold metrics.
+"""Scores and their uncertainty. Each kind of target names the modules that hold its metrics.
 
 An undefined score is NaN with a reason, never 0.
 """
@@ -8,12 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from pkgutil import resolve_name
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from endostride.config.parts import LABEL_KINDS, METRICS, is_plugin
+from endostride.config.parts import METRICS, is_plugin, kind_named
 from endostride.config.plugins import find_plugin, fixed_seed
+
+if TYPE_CHECKING:
+    from endostride.tasks.kinds.base import TargetKind
 
 
 class Value(NamedTuple):
@@ -55,14 +58,14 @@ class Predictions:
         arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         return replace(self, **{name: each[mask] for name, each in arrays.items()})
 
-    def constant(self) -> Self:
-        """As if the probe had always given the commonest answer."""
-        if self.kind == "multilabel":
-            usual = (self.target == 1).sum(axis=0) > (self.target == 0).sum(axis=0)
-            scores = np.tile(usual - 0.5, (len(self), 1))
-            return replace(self, scores=scores, predicted=(scores > 0).astype(int))
-        commonest = np.full(len(self), np.bincount(self.target).argmax())
-        return replace(self, scores=np.eye(len(self.classes))[commonest], predicted=commonest)
+    @property
+    def target_kind(self) -> "TargetKind":
+        """The kind that `kind` names."""
+        return kind_named(self.kind)
+
+    def constant(self) -> "Predictions":
+        """Returns them as if the probe had always given the commonest answer."""
+        return self.target_kind.trivial_answer(self)
 
 
 def all_patients(predictions: Predictions) -> int:
@@ -74,7 +77,8 @@ class Metric:
     compute: Callable[[Predictions], float | Value]
     """Never gets an empty set. It may return NaN, or raise ValueError, where it is undefined."""
     title: str = ""
-    kinds: tuple[str, ...] = LABEL_KINDS
+    kinds: tuple[str, ...] = ()
+    """The kinds of target that it is for, unless a kind names it. Empty: all that have classes."""
     needs_decisions: bool = True
     """False if it reads only `scores`, and so suits an anomaly score too."""
     limits: tuple[float, float] = (-math.inf, math.inf)
@@ -88,6 +92,8 @@ class Metric:
     """Every task of its kinds gets it."""
     over_time: bool = False
     """Every task of its kinds gets it, if it labels clips or frames."""
+    explanation: str = ""
+    """What the report tells a reader who has not met it."""
     rests_on: Callable[[Predictions], int] = all_patients
     """How many patients tell anything about it, which sets its interval's degrees of freedom."""
     leaving_out: Callable[[Predictions, np.ndarray, int], np.ndarray] | None = None
@@ -99,6 +105,10 @@ class Metric:
     skewed: bool = False
     """True if rare patients can pull it far down, so that a small test set, which tends to lack
     them, looks too good and too steady. The lower end of its interval is then more cautious."""
+
+    def suits(self, kind: "TargetKind") -> bool:
+        """Tells whether it is for targets of that kind."""
+        return kind.name in self.kinds if self.kinds else kind.has_classes
 
     def __call__(self, predictions: Predictions) -> Value:
         if not len(predictions):
@@ -117,12 +127,16 @@ class Metric:
 def reference_metric(
     compute: Callable[[Predictions], float | Value],
     title: str,
-    kinds: tuple[str, ...],
     needs_decisions: bool = True,
     usual: bool = True,
 ) -> Metric:
     return Metric(
-        compute, title, kinds, needs_decisions, is_reference=True, has_interval=False, usual=usual
+        compute,
+        title,
+        needs_decisions=needs_decisions,
+        is_reference=True,
+        has_interval=False,
+        usual=usual,
     )
 
 
@@ -132,8 +146,15 @@ CONSTANT = "_constant"
 
 @cache
 def metrics_of(kind: str) -> dict[str, Metric]:
-    tables = map(resolve_name, METRICS)
-    return {name: each for table in tables for name, each in table.items() if kind in each.kinds}
+    """Returns the built-in metrics of a kind of target, by name."""
+    target_kind = kind_named(kind)
+    metrics: dict[str, Metric] = {}
+    for table in target_kind.metric_tables:
+        metrics |= resolve_name(table)
+    for table in METRICS:
+        shared = resolve_name(table).items()
+        metrics |= {name: metric for name, metric in shared if metric.suits(target_kind)}
+    return metrics
 
 
 def metric_named(name: str, kind: str) -> Metric | None:
@@ -142,12 +163,12 @@ def metric_named(name: str, kind: str) -> Metric | None:
         return metrics_of(kind).get(name)
     found = find_plugin(name.removesuffix(CONSTANT))
     metric = found if isinstance(found, Metric) else Metric(found)
-    if kind not in metric.kinds:
+    if not metric.suits(kind_named(kind)):
         return None
     metric = replace(metric, compute=fixed_seed()(metric.compute))
     if name.endswith(CONSTANT):
         return reference_metric(
-            lambda p: metric(p.constant()), "Constant answer", (kind,), metric.needs_decisions
+            lambda p: metric(p.constant()), "Constant answer", metric.needs_decisions
         )
     reference = name + CONSTANT if metric.reference is None else metric.reference
     return replace(metric, title=metric.title or name.partition(":")[2], reference=reference)

@@ -120,7 +120,6 @@ def _counted(
     return Metric(
         compute,
         title,
-        ("binary",),
         limits=(0, 1),
         reference=reference,
         has_interval=reference is not None,
@@ -156,7 +155,6 @@ def _ranked(
     return Metric(
         compute,
         title,
-        ("binary",),
         needs_decisions=False,
         limits=(0, 1),
         reference=reference,
@@ -174,7 +172,11 @@ METRICS = {
     "recall": _counted(_recall, "recall"),
     "accuracy": _counted(_accuracy, "accuracy", "accuracy_majority", all_patients),
     "balanced_accuracy": _counted(_balanced_accuracy, "balanced accuracy"),
-    "auroc": _ranked(ranking.auroc, ranking.auroc_leaving_out, "AUROC", 0.5),
+    "auroc": replace(
+        _ranked(ranking.auroc, ranking.auroc_leaving_out, "AUROC", 0.5),
+        explanation="AUROC is the chance that a sample with the label scores higher than one "
+        "without: 0.5 is guessing, and 1 is perfect.",
+    ),
     "average_precision": _ranked(
         ranking.average_precision,
         ranking.average_precision_leaving_out,
@@ -184,7 +186,6 @@ METRICS = {
     "within_patient_auroc": Metric(
         ranking.within_patients,
         "AUROC within patients",
-        ("binary",),
         needs_decisions=False,
         limits=(0, 1),
         reference=0.5,

@@ -115,10 +115,10 @@ def on_one_scale(folds: Sequence[Predictions]) -> Predictions:
     """
     together = joined(folds)
     sizes = [len(fold) for fold in folds if len(fold)]
-    if len(sizes) < 2 or together.kind not in ("binary", "multilabel"):
+    if len(sizes) < 2 or not together.target_kind.has_thresholds:
         return together
     fold_of = np.repeat(np.arange(len(sizes)), sizes)
-    if together.kind == "binary":
+    if together.target_kind.is_yes_or_no:
         ranks = balanced_ranks(together.target, together.scores[:, -1], fold_of)
         return replace(together, scores=np.column_stack([1 - ranks, ranks]))
     by_label = [
@@ -131,7 +131,7 @@ def on_one_scale(folds: Sequence[Predictions]) -> Predictions:
 def _has_a_fold_of_one_class(folds: Sequence[Predictions]) -> bool:
     """Whether a fold has only one answer to a yes/no label of which other folds have the other."""
     targets = [fold.target.reshape(len(fold), -1) for fold in folds if len(fold)]
-    if not targets or folds[0].kind not in ("binary", "multilabel"):
+    if not targets or not folds[0].target_kind.has_thresholds:
         return False
     # Both are [folds, labels].
     has_no = np.array([(target == 0).any(axis=0) for target in targets])

@@ -82,7 +82,6 @@ def class_metric(matrices: np.ndarray, name: str) -> float:
 SCORES = ("f_f1", "v_f1", "v_f1_present", "accuracy", "accuracy_per_video", "jaccard")
 REFERENCES = ("f_f1_majority", "accuracy_majority")
 """What always answering the commonest class gives."""
-_KINDS = ("multiclass", "ordinal")
 
 
 def _by_video(p: Predictions) -> np.ndarray:
@@ -103,9 +102,9 @@ def _metric(name: str, title: str, reference: str | None = None, usual: bool = F
         return np.array([class_metric(each, name) for each in remaining])
 
     if name in (*REFERENCES, "chance"):
-        metric = reference_metric(compute, title, _KINDS, usual=usual)
+        metric = reference_metric(compute, title, usual=usual)
     else:
-        metric = Metric(compute, title, _KINDS, limits=(0, 1), reference=reference, usual=usual)
+        metric = Metric(compute, title, limits=(0, 1), reference=reference, usual=usual)
     return replace(metric, leaving_out=leaving_out)
 
 
@@ -117,7 +116,10 @@ METRICS = {
     "accuracy_majority": _metric("accuracy_majority", "share of the commonest class", usual=True),
     "chance": _metric("chance", "chance", usual=True),
     # EndoSSL's names: F1 over all frames, and the mean over videos.
-    "f_f1": _metric("f_f1", "F-F1", "f_f1_majority"),
+    "f_f1": replace(
+        _metric("f_f1", "F-F1", "f_f1_majority"),
+        explanation="F-F1 is the F1 score over all frames, averaged over the classes; 1 is perfect.",
+    ),
     "f_f1_majority": _metric("f_f1_majority", "F-F1 of the commonest class"),
     "v_f1": _metric("v_f1", "V-F1"),
     "v_f1_present": _metric("v_f1_present", "V-F1 of the true classes"),

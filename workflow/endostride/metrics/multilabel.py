@@ -64,7 +64,6 @@ def _mean_of(name: str, title: str, reference: str | float | None = None) -> Met
         metric,
         compute=compute,
         title=title,
-        kinds=("multilabel",),
         reference=reference,
         rests_on=all_patients,
         leaving_out=leaving_out,

@@ -58,12 +58,10 @@ def _r2(p: Predictions) -> float | Value:
     return r2_score(p.target, p.scores[:, 0]) if np.ptp(p.target) else undefined("nothing varies")
 
 
-_ORDINAL = ("ordinal",)
 METRICS = {
     "kappa": Metric(
         _kappa,
         "quadratic kappa",
-        _ORDINAL,
         limits=(-1, 1),
         reference=0,
         usual=True,
@@ -73,12 +71,13 @@ METRICS = {
     "mae": Metric(
         _mae,
         "mean absolute error",
-        _ORDINAL,
         limits=(0, math.inf),
         higher_is_better=False,
         reference="mae_median",
         usual=True,
     ),
-    "mae_median": reference_metric(_mae_of_the_median, "error of the median class", _ORDINAL),
-    "r2": Metric(_r2, "R²", ("continuous",), False, reference=0, has_interval=False, usual=True),
+    "mae_median": reference_metric(_mae_of_the_median, "error of the median class"),
+}
+OF_QUANTITIES = {
+    "r2": Metric(_r2, "R²", needs_decisions=False, reference=0, has_interval=False, usual=True),
 }

@@ -20,18 +20,9 @@ class ClassCounts(NamedTuple):
     @classmethod
     def of(cls, predictions: Predictions) -> Self:
         patient, names = pd.factorize(predictions.patient)
-        if predictions.kind == "continuous" or not len(predictions):
+        questions = predictions.target_kind.questions(predictions.classes, predictions.target)
+        if not (questions and len(predictions)):
             return cls(len(names), len(names), ())
-
-        # Each question is a set of classes that exclude one another, with each sample's class.
-        questions: list[tuple[tuple[str, ...], np.ndarray]]
-        if predictions.kind == "multilabel":
-            questions = [
-                ((f"no {label}", label), target)
-                for label, target in zip(predictions.classes, predictions.target.T, strict=True)
-            ]
-        else:
-            questions = [(predictions.classes, predictions.target)]
 
         contrasting = 0
         rare = []

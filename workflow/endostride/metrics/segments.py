@@ -10,7 +10,6 @@ from functools import partial
 
 import numpy as np
 
-from endostride.config.parts import LABEL_KINDS
 from endostride.metrics import Metric, Predictions
 from endostride.metrics.multiclass import confusions, per_class
 
@@ -92,7 +91,7 @@ def _labels_of(p: Predictions) -> list[Predictions]:
     """A multilabel task's labels that occur, each as a yes/no task. Any other task is itself."""
     if p.predicted is None:  # Nothing was fitted, and only a reference is asked for.
         p = replace(p, predicted=np.nan_to_num(p.target).astype(int))
-    if p.kind != "multilabel":
+    if not p.target_kind.has_several_labels:
         return [p]
     alone = (
         replace(p, classes=("0", "1"), target=target, predicted=said).where(~np.isnan(target))
@@ -126,7 +125,7 @@ def _summed_over_videos(
         by_block = np.zeros((blocks, *by_video.shape[1:]))
         np.add.at(by_block, block_of, by_video)
         stays = np.ones(by_block.shape[:2], bool)
-        if p.kind == "multilabel":
+        if p.target_kind.has_several_labels:
             # Without the block that holds all its positives, a label leaves the mean.
             for number, label in enumerate(_labels_of(p)):
                 positives = np.bincount(block_of[label.video], label.target, blocks)
@@ -138,9 +137,7 @@ def _summed_over_videos(
     def compute(p: Predictions) -> float:
         return float(value(tallies(p).sum(axis=0)).mean())
 
-    return Metric(
-        compute, title, LABEL_KINDS, limits=(0, 1), over_time=True, leaving_out=leaving_out
-    )
+    return Metric(compute, title, limits=(0, 1), over_time=True, leaving_out=leaving_out)
 
 
 METRICS = {
@@ -156,14 +153,17 @@ METRICS = {
     "weighted_jaccard": _summed_over_videos(
         _matrices, partial(_weighted, True), "weighted Jaccard"
     ),
+}
+OVERLAP = {
     "edit": _summed_over_videos(_edit, _ratio, "edit score"),
     **{
         f"f1@{k}": _summed_over_videos(partial(_overlap_f1, k / 100), _ratio, f"F1@{k}")
         for k in OVERLAPS
     },
+}
+WITHDRAWAL = {
     "withdrawal_error": replace(
         _summed_over_videos(_withdrawal_error, _ratio, "error in withdrawal time"),
-        kinds=("multiclass", "ordinal"),
         limits=(0, np.inf),
         higher_is_better=False,
         over_time=False,

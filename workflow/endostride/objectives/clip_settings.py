@@ -18,6 +18,16 @@ from endostride.config.base import (
 )
 from endostride.config.schema import ClipSettings
 
+SCHEDULE_SENTENCES = r"""
+AdamW ran for {{ steps | counted("step") }} of {{ batch_size }} {{ takes }}s, with a peak learning
+  rate of {{ learning_rate }}, a warm-up over {{ warmup | percent }} of the steps and then a cosine
+  decay.
+{% if frame_budget %}
+It drew on at most {{ frame_budget | counted("frame") }}.
+{% endif %}
+"""
+"""What the methods say of these settings. An indented line goes on with the one before."""
+
 
 class ClipTraining(Record):
     model: ModelSize

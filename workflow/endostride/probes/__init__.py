@@ -19,6 +19,11 @@ from endostride.formats.scores import Fact
 if TYPE_CHECKING:
     from endostride.tasks.samples import Samples
 
+GRID_SENTENCE = (
+    "for up to {{ epochs | counted('epoch') }}, with a learning rate of "
+    "{{ learning_rate | joined('or') }} and a weight decay of {{ weight_decay | joined('or') }}."
+)
+"""Ends the methods' sentence of a probe that trains a network."""
 _CLEARLY = 0.005
 
 

@@ -70,6 +70,15 @@ def in_sample(samples: Samples, *_: Any) -> Fit:
 
 
 _anomaly = partial(Probe, kinds=("binary",), decides=False, rule="evaluate_anomaly")
-EUCLIDEAN = _anomaly("Euclidean", partial(distances, whitened=False))
-MAHALANOBIS = _anomaly("Mahalanobis", partial(distances, whitened=True))
+EUCLIDEAN = _anomaly(
+    "Euclidean",
+    partial(distances, whitened=False),
+    methods="was the distance from the mean of the negative training samples.",
+)
+MAHALANOBIS = _anomaly(
+    "Mahalanobis",
+    partial(distances, whitened=True),
+    methods="was the distance from a Gaussian of the negative training samples, with a shrunk "
+    "covariance{{ cite('ledoit2004covariance') }}.",
+)
 IN_SAMPLE = _anomaly("Mahalanobis, in sample", in_sample)

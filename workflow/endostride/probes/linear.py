@@ -61,11 +61,11 @@ def _scores_by_strength(samples: Samples, settings: LinearSettings) -> list[np.n
     scaler = StandardScaler()
     known = scaler.fit_transform(train.vectors.astype(np.float64))
     new = (samples.held_out.vectors - scaler.mean_) / scaler.scale_
-    if samples.task.kind == "multilabel":
+    if samples.kind.has_several_labels:
         paths = [_path(known[rows], each, new, settings) for rows, each in label_by_label(train)]
         return [np.column_stack(logits) for logits in zip(*paths, strict=True)]
     target = train.target.astype(np.int64)
-    if samples.task.kind == "binary":
+    if samples.kind.is_yes_or_no:
         # Logits, since probabilities round to 1 and would then tie in a ranking.
         path = _path(known, target, new, settings)
         return [np.column_stack([np.zeros_like(logits), logits]) for logits in path]
@@ -126,5 +126,13 @@ def fit_ridge(samples: Samples, settings: LinearSettings, workplace: Workplace) 
     return Fit(guesses[:, [errors.argmin()]])
 
 
-PROBE = Probe("linear", fit, LinearSettings, rule="evaluate_linear")
+PROBE = Probe(
+    "linear",
+    fit,
+    LinearSettings,
+    rule="evaluate_linear",
+    methods="was an L2 logistic regression on standardised features"
+    "{% if balanced %}, with the classes weighted equally{% endif %}, "
+    "with an inverse strength of {{ c | joined('or') }}.",
+)
 RIDGE = Probe("ridge", fit_ridge, LinearSettings, decides=False, rule="evaluate_linear")

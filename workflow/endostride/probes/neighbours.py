@@ -44,11 +44,17 @@ def vote(
 def fit(samples: Samples, settings: NeighbourSettings, workplace: Workplace | None = None) -> Fit:
     train, new = training_samples(samples), samples.held_out.vectors
     note = f"k is above the {len(train)} training samples" if settings.k > len(train) else ""
-    if samples.task.kind != "multilabel":
+    if not samples.kind.has_several_labels:
         target, classes = train.target.astype(np.int64), len(samples.classes)
         return Fit(vote(train.vectors, target, new, classes, settings), note=note)
     each = [vote(train.vectors[rows], y, new, 2, settings) for rows, y in label_by_label(train)]
     return Fit(np.column_stack([shares[:, 1] for shares in each]) - 0.5, note=note)
 
 
-PROBE = Probe("k-NN", fit, NeighbourSettings)
+PROBE = Probe(
+    "k-NN",
+    fit,
+    NeighbourSettings,
+    methods="was a vote of the {{ k }} nearest training samples by cosine, weighted at a "
+    "temperature of {{ temperature }}{{ cite('caron2021dino') }}.",
+)

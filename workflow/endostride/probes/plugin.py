@@ -56,7 +56,7 @@ def _fit(name: str, samples: Samples, settings: Arguments, workplace: Workplace)
         scores[:, present] = given
         return scores
 
-    if samples.task.kind != "multilabel":
+    if not samples.kind.has_several_labels:
         return Fit(probabilities(train.vectors, train.target.astype(int), len(samples.classes)))
     each = [probabilities(train.vectors[rows], y, 2)[:, 1] for rows, y in label_by_label(train)]
     return Fit(np.column_stack(each) - 0.5)

@@ -25,7 +25,7 @@ Chosen = TypeVar("Chosen", bound=SupervisedRecipe)
 
 def as_targets(samples: Samples) -> np.ndarray:
     """int64 [N], -1 if unknown; or for a multilabel task, float32 [N, C], NaN if unknown."""
-    if samples.task.kind == "multilabel":
+    if samples.kind.has_several_labels:
         return samples.target.astype(np.float32)
     return np.nan_to_num(samples.target, nan=-1).astype(np.int64)
 
@@ -58,8 +58,7 @@ def chosen_fit(
     scores = np.zeros((len(held_out), len(samples.classes)))
     for split in set(held_out.table["split"]):
         scores[held_out.in_split(split)] = logits(split)
-    as_logits = samples.task.kind in ("binary", "multilabel")
-    return Fit(scores if as_logits else softmax(scores, axis=1), facts)
+    return Fit(scores if samples.kind.has_thresholds else softmax(scores, axis=1), facts)
 
 
 def best_of_grid(

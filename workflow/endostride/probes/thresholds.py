@@ -13,19 +13,21 @@ from endostride.probes import Workplace
 from endostride.probes.validation import cross_validate, needs_cross_validation
 from endostride.tasks.samples import Samples
 
-YES_OR_NO_KINDS = ("binary", "multilabel")
 THRESHOLD = "threshold"
 """Its name in metrics.csv. For a multilabel task, each label's is this, `_` and the label."""
 
 
-def threshold_names(kind: str, classes: tuple[str, ...]) -> list[str]:
-    """Returns what a task's thresholds are called."""
-    return [THRESHOLD] if kind == "binary" else [f"{THRESHOLD}_{label}" for label in classes]
+def _threshold_names(predictions: Predictions) -> list[str]:
+    if predictions.target_kind.has_several_labels:
+        return [f"{THRESHOLD}_{label}" for label in predictions.classes]
+    return [THRESHOLD]
 
 
 def yes_scores(predictions: Predictions) -> np.ndarray:
     """Returns the scores that thresholds apply to: [N, 1], or for several labels [N, C]."""
-    return predictions.scores[:, -1:] if predictions.kind == "binary" else predictions.scores
+    if predictions.target_kind.has_several_labels:
+        return predictions.scores
+    return predictions.scores[:, -1:]
 
 
 def best_thresholds(predictions: Predictions) -> dict[str, float]:
@@ -33,7 +35,7 @@ def best_thresholds(predictions: Predictions) -> dict[str, float]:
     scores = yes_scores(predictions)
     targets = predictions.target.reshape(scores.shape).astype(float)
     found = {}
-    for column, name in enumerate(threshold_names(predictions.kind, predictions.classes)):
+    for column, name in enumerate(_threshold_names(predictions)):
         known = ~np.isnan(targets[:, column])
         found[name] = best_f1_threshold(targets[known, column], scores[known, column])
     return found
@@ -46,7 +48,7 @@ def cross_validated_thresholds(
 
     `settings` are those that the probe chose. Returns nothing where val will do.
     """
-    if samples.task.kind not in YES_OR_NO_KINDS or not needs_cross_validation(samples):
+    if not (samples.kind.has_thresholds and needs_cross_validation(samples)):
         return []
     validation = cross_validate(samples, lambda fold: [probe.fit(fold, settings, workplace).scores])
     if not validation.scores:

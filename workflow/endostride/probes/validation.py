@@ -127,7 +127,7 @@ def with_usable_val(samples: Samples) -> Samples | None:
     """
 
     def is_usable(candidate: Samples) -> bool:
-        lacks_threshold = samples.task.kind == "binary" and val_lacks_a_class(candidate)
+        lacks_threshold = samples.kind.is_yes_or_no and val_lacks_a_class(candidate)
         learnable = any(len(found) > 1 for found in _classes_by_column(candidate.of("train")))
         return learnable and not lacks_threshold and can_choose_on_val(candidate)
 

@@ -9,7 +9,6 @@ import pandas as pd
 from endostride.formats.scores import Fact, Outcome, read_predictions
 from endostride.probes.thresholds import (
     THRESHOLD,
-    YES_OR_NO_KINDS,
     best_thresholds,
     yes_scores,
 )
@@ -54,16 +53,16 @@ def read_fit(entry: Entry, outcome: Outcome) -> StoredFit:
     if not outcome.predictions:
         return StoredFit(outcome, None, {})
     table = read_predictions(outcome.predictions)
-    kind = entry.task.kind
-    if kind not in YES_OR_NO_KINDS or "predicted" not in table:
+    kind = entry.task.target_kind
+    if not kind.has_thresholds or "predicted" not in table:
         return StoredFit(outcome, table, {})
-    predictions = from_table(table, kind, ())
+    predictions = from_table(table, kind.name)
     thresholds = best_thresholds(predictions.where((table["split"] == "val").to_numpy()))
     thresholds |= {fact.metric: fact.value for fact in outcome.facts if fact.metric in thresholds}
     # Every probe gives a score of 0 where it finds yes and no equally likely.
     cuts = np.nan_to_num(list(thresholds.values()), nan=0.0)
     answers = (yes_scores(predictions) >= cuts).astype(np.int64)
-    if kind == "multilabel":
+    if kind.has_several_labels:
         table["predicted"] = pd.Series(list(answers), table.index, dtype=object)
         return StoredFit(outcome, table, thresholds)
     table[THRESHOLD] = cuts[0]

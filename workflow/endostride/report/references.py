@@ -44,7 +44,7 @@ class BlindScores:
     def of(self, folds: Sequence[Entry]) -> list[Fact]:
         """Returns the references' scores on the joined folds. Only results get them."""
         entry = folds[0]
-        if entry.diagnostic or entry.layer or entry.cell.on or not entry.decides:
+        if entry.diagnostic or entry.layer or entry.cell.external or not entry.decides:
             return []
         return self._facts(
             tuple(
@@ -69,7 +69,7 @@ class BlindScores:
 def _answers(question: _Question) -> dict[str, Predictions]:
     """Returns the answers of each reference that applies, by the ending of its metrics' names."""
     task = question.task
-    if not task.labels.columns:
+    if not (task.labels.columns and task.target_kind.has_classes):
         return {}
     samples = load_samples(task, question.sampling).subset(question.subset)
     train = samples.where(samples.in_split("train") & samples.labelled)
@@ -86,7 +86,8 @@ def _answers(question: _Question) -> dict[str, Predictions]:
 def _metrics_for(task: Task, suffix: str) -> dict[str, Metric]:
     """Returns the metrics by which the reference with this suffix is scored, by name."""
     if suffix == SITE_ONLY:
-        names = ["auroc"] if task.kind == "binary" else [task.metric, task.merit]
+        ranking = task.target_kind.ranking_metric
+        names = [ranking] if ranking else [task.metric, task.merit]
         return {name: metric for name in names if (metric := metric_named(name, task.kind))}
     found = {}
     for name in (task.metric, *task.metrics):
@@ -114,7 +115,7 @@ def by_clock(samples: Samples, split: str) -> Iterator[Predictions]:
             if known.any():
                 asked = moments[samples.in_split(split)]
                 answers[:, column] = usual_at(moments[known], target[known], asked)
-        if task.kind == "multilabel":
+        if samples.kind.has_several_labels:
             yield scored.predictions(answers - 0.5)
         else:
             yield scored.predictions(np.eye(len(samples.classes))[answers[:, 0]])
@@ -123,7 +124,7 @@ def by_clock(samples: Samples, split: str) -> Iterator[Predictions]:
 def _by_site(train: Samples, scored: Samples) -> Predictions:
     """Answers with each class's share at the sample's site. An unseen site gets the usual one."""
     present = train.target
-    if train.task.kind != "multilabel":
+    if not train.kind.has_several_labels:
         present = np.eye(len(train.classes))[train.target.astype(int)]
     shares = pd.DataFrame(present).groupby(train.table["site"]).mean()
     overall = pd.DataFrame(present).mean().fillna(0)

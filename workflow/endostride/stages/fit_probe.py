@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from endostride.config.base import Record
-from endostride.config.parts import DIAGNOSTICS, probe_named
+from endostride.config.parts import DIAGNOSTICS
 from endostride.formats.embeddings import layer_columns
 from endostride.formats.encoder import read_card
 from endostride.formats.locks import owning
@@ -87,7 +87,7 @@ def _fit_layers(
 
 def _merit_on_val(job: FitJob, outcome: Outcome) -> float:
     """Returns how well a fit did on validation patients, signed so that more is better."""
-    name = job.task.merit if probe_named(job.probe).decides else "auroc"
+    name = job.task.merit if job.task.probe(job.probe).decides else "auroc"
     metric = metric_named(name, job.task.kind)
     if not (metric and outcome.fitted and outcome.predictions):
         return np.nan
@@ -96,13 +96,13 @@ def _merit_on_val(job: FitJob, outcome: Outcome) -> float:
     if trials := [sign * fact.value for fact in outcome.facts if fact.trial]:
         return float(np.fmax.reduce(trials))
     val = read_predictions(outcome.predictions).query("split == 'val'")
-    return sign * metric(from_table(val, job.task.kind, ())).value
+    return sign * metric(from_table(val, job.task.kind)).value
 
 
 def _fit(
     job: FitJob, part: Part, allocation: Allocation, weights: str, columns: slice | None = None
 ) -> Outcome:
-    probe, folder, split = probe_named(job.probe), job.output.parent, job.splits[-1]
+    probe, folder, split = job.task.probe(job.probe), job.output.parent, job.splits[-1]
     try:
         samples = _samples(job, part, probe.reads)
     except CannotFit as reason:
@@ -166,8 +166,8 @@ def _scores_of_shifts(
 
     `settings` are those that it chose for the first.
     """
-    probe = probe_named(job.probe)
-    name = "auroc" if job.task.kind == "binary" else job.task.metric
+    probe = job.task.probe(job.probe)
+    name = job.task.ranking_metric
     metric = metric_named(name, job.task.kind)
     assert metric
     samples = load_samples(job.task, part.sampling, part.features)

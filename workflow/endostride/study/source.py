@@ -3,6 +3,7 @@
 from functools import cached_property, partial
 from pathlib import Path
 
+from endostride.config.parts import kind_named
 from endostride.config.schema import Config, TaskSettings
 from endostride.datasets import open_dataset
 from endostride.datasets.fingerprints import Fingerprints
@@ -122,7 +123,11 @@ class Source:
         tasks = self.config.tasks if self.name == self.config.dataset else {}
         labelled = ((columns_of(name, settings), settings) for name, settings in tasks.items())
         columns, task = next((each for each in labelled if each[0]), (["polyp"], TaskSettings()))
-        has_classes, found = task.classes or task.kind in ("multiclass", "ordinal"), set()
+        kind = kind_named(task.kind) if task.kind else None
+        if kind and not kind.has_classes:
+            return set()
+        has_classes = task.classes or (kind and not kind.has_thresholds)
+        found = set()
         for column in columns:
             for cell in self.dataset.cells_of(video, column, task.level) or ():
                 if has_classes or as_flag(cell) is None:

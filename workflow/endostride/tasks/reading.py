@@ -1,12 +1,13 @@
-"""Works out what kind of label a column holds, and says so if that is in doubt."""
+"""Works out what kind of label a column holds. It also has the checks that the kinds share."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
+from endostride.config.parts import TARGET_KINDS, kind_named
 from endostride.config.schema import TaskSettings
 from endostride.datasets.base import YES_OR_NO
-from endostride.errors import StudyError, listed, suggest
+from endostride.errors import StudyError, suggest
 from endostride.formats.dataset import LabelColumns
 from endostride.formats.sheets import as_flag, as_number, class_key, is_placeholder
 
@@ -40,66 +41,42 @@ def as_class(cell: str, order: Sequence[str]) -> str | None:
 def read_task(
     name: str, settings: TaskSettings, columns: Mapping[str, Cells]
 ) -> tuple[str, LabelColumns]:
-    """The task's kind, and how its `columns` are to be stored."""
-    of_video, kind = settings.level == "video", settings.kind
-    if len(columns) > 1 and kind not in (None, "multilabel"):
+    """Returns the name of the task's kind, and how its `columns` are to be stored."""
+    if settings.kind:
+        kind = kind_named(settings.kind)
+    else:
+        kinds = map(kind_named, TARGET_KINDS)
+        kind = next(kind for kind in kinds if kind.recognises(settings, columns))
+    if len(columns) > 1 and not kind.has_several_labels:
         raise StudyError(
             f"tasks.{name} has several columns. Make its kind multilabel, or keep one."
         )
-    if len(columns) > 1 or kind == "multilabel":
-        if settings.level == "box" or settings.classes:
-            raise StudyError(f"tasks.{name}: a multilabel task has neither boxes nor classes.")
-        for column, cells in columns.items():
-            _require_flags(column, cells, f"Each column of tasks.{name} must be yes or no.")
-        return "multilabel", LabelColumns(flags=tuple(columns), of_video=of_video)
-    ((column, cells),) = columns.items()
-    if order := settings.classes:
-        _require_classes(name, kind, column, cells, order)
-        return kind or "multiclass", LabelColumns(classes=column, order=order, of_video=of_video)
-    given = {cell for cell in cells if not is_placeholder(cell)}
+    return kind.name, kind.read_labels(name, settings, columns)
+
+
+def known_cells(cells: Cells) -> set[str]:
+    """Returns the cells that hold a label, and not a mark for "unknown"."""
+    known = {cell for cell in cells if not is_placeholder(cell)}
     # Beside a plus, a minus is a finding. In any other column it marks a cell as unknown.
-    if "-" in cells and any(map(_PLUSES.fullmatch, given)):
-        given.add("-")
-    if given == {"-", "+"} and kind in (None, "binary"):
-        return "binary", LabelColumns(classes=column, order=("-", "+"), of_video=of_video)
+    if "-" in cells and any(map(_PLUSES.fullmatch, known)):
+        known.add("-")
+    return known
 
-    flags = [cell for cell in given if as_flag(cell) is not None]
-    numeric = all(as_number(cell) is not None for cell in given)
-    # Among words, "yes" and "no" with a stray "yse" are a mistake, not three classes.
-    looks_binary = len(flags) == len(given) or (len(flags) > 1 and not numeric)
-    if kind == "binary" or (not kind and looks_binary):
-        fix = f"For classes, write tasks: {{{name}: {{kind: multiclass}}}}."
-        if kind:
-            fix = f"Or name the two classes in tasks.{name}.classes, the negative one first."
-        _require_flags(column, cells, fix)
-        if settings.level == "box":
-            return "binary", LabelColumns(classes=column, order=YES_OR_NO)
-        return "binary", LabelColumns(flags=(column,), of_video=of_video)
 
-    if len({_plain(cell) for cell in given}) > MOST_CLASSES:
+def holds_numbers(cells: Cells) -> bool:
+    """Tells whether every label of a column is a number."""
+    return all(as_number(cell) is not None for cell in known_cells(cells))
+
+
+def require_few_classes(column: str, cells: Cells) -> None:
+    """Refuses a column with more than MOST_CLASSES different labels."""
+    if len({_plain(cell) for cell in known_cells(cells)}) > MOST_CLASSES:
         raise StudyError(
             f"'{column}' has more than {MOST_CLASSES} different values. Group them into classes."
         )
-    if numeric and not kind:
-        raise StudyError(
-            f"'{column}' holds the numbers {listed(_numbers_in_order(given))}. Say whether "
-            f"their order matters: tasks: {{{name}: {{kind: ordinal}}}}, or kind: multiclass."
-        )
-    if kind == "ordinal" and not numeric:
-        raise StudyError(
-            f"'{column}' holds words, whose order is not known. List them from the lowest to the "
-            f"highest, in tasks.{name}.classes."
-        )
-    _refuse_doubtful_classes(name, column, cells)
-    if numeric:
-        order = _numbers_in_order(given)
-    elif of_video or "-" in given:
-        # The video sheet does not give its words one spelling, and a minus counts only if listed.
-        order = _one_spelling_each(given)
-    return kind or "multiclass", LabelColumns(classes=column, order=order, of_video=of_video)
 
 
-def _numbers_in_order(cells: Iterable[str]) -> tuple[str, ...]:
+def numbers_in_order(cells: Iterable[str]) -> tuple[str, ...]:
     """Returns a name for each different number in `cells`, from the lowest to the highest.
 
     1, 1.0 and 1,0 are all named 1. A code such as 007 keeps its zeros if it always has them.
@@ -119,7 +96,7 @@ def _numbers_in_order(cells: Iterable[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _one_spelling_each(cells: Iterable[str]) -> tuple[str, ...]:
+def one_spelling_each(cells: Iterable[str]) -> tuple[str, ...]:
     """Returns the words in `cells`, with one of any that differ only in letter case or spacing."""
     spelling: dict[str, str] = {}
     for cell in sorted(cells, reverse=True):
@@ -131,12 +108,13 @@ def _one_spelling_each(cells: Iterable[str]) -> tuple[str, ...]:
 def alike_classes(cells: Iterable[str]) -> list[list[str]]:
     """Returns the groups of classes that differ only in what stands between their words."""
     groups: dict[str, list[str]] = {}
-    for name in _one_spelling_each(cells):
+    for name in one_spelling_each(cells):
         groups.setdefault(_BETWEEN_WORDS.sub("", class_key(name)), []).append(name)
     return [names for names in groups.values() if len(names) > 1]
 
 
-def _refuse_doubtful_classes(name: str, column: str, cells: Cells) -> None:
+def refuse_doubtful_classes(name: str, column: str, cells: Cells) -> None:
+    """Refuses cells that may not be the classes that they seem to be."""
     for cell, place in cells.items():
         if cell.lower() == "none":
             raise StudyError(
@@ -150,7 +128,8 @@ def _refuse_doubtful_classes(name: str, column: str, cells: Cells) -> None:
             )
 
 
-def _require_flags(column: str, cells: Cells, fix: str) -> None:
+def require_flags(column: str, cells: Cells, fix: str) -> None:
+    """Refuses a cell that is neither yes, no nor unknown. `fix` ends the message."""
     for cell, place in cells.items():
         if as_flag(cell) is None and not is_placeholder(cell):
             raise StudyError(
@@ -159,10 +138,9 @@ def _require_flags(column: str, cells: Cells, fix: str) -> None:
             )
 
 
-def _require_classes(
-    name: str, kind: str | None, column: str, cells: Cells, order: Sequence[str]
-) -> None:
-    if len(order) < 2 or (kind == "binary" and len(order) > 2):
+def require_listed_classes(name: str, column: str, cells: Cells, order: Sequence[str]) -> None:
+    """Refuses a cell that is none of the classes in `order`, which the task `name` lists."""
+    if len(order) < 2:
         raise StudyError(f"tasks.{name}.classes needs two classes, or more if it is not binary.")
     for listed_class in order:
         first = next(each for each in order if class_key(each) == class_key(listed_class))

@@ -1,6 +1,5 @@
 """The samples of a task: clips, frames, boxes or videos, with their labels and embeddings."""
 
-import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from endostride.data.clips import ClipGrid, clip_labels
-from endostride.datasets.base import YES_OR_NO
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.embeddings import read_embeddings
 from endostride.formats.frames import FrameStore
@@ -21,6 +19,8 @@ from endostride.formats.origins import embedding_file
 from endostride.formats.remembering import remembered
 from endostride.formats.sheets import class_key
 from endostride.metrics import Predictions, metric_named
+from endostride.tasks.kinds.base import TargetKind
+from endostride.tasks.low_shot import draw
 from endostride.tasks.task import Sampling, Subset, Task
 
 
@@ -41,6 +41,11 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def kind(self) -> TargetKind:
+        """The kind of the targets."""
+        return self.task.target_kind
 
     def where(self, mask: np.ndarray | pd.Series) -> Self:
         chosen = np.asarray(mask, bool)
@@ -75,43 +80,35 @@ class Samples:
         return replace(self, target=target)
 
     def subset(self, subset: Subset) -> Self:
-        """Keeps val, test and that share of the labelled training videos.
+        """Keeps that share of the labelled training data, and all of the other splits."""
+        if subset.unit == "patient":
+            # By the frames' labels, so that encoders with other clips get the same patients.
+            classes = _classes_of_training_patients(self.task)
+        else:
+            classes = self._classes_of_training_videos()
+        is_drawn = self.table[subset.unit].isin(draw(classes, subset))
+        return self.where(~self.in_split("train") | is_drawn)
 
-        A draw's subsets are nested, and do not depend on the encoder. Videos that bring a new
-        class come first, and a subset is lengthened until it has two classes.
-        """
+    def _classes_of_training_videos(self) -> dict[str, set[float]]:
         usable = self.in_split("train") & self.labelled
-        classes = {
+        return {
             name: set(self.target[rows[usable[rows]]].ravel().tolist())
             for name, rows in self.by_video().items()
             if usable[rows].any()
         }
-        order = sorted(
-            classes, key=lambda v: hashlib.sha256(f"{subset.draw}/{v}".encode()).digest()
-        )
-        least = 1
-        others = [name for name in order if classes[name] - classes[order[0]]]
-        if others and len(classes[order[0]]) < 2:
-            order.insert(1, order.pop(order.index(others[0])))
-            least = 2
-        chosen = order[: max(least, round(subset.fraction * len(order)))]
-        return self.where(~self.in_split("train") | self.table["video"].isin(chosen))
 
     def predictions(self, scores: np.ndarray, decides: bool = True) -> Predictions:
-        """Of the labelled samples, from `scores` [N, C] for all."""
-        known, kind = self.labelled, self.task.kind
-        target, scores = self.target[known], scores[known].astype(np.float64)
-        if kind == "binary":
-            scores = np.outer(scores[:, 1] - scores[:, 0], [-1, 1])
-        if kind == "multilabel":
-            predicted = (scores > 0).astype(np.int64)
-        else:
-            predicted = scores.argmax(axis=1) if scores.size else np.empty(0, np.int64)
-            target = target if kind == "continuous" else target.astype(np.int64)
-        video = pd.factorize(self.table["video"])[0][known]
-        patient = self.table["patient"].to_numpy()[known]
+        """Returns the predictions for the labelled samples, from `scores` [N, C] for all."""
+        known = self.labelled
+        scores = self.kind.final_scores(scores[known].astype(np.float64))
         return Predictions(
-            kind, self.classes, target, scores, predicted if decides else None, video, patient
+            kind=self.task.kind,
+            classes=self.classes,
+            target=self.kind.known_targets(self.target[known]),
+            scores=scores,
+            predicted=self.kind.answers(scores) if decides else None,
+            video=pd.factorize(self.table["video"])[0][known],
+            patient=self.table["patient"].to_numpy()[known],
         )
 
     def merit(self, scores: np.ndarray) -> float:
@@ -132,7 +129,7 @@ def load_samples(task: Task, sampling: Sampling, features: Path | None = None) -
         target = _labels(task, sampling)
     else:
         target, train = table["brightness"].to_numpy(), (table["split"] == "train").to_numpy()
-        if task.kind == "binary":
+        if task.target_kind.is_yes_or_no:
             target = (target > np.median(target[train])) * 1.0 if train.any() else target * np.nan
     stores = {video.name: video.store for video in index.videos}
     samples = Samples(task, sampling, classes_of(task, index), table, target, vectors, stores)
@@ -140,11 +137,8 @@ def load_samples(task: Task, sampling: Sampling, features: Path | None = None) -
 
 
 def classes_of(task: Task, index: DatasetIndex) -> tuple[str, ...]:
-    if task.kind == "multilabel":
-        return task.labels.flags
-    if task.kind == "continuous":
-        return (task.name,)
-    return index.classes if task.labels.classes else YES_OR_NO
+    """Returns the names of the task's classes or labels, in the order of a probe's scores."""
+    return task.target_kind.classes(task.name, task.labels, index.classes)
 
 
 def frame_labels(task: Task, index: DatasetIndex, video: IndexedVideo) -> np.ndarray:
@@ -190,17 +184,40 @@ def _table(index: Path, sampling: Sampling) -> pd.DataFrame:
 
 @remembered
 def _labels(task: Task, sampling: Sampling) -> np.ndarray:
-    """A clip has the class of its centre frame; for yes or no, the sampling's rule decides."""
-    parts, index = [], _index(task.index)
+    """Returns the target of each clip: its centre frame's; or for yes/no, as the sampling says."""
+    index = _index(task.index)
+    kind = task.target_kind
+    rule = sampling.label_rule if kind.has_thresholds else "centre"
+    parts = []
     for video in index.videos:
-        positions, columns = _positions(video, sampling), frame_labels(task, index, video).T
-        rule = sampling.label_rule if task.kind in ("binary", "multilabel") else "centre"
-        if sampling.guard_seconds and task.kind in ("binary", "multilabel"):
+        columns = kind.frame_targets(frame_labels(task, index, video), index.classes).T
+        if sampling.guard_seconds and kind.has_thresholds:
             times = FrameStore(video.store).times
-            columns = np.array([_guarded(each, times, sampling.guard_seconds) for each in columns])
-        labels = [clip_labels(each[positions], rule, sampling.label_fraction) for each in columns]
+            columns = np.array([_guarded(flag, times, sampling.guard_seconds) for flag in columns])
+        positions = _positions(video, sampling)
+        labels = [
+            clip_labels(column[positions], rule, sampling.label_fraction) for column in columns
+        ]
         parts.append(np.column_stack(labels))
-    return np.concatenate(parts) if task.kind == "multilabel" else np.concatenate(parts)[:, 0]
+    targets = np.concatenate(parts)
+    return targets if kind.has_several_labels else targets[:, 0]
+
+
+@remembered
+def _classes_of_training_patients(task: Task) -> dict[str, set[float]]:
+    """Returns the classes in the frames of each training patient who has any label."""
+    index = _index(task.index)
+    classes: dict[str, set[float]] = {}
+    for video in index.videos:
+        if video.split != "train":
+            continue
+        if not task.labels.columns:  # Every frame has a brightness.
+            classes[video.patient] = set()
+            continue
+        labels = frame_labels(task, index, video)
+        if known := set(np.unique(labels[~np.isnan(labels)]).tolist()):
+            classes.setdefault(video.patient, set()).update(known)
+    return classes
 
 
 def _guarded(flag: np.ndarray, times: np.ndarray, seconds: float) -> np.ndarray:

@@ -1,24 +1,34 @@
 """A planned task, and which clips or frames stand for it."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from endostride.config.base import Record
-from endostride.config.parts import Level
+from endostride.config.parts import Level, Probe, kind_named, probe_named
 from endostride.formats.dataset import LabelColumns
+
+if TYPE_CHECKING:
+    from endostride.tasks.kinds.base import TargetKind
 
 BRIGHTNESS = "brightness"
 """The task whose label comes from the pixels: brighter than the median training clip, or not."""
 
 
 class Task(Record):
+    """A label to predict, on one data set in one fold."""
+
     name: str
+    title: str = ""
+    """What tables call it, if not by its name."""
     kind: str
-    """One of `config.parts.LABEL_KINDS`; or continuous, which only a diagnostic is."""
+    """The name of its kind of target."""
     level: Level
     labels: LabelColumns
     """Without columns for BRIGHTNESS."""
     index: Path
+    """The file that lists the data set's videos with their splits."""
+    every: int | str = 1
+    """The distance between its samples, in frames or as seconds such as "1s"."""
     metric: str
     """The one that tables show."""
     metrics: tuple[str, ...]
@@ -35,13 +45,33 @@ class Task(Record):
     """The classes that only external videos have, as their labels write them."""
 
     @property
+    def target_kind(self) -> "TargetKind":
+        """The kind that `kind` names."""
+        return kind_named(self.kind)
+
+    def probe(self, name: str) -> Probe:
+        """Returns the probe of that kind, such as "linear", as it is for this task's targets."""
+        return self.target_kind.own_probes.get(name) or probe_named(name)
+
+    @property
     def is_over_time(self) -> bool:
+        """Whether it has a label that can change during a video."""
         return self.level in ("clip", "frame") and bool(self.labels.columns)
+
+    @property
+    def is_a_finding(self) -> bool:
+        """Whether it asks if something is there, so that samples without it count as normal."""
+        return self.target_kind.is_yes_or_no and bool(self.labels.columns)
 
     @property
     def merit(self) -> str:
         """The metric that the validation split chooses by."""
         return self.chosen_by or self.metric
+
+    @property
+    def ranking_metric(self) -> str:
+        """A metric that needs no threshold, if its kind has one; and else `metric`."""
+        return self.target_kind.ranking_metric or self.metric
 
     @property
     def has_strides(self) -> bool:
@@ -50,11 +80,13 @@ class Task(Record):
 
     @property
     def cells_have_stride(self) -> bool:
-        """Whether it is scored at each stride, so that `Cell.at` is filled."""
+        """Whether it is scored at each stride, so that its scores have an `eval_stride`."""
         return self.has_strides or self.at_each_stride
 
 
 class Sampling(Record):
+    """How a video is cut into samples, and how a clip gets its label."""
+
     frames: int = 1
     stride: int | str = 1
     hop: int | str
@@ -70,10 +102,22 @@ class Sampling(Record):
 
 
 class Subset(NamedTuple):
-    """A share of the training videos."""
+    """A share of the labelled training videos, or of the labelled training patients."""
 
     fraction: float = 1
     draw: int = 0
+    """Each number stands for another random choice."""
+    unit: Literal["video", "patient"] = "video"
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it keeps all the training data."""
+        return self.fraction == 1
+
+    @property
+    def identity(self) -> tuple[float | str, ...]:
+        """What stands for it in the hash of a stored name."""
+        return (self.fraction, self.draw) if self.unit == "video" else tuple(self)
 
     def __str__(self) -> str:
         return f"{self.fraction:g}-{self.draw}"

@@ -8,7 +8,7 @@ from endostride.config.architectures import PATCH, VideoArchitecture
 from endostride.config.base import Share
 from endostride.config.parts import Objective, lazily
 from endostride.config.schema import ClipSettings
-from endostride.objectives.clip_settings import ClipTraining, misfit
+from endostride.objectives.clip_settings import SCHEDULE_SENTENCES, ClipTraining, misfit
 
 
 class VideoMaeSettings(ClipTraining):
@@ -40,6 +40,18 @@ def _flop(settings: VideoMaeSettings, grid: VideoArchitecture) -> float:
     return 3 * (grid.encoder.flop(visible) + grid.decoder.flop(visible + queries)) + ends
 
 
+_METHODS = r"""
+The encoder's mask hid {{ mask_ratio | percent }} of the tubes
+  {%- if decoder_mask_ratio %}, and the decoder's {{ decoder_mask_ratio | percent }}{% endif %}.
+"""
+
 OBJECTIVE = Objective(
-    "VideoMAE", VideoMaeSettings, lazily(f"{__name__}.recipe:build"), check=_check, flop=_flop
+    "VideoMAE",
+    VideoMaeSettings,
+    lazily(f"{__name__}.recipe:build"),
+    check=_check,
+    flop=_flop,
+    cited_as="{% if decoder_mask_ratio %}VideoMAE v2{{ cite('wang2023videomae') }}"
+    "{% else %}VideoMAE{{ cite('tong2022videomae') }}{% endif %}",
+    methods=_METHODS + SCHEDULE_SENTENCES,
 )

@@ -8,7 +8,7 @@ from endostride.config.architectures import PATCH, Stack, VideoArchitecture
 from endostride.config.base import AnyCase, NotNegative, OrAuto, Positive, Share, lower_case
 from endostride.config.parts import Objective, lazily
 from endostride.config.schema import ClipSettings
-from endostride.objectives.clip_settings import ClipTraining, misfit
+from endostride.objectives.clip_settings import SCHEDULE_SENTENCES, ClipTraining, misfit
 
 _LEAST_SIDE = 4
 
@@ -70,6 +70,12 @@ def _flop(settings: VJepaSettings, grid: VideoArchitecture) -> float:
     return total
 
 
+_METHODS = r"""
+{% if masks == "tubes" %}
+Unlike in the original, context and targets were fixed numbers of whole tubes.
+{% endif %}
+"""
+
 OBJECTIVE = Objective(
     "V-JEPA",
     VJepaSettings,
@@ -77,4 +83,6 @@ OBJECTIVE = Objective(
     check=_check,
     family="vjepa",
     flop=_flop,
+    cited_as="V-JEPA{{ cite('bardes2024vjepa') }}",
+    methods=_METHODS + SCHEDULE_SENTENCES,
 )

@@ -7,6 +7,7 @@ from pydantic import Field
 from endostride.config.base import Count, OrAuto
 from endostride.config.parts import Probe, lazily
 from endostride.config.probes import FinetuneSettings
+from endostride.probes import GRID_SENTENCE
 
 
 class AttentiveSettings(FinetuneSettings):
@@ -23,4 +24,6 @@ PROBE = Probe(
     seeded=True,
     in_matrix=False,
     rule="finetune",  # It needs the same of a cluster: a GPU, and the frames.
+    methods="was a learned query of depth {{ depth }} on the frozen encoder's "
+    "tokens{{ cite('assran2025vjepa2') }}, trained " + GRID_SENTENCE,
 )

@@ -2,6 +2,7 @@
 
 from endostride.config.parts import Probe, lazily
 from endostride.config.probes import FinetuneSettings
+from endostride.probes import GRID_SENTENCE
 
 PROBE = Probe(
     "fine-tuned",
@@ -11,4 +12,5 @@ PROBE = Probe(
     seeded=True,
     in_matrix=False,
     rule="finetune",
+    methods="trained the whole encoder with a linear layer " + GRID_SENTENCE,
 )

@@ -1,0 +1,45 @@
+"""A quantity that is measured on the pixels. Only a diagnostic has it: brightness, by its R²."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from endostride.formats.dataset import LabelColumns
+from endostride.tasks.kinds.base import TargetKind
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Continuous(TargetKind):
+    """The target is a float, and a probe's only score is its estimate of that."""
+
+    name = "continuous"
+    shown_metric = "r2"
+    metric_tables = ("endostride.metrics.ordered:OF_QUANTITIES",)
+    has_classes = False
+
+    def classes(self, task: str, labels: LabelColumns, stored: tuple[str, ...]) -> tuple[str, ...]:
+        """Names the one score after the task."""
+        return (task,)
+
+    def answers(self, scores: np.ndarray) -> np.ndarray:
+        """Returns the estimates."""
+        return scores[:, 0]
+
+    def known_targets(self, target: np.ndarray) -> np.ndarray:
+        """Keeps floats."""
+        return target
+
+    def to_column(self, values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
+        """Stores the numbers as they are."""
+        return values
+
+    def from_column(self, column: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
+        """Reads the numbers as they are."""
+        return column.to_numpy()
+
+
+KIND = Continuous()
