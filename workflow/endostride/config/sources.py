@@ -153,6 +153,8 @@ EncoderOptions = (
     | TrainedByVideoMae
     | PluginOptions
 )
+MADE_BY_THE_STUDY = ("untrained", "colour", "msn", "videomae")
+"""The kinds of encoder that bring no weights with them."""
 ENCODER_KINDS: dict[str, type[Record]] = {
     "untrained": UntrainedOptions,
     "colour": ColourOptions,

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
@@ -23,6 +23,15 @@ PUBLIC_MODEL = "model"
 
 WEIGHTLESS = ("untrained", "colour", "plugin")
 """The kinds that are rebuilt from their card alone."""
+
+Offer = Literal["vectors", "tokens", "layers", "weights"]
+"""What an encoder can give a probe: a vector for each sample, its grid of tokens, a vector from
+each block, and weights to fine-tune."""
+EVERY_OFFER: frozenset[Offer] = frozenset(get_args(Offer))
+_FEWER_OFFERS: dict[str, frozenset[Offer]] = {
+    "colour": frozenset({"vectors"}),
+    "plugin": frozenset({"vectors", "weights"}),
+}
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -93,6 +102,11 @@ class EncoderCard(Document):
     """Of the videos in `seen`, by fingerprint. Older cards have none."""
     training: dict[str, Any] = Field(default_factory=dict)
     performance: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def offers(self) -> frozenset[Offer]:
+        """What it gives a probe."""
+        return _FEWER_OFFERS.get(self.kind, EVERY_OFFER)
 
     @property
     def frames(self) -> int | None:

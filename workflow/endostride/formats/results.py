@@ -37,7 +37,8 @@ def read_results(path: Path) -> pd.DataFrame:
         path,
         dtype=dict.fromkeys(_TEXT_COLUMNS, str),
         keep_default_na=False,
-        converters={"fraction": float},  # It is part of a key, and so must be exact.
+        # A fraction is part of an address, and so must be exact.
+        converters={"fraction": lambda text: float(text or "nan")},
         na_values={name: [""] for name in numbers},
     )
     for name in table.columns.intersection(_TEXT_COLUMNS):

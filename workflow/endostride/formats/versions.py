@@ -16,7 +16,7 @@ VERSIONS = {
     "encoder": 1,
     "folds": 1,
     "frames": 1,
-    "job": 2,
+    "job": 3,
     "labels": 1,
     "names": 1,
     "origin": 1,

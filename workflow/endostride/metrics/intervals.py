@@ -64,6 +64,14 @@ class Sample:
     probe has. How another seed would have trained it is unknown, so it gets no verdict."""
     skewed: bool = False
     """As `Metric.skewed`."""
+    draws: int = 1
+    """With several draws of the labels, `values` holds all draws of the first seed, then all of
+    the second, and so on."""
+
+    @property
+    def seeds(self) -> int:
+        """How many seeds it has."""
+        return len(self.values) // self.draws
 
     def plus(self, other: "Sample", weight: float = 1, scale: float = 1) -> "Sample":
         """scale * (self + weight * other), paired by patient and by seed. Where one has fewer
@@ -134,8 +142,9 @@ def score_interval(sample: Sample, min_patients: int, noun: str = "patient") -> 
     else:
         low = max(mean - below, least)
         high = min(mean + above, most)
-    one_seed = sample.seeded and len(sample.values) == 1
-    note = f"over {noun}s only: there is one seed" if one_seed else ""
+    one_seed = sample.seeded and sample.seeds == 1
+    sources = f"{noun}s and draws" if sample.draws > 1 else f"{noun}s"
+    note = f"over {sources} only: there is one seed" if one_seed else ""
     return Interval(mean, sd, low, high, note)
 
 
@@ -145,7 +154,7 @@ def difference_interval(
     """For `sample` minus `reference`, paired by patient and by seed."""
     difference = sample.plus(reference, -1)
     mean, sd = _mean_and_sd(difference)
-    seeds = min((len(each.values) for each in (sample, reference) if each.seeded), default=0)
+    seeds = min((each.seeds for each in (sample, reference) if each.seeded), default=0)
     reason = _obstacle(difference, min_patients, noun)
     if not (reason or difference.one_encoder) and seeds == len(difference.values) == 1:
         reason = "one seed cannot tell an effect from the luck of initialisation"
@@ -225,15 +234,18 @@ class _Spread(NamedTuple):
     @classmethod
     def of(cls, sample: Sample, most_freedom: float = math.inf) -> "_Spread":
         """Adds the patients' variance, of at most `most_freedom` degrees, to that of the seeds."""
-        seeds, blocks = sample.replicates.shape
+        blocks = sample.replicates.shape[1]
         folds = sample.folds
         patients = (blocks - 1) * sample.replicates.mean(axis=0).var()
         if folds > 1:
             patients *= 1 + folds / (folds - 1)
         # Each source's variance, with its degrees of freedom.
         sources = [(patients, min(sample.informative - 1, blocks - 1, most_freedom))]
-        if seeds > 1:
-            sources.append((sample.values.var(ddof=1) / seeds, seeds - 1))
+        # Every seed has the same draws, so their product is not as many independent runs.
+        runs = sample.values.reshape(sample.seeds, sample.draws)
+        for means in (runs.mean(axis=1), runs.mean(axis=0)):
+            if len(means) > 1:
+                sources.append((means.var(ddof=1) / len(means), len(means) - 1))
         if (total := sum(variance for variance, _ in sources)) < _ROUNDING**2:
             return cls(0, 1, 0)
         freedom = total**2 / sum(variance**2 / degrees for variance, degrees in sources)

@@ -9,25 +9,26 @@ from endostride.probes.thresholds import THRESHOLD
 from endostride.report.fits import TUNED_BY
 from endostride.report.results import Results
 from endostride.report.wording import capital, joined
-from endostride.study.record import Cell
+from endostride.study.address import Address, column
 
 _ONE_FIT = ["encoder", "stride", "arm", "family", "seed", "eval_stride", "task", "protocol", "fold"]
 
 
-def choices_of(results: Results, cells: Iterable[Cell]) -> pd.DataFrame:
+def choices_of(results: Results, cells: Iterable[Address]) -> pd.DataFrame:
     """Returns the rows of metrics.csv that tell of these cells' fits, in all folds and seeds."""
     record = results.fit_record
-    wanted = {(cell.row, cell.at, cell.task, cell.protocol) for cell in cells}
+    wanted = {cell._replace(external="", fraction=1) for cell in cells}
     return record.loc[[place in wanted for place in record["cell"]]]
 
 
 def tuned_by(results: Results, record: pd.DataFrame) -> dict[tuple[str, str], str]:
     """Returns, by task and protocol, the title of the metric that chose a probe's settings."""
     rows = record[record["metric"].str.startswith(TUNED_BY) & (record["value"] == 1)]
-    return {
-        (row.task, row.protocol): results.title(row.task, row.metric.removeprefix(TUNED_BY))
-        for row in rows.itertuples()
-    }
+    titles = {}
+    for row in rows.itertuples():
+        chooser = column(row.task, row.protocol, row.metric.removeprefix(TUNED_BY))
+        titles[row.task, row.protocol] = results.metric_title(chooser)
+    return titles
 
 
 def exceptions(results: Results, record: pd.DataFrame) -> Iterator[str]:

@@ -7,13 +7,16 @@ from pathlib import Path
 
 from natsort import natsorted
 
+from endostride.config.parts import OBJECTIVES, objective_named
+from endostride.formats.encoder import read_card
+from endostride.study.address import matrix_protocol
 from endostride.errors import listed
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.labels import read_classes
 from endostride.formats.results import read_history
 from endostride.formats.sheets import class_key
 from endostride.metrics.spread import IF_COLLAPSED, collapse
-from endostride.report.results import Results, View
+from endostride.report.results import Results
 from endostride.report.wording import counted
 
 
@@ -21,12 +24,13 @@ def missing_classes(results: Results) -> Iterator[str]:
     """Names what a whole test lacks, and what train lacks. A class that the test of only one fold
     lacks is scored in the others."""
     rows = results.metrics.query("metric == 'missing_classes' and fold == ''")
-    for (name, split, on, classes), _ in rows.groupby(["task", "split", "on", "note"], sort=False):
-        where = f"the external data {on}" if on else f"the {split} split"
+    cases = rows.groupby(["task", "split", "external", "note"], sort=False)
+    for (name, split, external, classes), _ in cases:
+        where = f"the external data {external}" if external else f"the {split} split"
         task = results.study.tasks[name]
-        if task.kind == "multilabel":
+        if task.target_kind.has_several_labels:
             what = f"these labels are always or never present in {where}: {classes}"
-        elif task.kind == "binary" and not task.labels.classes:
+        elif task.target_kind.is_yes_or_no and not task.labels.classes:
             what = f"no sample in {where} is {'negative' if classes == '0' else 'positive'}"
         else:
             what = f"these classes are missing in {where}: {classes}"
@@ -44,9 +48,9 @@ def _classes_in(labels: Path) -> set[str]:
 def _classes_that_train_lacks(results: Results) -> Iterator[str]:
     classes_in = cache(_classes_in)
     # Frames of another size have an index of their own, with the same labels.
-    tasks = {(entry.task.name, entry.fold): entry.task for entry in results.study.entries}
+    tasks = {(entry.task.name, entry.fold): entry.task for entry in results.study.entries if not entry.cell.panel}
     for (name, fold), task in tasks.items():
-        if not task.labels.classes:
+        if not (task.labels.classes and task.target_kind.has_classes):
             continue
         by_split: dict[str, set[str]] = defaultdict(set)
         for video in DatasetIndex.read(task.index).videos:
@@ -61,10 +65,10 @@ def _classes_that_train_lacks(results: Results) -> Iterator[str]:
 
 
 def grid_ends(results: Results) -> Iterator[str]:
+    """Warns of probes whose best setting was the first or the last that they tried."""
+    probes = results.study.probes
     fits = results.metrics.query("metric == 'at_grid_end' and fraction == 1")
-    fits = fits[
-        fits["protocol"].str.removeprefix("matrix_").isin([*results.study.probes, "matrix"])
-    ]
+    fits = fits[fits["protocol"].isin([*probes, *map(matrix_protocol, probes)])]
     for (task, note, value), own in fits.groupby(["task", "note", "value"], sort=False):
         encoders = listed([results.shown(name) for name in dict.fromkeys(own["encoder"])])
         yield (
@@ -75,21 +79,29 @@ def grid_ends(results: Results) -> Iterator[str]:
 
 
 def collapses(results: Results) -> Iterator[str]:
+    """Warns of encoders whose features, or whose objective's own measure, show a collapse."""
     for row, folders in results.study.encoders().items():
         signs = {}
         for folder, entry in folders.items():
-            rank, spread = (read_history(folder, name) for name in ("effective_rank", "spread"))
+            rank = read_history(folder, "effective_rank")
+            spread = read_history(folder, "spread")
             if rank is not None and spread is not None:
                 signs[f"seed {entry.seed}"] = collapse(rank.iloc[-1], spread.iloc[-1])
-        if found := {seed: sign for seed, sign in signs.items() if sign}:
+            kind = read_card(folder).kind
+            if kind in OBJECTIVES and (warning := objective_named(kind).collapse(folder)):
+                where = row.panel.replace("_", " ") or results.shown(entry.cell.task)
+                yield f"{results.name(row)} ({where}, seed {entry.seed}). {warning}"
+        found = {seed: sign for seed, sign in signs.items() if sign}
+        if found:
             yield (
-                f"{results.name(View(row))} collapsed in pre-training ({listed(list(found))}): "
+                f"{results.name(row)} collapsed in pre-training ({listed(list(found))}): "
                 f"{next(iter(found.values()))}. Its scores say nothing about the method. "
                 + IF_COLLAPSED
             )
 
 
 def changed_primary(results: Results) -> Iterator[str]:
+    """Warns if this folder has had tables for another primary comparison."""
     if earlier := results.study.earlier_primaries:
         yield (
             "The primary comparison was changed after results had been asked for, which a paper "

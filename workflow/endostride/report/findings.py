@@ -1,137 +1,170 @@
-"""What the numbers allow one to say, in plain sentences."""
+"""Says in plain sentences what the numbers allow one to conclude. The report opens with these."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
-import pandas as pd
-
+from endostride.metrics.intervals import Interval
 from endostride.probes.gaussian import INFLATION
-from endostride.report.captions import shared_clips
-from endostride.report.focus import first_task
-from endostride.report.page import SYNTHETIC, Opening
-from endostride.report.results import Results, View
-from endostride.report.shortcomings import warnings_of
-from endostride.report.summary import keys_of
+from endostride.report.naming import compared_in, place_of, primary_described
+from endostride.report.results import Results
 from endostride.report.table import number
-from endostride.report.verdicts import primary_answer, stated, verdict
-from endostride.report.views.primary import compared_in, place_of
-from endostride.study.record import DIAGONAL, INTERACTION, MEAN, combined
+from endostride.report.verdicts import NOTHING_DETECTABLE, can_detect, stated, verdict
+from endostride.study.address import DIAGONAL, INTERACTION, MEAN, column
 
-_ABOUT_AUROC = (
-    "AUROC is the chance that a sample with the label scores higher than one without: 0.5 is "
-    "guessing, and 1 is perfect."
-)
+SYNTHETIC = "These data are synthetic. Nothing here is a finding about patients."
+_MOSTLY = 0.7
+"""The share of the variance from which on one source is named alone."""
 
 
-def findings(results: Results, breakdown: pd.DataFrame) -> Opening:
-    answer = _primary(results)
-    if results.primary and results.primary[0].metric == "auroc":
-        answer.append(_ABOUT_AUROC)
-    details = [*_columns(results), *_elsewhere(results), *_family(results), *_in_sample(results)]
-    if results.study.follows_the_paper and not results.strides[1:]:
-        details.insert(0, "There is one stride, so no strides are compared.")
-    return Opening(
-        [*answer, *[SYNTHETIC] * results.synthetic], warnings_of(results, breakdown), details
-    )
+def answer(results: Results) -> list[str]:
+    """Returns the primary finding: in plain words, then in numbers, then what its metric means."""
+    if results.primary:
+        metric = results.metric(results.primary.first)
+        sentences = [*_primary(results), metric.explanation if metric else ""]
+    elif results.study.comparisons:
+        sentences = [
+            "There is no primary comparison: the first probe does not suit the first task."
+        ]
+    else:
+        sentences = ["There is nothing to compare: the study has one encoder that is run, or none."]
+    if results.synthetic:
+        sentences.append(SYNTHETIC)
+    return list(filter(None, sentences))
+
+
+def details(results: Results) -> list[str]:
+    """Returns the further findings that any study may have."""
+    return [*_by_column(results), *_elsewhere(results), *_secondary(results), *_in_sample(results)]
 
 
 def _primary(results: Results) -> list[str]:
-    if not results.primary:
-        if results.study.comparisons:
-            return ["There is no primary comparison: the first probe does not suit the first task."]
-        return ["There is nothing to compare: the study has one encoder."]
-    task = results.shown(results.primary[0].task)
-    return primary_answer(results, task, *primary_described(results))
-
-
-def primary_described(results: Results) -> tuple[str, tuple[str, str]]:
-    """The difference in words, and the names of its two sides."""
     assert results.primary
-    key, other = results.primary
-    score = f"the {results.shown(key.task)} {results.title(key.task, key.metric)}"
-    clips = ""
-    if key.at and len(results.strides) > 1:
-        clips = f", {shared_clips(results, key.at)}"
-    if key.at != other.at:
-        clips = ", each at its own stride, and so on different clips"
-    if key.row.stride and other.row.stride not in ("", key.row.stride):
-        names = f"stride {key.row.stride}", f"stride {other.row.stride}"
-        arm = f" with {key.row.arm}" if key.row.arm else ""
-        what = f"{score} after pre-training at {names[0]}{arm}, minus that at {names[1]}{clips},"
-        return what, names
-    names = results.name(View(key.row)), results.name(View(other.row))
-    what = f"{score} of {names[0]}, minus that of {names[1]}{clips},"
-    return what, names
-
-
-def _columns(results: Results) -> Iterator[str]:
-    """What the mean over the matrix's two columns hides."""
-    if not results.primary or results.primary[0].at != MEAN:
-        return
-    key, other = results.primary
-    strides = [cell.at for cell in combined(key.cell, results.config.compared_strides)]
-    first, second, interaction, diagonal = (
-        results.difference(key._replace(at=at), other._replace(at=at))
-        for at in (*strides, INTERACTION, DIAGONAL)
+    first, second = results.primary
+    what, (ours, theirs) = primary_described(results)
+    task = results.shown(first.task)
+    gap = results.difference(first, second)
+    opening = f"Primary comparison: {what}, is"
+    open_question = (
+        f"This study cannot tell whether {ours} or {theirs} is better at the task “{task}”."
     )
+    if math.isnan(gap.mean):
+        reasons = results.notes(first) or results.notes(second) or [gap.note]
+        return [open_question, f"{opening} undefined: {'; '.join(reasons)}."]
+
+    opening += f" {stated(gap)}."
+    found = verdict(results, first, second)
+    if not found:
+        return [open_question, f"{opening} It cannot be tested: {gap.note}."]
+    if found == "inconclusive":
+        return [open_question, f"{opening} {_inconclusive(results, gap)}"]
+    winner, loser = (ours, theirs) if found == "better" else (theirs, ours)
+    return [
+        f"For {task}, {winner} is better than {loser}.",
+        f"{opening} The 95% interval excludes zero, in favour of {winner}.",
+    ]
+
+
+def _inconclusive(results: Results, gap: Interval) -> str:
+    """Says what an inconclusive primary comparison could have found, and what would help."""
+    assert results.primary
+    low = number(gap.low, signed=True)
+    high = number(gap.high, signed=True)
+    units = f"{results.noun}s"
+    if gap.from_patients > _MOSTLY:
+        remedy = f"More test {units} would help most"
+    elif gap.from_patients < 1 - _MOSTLY:
+        remedy = "More seeds would help most"
+    else:
+        remedy = f"More {units} and more seeds would both help"
+    if can_detect(results, results.primary.first, gap):
+        power = (
+            f"A study like this finds a true difference of {number(gap.detectable)} four times in "
+            "five, and may well miss a smaller one."
+        )
+    else:
+        power = f"In a study like this, {NOTHING_DETECTABLE}, however large."
+    return (
+        f"This is inconclusive: the data fit any difference from {low} to {high}. {power} "
+        f"{remedy}: {gap.from_patients:.0%} of the uncertainty comes from the {units}."
+    )
+
+
+def _by_column(results: Results) -> Iterator[str]:
+    """Yields what the mean over the matrix's two columns hides."""
+    primary = results.primary
+    if not primary or primary.first.eval_stride != MEAN:
+        return
+
+    def gap_at(eval_stride: str) -> Interval:
+        return results.difference(*primary.with_both(eval_stride=eval_stride))
+
+    dense, sparse = map(str, results.config.compared_strides)
+    first = gap_at(dense)
+    second = gap_at(sparse)
     if math.isnan(first.mean + second.mean):
         return
     text = (
-        f"On the clips of stride {strides[0]} the difference is {stated(first)}, and on those of "
-        f"stride {strides[1]} it is {stated(second)}."
+        f"On the clips of stride {dense} the difference is {stated(first)}, and on those of "
+        f"stride {sparse} it is {stated(second)}."
     )
     if first.mean * second.mean < 0:
         text += " The two disagree in sign."
-    if not math.isnan(interaction.mean):
+    if not math.isnan(gap_at(INTERACTION).mean):
         text += (
-            f" The second minus the first, their interaction, is {stated(interaction)}; above "
-            "zero, each encoder suits its own stride. With each at its own stride, on shared "
-            f"labels, the difference is {stated(diagonal)}."
+            f" The second minus the first, their interaction, is {stated(gap_at(INTERACTION))}; "
+            "above zero, each encoder suits its own stride. With each at its own stride, on shared "
+            f"labels, the difference is {stated(gap_at(DIAGONAL))}."
         )
     yield f"{text} These get no verdict."
 
 
 def _elsewhere(results: Results) -> Iterator[str]:
+    """Yields the primary difference at each other hospital."""
+    if not results.primary:
+        return
     told = []
-    for scoped in results.elsewhere if results.primary else ():
-        assert results.primary
-        pair = (each._replace(on=scoped.on, fold=scoped.fold) for each in results.primary)
-        told.append(f"{place_of(scoped)}: {stated(results.difference(*pair))}")
+    for scoped in results.elsewhere:
+        pair = results.primary.with_both(external=scoped.external, fold=scoped.fold)
+        if all(map(results.is_run, results.terms(pair.first))):
+            told.append(f"{place_of(scoped)}: {stated(results.difference(*pair))}")
     if told:
         yield f"The primary difference elsewhere, which gets no verdict. {'. '.join(told)}."
 
 
-def _family(results: Results) -> Iterator[str]:
-    found: dict[str, list[str]] = {}
-    for key, other in (keys_of(*each) for each in results.study.family):
-        if word := verdict(results, key, other):
-            who, score = compared_in(results, key, other)
-            gap = results.difference(key, other)
-            found.setdefault(word, []).append(f"{who}, in {score}: {stated(gap)}")
-    if not found:
+def _secondary(results: Results) -> Iterator[str]:
+    """Yields how many secondary comparisons are conclusive, and a sentence for each that is."""
+    verdicts = {pair: verdict(results, *pair) for pair in results.study.family}
+    counts = Counter(found for found in verdicts.values() if found)
+    tested = counts.total()
+    unclear = counts["inconclusive"]
+    if not tested:
         return
-    tested = sum(map(len, found.values()))
-    unclear = len(found.pop("inconclusive", ()))
-    text = f"Of {tested} secondary comparisons, corrected for their number, {unclear} "
-    text += "is inconclusive." if unclear == 1 else "are inconclusive."
     if tested == 1:
         text = f"The one secondary comparison is {'inconclusive' if unclear else 'conclusive'}."
-    for word, cases in found.items():
-        text += f" {word.capitalize()}: {'; '.join(cases)}."
+    else:
+        text = f"Of {tested} secondary comparisons, corrected for their number, {unclear} "
+        text += "is inconclusive." if unclear == 1 else "are inconclusive."
     yield f"{text} No other difference in this report gets a verdict."
+    for pair, found in verdicts.items():
+        if found in ("better", "worse"):
+            who, score = compared_in(results, pair)
+            yield f"{found.capitalize()}: {who}, in {score}: {stated(results.difference(*pair))}."
 
 
-def _in_sample(results: Results) -> list[str]:
+def _in_sample(results: Results) -> Iterator[str]:
+    """Yields by how much a Gaussian that is fitted on the test clips would flatter the encoders."""
+    in_sample = column(results.study.first_task.name, "mahalanobis_in_sample", "auroc")
     rises = []
-    for view in results.subjects:
-        key = results.key(view, first_task(results).name, "mahalanobis_in_sample", "auroc")
-        held_out = key._replace(protocol="mahalanobis")
-        if (results.values(key) - results.values(held_out) > INFLATION).any():
-            before, after = (number(results.mean(each)) for each in (held_out, key))
-            rises.append(f"from {before} to {after} for {results.name(view)}")
-    if not rises:
-        return []
-    return [
-        "Learning what is normal from the test clips themselves would inflate the Mahalanobis "
-        f"AUROC {'; and '.join(rises)}. The tables of results do not do that."
-    ]
+    for line in results.subjects:
+        inflated = results.address(line, in_sample)
+        held_out = inflated._replace(protocol="mahalanobis")
+        if (results.values(inflated) - results.values(held_out) > INFLATION).any():
+            before = number(results.mean(held_out))
+            after = number(results.mean(inflated))
+            rises.append(f"from {before} to {after} for {results.name(line)}")
+    if rises:
+        yield (
+            "Learning what is normal from the test clips themselves would inflate the Mahalanobis "
+            f"AUROC {'; and '.join(rises)}. The tables of results do not do that."
+        )

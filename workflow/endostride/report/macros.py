@@ -1,128 +1,179 @@
-"""Every number as a LaTeX macro, so that a paper's text cannot drift from its tables."""
+"""Writes every number as a LaTeX macro, so that a paper's text cannot drift from its tables."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeVar
 
 from endostride.config.base import macro_key
 from endostride.metrics.clock import CLOCKS
 from endostride.report.latex import latex_text
+from endostride.report.presentation import Presentation
 from endostride.report.results import Results
-from endostride.report.summary import KEY_COLUMNS, Key, keys_of
+from endostride.report.summary import ADDRESS_COLUMNS
 from endostride.report.table import bounds, number
-from endostride.study.record import DIAGONAL, INTERACTION, MEAN, Row
+from endostride.study.address import DIAGONAL, INTERACTION, MEAN, Address
 
+Thing = TypeVar("Thing")
 _PREAMBLE = r"""% \input this in the preamble. Keys name encoder, clips, task, probe and metric:
 %   \result{EXAMPLE}
 % Add /sd or /interval for more; or /minus/ and another encoder for a paired difference.
 \providecommand{\result}[1]{\ifcsname endostride/#1\endcsname\csname endostride/#1\endcsname
   \else\errmessage{No result is named #1}\fi}
 """
+_COUNTS = ("clips", "dimensions", "videos", "patients")
+"""The endings of the metrics that are whole numbers."""
 
 
-def _distinct(names: Mapping[object, str]) -> dict[object, str]:
-    """Names that a key would spell alike are numbered, from the second on."""
-    taken: dict[str, object] = {}
-    for thing, name in names.items():
-        key, count = macro_key(name), 1
-        while key in taken:
-            key = f"{macro_key(name)}-{(count := count + 1)}"
-        taken[key] = thing
-    return {thing: key for key, thing in taken.items()}
+class _Units(NamedTuple):
+    scale: int
+    digits: int
 
 
-def _row_name(row: Row, rows: Iterable[Row]) -> str:
-    clashes = any(each[::4] == row[::4] and each.family != row.family for each in rows)
-    family = row.family if clashes else ""
-    return "-".join(filter(None, (row.panel, row.encoder, family, row.stride, row.arm)))
+def macros(results: Results, presentation: Presentation) -> str:
+    """Returns macros.tex."""
+    defined = _numbers(results, presentation)
+    for view in presentation.views:
+        if view.form == "figure" and view.applies(results.study):
+            key = _path(presentation.macro_prefix.lower(), "caption", macro_key(view.name))
+            defined[key] = view.caption(results)
+    lines = ["% Synthetic data."] if results.synthetic else []
+    lines.append(_PREAMBLE.replace("EXAMPLE", next(iter(defined), "")).rstrip())
+    for name, text in _commands(results, presentation).items():
+        lines.append(rf"\newcommand{{\{presentation.macro_prefix}{name}}}{{{latex_text(text)}}}")
+    for key, text in defined.items():
+        lines.append(rf"\expandafter\def\csname endostride/{key}\endcsname{{{latex_text(text)}}}")
+    return "\n".join(lines) + "\n"
 
 
-def _spellings_of_stride(results: Results, key: Key) -> list[str]:
-    """A frame is the same sample at any stride, so its key may leave the usual stride out."""
-    task = results.study.tasks.get(key.task)
-    usual = key.row.own_stride or results.strides[0]
-    return [key.at, ""] if task and task.at_each_stride and key.at == usual else [key.at]
-
-
-def _texts(
-    results: Results, key: Key, scale: int, digits: int, others: Mapping[Row, str]
-) -> dict[str, str]:
-    """Returns a number with its SD, interval and differences, by the ending of each one's key.
-
-    `others` are the rows that it is compared with, each with its name in a key.
-    """
-    values = scale * results.values(key)
-    texts = {"": number(values.mean(), digits)}
-    if len(values) > 1 and not math.isnan(values.mean()):
-        texts["/sd"] = number(values.std(ddof=1), digits or 3)
-    if not math.isnan((interval := results.interval(key)).low):
-        texts["/interval"] = bounds(interval, False, digits, scale)
-    for row, name in others.items():
-        gap = results.difference(key, results.against(key, row))
-        if not math.isnan(gap.mean):
-            texts[f"/minus/{name}"] = number(scale * gap.mean, digits, signed=True)
-        if not math.isnan(gap.low):
-            texts[f"/minus/{name}/interval"] = bounds(gap, True, digits, scale)
-    return texts
-
-
-def macros(
-    results: Results, captions: Mapping[str, str], prefix: str = "", per_cent: bool = False
-) -> str:
-    """Returns macros.tex. `captions` are those of the figures, by name.
-
-    `prefix` tells two studies in one paper apart: "Msn" gives \\MsnPrimaryDelta and msn/.
-    """
-    whole = results.metrics.query("fraction == 1 and fold == ''")
-    keys = dict.fromkeys(map(Key.of, whole[KEY_COLUMNS].to_numpy()))
-    for pair in results.study.comparisons:
-        if pair.cell.at in (MEAN, INTERACTION, DIAGONAL):
-            compared = (keys_of(pair, name) for name in results.study.tasks[pair.cell.task].metrics)
-            for sides in compared:
-                if not math.isnan(results.difference(*sides).mean):
-                    keys |= dict.fromkeys(sides)
-    known = dict.fromkeys(key.row for key in keys)
-    rows = _distinct({row: _row_name(row, known) for row in known})
-    tasks, protocols, metrics, external = (
-        _distinct({key[part]: str(key[part]) for key in keys}) for part in (2, 3, 4, 5)
-    )
-    others: dict[object, list[Row]] = {}
-    for cell, other in results.study.comparisons:
-        others.setdefault(cell, []).append(other.row)
-
-    def units(key: Key) -> tuple[int, int]:
-        """The factor, and the digits."""
-        if per_cent and results.metric(key.task, re.sub("|".join(CLOCKS), "", key.metric)):
-            return 100, 1
-        return 1, 0 if key.metric.endswith(("clips", "dimensions", "videos")) else 3
-
-    defined: dict[str, str] = {}
-    for key in keys:
-        where = prefix.lower(), key.on and f"external/{external[key.on]}"
-        what = tasks[key.task], protocols[key.protocol], metrics[key.metric]
-        compared_with = {row: rows[row] for row in others.get(key.cell, ())}
-        texts = _texts(results, key, *units(key), compared_with)
-        for at in _spellings_of_stride(results, key):
-            name = "/".join(filter(None, (*where, rows[key.row], at, *what)))
-            defined |= {name + ending: text for ending, text in texts.items()}
-    defined |= {f"caption/{macro_key(name)}": text for name, text in captions.items()}
-    named = {
+def _commands(results: Results, presentation: Presentation) -> dict[str, str]:
+    """Returns the texts that have a command of their own, such as PrimaryDelta."""
+    commands = {
         "DatasetName": results.data_name(),
-        "SeedCount": str(len({e.seed for e in results.study.entries} - {None})),
+        "SeedCount": str(len({entry.seed for entry in results.study.entries} - {None})),
         "TestPatients": str(results.test_patients),
         "PrimaryDelta": number(math.nan),
         "PrimaryInterval": "(no interval)",
     }
     if results.primary:
-        gap, (scale, digits) = results.difference(*results.primary), units(results.primary[0])
-        named["PrimaryDelta"] = number(scale * gap.mean, digits, signed=True)
+        gap = results.difference(*results.primary)
+        scale, digits = _units(results, presentation, results.primary.first)
+        commands["PrimaryDelta"] = number(scale * gap.mean, digits, signed=True)
         if not math.isnan(gap.low):
-            named["PrimaryInterval"] = bounds(gap, True, digits, scale)
-    lines = ["% Synthetic data."] if results.synthetic else []
-    lines.append(_PREAMBLE.replace("EXAMPLE", next(iter(defined), "")).rstrip())
-    lines += [rf"\newcommand{{\{prefix}{n}}}{{{latex_text(text)}}}" for n, text in named.items()]
-    lines += [
-        rf"\expandafter\def\csname endostride/{name}\endcsname{{{latex_text(text)}}}"
-        for name, text in defined.items()
-    ]
-    return "\n".join(lines) + "\n"
+            commands["PrimaryInterval"] = bounds(gap, True, digits, scale)
+    return commands
+
+
+def _addresses(results: Results) -> list[Address]:
+    """Returns every number over all folds, and the matrix's combinations that are compared."""
+    overall = results.metrics.query("fold == ''")
+    measured = dict.fromkeys(Address(*fields) for fields in overall[ADDRESS_COLUMNS].to_numpy())
+    with_draws = {entry.cell for entry in results.study.entries if entry.subset.is_shared}
+    addresses = [found for found in measured if found.fraction == 1 or found.cell in with_draws]
+    for cells in results.study.comparisons:
+        if cells.first.eval_stride not in (MEAN, INTERACTION, DIAGONAL):
+            continue
+        for metric in results.study.tasks[cells.first.task].metrics:
+            pair = cells.with_both(metric=metric)
+            if not math.isnan(results.difference(*pair).mean):
+                addresses += pair
+    return list(dict.fromkeys(addresses))
+
+
+def _numbers(results: Results, presentation: Presentation) -> dict[str, str]:
+    """Returns the text of every number, by its key."""
+    addresses = _addresses(results)
+    rows = _distinct({address.row: _row_name(results, address.row) for address in addresses})
+    tasks = _keys_of(address.task for address in addresses)
+    protocols = _keys_of(address.protocol for address in addresses)
+    metrics = _keys_of(address.metric for address in addresses)
+    datasets = _keys_of(address.external for address in addresses)
+    others: dict[Address, dict[Address, str]] = {}
+    for cell, other in results.study.comparisons:
+        if other.row in rows:
+            others.setdefault(cell, {})[other.row] = rows[other.row]
+
+    defined = {}
+    for address in addresses:
+        units = _units(results, presentation, address)
+        texts = _texts(results, address, units, others.get(address.cell, {}))
+        for eval_stride in _spellings_of_stride(results, address):
+            key = _path(
+                presentation.macro_prefix.lower(),
+                f"external/{datasets[address.external]}" if address.external else "",
+                f"fraction/{address.fraction:g}" if address.fraction < 1 else "",
+                rows[address.row],
+                eval_stride,
+                tasks[address.task],
+                protocols[address.protocol],
+                metrics[address.metric],
+            )
+            defined |= {key + ending: text for ending, text in texts.items()}
+    return defined
+
+
+def _path(*parts: str) -> str:
+    return "/".join(filter(None, parts))
+
+
+def _keys_of(names: Iterable[str]) -> dict[str, str]:
+    return _distinct({name: name for name in names})
+
+
+def _distinct(names: Mapping[Thing, str]) -> dict[Thing, str]:
+    """Returns each thing's key. Names that a key would spell alike are numbered from the second."""
+    owners: dict[str, Thing] = {}
+    for thing, name in names.items():
+        key = macro_key(name)
+        count = 1
+        while key in owners:
+            count += 1
+            key = f"{macro_key(name)}-{count}"
+        owners[key] = thing
+    return {thing: key for key, thing in owners.items()}
+
+
+def _row_name(results: Results, row: Address) -> str:
+    family = row.family if results.is_in_two_families(row) else ""
+    return "-".join(filter(None, (row.panel, row.encoder, family, row.stride, row.arm)))
+
+
+def _spellings_of_stride(results: Results, address: Address) -> list[str]:
+    """A frame is the same sample at any stride, so its key may leave the usual stride out."""
+    task = results.study.tasks.get(address.task)
+    if task and task.at_each_stride:
+        usual = address.own_stride or results.strides[0]
+        if address.eval_stride == usual:
+            return [usual, ""]
+    return [address.eval_stride]
+
+
+def _units(results: Results, presentation: Presentation, address: Address) -> _Units:
+    plain = address.by(re.sub("|".join(CLOCKS), "", address.metric))
+    if presentation.in_per_cent and results.metric(plain):
+        return _Units(100, 1)
+    return _Units(1, 0 if address.metric.endswith(_COUNTS) else 3)
+
+
+def _texts(
+    results: Results, address: Address, units: _Units, others: Mapping[Address, str]
+) -> dict[str, str]:
+    """Returns a number with its SD, interval and differences, by the ending of each one's key.
+
+    `others` are the rows that it is compared with, each with its name in a key.
+    """
+    scale, digits = units
+    values = scale * results.values(address)
+    texts = {"": number(values.mean(), digits)}
+    if len(values) > 1 and not math.isnan(values.mean()):
+        texts["/sd"] = number(values.std(ddof=1), digits or 3)
+    interval = results.interval(address)
+    if not math.isnan(interval.low):
+        texts["/interval"] = bounds(interval, False, digits, scale)
+    for row, name in others.items():
+        gap = results.difference(address, results.against(address, row))
+        if not math.isnan(gap.mean):
+            texts[f"/minus/{name}"] = number(scale * gap.mean, digits, signed=True)
+        if not math.isnan(gap.low):
+            texts[f"/minus/{name}/interval"] = bounds(gap, True, digits, scale)
+    return texts

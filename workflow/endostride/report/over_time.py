@@ -1,11 +1,11 @@
-"""Lines of a table of scores over time, with those of the clock alone."""
+"""The lines of a table of scores over time, with those of the clock alone."""
 
 import math
 from collections.abc import Mapping, Sequence
 
 from endostride.metrics.clock import CLOCKS
 from endostride.report.numbers import NOT_RUN, Numbers
-from endostride.report.summary import Key
+from endostride.study.address import Address
 
 ABOUT_SEGMENTS = (
     "The edit score compares the order of the labels' runs, and F1@k counts runs that overlap a "
@@ -15,20 +15,23 @@ ABOUT_SEGMENTS = (
 
 
 def lines_over_time(
-    numbers: Numbers, keys: Mapping[str, Key], metrics: Sequence[str]
+    numbers: Numbers, cells: Mapping[str, Address], metrics: Sequence[str]
 ) -> list[list[str]]:
-    """`keys` are of one task and one kind of sample, by the name of their line."""
+    """Returns a line for each of `cells`, by its name, and one for each clock.
+
+    The cells must be of one task and one kind of sample, so that the clocks are the same for all.
+    """
+    results = numbers.results
     lines = []
-    for name, key in keys.items():
-        own = [key._replace(metric=metric) for metric in metrics]
-        lines.append(
-            [name, *(numbers.fixed(k) if numbers.results.has(k) else NOT_RUN for k in own)]
-        )
+    for name, cell in cells.items():
+        scores = [cell.by(metric) for metric in metrics]
+        texts = [numbers.fixed(score) if results.has(score) else NOT_RUN for score in scores]
+        lines.append([name, *texts])
     for suffix, name in CLOCKS.items():
-        cells = []
+        texts = []
         for metric in metrics:
-            clocks = (key._replace(metric=metric + suffix) for key in keys.values())
-            known = (key for key in clocks if not math.isnan(numbers.results.mean(key)))
-            cells.append(next(map(numbers.fixed, known), NOT_RUN))
-        lines.append([name, *cells])
+            clocks = (cell.by(metric + suffix) for cell in cells.values())
+            known = (clock for clock in clocks if not math.isnan(results.mean(clock)))
+            texts.append(next(map(numbers.fixed, known), NOT_RUN))
+        lines.append([name, *texts])
     return lines

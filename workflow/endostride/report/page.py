@@ -1,42 +1,30 @@
-"""results/report.html: one file that needs nothing else."""
+"""Writes report.html: one file that needs nothing else. Each study is shown by its views."""
 
-import base64
-import io
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from pkgutil import resolve_name
+from typing import Any
 
-import numpy as np
-import simplejpeg
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from endostride.data.images import resize
-from endostride.formats.dataset import DatasetIndex, IndexedVideo
-from endostride.formats.frames import FrameStore
-from endostride.formats.movies import write_movie
+from endostride.formats.dataset import DatasetIndex
+from endostride.jobs import paths
+from endostride.report import findings
+from endostride.report.blocks import Block, Picture, contact_sheets, picture
+from endostride.report.presentation import Presentation, Section, View
 from endostride.report.provenance import provenance
 from endostride.report.results import Results
-from endostride.tasks.samples import frame_labels
+from endostride.report.shortcomings import warnings_of
 from endostride.tasks.task import Task
 
-SYNTHETIC = "These data are synthetic. Nothing here is a finding about patients."
-_CONTACT_FRAMES, _CONTACT_SIDE = 10, 96
-_MOST_IN_A_REPORT, _SHOWN_PER_SECOND = 300, 4
+_ALWAYS_SHOWN = {"studies", "dataset", "different_people", "device", "compute"}
+"""Settings that change no table, but say how the study was run."""
 _TEMPLATES = Environment(
     loader=PackageLoader("endostride.report"), autoescape=True, undefined=StrictUndefined
 )
 _TEMPLATES.tests["number_text"] = lambda cell: not any(map(str.isalpha, str(cell)))
-
-
-class Opening(NamedTuple):
-    """The sentences that a study's report begins with."""
-
-    answer: list[str]
-    warnings: list[str]
-    """Each says what to do about it."""
-    details: list[str]
+_TEMPLATES.filters["kind"] = lambda block: type(block).__name__
 
 
 class Numbering:
@@ -46,73 +34,85 @@ class Numbering:
         self._counts = Counter[str]()
 
     def __call__(self, kind: str) -> str:
+        """Returns the next label, such as "Table 3."."""
         self._counts[kind] += 1
         return f"{kind} {self._counts[kind]}."
 
 
 def render(template: str, **content: Any) -> str:
+    """Fills in one of the HTML files in report/templates. All text is escaped."""
     return _TEMPLATES.get_template(template).render(**content)
 
 
-def render_page(studies: Sequence[Results], sections: Sequence[str]) -> str:
-    config, unused = studies[0].config, set()
-    if "msn" not in (*config.baselines, *(results.study.rule for results in studies)):
-        unused.add("msn")
-    if not any(results.study.splits_by_settings for results in studies):
-        unused.add("split")
-    if not config.report.pixels:  # Their paths and lists may name patients.
-        unused |= {"datasets", "encoders"}
-    settings = config.model_dump(mode="json", exclude=unused)
+def render_report(studies: Sequence[tuple[Results, Presentation]]) -> str:
+    """Returns the page of these studies, with the settings that they were run with."""
+    number = Numbering()
+    first, _ = studies[0]
     return render(
         "page.html",
-        title=studies[0].data_name(),
-        sections=sections,
+        title=first.data_name(),
+        sections=[_render_study(results, presentation, number) for results, presentation in studies],
         provenance=provenance(),
-        config=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
+        config=_settings([results for results, _ in studies]),
     )
+
+
+def opening(results: Results, presentation: Presentation) -> dict[str, list[str]]:
+    """Returns the sentences that a study's page begins with: `answer`, `warnings`, `details`."""
+
+    def from_preset(functions: Sequence[str]) -> list[str]:
+        return [sentence for name in functions for sentence in resolve_name(name)(results)]
+
+    with_alarms = bool(presentation.rules.alarms)
+    return {
+        "answer": findings.answer(results),
+        "warnings": warnings_of(results, from_preset(presentation.warnings), with_alarms),
+        "details": from_preset(presentation.findings) + findings.details(results),
+    }
+
+
+def _render_study(results: Results, presentation: Presentation, number: Numbering) -> str:
+    sections: dict[Section, list[Block]] = {}
+    for view in presentation.views:
+        if view.applies(results.study) and view.is_on_page(results.study):
+            for block in _blocks(results, presentation, view):
+                sections.setdefault(view.section, []).append(block)
+    return render(
+        "study.html",
+        title=f"{presentation.title}: {results.data_name()}",
+        prefix=presentation.macro_prefix.lower(),
+        opening=opening(results, presentation),
+        sections=sections,
+        number=number,
+    )
+
+
+def _blocks(results: Results, presentation: Presentation, view: View) -> Iterator[Block]:
+    if view.form == "table":
+        yield view.build(results)
+    elif view.form == "page":
+        yield from view.build(results)
+    else:
+        pdf, png = presentation.files_of(view)
+        yield Picture(picture(png), view.caption(results), str(pdf.relative_to(paths.RESULTS)))
+
+
+def _settings(studies: Sequence[Results]) -> str:
+    """Returns as YAML the settings that these studies use."""
+    config = studies[0].config
+    shown = _ALWAYS_SHOWN.union(*(results.study.sections for results in studies))
+    if not any(results.study.splits_by_settings for results in studies):
+        shown.discard("split")
+    if config.report.pixels:  # Their paths and lists may name patients.
+        shown |= {"datasets", "encoders"}
+    settings = config.model_dump(mode="json", include=shown)
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 
 def render_contact_sheets(task: Task) -> str:
+    """Returns frames.html, which shows a few stored frames of every video."""
     index = DatasetIndex.read(task.index)
-    section = render("frames.html", index=index, sheets=contact_sheets(task, index, None))
+    section = render("frames.html", index=index, sheets=contact_sheets(task, index).sheets)
     return render(
         "page.html", title=index.name, sections=[section], provenance=provenance(), config=None
     )
-
-
-def picture(path: Path) -> str:
-    return _data_url(path.read_bytes(), "image/png")
-
-
-def movie(video: IndexedVideo, positions: np.ndarray) -> str:
-    """These frames one after another, slowly enough to see each."""
-    frames, content = FrameStore(video.store).decode([*positions, positions[-1]]), io.BytesIO()
-    write_movie(content, ((n / _SHOWN_PER_SECOND, frame) for n, frame in enumerate(frames)))
-    return _data_url(content.getvalue(), "video/mp4")
-
-
-def _data_url(content: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def contact_sheets(
-    task: Task, index: DatasetIndex, most: int | None = _MOST_IN_A_REPORT
-) -> list[tuple[IndexedVideo, list[Any]]]:
-    return [(video, _contact_sheet(task, index, video)) for video in index.videos[:most]]
-
-
-def _contact_sheet(task: Task, index: DatasetIndex, video: IndexedVideo) -> list[tuple[str, str]]:
-    store = FrameStore(video.store)
-    labels = frame_labels(task, index, video) if task.labels.columns else np.empty((len(store), 0))
-    positions, shown = np.unique(np.linspace(0, len(store) - 1, _CONTACT_FRAMES).astype(int)), []
-    for position, frame in zip(positions, store.decode(positions), strict=True):
-        words, label = [f"{store.times[position]:.1f} s"], labels[position]
-        if task.labels.classes:
-            words += [index.classes[int(each)] for each in label[~np.isnan(label)]]
-        else:
-            words += [task.labels.flags[each] for each in np.flatnonzero(label == 1)]
-        if np.isnan(store.brightness[position]):
-            words.append("excluded")
-        jpeg = simplejpeg.encode_jpeg(resize(frame, _CONTACT_SIDE), 75)
-        shown.append((_data_url(jpeg, "image/jpeg"), ", ".join(words)))
-    return shown

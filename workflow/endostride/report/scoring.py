@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ def score_study(study: StudyRecord) -> pd.DataFrame:
 
     Under cross-validation, the rows without a fold are the results over all folds.
     """
-    reader = FoldReader()
+    folder = paths.predictions(study.rule)
+    reader = FoldReader(folder)
     layers = [
         entry.model_copy(update={"part": part, "layer": part.partition("@")[2]})
         for entry in study.by_layer
@@ -46,9 +48,8 @@ def score_study(study: StudyRecord) -> pd.DataFrame:
     runs: dict[tuple, list[Entry]] = {}
     for entry in (*study.entries, *layers):
         runs.setdefault((entry.cell, entry.seed, entry.subset, entry.layer), []).append(entry)
-    if study.rule == "stride":
-        shutil.rmtree(paths.OUT_OF_FOLD, ignore_errors=True)
-    scorer = _Scorer(study)
+    shutil.rmtree(folder, ignore_errors=True)
+    scorer = _Scorer(study, folder)
     rows = []
     for entries in runs.values():
         rows += scorer.rows([reader.read(entry) for entry in entries])
@@ -56,23 +57,26 @@ def score_study(study: StudyRecord) -> pd.DataFrame:
 
 
 class _Scorer:
-    def __init__(self, study: StudyRecord) -> None:
+    """Scores one probe at a time. It stores the predictions of joined folds in `folder`."""
+
+    def __init__(self, study: StudyRecord, folder: Path) -> None:
         self._study = study
+        self._folder = folder
         self._blind = BlindScores()
 
     def rows(self, folds: Sequence[TestedFold]) -> list[Number]:
         """Returns the rows of one probe under one seed: those over all folds, then each fold's."""
         entry = folds[0].entry
-        if not self._study.folds:
+        if not entry.fold:
             return self._named(folds, "", folds[0].file, self._of_one_fold(folds[0], True))
 
         # Every fold's probe scores the same external patients, and each site stands for itself.
-        with_interval = bool(entry.cell.on) or self._study.config.split.folds == "site"
+        with_interval = bool(entry.cell.external) or self._study.config.split.folds == "site"
         by_fold = [self._of_one_fold(fold, with_interval) for fold in folds]
         overall = self._over_all(folds, by_fold)
-        rows = self._named(folds, "", write_joined(folds), overall)
+        rows = self._named(folds, "", write_joined(self._folder, folds), overall)
         for fold, numbers in zip(folds, by_fold, strict=True):
-            if entry.cell.on:
+            if entry.cell.external:
                 numbers = [number | {"replicates": ()} for number in numbers]
             rows += self._named([fold], fold.entry.fold, fold.file, numbers)
         return rows
@@ -85,19 +89,18 @@ class _Scorer:
         index = folds[0].dataset
         who = {
             **entry.cell._asdict(),
-            **entry.cell.row._asdict(),
             **_WITHOUT_INTERVAL,
             "draw": entry.subset.draw,
+            "is_shared_draw": entry.subset.is_shared,
             "layer": entry.layer,
             "fold": fold,
-            "folds": 1 if entry.cell.on else len(folds),
+            "folds": 1 if entry.cell.external else len(folds),
             "seed": "" if entry.seed is None else str(entry.seed),
             "seeded": entry.seeded,
             "one_encoder": entry.encoder_has_one_seed,
-            "eval_stride": entry.cell.at,
             "kind": entry.task.kind,
             "diagnostic": entry.diagnostic,
-            "dataset": entry.cell.on or index.name,
+            "dataset": entry.cell.external or index.name,
             "synthetic": index.synthetic,
             "predictions": file,
             "noun": self._noun(folds[0]),
@@ -107,12 +110,12 @@ class _Scorer:
         return [who | number for number in numbers]
 
     def _noun(self, fold: TestedFold) -> str:
-        return patient_noun(self._study, fold.dataset, fold.entry.cell.on)
+        return patient_noun(self._study, fold.dataset, fold.entry.cell.external)
 
     def _of_one_fold(self, fold: TestedFold, with_interval: bool) -> list[Number]:
         entry = fold.entry
         numbers = self._measured([fold], with_interval, entry.fold)
-        if entry.cell.on:
+        if entry.cell.external:
             return numbers
         # A job may have stored a number that is now computed from its predictions.
         known = {number["metric"] for number in numbers}
@@ -132,7 +135,7 @@ class _Scorer:
         # A control that names each fold's own videos has other classes in every fold.
         is_partial = entry.diagnostic and (len(classes) != 1 or why_not_fitted(folds))
         numbers = []
-        if not (entry.cell.on or is_partial):
+        if not (entry.cell.external or is_partial):
             numbers = self._measured(folds, True, "")
         numbers += [fact._asdict() for fact in _over_shifts(folds)]
         known = {number["metric"] for number in numbers}
@@ -142,7 +145,7 @@ class _Scorer:
                 if number["split"] != entry.split or number["trial"] or number["metric"] in known:
                     continue
                 others.setdefault(number["metric"], []).append(number)
-        if not entry.cell.on:
+        if not entry.cell.external:
             others.pop("missing_classes", None)  # A class that one fold lacks is in the others.
         return numbers + [_averaged(entry, same, len(folds)) for same in others.values()]
 
@@ -190,7 +193,7 @@ class _Scorer:
 
 def _input_stride(entry: Entry) -> str:
     """Returns the stride of the clips that the encoder saw. It is empty if it saw single images."""
-    return entry.cell.at if entry.task.has_strides else entry.trailing_stride() or ""
+    return entry.cell.eval_stride if entry.task.has_strides else entry.trailing_stride() or ""
 
 
 def _metrics_of(entry: Entry) -> dict[str, Metric]:
@@ -209,7 +212,7 @@ def _cohort(first: TestedFold, fold_name: str, parts: Sequence[Predictions]) -> 
     if not (entry.task.has_strides or entry.fold):
         return sorted(set(parts[0].patient))
     # A patient may have clips at one stride and none at another, and the two must line up.
-    tested = first.dataset.tested(entry.cell.on, fold_name)
+    tested = first.dataset.tested(entry.cell.external, fold_name)
     return sorted({video.patient for video in tested})
 
 
@@ -218,10 +221,11 @@ def _about_classes(
 ) -> tuple[list[Fact], str]:
     """Returns facts about single classes or labels, and which labels the means leave out."""
     predictions = on_one_scale(parts)
+    kind = predictions.target_kind
     facts = []
     missing = []
     left_out = ""
-    if predictions.kind == "multilabel" and not failed:
+    if kind.has_several_labels and not failed:
         for label, (value, reason) in by_label("average_precision", predictions).items():
             facts.append(Fact(f"average_precision_{label}", value, reason, entry.split))
             if reason:
@@ -231,10 +235,10 @@ def _about_classes(
                 f"the mean leaves out {len(missing)} of {len(predictions.classes)} labels, for "
                 f"being always or never present in the {entry.split} split"
             )
-    elif predictions.kind in ("binary", "multiclass", "ordinal") and len(predictions):
+    elif kind.has_classes and not kind.has_several_labels and len(predictions):
         classes = enumerate(predictions.classes)
         missing = [name for number, name in classes if number not in predictions.target]
-        if not entry.cell.on:
+        if not entry.cell.external:
             elsewhere = {as_class(c, predictions.classes) for c in entry.task.external_classes}
             missing = [name for name in missing if name not in elsewhere]
     if missing and not entry.diagnostic:
@@ -279,7 +283,7 @@ def _averaged(entry: Entry, numbers: Sequence[Number], folds: int) -> Number:
         "value": sum(values) if numbers[0]["metric"] in _SUMMED_OVER_FOLDS else np.mean(values),
         "note": "; ".join(dict.fromkeys(filter(None, notes))),
     }
-    if not entry.cell.on:
+    if not entry.cell.external:
         for count in ("clips", "patients"):
             mean[count] = sum(number.get(count, 0) for number in defined)
     elif len(mean.get("replicates", ())):

@@ -1,10 +1,8 @@
-"""From every entry's scores to metrics.csv, intervals.csv, differences.csv and trials.csv."""
+"""Writes metrics.csv, intervals.csv, differences.csv and trials.csv from every entry's scores."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,172 +17,168 @@ from endostride.metrics.intervals import (
     holm,
     score_interval,
 )
+from endostride.report.presentation import Presentation
 from endostride.report.scoring import Number, score_study
-from endostride.study.record import MEAN, Cell, Comparison, Row, StudyRecord, combined
+from endostride.study.address import MEAN, Address, Comparison, terms
+from endostride.study.record import StudyRecord
 
-KEY_COLUMNS = [
-    *Row._fields,
-    "eval_stride",
-    "task",
-    "protocol",
-    "metric",
-    "on",
-    "fraction",
-    "fold",
-    "layer",
-]
-AGAINST_COLUMNS = ["against", "against_stride", "against_arm", "against_family", "against_protocol"]
+ADDRESS_COLUMNS = list(Address._fields)
+AGAINST_COLUMNS = {
+    "against": "encoder",
+    "against_stride": "stride",
+    "against_arm": "arm",
+    "against_family": "family",
+    "against_protocol": "protocol",
+}
+"""The columns that name the second side of a difference, each with its field of an address."""
 UNLIKE = "the two sides were not scored on the same clips and labels"
 
 
-class Key(NamedTuple):
-    """One number, over its seeds. Its parts are those of a `Cell`."""
-
-    row: Row
-    at: str
-    task: str
-    protocol: str
-    metric: str
-    on: str = ""
-    fraction: float = 1
-    fold: str = ""
-    """Empty for the result over all folds."""
-    layer: str = ""
-    """Empty for the usual embedding, the last block's."""
-
-    @property
-    def cell(self) -> Cell:
-        return Cell(self.row, self.at, self.task, self.protocol, self.on, self.fraction)
-
-    def in_cell(self, cell: Cell) -> Self:
-        return self._replace(**cell._asdict())
-
-    @property
-    def flat(self) -> tuple[Any, ...]:
-        """In the order of KEY_COLUMNS."""
-        return (*self.row, *self[1:])
-
-    @classmethod
-    def of(cls, flat: Sequence[Any]) -> Self:
-        return cls(Row(*flat[: len(Row._fields)]), *flat[len(Row._fields) :])
+def against_columns(second: Address) -> dict[str, str]:
+    """Returns the cells of differences.csv that name the second side of a difference."""
+    return {name: getattr(second, field) for name, field in AGAINST_COLUMNS.items()}
 
 
-def keys_of(comparison: Comparison, metric: str) -> tuple[Key, Key]:
-    first, second = (Key(metric=metric, **cell._asdict()) for cell in comparison)
-    return first, second
-
-
-def against_parts(cell: Cell) -> tuple[str, ...]:
-    """In the order of AGAINST_COLUMNS."""
-    return (*cell.row[:4], cell.protocol)
-
-
-def write_summaries(study: StudyRecord, folder: Path, columns: Mapping[str, Sequence[str]]) -> None:
-    """`columns` are those of each file. "new=old" gives a column another name."""
+def write_summaries(study: StudyRecord, presentation: Presentation) -> None:
+    """Scores the stored predictions, and writes the four files with the presentation's columns."""
     scores = score_study(study)
-    scores = scores[scores["protocol"] != ""]  # A row that is not run at all.
-    samples = _Samples(study, scores)
+    scores = scores[scores["protocol"] != ""]  # A row that is not run at all has no protocol.
+    is_trial = scores["trial"] != ""
+    samples = _Samples(study, scores[~is_trial])
     differences = pd.DataFrame(samples.differences())
     if len(differences):
         differences["p_holm"] = holm(differences["p"].where(differences["in_family"]).to_numpy())
     tables = {
-        "metrics": scores[scores["trial"] == ""],
+        "metrics": scores[~is_trial],
         "intervals": pd.DataFrame(samples.intervals()),
         "differences": differences,
-        "trials": scores[(scores["trial"] != "") & ~scores["diagnostic"]],
+        "trials": scores[is_trial & ~scores["diagnostic"]],
     }
     for name, table in tables.items():
-        source = {each.partition("=")[0]: each.rpartition("=")[2] for each in columns[name]}
-        chosen = {new: table[old] if len(table) else list[str]() for new, old in source.items()}
-        write_results(folder / f"{name}.csv", pd.DataFrame(chosen))
+        if presentation.blanks_whole_fraction and len(table):
+            is_share = table["fraction"] < 1
+            table = table.assign(
+                fraction=table["fraction"].where(is_share),
+                draw=table["draw"].astype("Int64").where(is_share),
+            )
+        columns = {}
+        for column in presentation.columns[name].split():
+            new, _, old = column.partition("=")
+            columns[new] = table[old or new] if len(table) else []
+        write_results(presentation.folder / f"{name}.csv", pd.DataFrame(columns))
+
+
+def _sample_of(address: Address, runs: list[Number]) -> Sample:
+    """Returns one number over its runs. Each seed's draws of the labels follow one another."""
+    first = runs[0]
+    metric = metric_named(address.metric, first["kind"])
+    assert metric
+    draws = 1
+    seeded = first["seeded"]
+    if first["is_shared_draw"]:
+        seeds = list(dict.fromkeys(run["seed"] for run in runs))
+        runs = sorted(runs, key=lambda run: (seeds.index(run["seed"]), run["draw"]))
+        draws = len(runs) // len(seeds)
+    elif address.fraction < 1:
+        seeded = True  # Such draws are all of one seed, and vary as seeds do.
+    return Sample(
+        values=np.array([run["value"] for run in runs]),
+        replicates=by_seed([run["replicates"] for run in runs]),
+        patients=min(run["patients"] for run in runs),
+        informative=min(run["informative"] for run in runs),
+        seeded=seeded,
+        limits=metric.limits,
+        folds=first["folds"],
+        one_encoder=first["one_encoder"],
+        skewed=metric.skewed,
+        draws=draws,
+    )
 
 
 class _Samples:
-    """The numbers that have replicates, each with its seeds in the study's order."""
+    """The numbers that have jackknife replicates, and the intervals that follow from them."""
 
     def __init__(self, study: StudyRecord, scores: pd.DataFrame) -> None:
-        self._study, self._least = study, study.config.statistics.min_patients
-        seeds: dict[Key, list[Number]] = {}
-        for row in scores[scores["trial"] == ""].to_dict("records"):
-            seeds.setdefault(Key.of([row[name] for name in KEY_COLUMNS]), []).append(row)
-        self._samples: dict[Key, Sample] = {}
-        self._about: dict[Key, Number] = {}
-        for key, rows in seeds.items():
-            if any(len(row["replicates"]) for row in rows):
-                metric = metric_named(key.metric, rows[0]["kind"])
-                assert metric
-                self._samples[key] = Sample(
-                    values=np.array([row["value"] for row in rows]),
-                    replicates=by_seed([row["replicates"] for row in rows]),
-                    patients=min(row["patients"] for row in rows),
-                    informative=min(row["informative"] for row in rows),
-                    seeded=rows[0]["seeded"] or key.fraction < 1,
-                    limits=metric.limits,
-                    folds=rows[0]["folds"],
-                    one_encoder=rows[0]["one_encoder"],
-                    skewed=metric.skewed,
-                )
-                if metric.has_interval:
-                    self._about[key] = rows[0] | {"seeds": len(rows)}
-        self._by_cell: dict[Cell, list[Key]] = {}
-        for key in self._about:
-            if not key.layer:
-                self._by_cell.setdefault(key.cell, []).append(key)
+        self._study = study
+        self._min_patients = study.config.statistics.min_patients
+        by_address: dict[Address, list[Number]] = {}
+        for run in scores.to_dict("records"):
+            address = Address(*(run[name] for name in ADDRESS_COLUMNS))
+            by_address.setdefault(address, []).append(run)
+
+        self._samples: dict[Address, Sample] = {}
+        self._described: dict[Address, Number] = {}
+        """The first run of each number that gets an interval."""
+        self._by_cell: dict[Address, list[Address]] = {}
+        for address, runs in by_address.items():
+            if not any(len(run["replicates"]) for run in runs):
+                continue
+            sample = self._samples[address] = _sample_of(address, runs)
+            metric = metric_named(address.metric, runs[0]["kind"])
+            if not (metric and metric.has_interval):
+                continue
+            self._described[address] = runs[0] | {"seeds": len(runs) // sample.draws}
+            if not address.layer:
+                self._by_cell.setdefault(address.cell, []).append(address)
 
     def intervals(self) -> Iterator[Number]:
         """Yields each score's interval, and that of its mean over the matrix's two columns."""
-        for key, about in self._about.items():
-            if key.fraction == 1:
-                yield self._interval(key, about)
-        sides = (cell for pair in self._study.comparisons for cell in pair if cell.at == MEAN)
-        for cell in dict.fromkeys(sides):
+        for address, described in self._described.items():
+            if address.fraction == 1 or described["is_shared_draw"]:
+                yield self._interval(address, described)
+        sides = (cell for pair in self._study.comparisons for cell in pair)
+        for cell in dict.fromkeys(cell for cell in sides if cell.eval_stride == MEAN):
             for measured in self._measured_in(cell):
-                if self._sample(key := measured.in_cell(cell)):
-                    yield self._interval(key, self._about[measured]) | {"eval_stride": MEAN}
+                address = measured.in_cell(cell)
+                if self._sample(address):
+                    yield self._interval(address, self._described[measured]) | {"eval_stride": MEAN}
 
-    def _interval(self, key: Key, about: Number) -> Number:
-        sample = self._sample(key)
+    def _interval(self, address: Address, described: Number) -> Number:
+        sample = self._sample(address)
         assert sample
-        interval = score_interval(sample, self._least, about["noun"])
-        return about | interval._asdict() | {"lead_low": self._lead(key, sample, about).low}
+        interval = score_interval(sample, self._min_patients, described["noun"])
+        lead = self._lead(address, sample, described["kind"])
+        return described | interval._asdict() | {"lead_low": lead.low}
 
-    def _lead(self, key: Key, sample: Sample, about: Number) -> Interval:
+    def _lead(self, address: Address, sample: Sample, kind: str) -> Interval:
         """Returns by how much the score is better than a constant answer's."""
-        metric = metric_named(key.metric, about["kind"])
+        metric = metric_named(address.metric, kind)
         assert metric
-        trivial = self._sample(key._replace(metric=str(metric.reference)))
+        trivial = self._sample(address.by(str(metric.reference)))
         if isinstance(metric.reference, float | int):
             value = np.full((1, sample.replicates.shape[1]), metric.reference)
             trivial = replace(sample, values=value[:, 0], replicates=value)
         if not trivial:
             return Interval(math.nan, math.nan)
         lead = sample.plus(trivial, -1, 1 if metric.higher_is_better else -1)
-        return score_interval(replace(lead, limits=(-math.inf, math.inf)), self._least)
+        return score_interval(replace(lead, limits=(-math.inf, math.inf)), self._min_patients)
 
-    def _measured_in(self, cell: Cell) -> list[Key]:
+    def _terms(self, address: Address) -> dict[Address, float]:
+        return terms(address, self._study.config.compared_strides)
+
+    def _measured_in(self, cell: Address) -> list[Address]:
         """Returns the numbers of a cell; or if it combines several, those of the first."""
-        first = next(iter(combined(cell, self._study.config.compared_strides)))
-        return self._by_cell.get(first, [])
+        return self._by_cell.get(next(iter(self._terms(cell))), [])
 
-    def _parts(self, key: Key) -> dict[Key, float]:
-        cells = combined(key.cell, self._study.config.compared_strides)
-        return {key.in_cell(cell): weight for cell, weight in cells.items()}
-
-    def _sample(self, key: Key) -> Sample | None:
-        if not (parts := self._parts(key)).keys() <= self._samples.keys():
+    def _sample(self, address: Address) -> Sample | None:
+        """Returns a number's sample, which for a combination of two cells is their weighted sum."""
+        weights = self._terms(address)
+        if not weights.keys() <= self._samples.keys():
             return None
-        (first, scale), *others = ((self._samples[part], w) for part, w in parts.items())
-        for second, weight in others:
+        (first, scale), *others = weights.items()
+        total = self._samples[first]
+        for term, weight in others:
             reach = abs(scale) + abs(weight)
-            limits = reach * first.limits[0], reach * first.limits[1]
-            first = replace(first.plus(second, weight / scale, scale), limits=limits)
-        return first
+            least, most = total.limits
+            total = total.plus(self._samples[term], weight / scale, scale)
+            total = replace(total, limits=(reach * least, reach * most))
+        return total
 
-    def _saw_the_same(self, key: Key, other: Key) -> bool:
+    def _saw_the_same(self, pair: Comparison) -> bool:
         """Tells whether two results differ in nothing but the encoder and its probe."""
-        for own, theirs in zip(self._parts(key), self._parts(other), strict=True):
-            first = self._about[own]
-            second = self._about[theirs]
+        for own, theirs in zip(self._terms(pair.first), self._terms(pair.second), strict=True):
+            first = self._described[own]
+            second = self._described[theirs]
             # An encoder of single images has no stride, and suits any.
             strides = {first["input_stride"], second["input_stride"]} - {""}
             if first["samples_digest"] != second["samples_digest"] or len(strides) > 1:
@@ -193,24 +187,23 @@ class _Samples:
 
     def differences(self) -> Iterator[Number]:
         """Yields each paired difference. Only sides that saw the same samples get a p-value."""
-        study = self._study
-        family = set(study.family)
-        for pair in study.comparisons:
-            for measured in self._measured_in(pair.cell):
-                key, other = map(measured.in_cell, pair)
-                sample = self._sample(key)
-                reference = self._sample(other)
-                if not (sample and reference):
+        family = set(self._study.family)
+        for cells in self._study.comparisons:
+            for measured in self._measured_in(cells.first):
+                pair = Comparison(measured.in_cell(cells.first), measured.in_cell(cells.second))
+                first = self._sample(pair.first)
+                second = self._sample(pair.second)
+                if not (first and second):
                     continue
-                about = self._about[measured]
-                gap = difference_interval(sample, reference, self._least, about["noun"])
-                if not (math.isnan(gap.low) or self._saw_the_same(key, other)):
+                described = self._described[measured]
+                gap = difference_interval(first, second, self._min_patients, described["noun"])
+                if not (math.isnan(gap.low) or self._saw_the_same(pair)):
                     gap = Interval(gap.mean, gap.sd, gap.low, gap.high, UNLIKE)
                 yield {
-                    **about,
-                    "eval_stride": key.at,
-                    **dict(zip(AGAINST_COLUMNS, against_parts(other.cell), strict=True)),
-                    "primary": not key.fold and study.primary == (pair, key.metric),
-                    "in_family": not key.fold and (pair, key.metric) in family,
+                    **described,
+                    "eval_stride": pair.first.eval_stride,
+                    **against_columns(pair.second),
+                    "primary": pair == self._study.primary,
+                    "in_family": pair in family,
                     **gap._asdict(),
                 }

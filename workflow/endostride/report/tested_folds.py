@@ -11,7 +11,6 @@ import pandas as pd
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.scores import Outcome, read_outcomes, write_predictions
 from endostride.formats.weights import NO_WEIGHTS
-from endostride.jobs import paths
 from endostride.jobs.identity import digest, slug
 from endostride.metrics import Predictions
 from endostride.report.fits import StoredFit, read_fit
@@ -37,7 +36,9 @@ class TestedFold(NamedTuple):
 class FoldReader:
     """Reads the entries of one study. Each index and each file of outcomes is read once."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        """`folder` is where the final predictions are written."""
+        self._folder = folder
         self.outcomes = cache(read_outcomes)
         self._index = cache(DatasetIndex.read)
 
@@ -51,8 +52,8 @@ class FoldReader:
         if fit.table is None:
             return TestedFold(entry, index, fit, None, None, "")
 
-        if entry.cell.on:
-            external = [video.name for video in index.tested(entry.cell.on)]
+        if entry.cell.external:
+            external = [video.name for video in index.tested(entry.cell.external)]
             table = fit.table[fit.table["video"].isin(external)]
         else:
             table = fit.table[fit.table["split"] == entry.split]
@@ -60,24 +61,32 @@ class FoldReader:
 
         file = outcome.predictions if outcome.fitted else None
         if fit.thresholds:
-            file = _file_of(entry, entry.fold)
+            file = self._folder / _file_name(entry, entry.fold)
             write_predictions(file, fit.table, NO_WEIGHTS)
         return TestedFold(entry, index, fit, table, predictions, str(file or ""))
 
 
-def _file_of(entry: Entry, fold: str) -> Path:
+def _file_name(entry: Entry, fold: str) -> str:
     cell = entry.cell
-    words = filter(None, (cell.row.encoder, cell.row.stride, cell.task, cell.protocol))
-    identity = digest("study", cell=cell, seed=entry.seed, layer=entry.layer, fold=fold or None)
-    return paths.OUT_OF_FOLD / f"{slug('-'.join(words))}-{identity}.parquet"
+    words = filter(None, (cell.encoder, cell.stride, cell.task, cell.protocol))
+    row = (cell.encoder, cell.stride, cell.arm, cell.family, cell.panel)
+    identity = digest(
+        "study",
+        cell=(row, cell.eval_stride, cell.task, cell.protocol, cell.external, cell.fraction),
+        seed=entry.seed,
+        layer=entry.layer,
+        fold=fold or None,
+        draw=None if entry.subset.is_whole else entry.subset.draw,
+    )
+    return f"{slug('-'.join(words))}-{identity}.parquet"
 
 
-def write_joined(folds: Sequence[TestedFold]) -> str:
+def write_joined(folder: Path, folds: Sequence[TestedFold]) -> str:
     """Writes the scored predictions of all folds as one file, and returns its path."""
     tables = [fold.table for fold in folds if fold.file]
     if not tables:
         return ""
-    path = _file_of(folds[0].entry, "")
+    path = folder / _file_name(folds[0].entry, "")
     write_predictions(path, pd.concat(tables, ignore_index=True), NO_WEIGHTS)
     return str(path)
 

@@ -3,20 +3,18 @@
 from collections.abc import Iterable
 from typing import Any
 
-CITATION_MARK = "\0"
-"""Stands on both sides of a citation's key. No name that a user can give holds it."""
-
 
 def capital(text: str) -> str:
     """Returns the text with its first letter in upper case, and the rest as it is."""
     return text[:1].upper() + text[1:]
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: float, noun: str) -> str:
     """Returns such as "1 video" or "1,200 videos"."""
     if count == 1:
         return f"1 {noun}"
-    return f"{count:,} {noun}{'es' if noun.endswith(('x', 'ss')) else 's'}"
+    amount = f"{int(count):,}" if count == int(count) else f"{count:g}"
+    return f"{amount} {noun}{'es' if noun.endswith(('x', 'ss')) else 's'}"
 
 
 def counted_range(counts: Iterable[int], noun: str) -> str:
@@ -35,8 +33,3 @@ def joined(items: Iterable[Any], word: str = "and") -> str:
 def spacing(value: int | str) -> str:
     """Returns a stride or a hop with its unit, such as "30 frames" or "0.5 s"."""
     return counted(value, "frame") if isinstance(value, int) else f"{value.removesuffix('s')} s"
-
-
-def cite(key: str) -> str:
-    """Returns a mark that methods.tex turns into a citation of that entry of references.bib."""
-    return f"{CITATION_MARK}{key}{CITATION_MARK}"

@@ -1,8 +1,7 @@
-"""What the parts of one plan share."""
+"""Collects the jobs, the problems and the warnings of one study while it is being planned."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from endostride.config.base import SPLITS
@@ -21,13 +20,23 @@ from endostride.study.source import Source, columns_of
 
 
 class PlanBuilder:
+    """What the steps of planning share. Each data set is listed, and planned, only once."""
+
     def __init__(self, config: Config, names: Names) -> None:
-        self.config, self.names, self.defaults = config, names, default_settings()
+        self.config = config
+        self.names = names
+        self.defaults = default_settings()
         self.jobs: list[Job] = []
         self.problems: list[str] = []
+        """The study must not run unless this stays empty."""
         self.caveats: dict[str, str] = {}
+        """What a table of scores has to say, each with the encoder that it is about."""
         self.without_sources: set[str] = set()
         """The encoders whose frames cannot be stored at their own size, as the videos are gone."""
+        self.used_columns = {
+            column for name, task in config.tasks.items() for column in columns_of(name, task)
+        }
+        """The columns of the sheets that some task reads."""
         self.guard = Guard(config, names)
         self.has_default_folds = False
         self._fingerprints = Fingerprints(paths.SOURCES)
@@ -36,6 +45,7 @@ class PlanBuilder:
         self._code: dict[str, dict[Path, str]] = {}
 
     def source(self, name: str) -> Source:
+        """Returns the data set of that name, with its videos listed."""
         if name not in self._sources:
             self._sources[name] = Source(self.config, name, self._fingerprints)
         return self._sources[name]
@@ -60,23 +70,34 @@ class PlanBuilder:
                 "{folds: null} for one fixed split, which tests fewer patients."
             )
 
-    @cached_property
-    def folds(self) -> list[str]:
-        """A study without cross-validation has one, with no name."""
+    def _folds_of(self, dataset: str) -> list[str]:
+        """Returns the names of a data set's folds. A fixed split is one fold, with no name."""
+        if not self.config.split.folds:
+            return [""]
         try:
-            return (
-                list(self.source(self.config.dataset).folds.folds)
-                if self.config.split.folds
-                else [""]
-            )
+            return list(self.source(dataset).folds.folds)
         except StudyError:
             return [""]  # Planning the data reports it.
 
+    def shared_folds(self, datasets: Iterable[str]) -> list[str]:
+        """Returns the names of the folds, which all of a study's data sets must have alike."""
+        by_dataset = {name: self._folds_of(name) for name in dict.fromkeys(datasets)}
+        first, *others = by_dataset.values()
+        if any(folds != first and "" not in (*first, *folds) for folds in others):
+            raise StudyError(
+                f"split.folds is {self.config.split.folds}, which gives {listed(list(by_dataset))} "
+                "different folds. Write a number, or score one data set in each study."
+            )
+        return first if all(folds == first for folds in others) else [""]
+
     def data(self, request: DataRequest) -> DataPlan:
+        """Plans the frames and the labels that `request` asks for."""
         if request not in self._data:
-            sources, first = list(map(self.source, (request.name, *request.external))), None
-            if request.fold and request.fold != self.folds[0]:
-                first = self.data(replace(request, fold=self.folds[0]))
+            sources = [self.source(name) for name in (request.name, *request.external)]
+            first_fold = self._folds_of(request.name)[0] if request.fold else ""
+            first = None
+            if request.fold != first_fold:
+                first = self.data(replace(request, fold=first_fold))
             self._data[request] = plan_data(sources, request, self.names, first)
         return self._data[request]
 
@@ -94,28 +115,32 @@ class PlanBuilder:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        found = [warning for each in self._sources.values() for warning in each.dataset.warnings]
-        used = {
-            column for name, task in self.config.tasks.items() for column in columns_of(name, task)
-        }
-        found += [w for each in self._sources.values() for w in each.dataset.unused_columns(used)]
-        shares = self.config.split.model_dump(exclude={"folds"}).items()
-        is_chosen = not shares <= self.defaults["split"].items()
-        if is_chosen and not any(each.split for each in self.data_plans):
-            found.append("split has no effect here, since the data come with a split of their own.")
-        unused = self.config.split.model_dump(include={"val", "seed"}).items()
-        if self.config.split.folds == "published" and not unused <= self.defaults["split"].items():
-            found.append("split.val and split.seed have no effect on the published folds.")
-        if self.config.split.folds and self.config.split.test != self.defaults["split"]["test"]:
-            found.append("split.test has no effect, since each patient is tested in one fold.")
-        found += [*self._about_replaced_split(), *self._about_videos_without_labels()]
+        """All that the user should know about the data and the settings."""
+        datasets = [source.dataset for source in self._sources.values()]
+        found = [warning for dataset in datasets for warning in dataset.warnings]
+        for dataset in datasets:
+            found += dataset.unused_columns(self.used_columns)
+        found += self._about_unused_split_settings()
+        found += self._about_replaced_split()
+        found += self._about_videos_without_labels()
         return tuple(dict.fromkeys([*found, *self.guard.warnings, *self.caveats]))
 
+    def _about_unused_split_settings(self) -> Iterator[str]:
+        split = self.config.split
+        usual = self.defaults["split"]
+        changed = {key for key in ("val", "test", "seed") if getattr(split, key) != usual[key]}
+        if changed and not any(data.split for data in self.data_plans):
+            yield "split has no effect here, since the data come with a split of their own."
+        if split.folds == "published" and changed & {"val", "seed"}:
+            yield "split.val and split.seed have no effect on the published folds."
+        if split.folds and "test" in changed:
+            yield "split.test has no effect, since each patient is tested in one fold."
+
     def _about_replaced_split(self) -> Iterator[str]:
-        source = self._sources.get(self.config.dataset)
-        if not source or self.config.split.folds in (None, "published"):
+        if self.config.split.folds in (None, "published"):
             return
-        if any(video.split in SPLITS for video in source.videos):
+        in_folds = {data.sources[0] for data in self.data_plans if data.request.fold}
+        if any(video.split in SPLITS for source in in_folds for video in source.videos):
             yield (
                 "split.folds replaces the split that the data bring, so the patients who are "
                 "marked test are trained on in the other folds. For a test set that must stay "

@@ -7,12 +7,12 @@ from endostride.errors import StudyError, suggest
 from endostride.study.record import Entry
 
 PROPERTIES: dict[str, Callable[[Entry], Any]] = {
-    "encoder": lambda entry: entry.cell.row.encoder,
+    "encoder": lambda entry: entry.cell.encoder,
     "task": lambda entry: entry.cell.task,
     "probe": lambda entry: entry.cell.protocol,
-    "arm": lambda entry: entry.cell.row.arm,
-    "stride": lambda entry: entry.cell.row.stride or entry.cell.at,
-    "eval_stride": lambda entry: entry.cell.at,
+    "arm": lambda entry: entry.cell.arm,
+    "stride": lambda entry: entry.cell.stride or entry.cell.eval_stride,
+    "eval_stride": lambda entry: entry.cell.eval_stride,
     "seed": lambda entry: entry.seed,
     "fold": lambda entry: entry.fold,
 }

@@ -1,180 +1,164 @@
-"""What is compared with what, and which comparisons may earn a verdict."""
+"""Finds the cells that a design compares, and the comparisons that may earn a verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from endostride.config.base import parts_of
-from endostride.config.parts import objective_named, probe_named
-from endostride.config.schema import Arm, Config
 from endostride.errors import StudyError, suggest
+from endostride.jobs.records import Stride
 from endostride.metrics import metric_named
-from endostride.study.builder import PlanBuilder
-from endostride.study.record import (
+from endostride.study.address import (
     DIAGONAL,
     INTERACTION,
     MEAN,
-    Cell,
+    Address,
     Comparison,
-    Entry,
-    Row,
-    combined,
     matrix_protocol,
-    paired,
+    terms,
 )
+from endostride.study.builder import PlanBuilder
+from endostride.study.design import Design, Pairing
+from endostride.study.record import Entry
 from endostride.tasks.task import Task
 
-_SHAPING_THE_UNTRAINED = ("pretrain.model", "pretrain.tubelet")
+CellsByRow = Mapping[Address, Mapping[Address, Entry]]
+"""For each row, the cells that have a result, each with its first entry."""
 
 
-def own_row(arm: Arm, stride: int | str) -> Row:
-    assert arm.objective
-    return Row(arm.objective, str(stride), arm.label)
+def _cells_by_row(entries: Sequence[Entry]) -> CellsByRow:
+    cells: dict[Address, dict[Address, Entry]] = {}
+    for entry in entries:
+        if entry.scores and not entry.diagnostic:
+            cells.setdefault(entry.cell.row, {}).setdefault(entry.cell, entry)
+    return cells
 
 
-def baseline_row(config: Config, label: str, arm: Arm) -> Row:
-    """A baseline has a row for each arm that changes what it is, or what it sees."""
-    shaping = []
-    if config.encoders[label].kind == "untrained":
-        families = {objective_named(a.objective).family for a in config.arms if a.objective}
-        shaping = [*_SHAPING_THE_UNTRAINED, *(["pretrain.objective"] if len(families) > 1 else [])]
-    kept = {k: v for k, v in arm.coordinates.items() if k.startswith("clip.") or k in shaping}
-    return Row(label, arm=arm.model_copy(update={"coordinates": kept}).label)
+def _paired(pairing: Pairing, cells: CellsByRow) -> Iterator[Comparison]:
+    """Yields each cell of the first row, against the second row's on the same clips.
+
+    If the second has none there, it takes the cell at its own stride.
+    """
+    own = cells.get(pairing.first.row, {})
+    theirs = cells.get(pairing.second.row, {})
+    if pairing.first.task:
+        if pairing.first in own and pairing.second in theirs:
+            yield Comparison(pairing.first, pairing.second)
+        return
+    for cell, entry in own.items():
+        if not entry.subset.is_whole and not entry.subset.is_shared:
+            continue
+        other = cell.in_row(pairing.second)
+        if other not in theirs and cell.own_stride:
+            other = other.at(other.stride)
+        if other in theirs:
+            yield Comparison(cell, other)
 
 
-def _pairs(config: Config) -> Iterator[tuple[Row, Row]]:
-    first, reference = config.arms[0], config.compared_strides[0]
-    for arm in config.arms:
-        baselines = [baseline_row(config, label, arm) for label in config.baselines]
-        for stride in config.training_strides if arm.objective else ():
-            row = own_row(arm, stride)
-            strides = [reference] if row.own_stride else parts_of(stride)
-            others = [own_row(arm, each) for each in strides if each in config.training_strides]
-            others += [own_row(first, stride), *baselines]
-            yield from ((row, other) for other in others if other != row)
-        for row in () if arm.objective else baselines:
-            others = [baselines[0], baseline_row(config, row.encoder, first)]
-            yield from ((row, other) for other in others if other != row)
+def comparisons_of(
+    design: Design, entries: Sequence[Entry], compared_strides: Sequence[Stride]
+) -> Iterator[Comparison]:
+    """Yields every pair of cells whose difference is reported."""
+    cells = _cells_by_row(entries)
+    for pairing in design.pairings:
+        yield from _with_matrix_summaries(pairing, cells, compared_strides)
 
 
-def _primary_rows(config: Config) -> tuple[Row, Row] | None:
-    (first, *arms), (reference, other) = config.arms, config.compared_strides
-    baselines = [baseline_row(config, label, first) for label in config.baselines]
-    if not first.objective:
-        rows = [*baselines, *(baseline_row(config, config.baselines[0], arm) for arm in arms)]
-        return (rows[1], rows[0]) if rows[1:] else None
-    if reference != other and {reference, other} <= set(config.training_strides):
-        return own_row(first, other), own_row(first, reference)
-    stride, *mixed = config.training_strides
-    if arms or mixed:
-        row = own_row(arms[0], stride) if arms else own_row(first, mixed[0])
-        return row, own_row(first, stride)
-    return (own_row(first, stride), baselines[0]) if baselines else None
+def _with_matrix_summaries(
+    pairing: Pairing, cells: CellsByRow, compared_strides: Sequence[Stride]
+) -> Iterator[Comparison]:
+    """Yields `_paired`, and after the matrix's first column the combinations of its two."""
+    reference, other = map(str, compared_strides)
+    for pair in _paired(pairing, cells):
+        yield pair
+        in_matrix = cells[pair.first.row][pair.first].in_matrix
+        if not (in_matrix and pair.first.eval_stride == reference != other):
+            continue
+        yield pair.with_both(eval_stride=MEAN)
+        if {pair.first.stride, pair.second.stride} == {reference, other}:
+            yield pair.with_both(eval_stride=INTERACTION)
+            yield pair.with_both(eval_stride=DIAGONAL)
 
 
 def primary_of(
-    builder: PlanBuilder, task: Task, comparisons: Sequence[Comparison]
-) -> tuple[Comparison, str] | None:
-    config = builder.config
-    name, options = next(iter(config.probes.items()))
-    probe, asked = probe_named(options["kind"]), config.statistics.primary.metric
-    metrics = {each: metric_named(each, task.kind) for each in task.metrics}
-    possible = [
-        each
-        for each, metric in metrics.items()
-        if metric and metric.has_interval and (probe.decides or not metric.needs_decisions)
-    ]
-    metric = task.merit if task.merit in possible else None
-    if asked and not metric and not builder.problems:
+    builder: PlanBuilder, design: Design, task: Task, comparisons: Sequence[Comparison]
+) -> Comparison | None:
+    """Returns the primary comparison with its metric. `task` is the first one."""
+    probe = task.probe(next(iter(design.probes.values())).kind)
+    possible = []
+    for name in task.metrics:
+        metric = metric_named(name, task.kind)
+        if metric and metric.has_interval and (probe.decides or not metric.needs_decisions):
+            possible.append(name)
+    if design.primary_metric and task.merit not in possible and not builder.problems:
         raise StudyError(
-            f"statistics.primary.metric: the first task and probe give no interval of '{asked}'. "
-            + suggest(asked, possible)
+            "statistics.primary.metric: the first task and probe give no interval of "
+            f"'{design.primary_metric}'. {suggest(design.primary_metric, possible)}"
         )
-    if not (rows := _primary_rows(config)) or not possible:
+    if not possible:
         return None
-    at = str(config.primary_eval_stride)
-    cells = [Cell(rows[0], each, task.name, name) for each in (rows[0].stride, at, "")]
-    if len(config.strides) > 1:
-        # Either column alone would favour the encoder that was trained on such clips.
-        column = at if config.statistics.primary.eval_stride else MEAN
-        cells.insert(0, Cell(rows[0], column, task.name, matrix_protocol(name)))
-    candidates = {each.cell: each for each in comparisons if each.against.row == rows[1]}
-    found = next((candidates[cell] for cell in cells if cell in candidates), None)
-    return found and (found, metric or "auroc")
-
-
-def compared(config: Config, entries: Sequence[Entry]) -> Iterator[Comparison]:
-    reference, other = map(str, config.compared_strides)
-    in_matrix = {entry.cell for entry in entries if entry.in_matrix}
-    for pair in paired(entries, dict.fromkeys(_pairs(config))):
-        yield pair
-        if pair.cell in in_matrix and pair.cell.at == reference != other:
-            strides = {cell.row.stride for cell in pair}
-            for at in (MEAN, INTERACTION, DIAGONAL) if strides == {reference, other} else (MEAN,):
-                yield Comparison(*(cell._replace(at=at) for cell in pair))
-
-
-def start_of(config: Config, row: Row) -> Row | None:
-    """The baseline that a pre-trained row began as, if the study has it."""
-    arm = next(arm for arm in config.arms if arm.label == row.arm)
-    untrained = [name for name in config.baselines if config.encoders[name].kind == "untrained"]
-    start = arm.pretrain.get("start") or next(iter(untrained), None)
-    return baseline_row(config, start, arm) if start in config.baselines else None
+    for wanted in design.primary:
+        for pair in comparisons:
+            if pair.first == wanted.first and wanted.second in (pair.second, pair.second.row):
+                chosen = task.merit if task.merit in possible else task.ranking_metric
+                return pair.with_both(metric=chosen)
+    return None
 
 
 def family_of(
-    config: Config,
+    design: Design,
     entries: Sequence[Entry],
-    comparisons: Sequence[Comparison],
-    primary: tuple[Comparison, str] | None,
-) -> Iterator[tuple[Comparison, str]]:
-    """Yields the comparisons besides the primary one that can earn a verdict, with their metrics.
+    primary: Comparison | None,
+    compared_strides: Sequence[Stride],
+) -> Iterator[Comparison]:
+    """Yields the secondary comparisons, with their metrics.
 
-    They are Table 1's differences, each taken on samples that both sides share, and each
-    pre-trained encoder against its start. They follow from the settings alone, and so are fixed
-    before there is a result.
+    Each is taken on samples that both sides share. They follow from the settings alone, and so are
+    fixed before there is a result.
     """
-    by_cell: dict[Cell, list[Entry]] = {}
+    cells = _cells_by_row(entries)
+    fits: dict[Address, set[tuple[Path | None, str]]] = {}
     for entry in entries:
-        by_cell.setdefault(entry.cell, []).append(entry)
+        fits.setdefault(entry.cell, set()).add((entry.scores, entry.part))
 
-    def fits_of(cell: Cell) -> frozenset[tuple[Path | None, str]]:
-        cells = combined(cell, config.compared_strides)
-        return frozenset((entry.scores, entry.part) for each in cells for entry in by_cell[each])
+    def fits_behind(side: Address) -> frozenset[tuple[Path | None, str]]:
+        return frozenset(fit for term in terms(side, compared_strides) for fit in fits[term.cell])
+
+    def test_of(pair: Comparison) -> tuple[object, ...]:
+        return fits_behind(pair.first), fits_behind(pair.second), pair.first.metric
 
     # Two image encoders differ by the same on a frame task at every stride. That is one test.
-    tested = set()
-    if primary:
-        tested.add((*map(fits_of, primary[0]), primary[1]))
-    planned = set(comparisons)
-    for pair in comparisons:
-        if pair.cell.on or pair.cell.protocol not in config.probes:
-            continue
-        metric = _metric_in_family(config, by_cell[pair.cell][0], pair.against)
-        shared = _on_shared_samples(pair)
-        if not metric or shared not in planned:
-            continue
-        test = (*map(fits_of, shared), metric)
-        if test not in tested:
-            tested.add(test)
-            yield shared, metric
+    tested = {test_of(primary)} if primary else set()
+    for pairing in design.pairings:
+        pairs = list(_with_matrix_summaries(pairing, cells, compared_strides))
+        for pair in pairs:
+            entry = cells[pair.first.row].get(pair.first)
+            metric = entry and _metric_of_verdict(design, pairing, entry)
+            shared = _on_shared_samples(pair)
+            if not metric or shared not in pairs:
+                continue
+            secondary = shared.with_both(metric=metric)
+            if test_of(secondary) not in tested:
+                tested.add(test_of(secondary))
+                yield secondary
 
 
 def _on_shared_samples(pair: Comparison) -> Comparison:
     """Returns `pair`; or if its sides saw clips of different strides, the matrix's mean column."""
-    if pair.cell.at == pair.against.at:
+    if pair.first.eval_stride == pair.second.eval_stride:
         return pair
-    protocol = matrix_protocol(pair.cell.protocol)
-    return Comparison(*(cell._replace(at=MEAN, protocol=protocol) for cell in pair))
+    return pair.with_both(eval_stride=MEAN, protocol=matrix_protocol(pair.first.protocol))
 
 
-def _metric_in_family(config: Config, entry: Entry, other: Cell) -> str | None:
-    """None for a pre-trained encoder against a baseline, except against its own start by the
-    first task and probe."""
+def _metric_of_verdict(design: Design, pairing: Pairing, entry: Entry) -> str | None:
+    """Returns the metric by which this cell of a pairing gets a verdict. None if it gets none."""
     cell = entry.cell
+    probe = design.probes.get(cell.protocol)
+    if pairing.verdicts == "none" or cell.external or not (probe and probe.gets_verdicts):
+        return None
+    if entry.subset.is_shared:  # A low-shot curve is a description.
+        return None
     metric = entry.task.metric
-    if cell.row.stride and not other.row.stride:
-        first = (next(iter(config.tasks)), config.evaluate.probes[0])
-        if (cell.task, cell.protocol) != first or other.row != start_of(config, cell.row):
+    if pairing.verdicts == "first":
+        if (cell.task, cell.protocol) != (design.tasks[0].name, next(iter(design.probes))):
             return None
         metric = entry.task.merit
-    return metric if entry.decides else "auroc"
+    return metric if entry.decides else entry.task.ranking_metric

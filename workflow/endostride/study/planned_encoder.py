@@ -7,6 +7,8 @@ from typing import Any
 from endostride.config.schema import Config
 from endostride.formats.encoder import (
     CARD,
+    EVERY_OFFER,
+    Offer,
     WEIGHTLESS,
     EncoderCard,
 )
@@ -39,6 +41,11 @@ class PlannedEncoder:
     """Where the card is not known: the stride that its files say it was pre-trained at."""
     has_one_seed: bool = False
     """Whether it was trained or drawn from one seed, and is the same under all of the study's."""
+
+    @property
+    def offers(self) -> frozenset[Offer]:
+        """What it gives a probe. A model whose card is not known yet is taken to offer all."""
+        return self.known.offers if self.known else EVERY_OFFER
 
     @property
     def takes_video(self) -> bool:

@@ -12,7 +12,6 @@ from pkgutil import resolve_name
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from endostride.config.arms import Arm
 from endostride.config.parts import is_plugin
 from endostride.config.plugins import outside_files
 from endostride.config.sources import PluginOptions
@@ -52,11 +51,12 @@ def objective_files(
     return watched_files(builder, name, arguments)
 
 
-def objective_identity(builder: PlanBuilder, arm: Arm, by_code: str) -> str:
-    """The identity of an arm's encoders. `by_code` covers only the objective's own files."""
-    assert arm.objective
-    own = builder.code(arm.objective)
-    files = objective_files(builder, arm.objective, arm.pretrain)
+def objective_identity(
+    builder: PlanBuilder, name: str, settings: Mapping[str, Any], by_code: str
+) -> str:
+    """Returns the identity of an objective's encoders. `by_code` covers only its own files."""
+    own = builder.code(name)
+    files = objective_files(builder, name, settings)
     outside = {file: checksum for file, checksum in files.items() if file not in own}
     return covering(builder, by_code, outside, f"encoders/*-{by_code}/seed*")
 

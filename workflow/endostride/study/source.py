@@ -99,7 +99,9 @@ class Source:
         """The videos with their splits, and what has to be saved of those."""
         saved: SavedSplit | SavedFolds
         if self.config.split.folds:
-            saved, places = self.folds, self.folds.folds[fold]
+            saved = self.folds
+            # No fold is named if another data set of the study could not be divided.
+            places = saved.folds.get(fold) or next(iter(saved.folds.values()))
         elif any(video.split is None for video in self.videos):
             saved, places = self._split, self._split.videos
         else:

@@ -16,8 +16,8 @@ EXPORTED_CARD = "endostride.json"
 def with_stated_facts(config: Config, encoder: PlannedEncoder) -> PlannedEncoder:
     """Returns `encoder` with what its options, its folder and its use in the study say of it."""
     options = config.encoders[encoder.label]
-    # Every objective under `pretrain` trains on clips, and needs a start that takes them.
-    if any(arm.objective and arm.pretrain["start"] == encoder.label for arm in config.arms):
+    # An objective on clips needs a start that takes them.
+    if any(arm.trains_on_clips and arm.pretrain["start"] == encoder.label for arm in config.arms):
         encoder = replace(encoder, said_to_take_video=True)
     if isinstance(options, CheckpointOptions) and options.says_video:
         return replace(encoder, said_to_take_video=True)

@@ -1,266 +1,160 @@
-"""From the names under evaluate.tasks to tasks, and the data that each needs."""
+"""Turns a design's tasks into planned ones, each with its metrics and the data that it needs."""
 
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
-from endostride.config.parts import Level, is_plugin
-from endostride.config.schema import PAPER_TASKS, Config, TaskSettings
-from endostride.errors import StudyError, listed, suggest
-from endostride.formats.dataset import Crops, LabelColumns
-from endostride.formats.sheets import is_placeholder
+from endostride.config.parts import is_plugin, kind_named
+from endostride.errors import StudyError, suggest
+from endostride.formats.dataset import Crops
 from endostride.metrics import CONSTANT, metric_named, metrics_of
 from endostride.study.builder import PlanBuilder
 from endostride.study.data import DataPlan, DataRequest
+from endostride.study.design import Design, TaskSpec
 from endostride.study.plugins import watched_files
 from endostride.study.source import columns_of
 from endostride.study.stores import POLYP
-from endostride.tasks.reading import MOST_CLASSES, Cells, as_class, read_task
-from endostride.tasks.task import BRIGHTNESS, Task
-
-_HEADLINE = {
-    "binary": "f1",
-    "multiclass": "macro_f1",
-    "ordinal": "kappa",
-    "multilabel": "mean_average_precision",
-}
+from endostride.study.task_labels import TaskLabels, external_datasets, read_labels
+from endostride.tasks.task import Task
 
 
-class _Labels(NamedTuple):
-    kind: str
-    columns: LabelColumns
-    external_classes: tuple[str, ...] = ()
+class PlannedTask(NamedTuple):
+    """A task, and its frames and labels."""
+
+    task: Task
+    data: DataPlan
 
 
-def plan_tasks(
-    builder: PlanBuilder, size: int, fold: str
-) -> tuple[dict[str, tuple[Task, DataPlan]], DataPlan]:
-    """The tasks on frames of `size`; and those frames, whole, to pre-train on."""
-    config = builder.config
-    requests: dict[str, DataRequest] = {}
-    kinds: dict[str, str] = {}
-    external_classes: dict[str, tuple[str, ...]] = {}
-    plain = DataRequest(config.dataset, size, fold=fold, external=config.evaluate.external)
-    for name, settings in config.tasks.items():
+class TaskPlans:
+    """A design's tasks, at each size of frame and in each fold that is asked for."""
+
+    def __init__(self, builder: PlanBuilder, design: Design) -> None:
+        self._builder = builder
+        self._design = design
+        self._planned: dict[tuple[int, str], dict[str, PlannedTask]] = {}
+        self._external = external_datasets(builder, design)
+        self._labels = {spec.name: self._read(spec) for spec in design.tasks}
+        self._frames_at_each_stride = False
+        for spec in design.tasks:
+            builder.used_columns.update(columns_of(spec.name, spec.settings))
+
+    def _read(self, spec: TaskSpec) -> TaskLabels:
         try:
-            found = _labels(builder, name, settings)
+            return read_labels(self._builder, spec, self._external[spec.name])
         except StudyError as error:
-            builder.problems.append(str(error))
-            found = _Labels("binary", POLYP)  # So that the rest can still be checked.
-        kinds[name], labels, external_classes[name] = found
+            self._builder.problems.append(str(error))
+            return TaskLabels("binary", POLYP)  # So that the rest can still be checked.
+
+    def score_frames_at_each_stride(self) -> None:
+        """From now on, a video encoder sees a frame task's frames with clips of every stride."""
+        self._frames_at_each_stride = True
+        self._planned.clear()
+
+    def of(self, size: int, fold: str) -> dict[str, PlannedTask]:
+        """Returns the tasks on frames of `size` pixels, by name."""
+        if (size, fold) not in self._planned:
+            tasks = {spec.name: self._plan(spec, size, fold) for spec in self._design.tasks}
+            self._require_known_metrics([planned.task for planned in tasks.values()])
+            self._planned[size, fold] = tasks
+        return self._planned[size, fold]
+
+    def whole_frames(self, size: int, fold: str) -> DataPlan:
+        """Returns uncropped frames: those of the first task that labels such, if there is one."""
+        requests = [self._request(spec, size, fold) for spec in self._design.tasks]
+        labelled = (request for request in requests if request.labels.columns and not request.crops)
+        return self._builder.data(next(labelled, replace(requests[0], labels=POLYP, crops=None)))
+
+    def _request(self, spec: TaskSpec, size: int, fold: str) -> DataRequest:
+        labels = self._labels[spec.name].columns
         crops = None
-        if settings.level == "box" and labels.classes:
-            crops = Crops(margin=settings.margin, every=int(settings.every or 1))
-        requests[name] = replace(plain, labels=labels, crops=crops)
-    whole = next(
-        (each for each in requests.values() if each.labels.columns and not each.crops),
-        plain,
-    )
-    tasks: dict[str, tuple[Task, DataPlan]] = {}
-    for name, request in requests.items():
-        data, settings = (
-            builder.data(request if request.labels.columns else whole),
-            config.tasks[name],
-        )
-        usual = "accuracy" if not request.labels.columns else _HEADLINE[kinds[name]]
+        if spec.settings.level == "box" and labels.classes:
+            crops = Crops(margin=spec.settings.margin, every=int(spec.settings.every or 1))
+        external = self._external[spec.name]
+        return DataRequest(spec.dataset, size, labels, crops, fold=fold, external=external)
+
+    def _plan(self, spec: TaskSpec, size: int, fold: str) -> PlannedTask:
+        labels = self._labels[spec.name]
+        if labels.columns.columns:
+            data = self._builder.data(self._request(spec, size, fold))
+            usual_metric = kind_named(labels.kind).shown_metric
+        else:  # Brightness is read off the pixels, and its two classes are equally common.
+            data = self.whole_frames(size, fold)
+            usual_metric = "accuracy"
+        is_first = spec is self._design.tasks[0]
         task = Task(
-            name=name,
-            kind=kinds[name],
-            level=settings.level,
-            labels=request.labels,
+            name=spec.name,
+            title=spec.title,
+            kind=labels.kind,
+            level=spec.settings.level,
+            labels=labels.columns,
             index=data.index.output,
-            metric=settings.metric or usual,
-            metrics=_metrics(builder, name, kinds[name], settings, request.labels),
-            chosen_by=None if tasks else primary_metric(config, name, kinds[name]),
-            external_classes=external_classes[name],
+            every=spec.every,
+            metric=spec.settings.metric or usual_metric,
+            metrics=spec.metrics or self._metrics(spec, labels),
+            chosen_by=self._primary_metric(spec, labels.kind) if is_first else None,
+            clock_by_second=spec.clock_by_second,
+            cross_validates=spec.cross_validates,
+            at_each_stride=self._frames_at_each_stride and spec.settings.level == "frame",
+            external_classes=labels.external_classes,
         )
-        tasks[name] = task, data
-    for name in config.evaluate.metrics:
-        if not any(name in task.metrics for task, _ in tasks.values()) and not builder.problems:
-            known = [each for kind in kinds.values() for each in metrics_of(kind)]
-            raise StudyError(
-                f"evaluate.metrics: no task of this study has '{name}'. {suggest(name, known)}"
-            )
-    return tasks, builder.data(whole)
+        return PlannedTask(task, data)
+
+    def _primary_metric(self, spec: TaskSpec, kind: str) -> str | None:
+        """Returns the metric of the primary comparison; or None, for the task's usual one."""
+        if asked := self._design.primary_metric:
+            return asked if is_plugin(asked) else asked.lower()
+        return spec.settings.metric or kind_named(kind).ranking_metric
+
+    def _metrics(self, spec: TaskSpec, labels: TaskLabels) -> tuple[str, ...]:
+        """Returns the usual metrics of the task's kind, and those that the user has added."""
+        settings = spec.settings
+        if not self._builder.problems:  # Else the kind may only be a guess.
+            _require_fitting_metrics(spec, labels.kind)
+        is_over_time = bool(labels.columns.columns) and settings.level in ("clip", "frame")
+        names = [
+            name
+            for name, metric in metrics_of(labels.kind).items()
+            if metric.usual or (metric.over_time and is_over_time)
+        ]
+        for name in filter(None, (settings.metric, *settings.metrics, *self._design.more_metrics)):
+            if metric := metric_named(name, labels.kind):
+                names.append(name)
+                if isinstance(metric.reference, str):
+                    names.append(metric.reference)
+        return tuple(dict.fromkeys(names))
+
+    def _require_known_metrics(self, tasks: list[Task]) -> None:
+        for name in self._design.more_metrics:
+            if not any(name in task.metrics for task in tasks) and not self._builder.problems:
+                known = [metric for task in tasks for metric in metrics_of(task.kind)]
+                raise StudyError(
+                    f"evaluate.metrics: no task of this study has '{name}'. {suggest(name, known)}"
+                )
 
 
-def _metrics(
-    builder: PlanBuilder, task: str, kind: str, settings: TaskSettings, labels: LabelColumns
-) -> tuple[str, ...]:
-    headline, over_time = (
-        settings.metric,
-        bool(labels.columns) and settings.level in ("clip", "frame"),
-    )
-    if headline and not is_score(headline, kind) and not builder.problems:
-        known = [name for name in metrics_of(kind) if is_score(name, kind)]
+def _require_fitting_metrics(spec: TaskSpec, kind: str) -> None:
+    shown = spec.settings.metric
+    if shown and not _is_score(shown, kind):
+        known = [name for name in metrics_of(kind) if _is_score(name, kind)]
         raise StudyError(
-            f"tasks.{task}.metric: a {kind} task has no score '{headline}'. "
-            + suggest(headline, known)
+            f"tasks.{spec.name}.metric: a {kind} task has no score '{shown}'. "
+            + suggest(shown, known)
         )
-    for name in settings.metrics:
-        if not metric_named(name, kind) and not builder.problems:
+    for name in spec.settings.metrics:
+        if not metric_named(name, kind):
             raise StudyError(
-                f"tasks.{task}.metrics: a {kind} task has no '{name}'. "
+                f"tasks.{spec.name}.metrics: a {kind} task has no '{name}'. "
                 + suggest(name, list(metrics_of(kind)))
             )
-    names = [
-        name
-        for name, metric in metrics_of(kind).items()
-        if metric.usual or (metric.over_time and over_time)
-    ]
-    for name in filter(None, (headline, *settings.metrics, *builder.config.evaluate.metrics)):
-        if metric := metric_named(name, kind):
-            names += [name, metric.reference] if isinstance(metric.reference, str) else [name]
-    return tuple(dict.fromkeys(names))
 
 
-def primary_metric(config: Config, task: str, kind: str) -> str | None:
-    """Of the first task, unless it is that task's usual one."""
-    if asked := config.statistics.primary.metric:
-        return asked if is_plugin(asked) else asked.lower()
-    return config.tasks[task].metric or ("auroc" if kind == "binary" else None)
-
-
-def is_score(name: str, kind: str) -> bool:
+def _is_score(name: str, kind: str) -> bool:
+    """Tells whether a metric depends on the predictions, as a prevalence does not."""
     metric = metric_named(name, kind)
     return bool(metric and not metric.is_reference)
 
 
 def metric_code(builder: PlanBuilder, tasks: list[Task]) -> list[str]:
-    """Changes when one of the user's own metrics does."""
+    """Returns the checksums of the user's own metrics, so that an edit of one shows."""
     names = {name.removesuffix(CONSTANT) for task in tasks for name in task.metrics}
-    return sorted(
-        c for name in filter(is_plugin, names) for c in watched_files(builder, name).values()
-    )
-
-
-def _labels(builder: PlanBuilder, name: str, settings: TaskSettings) -> _Labels:
-    if settings.level != "box" and settings.margin:
-        raise StudyError(f"tasks.{name}.margin is for boxes. Remove it, or set level: box.")
-    if settings.every and (
-        settings.level not in ("frame", "box")
-        or (settings.level == "box" and isinstance(settings.every, str))
-    ):
-        raise StudyError(
-            f"tasks.{name}.every is for level: frame, or in whole frames for level: box. Clips "
-            "are evaluate.hop apart."
-        )
-    if not (columns := columns_of(name, settings)):
-        if settings.model_copy(update={"metric": None}) != TaskSettings():
-            raise StudyError(
-                f"tasks.{BRIGHTNESS} is read off the pixels, and only its metric can be set. For "
-                "a label of that name, give columns too."
-            )
-        return _Labels("binary", LabelColumns())
-    if tuple(builder.config.tasks) == PAPER_TASKS and settings == TaskSettings():
-        _warn_unless_labelled(builder, name)
-        return _Labels("binary", POLYP)
-    known = _columns(builder, settings.level)
-    if (
-        not known
-        and settings.level in ("clip", "frame")
-        and not set(columns) & set(_columns(builder, "video"))
-    ):
-        _warn_unless_labelled(builder, name)
-        kind = "multilabel" if len(columns) > 1 else "binary"
-        return _Labels(kind, LabelColumns(flags=tuple(columns)))
-    for column in columns:
-        if column not in known:
-            raise StudyError(_not_found(builder, name, column, settings.level))
-    return _read_labels(builder, name, settings, columns)
-
-
-def _read_labels(
-    builder: PlanBuilder, name: str, settings: TaskSettings, columns: list[str]
-) -> _Labels:
-    """The study's own videos alone decide the kind of task, and the order of their classes."""
-    config, level = builder.config, settings.level
-    own = {column: _internal_cells(builder, column, level) for column in columns}
-    joined = {column: _cells(builder, config.dataset, column, level) for column in columns}
-    for other in config.evaluate.external:
-        for column in columns:
-            if column not in _columns(builder, level, other):
-                raise StudyError(
-                    f"evaluate.external: {other} has no label '{column}'. Add it, or leave out "
-                    f"{other} or the task {name}."
-                )
-            joined[column] = {**_cells(builder, other, column, level), **joined[column]}
-    kind, labels = read_task(name, settings, own)
-    if joined == own:
-        return _Labels(kind, labels)
-    # This also refuses an external cell that such a task cannot have.
-    _, with_external = read_task(name, settings.model_copy(update={"kind": kind}), joined)
-    if kind in ("binary", "multilabel") or settings.classes:
-        return _Labels(kind, labels)
-    (column,) = columns
-    internal_classes = labels.order or tuple(own[column])
-    added: list[str] = []
-    for cell in sorted(joined[column]):
-        if not is_placeholder(cell) and as_class(cell, [*internal_classes, *added]) is None:
-            added.append(cell)
-    kept = tuple(each for each in with_external.order if each in labels.order)
-    if labels.order and kept != labels.order:
-        with_external = labels.model_copy(update={"order": (*labels.order, *added)})
-    return _Labels(kind, with_external, tuple(added))
-
-
-def _internal_cells(builder: PlanBuilder, column: str, level: Level) -> Cells:
-    """Leaves out what only the data set's own videos with the split external have."""
-    source = builder.source(builder.config.dataset)
-    cells = _cells(builder, source.name, column, level)
-    internal = [video for video in source.videos if video.split != "external"]
-    if len(internal) == len(source.videos):
-        return cells
-    by_video = [source.dataset.cells_of(video, column, level) for video in internal]
-    if None in by_video:
-        return cells
-    written = {cell for found in by_video for cell in found or ()}
-    return {cell: place for cell, place in cells.items() if cell in written}
-
-
-def _warn_unless_labelled(builder: PlanBuilder, name: str) -> None:
-    source = builder.source(builder.config.dataset)
-    try:
-        known = _columns(builder, "clip")
-    except StudyError:
-        return  # Planning the data reports it.
-    if not known:
-        source.dataset.warnings.append(
-            f"{source.name} has no labels, so the {name} scores are undefined. Give the data set "
-            "a labels file to have them."
-        )
-    elif name not in known:
-        source.dataset.warnings.append(
-            f"The labels of {source.name} have no column '{name}', so its scores are undefined. To "
-            f"score another, name it in evaluate.tasks: {listed(known)}."
-        )
-
-
-def _not_found(builder: PlanBuilder, name: str, column: str, level: Level) -> str:
-    opening = f"evaluate.tasks: {builder.config.dataset} has no label '{column}' by {level}."
-    others: tuple[Level, ...] = ("clip", "video", "box")
-    for other in others:
-        if column in _columns(builder, other):
-            return f"{opening} It has one by {other}: write tasks: {{{name}: {{level: {other}}}}}."
-    return f"{opening} {suggest(column, [*_columns(builder, level), BRIGHTNESS])}"
-
-
-def _columns(builder: PlanBuilder, level: Level, dataset: str | None = None) -> list[str]:
-    source = builder.source(dataset or builder.config.dataset)
-    if level == "video":
-        return source.dataset.label_columns(level)
-    what = f"{source.name}/{level}"
-    return builder.names.reading(what, source.state, lambda: source.dataset.label_columns(level))
-
-
-def _cells(builder: PlanBuilder, dataset: str, column: str, level: Level) -> Cells:
-    source = builder.source(dataset)
-
-    def read() -> Cells:
-        # Several times the limit on classes, since each may be spelled in a few ways.
-        cells = source.dataset.label_cells(column, level)
-        return dict(islice(cells.items(), 5 * MOST_CLASSES))
-
-    if level == "video":
-        return read()
-    return builder.names.reading(f"{source.name}/{level}/{column}", source.state, read)
+    files = (watched_files(builder, name) for name in names if is_plugin(name))
+    return sorted(checksum for checksums in files for checksum in checksums.values())

@@ -115,6 +115,11 @@ class Subset(NamedTuple):
         return self.fraction == 1
 
     @property
+    def is_shared(self) -> bool:
+        """Whether it is one of the draws of patients that all of a study's encoders get."""
+        return self.unit == "patient"
+
+    @property
     def identity(self) -> tuple[float | str, ...]:
         """What stands for it in the hash of a stored name."""
         return (self.fraction, self.draw) if self.unit == "video" else tuple(self)

@@ -10,7 +10,7 @@ from pydantic import create_model
 from endostride.config.parts import Objective, lazily
 from endostride.config.plugins import find_plugin
 from endostride.errors import StudyError
-from endostride.objectives.clip_settings import SCHEDULE_SENTENCES, ClipTraining, misfit
+from endostride.objectives.clip_settings import ClipTraining, misfit
 
 
 def own_arguments(name: str) -> dict[str, Parameter]:

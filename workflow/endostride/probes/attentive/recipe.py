@@ -182,7 +182,7 @@ class AttentiveRecipe(Recipe):
 
 def fit(samples: Samples, settings: AttentiveSettings, workplace: Workplace) -> Fit:
     team, card = Team(choose_device(workplace.device, workplace.gpus)), read_card(workplace.encoder)
-    if card.kind in ("colour", "plugin"):
+    if "tokens" not in card.offers:
         raise CannotFit("the encoder has no tokens")
     options = loop_options(workplace.compute, settings.precision, team.device, workplace.threads)
     train, trials = training_samples(samples), trials_of(settings, samples, workplace.seed)

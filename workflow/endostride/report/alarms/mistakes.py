@@ -1,4 +1,4 @@
-"""The clips on which the alarms of the first yes/no task go most wrong."""
+"""Finds the clips on which the alarms of the first yes/no task go most wrong."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,61 +11,64 @@ from endostride.formats.dataset import IndexedVideo
 from endostride.formats.frames import FrameStore
 from endostride.probes.thresholds import THRESHOLD
 from endostride.progress import moment
-from endostride.report.focus import yes_or_no_tasks
-from endostride.report.results import Results, View
+from endostride.report.results import Results
+from endostride.study.address import Address, column
 from endostride.tasks.samples import frame_labels
-from endostride.tasks.task import Task
 
 WORST_SHOWN = 6
-_KINDS = ("false alarms", "missed")
-"""By the clip's label."""
 
 
 class Mistake(NamedTuple):
+    """A clip that a probe got wrong."""
+
     video: IndexedVideo
     positions: np.ndarray
     """[T]: the frames of the clip."""
     telling: int
-    """The one nearest its centre that has the clip's label."""
+    """The frame nearest its centre that has the clip's label."""
     time: str
+    """Of that frame."""
 
 
-def worst_mistakes(results: Results) -> dict[tuple[View, str], list[Mistake]]:
-    """Under the first seed, by the threshold of the alarms. No video has two in one list."""
+def worst_mistakes(results: Results) -> dict[tuple[Address, str], list[Mistake]]:
+    """Returns the worst "false alarms" and the worst "missed" clips of each line.
+
+    They are those of the first seed, by the threshold of the alarms. No video has two in one list.
+    """
+    if not results.study.alarm_tasks:
+        return {}
+    task = results.study.alarm_tasks[0]
+    deciding = {entry.cell.protocol for entry in results.study.entries if entry.decides}
+    protocol = next((name for name in results.study.probes if name in deciding), "")
     found = {}
-    for task in yes_or_no_tasks(results, over_time=True)[:1]:
-        deciding = {e.cell.protocol for e in results.study.entries if e.decides}
-        protocol = next((name for name in results.study.probes if name in deciding), "")
-        for view in results.subjects:
-            if (clips := _beyond_threshold(results, view, task, protocol)) is None:
-                continue
-            for target, kind in enumerate(_KINDS):
-                wrong = clips[(clips["target"] == target) & ((clips["excess"] < 0) == target)]
-                worst = wrong.sort_values("excess", ascending=bool(target)).drop_duplicates("video")
-                found[view, kind] = list(_described(results, view, task, worst[:WORST_SHOWN]))
+    for line in results.subjects:
+        address = results.address(line, column(task.name, protocol, "auroc"))
+        seeds = results.predictions(address)
+        if not seeds:
+            continue
+        clips = seeds[0].assign(excess=seeds[0]["score"] - seeds[0][THRESHOLD])
+        false_alarms = clips.query("target == 0 and excess >= 0")
+        missed = clips.query("target == 1 and excess < 0")
+        for kind, wrong in (
+            ("false alarms", false_alarms.sort_values("excess", ascending=False)),
+            ("missed", missed.sort_values("excess")),
+        ):
+            worst = wrong.drop_duplicates("video").head(WORST_SHOWN)
+            found[line, kind] = list(_described(results, address, worst))
     return found
 
 
-def _beyond_threshold(
-    results: Results, view: View, task: Task, protocol: str
-) -> pd.DataFrame | None:
-    """Returns the first seed's test clips, with each score's `excess` over its threshold."""
-    seeds = results.predictions(results.key(view, task.name, protocol, "auroc"))
-    if not seeds:
-        return None
-    return seeds[0].assign(excess=seeds[0]["score"] - seeds[0][THRESHOLD])
-
-
-def _described(results: Results, view: View, task: Task, clips: pd.DataFrame) -> Iterator[Mistake]:
-    index = results.indices[task.name]
-    videos, cell = (
-        {video.name: video for video in index.videos},
-        results.key(view, task.name, "", ""),
-    )
-    s = next(e.sampling for e in results.study.entries if e.cell[:3] == cell[:3] and e.sampling)
+def _described(results: Results, address: Address, clips: pd.DataFrame) -> Iterator[Mistake]:
+    index = results.indices[address.task]
+    videos = {video.name: video for video in index.videos}
+    entry = results.entries[address.cell]
+    sampling = entry.sampling
+    assert sampling
     for clip in clips.itertuples():
         video = videos[clip.video]
-        positions = ClipGrid.of(video, s.frames, s.stride, s.hop).offsets + clip.centre
-        matching = positions[frame_labels(task, index, video)[positions, 0] == clip.target]
+        grid = ClipGrid.of(video, sampling.frames, sampling.stride, sampling.hop)
+        positions = grid.offsets + clip.centre
+        labels = frame_labels(entry.task, index, video)[positions, 0]
+        matching = positions[labels == clip.target]
         telling = int(matching[np.abs(matching - clip.centre).argmin()])
         yield Mistake(video, positions, telling, moment(FrameStore(video.store).times[telling]))

@@ -1,1 +1,1 @@
-"""The methods section of a paper, written from what the study did."""
+"""Writes methods.tex and references.bib, from what the study did. Each paragraph has a file."""

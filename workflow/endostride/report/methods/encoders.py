@@ -1,130 +1,96 @@
-"""Describes an encoder for the methods, from the card that its job left."""
+"""The methods' paragraph on the encoders: how the study's own were trained, and what the rest are."""
 
-import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from endostride.config.architectures import Stack, size_name
-from endostride.formats.encoder import EncoderCard
-from endostride.report.wording import cite, counted, spacing
-
-
-class _PublicModel(NamedTuple):
-    pattern: str
-    """Of its whole name at timm or on the Hugging Face hub."""
-    origin: str
+from endostride.formats.encoder import EncoderCard, read_card
+from endostride.report.methods.origins import input_of, network, objective_name, origin_of
+from endostride.report.methods.origins import training_sentences
+from endostride.report.methods.sentences import sentence
+from endostride.report.results import Results
+from endostride.report.wording import counted, joined, spacing
+from endostride.study.address import Address
+from endostride.study.record import Entry
 
 
-_RESNET = f"a ResNet{cite('he2015resnet')} trained on ImageNet's labels"
-_PUBLIC_MODELS = (
-    _PublicModel(r"resnet\d+\.a[123]_in1k", _RESNET + cite("wightman2021resnet")),
-    _PublicModel(r"resnet\d+(\.\w+_in1k)?|microsoft/resnet-\d+", _RESNET),
-    _PublicModel(
-        r"facebook/dinov2-(small|base|large|giant)|vit_\w+_dinov2\.lvd142m",
-        f"a vision transformer pre-trained without labels by DINOv2{cite('oquab2023dinov2')}",
-    ),
-    _PublicModel(
-        r"vit_\w+\.dino|facebook/dino-vit\w+",
-        f"a vision transformer pre-trained without labels by DINO{cite('caron2021dino')}",
-    ),
-    _PublicModel(
-        r"vit_\w+\.mae|facebook/vit-mae-\w+",
-        f"a vision transformer pre-trained as a masked autoencoder{cite('he2021mae')}",
-    ),
-    _PublicModel(
-        r"deit3_\w+\.fb_in1k",
-        f"a vision transformer trained on ImageNet's labels by DeiT III{cite('touvron2022deit3')}",
-    ),
-    _PublicModel(
-        r"vit_\w+\.augreg_in1k",
-        f"a vision transformer trained on ImageNet's labels{cite('steiner2021augreg')}",
-    ),
-    _PublicModel(
-        r"MCG-NJU/videomae-\w+",
-        f"a video transformer pre-trained without labels by VideoMAE{cite('tong2022videomae')}",
-    ),
-    _PublicModel(
-        r"facebook/vjepa2-vit\w-fpc64-\d+",
-        f"a video transformer pre-trained without labels by V-JEPA 2{cite('assran2025vjepa2')}",
-    ),
-)
-_STANDARD_SIZES = ("ViT-S", "ViT-B", "ViT-L")
+def paragraph(results: Results) -> Iterator[str]:
+    """Yields the sentences on pre-training, and then those on each baseline."""
+    # Arms and strides of one objective differ only in what the sweep's sentences say.
+    cards: dict[str, EncoderCard] = {}
+    for row, folders in results.study.own_encoders().items():
+        if not row.panel and row.encoder not in cards:
+            cards[row.encoder] = read_card(next(iter(folders)))
+    for name, card in cards.items():
+        yield from _pretraining(results, name, card)
+    if "sweep" in results.study.sections:
+        yield from _sweep(results)
+    if cards:
+        yield from _corpus(results, list(cards.values()))
+    baselines = (
+        _baseline(results, row, folders)
+        for row, folders in results.study.encoders().items()
+        if not (results.is_own(row) or row.panel)
+    )
+    yield from dict.fromkeys(baselines)
 
 
-def network(card: EncoderCard) -> str:
-    """Returns such as "a ViT-S of 12 blocks, 384 wide". The card must have an architecture."""
-    shape = card.architecture or card.image_architecture
-    assert shape
-    return _transformer(shape.encoder)
-
-
-def _transformer(stack: Stack) -> str:
-    name = size_name(stack)
-    kind = name if name in _STANDARD_SIZES else "vision transformer"
-    return f"a {kind} of {counted(stack.depth, 'block')} and width {stack.width}"
-
-
-def objective(kind: str, settings: dict) -> str:
-    """Returns an objective's name with its citation. `settings` are those that it was run with."""
-    if kind == "videomae" and settings.get("decoder_mask_ratio"):
-        return f"VideoMAE v2{cite('wang2023videomae')}"
-    return {
-        "videomae": f"VideoMAE{cite('tong2022videomae')}",
-        "vjepa": f"V-JEPA{cite('bardes2024vjepa')}",
-        "msn": f"MSN{cite('assran2022msn')}",
-    }.get(kind, kind)
-
-
-def input_of(card: EncoderCard) -> str:
-    """Returns what the encoder takes, such as "images of 224 × 224 pixels"; or "" if anything."""
-    side = card.architecture.size if card.architecture else card.image_size
-    if not side:
-        return ""
-    what = f"clips of {counted(card.frames, 'frame')}" if card.frames else "images"
-    return f"{what} of {side} × {side} pixels"
-
-
-def origin_of(card: EncoderCard, replaced_weights: bool = False) -> str:
-    """Returns what the encoder is, and what it has learnt from.
-
-    `replaced_weights` says that the user gave a file in place of a public model's own weights.
-    """
-    if card.kind == "colour":
-        return "the mean, SD and histogram of each colour channel, with no network"
-    if card.plugin:
-        return f"our own module {card.plugin.kind}"
-    if card.kind == "untrained":
-        return f"{network(card)}, with random weights"
-    if card.training:
-        return _pre_trained(card)
-    name = (card.public_name or "").removeprefix("timm/")
-    if replaced_weights:
-        return f"the architecture {name.partition('.')[0]} with weights from a file"
-    for model in _PUBLIC_MODELS:
-        if re.fullmatch(model.pattern, name):
-            return f"{model.origin}, with the weights {name}"
-    has_shape = card.architecture or card.image_architecture
-    what = network(card) if has_shape else "a network"
-    return f"{what} with the weights {Path(name).name}" if name else f"{what}, trained elsewhere"
-
-
-def _pre_trained(card: EncoderCard) -> str:
-    """Describes one that this workflow trained, in this study or in another."""
-    settings = card.training
-    has_shape = card.architecture or card.image_architecture
-    text = f"{network(card) if has_shape else 'a network'}, pre-trained from "
-    text += f"{card.start or 'scratch'} with {objective(card.kind, settings)}"
-    if card.dataset:
-        text += f" on {card.dataset}"
-    if "steps" in settings:
-        text += f" for {counted(settings['steps'], 'step')}"
-    elif "epochs" in settings:
-        text += f" for {settings['epochs']:g} epoch{'' if settings['epochs'] == 1 else 's'}"
-    if {"batch_size", "learning_rate"} <= settings.keys():
-        text += (
-            f" in batches of {settings['batch_size']}, at a peak learning rate of "
-            f"{settings['learning_rate']:g}"
+def _pretraining(results: Results, name: str, card: EncoderCard) -> Iterator[str]:
+    opening = "We" if name == card.kind else f"For {results.shown(name)}, we"
+    start = results.shown(card.start) if card.start else "scratch"
+    ending = f", on {input_of(card)}."
+    if shape := card.architecture:
+        ending += (
+            f" A token covered {shape.patch} × {shape.patch} pixels of "
+            f"{counted(shape.tubelet, 'frame')}."
         )
-    if card.stride and "+" not in str(card.stride):
-        text += f", with a clip's frames {spacing(card.stride)} apart"
-    return text
+    yield sentence(
+        f"{opening} pre-trained {network(card)} from {start} with ",
+        objective_name(card) or results.shown(card.kind),
+        ending,
+    )
+    yield from training_sentences(card)
+
+
+def _sweep(results: Results) -> Iterator[str]:
+    for key in results.config.sweep:
+        if key != "pretrain.objective":
+            arms = (arm for arm in results.config.arms if key in arm.coordinates)
+            tried = joined(dict.fromkeys(arm.coordinates[key] for arm in arms))
+            yield f"The setting {key} was varied over {tried}, in place of any value above."
+
+
+def _corpus(results: Results, cards: list[EncoderCard]) -> Iterator[str]:
+    """Yields what pre-training saw."""
+    config = results.config
+    scored = {index.name for index in results.indices.values()}
+    trained_on = (name for card in cards for name in (card.dataset or "").split(", "))
+    others = [name for name in trained_on if name in config.datasets and name not in scored]
+    text = f"Pre-training saw only the training {results.noun}s"
+    if others:
+        names = joined(dict.fromkeys(map(results.shown, others)))
+        text = f"Pre-training saw no {results.noun}s but those for training, and those of {names}"
+    if not any(card.architecture for card in cards):
+        yield f"{text}."
+        return
+    yield f"{text}, with a clip's frames {joined(map(spacing, config.strides), 'or')} apart."
+    for stride in config.training_strides:
+        if stride not in config.strides:
+            yield f"With the stride {stride}, each clip took one of these at random."
+
+
+def _baseline(results: Results, row: Address, folders: dict[Path, Entry]) -> str:
+    """Returns the sentences on an encoder that is compared with: its origin, size and input."""
+    folder, entry = next(iter(folders.items()))
+    card = read_card(folder)
+    options = results.config.encoders.get(row.encoder)
+    origin = origin_of(card, replaced_weights=bool(getattr(options, "weights", None)))
+    ending = "."
+    if entry.encoder_has_one_seed:
+        ending += " It comes from a single seed."
+    if takes := input_of(card):
+        ending += f" It took {takes}"
+        samplings = (entry.sampling for entry in results.study.entries if entry.sampling)
+        if not card.frames and any(sampling.frames > 1 for sampling in samplings):
+            ending += ", and a clip was the mean of its frames' features"
+        ending += "."
+    return sentence(f"The encoder “{results.shown(row.encoder)}” was ", origin, ending)

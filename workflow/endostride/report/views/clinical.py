@@ -1,161 +1,103 @@
-"""Alarms, and scores by video, site and polyp, as tables."""
+"""The table of alarms: what each probe's answers would find during a video, and what they cost."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from endostride.formats.scores import read_predictions
+from endostride.formats.results import read_results
+from endostride.jobs import paths
 from endostride.metrics.alarms import DEADLINES, WINDOW_SECONDS
 from endostride.metrics.intervals import Interval
-from endostride.report.alarms.scores import CLIP_METRICS, clinical_scores, distance_scores
-from endostride.report.alarms.watching import IN_TIME, Watch, WatchedVideo, sensitivity_intervals
+from endostride.report.alarms.breakdown import by_probe
+from endostride.report.alarms.scores import CLIP_METRICS
+from endostride.report.alarms.watching import IN_TIME
 from endostride.report.choices import choices_of, exceptions
-from endostride.report.focus import DISTANCES, short_name, yes_or_no_tasks
 from endostride.report.numbers import tested_on
-from endostride.report.results import Results, View
+from endostride.report.results import Results
 from endostride.report.table import Table, bounds, mean_and_sd, number
 from endostride.report.wording import capital, counted
-from endostride.study.record import Row
+from endostride.study.address import Address, column
 
-_WHICH = ["encoder", "stride", "seed", "eval_stride", "protocol"]
-_ADDED = ["synthetic", "task", "arm"]
-_BREAKDOWN = [*_WHICH, "by", "group", "metric", "value", "note", *_ADDED, "low", "high"]
 _ENDLESS = 0.5
 """The share of the time without an event from which on an alarm counts as never stopping."""
-_POLYPS = [
-    *_WHICH,
-    *("video", "polyp", "size_mm", "histology", "first_seen_seconds", "frames"),
-    *("detected", "seconds_to_detection", *_ADDED),
-]
 
 
-def breakdown_and_events(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """breakdown.csv and polyps.csv."""
-    breakdown, events, config = [], [], results.config
-    for task in yes_or_no_tasks(results, over_time=True):
-        index, metrics = results.indices[task.name], results.metrics
-        videos = [WatchedVideo.load(task, index, video) for video in index.tested()]
-        protocols = [c.protocol for c in results.columns if c.task == task.name]
-        chosen = (metrics["task"] == task.name) & metrics["protocol"].isin(protocols)
-        # Every probe gets a prevalence, whose row counts the test clips of all folds.
-        sources = metrics[chosen].query(
-            "predictions != '' and metric == 'prevalence' and on == '' and fold == ''"
-        )
-        hop = config.tasks[task.name].every or config.evaluate.hop
-        for _, _, seeds in _views(sources):
-            tables = [read_predictions(f).query("split == 'test'") for f in seeds["predictions"]]
-            if [len(table) for table in tables] != seeds["clips"].tolist():
-                continue  # A fold could not be fitted, and its patients must not drop out.
-            watches, rows = [], []
-            for which, predictions in zip(
-                seeds[[*_WHICH, *_ADDED]].to_dict("records"), tables, strict=True
-            ):
-                if "predicted" in predictions:
-                    rate = config.evaluate.false_alarms_per_minute
-                    watches.append(Watch(predictions, videos, hop, rate))
-                    scores, found = clinical_scores(watches[-1])
-                    events += [which | row for row in found]
-                else:
-                    scores = distance_scores(predictions, videos)
-                rows += [which | row for row in scores]
-            least = config.statistics.min_patients
-            intervals = sensitivity_intervals(watches, least) if watches and videos else {}
-            for row in rows:
-                if row["by"] == "all" and (interval := intervals.get(row["metric"])):
-                    row |= {"low": interval.low, "high": interval.high}
-            breakdown += rows
-    return pd.DataFrame(breakdown, columns=_BREAKDOWN), pd.DataFrame(events, columns=_POLYPS)
-
-
-def _views(rows: pd.DataFrame) -> Iterator[tuple[View, str, pd.DataFrame]]:
-    for (*row, at, protocol), seeds in rows.groupby(
-        ["encoder", "stride", "arm", "eval_stride", "protocol"], sort=False
-    ):
-        yield View(Row(*row), at), protocol, seeds
-
-
-def endless_alarms(results: Results, breakdown: pd.DataFrame) -> Iterator[str]:
-    """Yields a warning for each task, which names every encoder whose alarm hardly stops."""
-    rows = breakdown.query("by == 'all' and metric == 'polyp_free_time_in_alarm'")
-    for task, own in rows.groupby("task", sort=False):
-        told = []
-        for view, protocol, seeds in _views(own):
-            if (share := seeds["value"].mean()) > _ENDLESS:
-                name = _with_probe(results, results.name(view), protocol, own)
-                told.append(f"{number(share, 2)} for {name}")
-        if told:
-            yield (
-                f"The {results.shown(task)} alarm hardly stops, so what it detects says little. "
-                "With nothing to find in view, its share of the time in alarm is "
-                f"{'; '.join(told)}. Judge it by the detections at a matched rate of false alarms, "
-                "in the table of alarms."
-            )
-
-
-def _with_probe(results: Results, name: str, protocol: str, rows: pd.DataFrame) -> str:
-    """Adds the probe to an encoder's name, if `rows` are of several."""
-    several = rows["protocol"].nunique() > 1
-    return f"{name}, {results.study.probes[protocol]}" if several else name
-
-
-def clinical_table(results: Results, breakdown: pd.DataFrame) -> Table:
-    """Shows what each probe's alarms find and cost, beside chance and a perfect probe."""
-    tasks = [task.name for task in yes_or_no_tasks(results, over_time=True)]
+def table(results: Results) -> Table:
+    """Returns each probe's detections and false alarms, beside chance and a perfect probe."""
+    tasks = [task.name for task in results.study.alarm_tasks]
     event = "polyp" if tasks == ["polyp"] else "event"
     headings = {
         "sensitivity": f"{capital(event)}s\ndetected",
         "median_seconds_to_detection": "Median\ndelay (s)",
         "false_alarms_per_minute": "False alarms\nper minute",
         "polyp_free_time_in_alarm": f"{capital(event)}-free\ntime in alarm",
-        **{name: f"Found in\n{s} s" for name, s in zip(IN_TIME, DEADLINES, strict=True)},
     }
-    table = Table("clinical", "Alarms.", ["Encoder", *headings.values()])
+    for metric, seconds in zip(IN_TIME, DEADLINES, strict=True):
+        headings[metric] = f"Found in\n{seconds} s"
+    found = Table("clinical", "Alarms.", ["Encoder", *headings.values()])
+    breakdown = read_results(paths.BREAKDOWN)
     overall = breakdown[(breakdown["by"] == "all") & ~breakdown["metric"].isin(CLIP_METRICS)]
     if overall.empty:
-        table.note(
-            f"Undefined: no {tasks[0]} probe that answers yes or no could be fitted."
-            if tasks
-            else "Not run: alarms need a yes/no label on clips or frames."
-        )
-        return table
-    keys = []
-    for (task, at), rows in overall.groupby(["task", "eval_stride"], sort=False):
-        count = int(rows.loc[rows["metric"] == "polyps", "value"].max())
-        title = [results.shown(task)] if event == "event" else []
-        if at and len(results.strides) > 1:
-            title.append(f"at stride {at}")
-        title.append(f"all {counted(count, event)} in the test videos")
-        table.sections.append([[capital(", ".join(title))], *_alarm_lines(results, rows, headings)])
-        keys += [results.key(view, task, probe, "auroc") for view, probe, _ in _views(rows)]
-    patients = overall.loc[overall["metric"] == "patients", "value"].astype(int)
-    table.caption = f"Alarms {tested_on(results, keys, spread=True, patients=set(patients))}."
-    table.notes += _about_alarms(results, event)
-    table.notes += exceptions(results, choices_of(results, (key.cell for key in keys)))
+        if tasks:
+            found.note(f"Undefined: no {tasks[0]} probe that answers yes or no could be fitted.")
+        else:
+            found.note("Not run: alarms need a yes/no label on clips or frames.")
+        return found
+
+    addresses = []
+    for (task, eval_stride), rows in overall.groupby(["task", "eval_stride"], sort=False):
+        title = [] if tasks == ["polyp"] else [results.shown(task)]
+        if eval_stride and len(results.strides) > 1:
+            title.append(f"at stride {eval_stride}")
+        events = int(rows.loc[rows["metric"] == "polyps", "value"].max())
+        title.append(f"all {counted(events, event)} in the test videos")
+        lines = _alarm_lines(results, rows, list(headings))
+        found.sections.append([[capital(", ".join(title))], *lines])
+        for probe, _ in by_probe(rows):
+            addresses.append(results.address(probe.line, column(task, probe.protocol, "auroc")))
+    patients = set(overall.loc[overall["metric"] == "patients", "value"].astype(int))
+    found.caption = f"Alarms {tested_on(results, addresses, spread=True, patients=patients)}."
+    found.notes += _about_alarms(results, event)
+    found.notes += exceptions(results, choices_of(results, (score.cell for score in addresses)))
     for note in filter(None, overall.loc[overall["metric"].isin(list(headings)), "note"]):
-        table.note(f"Undefined: {note}.")
-    return table
+        found.note(f"Undefined: {note}.")
+    return found
 
 
-def _alarm_lines(results: Results, rows: pd.DataFrame, metrics: Iterable[str]) -> list[list[str]]:
+def _name(results: Results, probe: Address, rows: pd.DataFrame, with_stride: bool = True) -> str:
+    """Returns an encoder's name, with its probe if `rows` are of several."""
+    name = results.name(probe.line, with_stride)
+    if rows["protocol"].nunique() > 1:
+        name += f", {results.study.probes[probe.protocol]}"
+    return name
+
+
+def _alarm_lines(results: Results, rows: pd.DataFrame, metrics: Sequence[str]) -> list[list[str]]:
     """Returns the lines of one task at one stride."""
     lines = []
-    for view, protocol, seeds in _views(rows):
-        name = _with_probe(results, results.name(view, with_stride=not view.at), protocol, rows)
+    for probe, seeds in by_probe(rows):
         own = dict(list(seeds.groupby("metric")))
+        name = _name(results, probe, rows, with_stride=not probe.eval_stride)
         lines.append([name, *(mean_and_sd(own[m]["value"].to_numpy(), 2) for m in metrics)])
-        ends = (Interval(0, 0, *own[metric][["low", "high"]].iloc[0]) for metric in metrics)
-        intervals = ["" if math.isnan(end.low) else bounds(end, digits=2) for end in ends]
+        intervals = [_interval(own[metric].iloc[0]) for metric in metrics]
         if any(intervals):
             lines.append(["95% interval", *intervals])
         by_chance = (own[f"{metric}_shifted"]["value"].mean() for metric in metrics)
         lines.append(["… by chance", *(number(value, 2) for value in by_chance)])
+    # All probes have the same clips, so the last one's perfect probe stands for all.
     perfect = (own[f"{metric}_perfect"]["value"].mean() for metric in metrics)
     return [*lines, ["A perfect probe", *(number(value, 2) for value in perfect)]]
 
 
+def _interval(row: pd.Series) -> str:
+    if math.isnan(row["low"]):
+        return ""
+    return bounds(Interval(row["value"], 0, row["low"], row["high"]), digits=2)
+
+
 def _about_alarms(results: Results, event: str) -> list[str]:
-    rate = results.config.evaluate.false_alarms_per_minute
+    rate = counted(results.config.evaluate.false_alarms_per_minute, "false alarm")
     ranked = ", with all folds' scores on one scale" if results.study.folds else ""
     return [
         f"What is detected or found is a share of all those {event}s. One {event} is an unbroken "
@@ -164,61 +106,27 @@ def _about_alarms(results: Results, event: str) -> list[str]:
         f"The threshold gives the best clip F1 on the validation {results.noun}s. An alarm is "
         "timed at its clip's last frame, and consecutive alarms are one; so an alarm that never "
         "stops has few false alarms, and shows only by its time in alarm.",
-        f"The last two columns use the threshold that gives every encoder at most {rate:g} false "
-        f"alarm{'' if rate == 1 else 's'} a minute on the negative test clips{ranked}, where each "
-        f"{WINDOW_SECONDS} s with an alarm counts as one. By chance: the same scores, shifted in "
-        "time. A perfect probe gives each clip its label.",
+        f"The last two columns use the threshold that gives every encoder at most {rate} a minute "
+        f"on the negative test clips{ranked}, where each {WINDOW_SECONDS} s with an alarm counts "
+        "as one. By chance: the same scores, shifted in time. A perfect probe gives each clip its "
+        "label.",
     ]
 
 
-def breakdown_tables(results: Results, breakdown: pd.DataFrame) -> Iterator[Table]:
-    """Of the first yes/no task, by the first probe that sounds alarms."""
-    for task, protocol in breakdown.query("metric == 'f1'")[["task", "protocol"]].to_numpy()[:1]:
-        headings = {
-            "polyps": "Polyps" if task == "polyp" else "Events",
-            "sensitivity": "Detected",
-            "median_seconds_to_detection": "Median time\nto detection (s)",
-            "false_alarms_per_minute": "False alarms\nper minute",
-            "f1": "F1",
-            "prevalence": "Prevalence",
-            "f1_always_positive": f"Always\n“{results.shown(task)}” F1",
-            "auroc": "AUROC",
-            **{name: f"{name.title()}\nAUROC" for name in DISTANCES},
-        }
-        own = breakdown[
-            (breakdown["task"] == task) & breakdown["protocol"].isin([protocol, *DISTANCES])
-        ]
-        own = own.assign(
-            metric=own["metric"].where(own["protocol"] == protocol, own["protocol"]),
-            protocol=protocol,
-        )
-        subject = f"The {results.study.probes[protocol]} probe for {results.shown(task)}"
-        for by in ("video", "pool", "site", "size", "histology"):
-            rows = own[(own["by"] == by) & own["metric"].isin(list(headings))]
-            shown = {m: text for m, text in headings.items() if m in set(rows["metric"])}
-            table = Table(
-                by,
-                f"{subject}, by {by}.",
-                [by.title(), *shown.values()],
+def endless_alarms(results: Results) -> Iterator[str]:
+    """Yields a warning for each task, which names every encoder whose alarm hardly stops."""
+    breakdown = read_results(paths.BREAKDOWN)
+    rows = breakdown.query("by == 'all' and metric == 'polyp_free_time_in_alarm'")
+    for task, own in rows.groupby("task", sort=False):
+        told = []
+        for probe, seeds in by_probe(own):
+            share = seeds["value"].mean()
+            if share > _ENDLESS:
+                told.append(f"{number(share, 2)} for {_name(results, probe, own)}")
+        if told:
+            yield (
+                f"The {results.shown(task)} alarm hardly stops, so what it detects says little. "
+                "With nothing to find in view, its share of the time in alarm is "
+                f"{'; '.join(told)}. Judge it by the detections at a matched rate of false alarms, "
+                "in the table of alarms."
             )
-            _fill(results, table, rows, list(shown))
-            if table.sections:
-                yield table
-
-
-def _fill(results: Results, table: Table, rows: pd.DataFrame, metrics: list[str]) -> None:
-    subjects = {view.row for view in results.subjects}
-    for view, _, of_view in _views(rows):
-        if view.row not in subjects:
-            continue
-        table.sections.append([[short_name(results, view._replace(at=view.at or view.row.stride))]])
-        for group, seeds in of_view.groupby("group", sort=False):
-            cells = [results.video_name(group) if table.name == "video" else group]
-            for metric in metrics:
-                values = seeds.loc[seeds["metric"] == metric, "value"].to_numpy()
-                unseeded = metric in ("polyps", "prevalence", "f1_always_positive")
-                digits = 0 if metric == "polyps" else 2
-                cells.append(mean_and_sd(values[:1] if unseeded else values, digits))
-            table.sections[-1].append(cells)
-        if reasons := sorted(set(of_view["note"]) - {""}):
-            table.note(f"Undefined where {'; or '.join(reasons)}.")

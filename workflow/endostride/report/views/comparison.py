@@ -1,4 +1,4 @@
-"""Any study as one figure: each score against what the study varies, and its paired differences."""
+"""Any study as one figure: each score with its interval, and under it the paired differences."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from endostride.metrics.intervals import Interval
-from endostride.report.results import Column, Results, View
+from endostride.report.captions import own_clips
+from endostride.report.naming import difference_name
+from endostride.report.results import Results
+from endostride.report.score_rows import shown_differences
 from endostride.report.style import (
     COLOURS,
     MARKERS,
@@ -19,81 +22,104 @@ from endostride.report.style import (
     say_why_empty,
     wrapped,
 )
-from endostride.report.views.scores import difference_name, heading, shown_differences
+from endostride.study.address import Address, Comparison
 
 _NARROWEST = 0.85
 """Of a panel, in inches."""
 
 
-def comparison(results: Results) -> Figure:
-    if not (columns := results.shown_columns):
+def figure(results: Results) -> Figure:
+    """Draws two panels for each column of the main table, in as many bands as the width needs."""
+    columns = results.shown_columns
+    if not columns:
         return empty_figure("No probe suits any of the tasks.")
-    views, pairs = results.views, shown_differences(results)
     room = min(1.9, 0.38 * full_width())
-    names = (
-        [wrapped(results.name(view), room) for view in views],
-        [wrapped(difference_name(results, *pair), room) for pair in pairs],
-    )
+    lines = {line: wrapped(results.name(line), room) for line in results.lines}
+    pairs = {
+        pair: wrapped(difference_name(results, *pair), room) for pair in shown_differences(results)
+    }
     count = abreast(len(columns), _NARROWEST, room + 0.15)
     bands = [columns[first : first + count] for first in range(0, len(columns), count)]
-    heights = [len(each) * (height_of(each) + 0.04) + 0.05 for each in names if each]
-    figure, grid = panels(
+    heights = [_height(list(lines.values()))]
+    if pairs:
+        heights.append(_height(list(pairs.values())))
+    drawn, grid = panels(
         len(heights) * len(bands),
         len(bands[0]),
         (sum(heights) + 0.45 * len(heights) + 0.3) * len(bands),
         height_ratios=heights * len(bands),
         sharey="row",
     )
+
+    width = (full_width() - room) / count - 0.15
     for band, rows in zip(bands, grid.reshape(len(bands), len(heights), -1), strict=True):
         for axes in rows[:, len(band) :].flat:
             axes.set_axis_off()
-        for column, (above, *below) in zip(band, rows.T, strict=False):
-            width = (full_width() - room) / count - 0.15
-            above.set_title(wrapped(heading(results, column).rpartition("\n")[0], width))
-            title = results.title(column.task, column.metric)
-            _scores(above, results, dict(zip(views, names[0], strict=True)), column)
-            above.set_xlabel(wrapped(title, width))
-            for axes in below:
-                _differences(axes, results, dict(zip(pairs, names[1], strict=True)), column)
-                axes.set_xlabel(wrapped(f"Δ {title}", width))
-    return figure
+        for place, column in enumerate(band):
+            metric = results.metric_title(column)
+            above = rows[0, place]
+            title = f"{results.shown(column.task)}\n{results.study.probes[column.protocol]}"
+            above.set_title(wrapped(title, width))
+            _draw_scores(above, results, lines, column)
+            above.set_xlabel(wrapped(metric, width))
+            if pairs:
+                below = rows[1, place]
+                _draw_differences(below, results, pairs, column)
+                below.set_xlabel(wrapped(f"Δ {metric}", width))
+    return drawn
 
 
-def _scores(axes: Axes, results: Results, views: dict[View, str], column: Column) -> None:
-    keys = [results.key(view, *column) for view in views]
-    found = [results.interval(key)._replace(mean=results.mean(key)) for key in keys]
-    encoders = list(dict.fromkeys(view.row.encoder for view in views))
-    styles = [encoders.index(view.row.encoder) for view in views]
-    if _dots(axes, list(views.values()), found, styles):
-        places = np.arange(len(keys))
-        trivial = [results.trivial(key) for key in keys]
+def caption(results: Results) -> str:
+    """Returns the figure's caption."""
+    return (
+        "Each score, and under it the paired differences. Bars are 95% intervals, where there "
+        "are any. Dotted lines mark a constant answer, or no difference." + own_clips(results)
+    )
+
+
+def _height(names: Sequence[str]) -> float:
+    """Returns the height of a panel with a dot for each name, in inches."""
+    return len(names) * (height_of(names) + 0.04) + 0.05
+
+
+def _draw_scores(axes: Axes, results: Results, lines: dict[Address, str], column: Address) -> None:
+    scores = [results.address(line, column) for line in lines]
+    intervals = [results.interval(score)._replace(mean=results.mean(score)) for score in scores]
+    encoders = list(dict.fromkeys(line.encoder for line in lines))
+    styles = [encoders.index(line.encoder) for line in lines]
+    if _draw_dots(axes, list(lines.values()), intervals, styles):
+        places = np.arange(len(scores))
+        trivial = [results.trivial(score) for score in scores]
         axes.vlines(trivial, places - 0.5, places + 0.5, color="0.45", ls=":", lw=0.9)
 
 
-def _differences(
-    axes: Axes, results: Results, pairs: dict[tuple[View, View], str], column: Column
+def _draw_differences(
+    axes: Axes, results: Results, pairs: dict[Comparison, str], column: Address
 ) -> None:
-    keys = [(results.key(view, *column), other.row) for view, other in pairs]
-    found = [results.difference(key, results.against(key, row)) for key, row in keys]
-    if _dots(axes, list(pairs.values()), found, [None] * len(pairs)):
+    intervals = []
+    for line, other in pairs:
+        score = results.address(line, column)
+        intervals.append(results.difference(score, results.against(score, other)))
+    if _draw_dots(axes, list(pairs.values()), intervals, [None] * len(pairs)):
         axes.axvline(0, color="0.45", ls=":", lw=0.9)
 
 
-def _dots(
+def _draw_dots(
     axes: Axes, names: Sequence[str], intervals: Sequence[Interval], styles: Sequence[int | None]
 ) -> bool:
-    """Says whether there was anything to draw."""
+    """Draws a dot and a bar for each name, in black if it has no style. False if none has a value."""
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.locator_params(axis="x", nbins=2)
-    if np.isnan([each.mean for each in intervals]).all():
+    if np.isnan([interval.mean for interval in intervals]).all():
         say_why_empty(axes, "undefined")
         axes.set_axis_on()
         axes.set_xticks([])
         return False
-    for place, (each, style) in enumerate(zip(intervals, styles, strict=True)):
+    for place, (interval, style) in enumerate(zip(intervals, styles, strict=True)):
         colour = "black" if style is None else COLOURS[style % len(COLOURS)]
-        axes.plot([each.low, each.high], [place, place], color=colour, lw=1)
-        axes.plot(each.mean, place, color=colour, marker=MARKERS[(style or 0) % len(MARKERS)], ms=4)
+        marker = MARKERS[(style or 0) % len(MARKERS)]
+        axes.plot([interval.low, interval.high], [place, place], color=colour, lw=1)
+        axes.plot(interval.mean, place, color=colour, marker=marker, ms=4)
     axes.margins(x=0.1)
     return True

@@ -1,15 +1,17 @@
-"""Each task over time by the scores that are usual for anatomical sections and surgical phases."""
+"""The table of each task over time, by the scores that are usual for sections and phases."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from endostride.config.parts import dataset_named
 from endostride.metrics.segments import SEGMENT_SCORES
 from endostride.report.numbers import NOT_RUN, Numbers
 from endostride.report.over_time import ABOUT_SEGMENTS, lines_over_time
 from endostride.report.results import Results
-from endostride.report.summary import Key
 from endostride.report.table import Table, number
 from endostride.report.wording import capital, spacing
+from endostride.study.address import Address
+from endostride.tasks.task import Task
 
 _HEADINGS = {
     "weighted_f1": "Weighted\nF1",
@@ -17,87 +19,91 @@ _HEADINGS = {
     **{name: capital(name) for name in SEGMENT_SCORES},
     "withdrawal_error": "Error in\nwithdrawal\ntime",
 }
-# Published, on REAL-Colon's five folds: by Biffi et al. (ColonTCN), and by the authors of
-# Colon-Audit and Colon-Audit-Mamba.
-_PUBLISHED = {
-    "Linear probe on one frame (GastroNet)": (0.529, 0.369, None),
-    "ColonTCN, which sees the future": (0.762, 0.647, 0.031),
-    "Colon-Audit": (0.741, 0.613, 0.091),
-    "Colon-Audit-Mamba, causal": (0.772, 0.652, 0.076),
-}
 
 
-def segments_table(results: Results) -> Table:
+def table(results: Results) -> Table:
+    """Returns a group of rows for each task and stride."""
     tasks = [task for task in results.study.tasks.values() if task.is_over_time]
     metrics = [name for name in _HEADINGS if any(name in task.metrics for task in tasks)]
-    header = ["Encoder", *map(_HEADINGS.__getitem__, metrics)]
-    table = Table("segments", "Labels over time.", header)
-    numbers, config = Numbers(results, table), results.config
-    deciding = {entry.cell[2:4] for entry in results.study.entries if entry.decides}
+    found = Table("segments", "Labels over time.", ["Encoder", *(_HEADINGS[m] for m in metrics)])
+    numbers = Numbers(results, found)
     for task in tasks:
-        columns = [c for c in results.columns if c.task == task.name and c[:2] in deciding]
-        by_stride: dict[str, dict] = {}
-        for view in results.views:
-            for column in columns:
-                name = results.name(
-                    view, with_stride=not task.cells_have_stride and bool(view.row.own_stride)
-                )
-                name += f", {results.study.probes[column.protocol]}" if columns[1:] else ""
-                if results.has(key := results.key(view, *column[:2], "edit")):
-                    by_stride.setdefault(key.at, {})[name] = key
-        for at, keys in by_stride.items():
-            every = config.tasks[task.name].every or config.evaluate.hop
+        by_stride = _cells_by_stride(results, task)
+        for eval_stride, cells in by_stride.items():
             title = results.shown(task.name)
-            title += f" at stride {at}" if at and results.strides[1:] else ""
-            table.sections.append(
-                [
-                    [f"{title}, samples {spacing(every)} apart"],
-                    *lines_over_time(numbers, keys, metrics),
-                ]
-            )
-        if by_stride and config.split.folds == "published" and "withdrawal_error" in task.metrics:
-            for at, keys in by_stride.items():
-                table.sections.append(_means_over_folds(results, at, keys, metrics))
-            table.sections.append(_published(metrics))
-            videos = len(results.indices[task.name].tested())
-            table.note(
-                "The published values rest on all 60 videos at 5 frames a second, and ours on "
-                f"{videos} videos."
-            )
-    if table.sections:
-        numbers.finish("Labels over time")
-    table.note(
-        f"{ABOUT_SEGMENTS}." if table.sections else "Not run: it needs a label on clips or frames."
+            if eval_stride and len(results.strides) > 1:
+                title += f" at stride {eval_stride}"
+            title += f", samples {spacing(task.every)} apart"
+            found.sections.append([[title], *lines_over_time(numbers, cells, metrics)])
+        on_published_folds = results.config.split.folds == "published"
+        if by_stride and on_published_folds and "withdrawal_error" in task.metrics:
+            _add_published(results, found, task, by_stride, metrics)
+    if not found.sections:
+        found.note("Not run: it needs a label on clips or frames.")
+        return found
+    numbers.finish("Labels over time")
+    found.note(f"{ABOUT_SEGMENTS}.")
+    if "withdrawal_error" in metrics:
+        found.note("A lower error in withdrawal time is better.")
+    return found
+
+
+def _cells_by_stride(results: Results, task: Task) -> dict[str, dict[str, Address]]:
+    """Returns the task's cells whose probe gives answers: by stride, and then by their name."""
+    deciding = {cell.column for cell, entry in results.entries.items() if entry.decides}
+    columns = [
+        column
+        for column in results.columns
+        if column.task == task.name and column.by("") in deciding
+    ]
+    by_stride: dict[str, dict[str, Address]] = {}
+    for line in results.lines:
+        # Where the stride heads the group, the name need not repeat it.
+        with_stride = not task.cells_have_stride and bool(line.own_stride)
+        for column in columns:
+            name = results.name(line, with_stride)
+            if len(columns) > 1:
+                name += f", {results.study.probes[column.protocol]}"
+            address = results.address(line, column.by("edit"))
+            if results.has(address):
+                by_stride.setdefault(address.eval_stride, {})[name] = address
+    return by_stride
+
+
+def _add_published(
+    results: Results,
+    found: Table,
+    task: Task,
+    by_stride: Mapping[str, Mapping[str, Address]],
+    metrics: Sequence[str],
+) -> None:
+    """Adds the values that are published on the data set's folds, and ours as those were made."""
+    index = results.indices[task.name]
+    published = dataset_named(index.kind).published_over_time
+    if not published:
+        return
+    for eval_stride, cells in by_stride.items():
+        found.sections.append(_means_over_folds(results, eval_stride, cells, metrics))
+    rows = [["Published on the same folds, and not measured here"]]
+    for name, values in published.scores.items():
+        rows.append([name, *(number(values[m]) if m in values else NOT_RUN for m in metrics)])
+    found.sections.append(rows)
+    found.note(
+        f"The published values rest on {published.basis}, and ours on {len(index.tested())} videos."
     )
-    table.note(
-        "A lower error in withdrawal time is better." if "withdrawal_error" in metrics else ""
-    )
-    return table
 
 
 def _means_over_folds(
-    results: Results, at: str, keys: Mapping[str, Key], metrics: list[str]
+    results: Results, eval_stride: str, cells: Mapping[str, Address], metrics: Sequence[str]
 ) -> list[list[str]]:
     """Returns our scores as the published ones were computed: fold by fold, and then averaged."""
-    stride = f", at stride {at}" if at and len(results.strides) > 1 else ""
-    lines = [[f"Ours as the mean over the folds, as the published values are{stride}"]]
-    for name, key in keys.items():
-        cells = []
+    stride = f", at stride {eval_stride}" if eval_stride and len(results.strides) > 1 else ""
+    rows = [[f"Ours as the mean over the folds, as the published values are{stride}"]]
+    for name, cell in cells.items():
+        texts = []
         for metric in metrics:
-            by_fold = [key._replace(metric=metric, fold=fold) for fold in results.study.folds]
+            by_fold = [cell._replace(metric=metric, fold=fold) for fold in results.study.folds]
             mean = fmean(map(results.mean, by_fold))
-            cells.append(number(mean) if results.has(by_fold[0]) else NOT_RUN)
-        lines.append([name, *cells])
-    return lines
-
-
-def _published(metrics: list[str]) -> list[list[str]]:
-    lines = [["Published on the same folds, and not measured here"]]
-    for name, values in _PUBLISHED.items():
-        given = dict(
-            zip(("weighted_f1", "weighted_jaccard", "withdrawal_error"), values, strict=True)
-        )
-        lines.append(
-            [name, *(number(value) if (value := given.get(m)) else NOT_RUN for m in metrics)]
-        )
-    return lines
+            texts.append(number(mean) if results.has(by_fold[0]) else NOT_RUN)
+        rows.append([name, *texts])
+    return rows

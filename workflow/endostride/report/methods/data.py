@@ -1,0 +1,80 @@
+"""The methods' paragraph on the data: their size, their split and how their frames were stored."""
+
+from collections.abc import Iterable, Iterator
+
+from endostride.config.base import SPLITS
+from endostride.config.parts import dataset_named
+from endostride.formats.dataset import DatasetIndex, IndexedVideo
+from endostride.formats.frames import FrameStore
+from endostride.report.methods.sentences import cite, sentence
+from endostride.report.patients import PATIENT, patient_noun
+from endostride.report.results import Results
+from endostride.report.wording import counted, joined
+
+
+def paragraph(results: Results) -> Iterator[str]:
+    """Yields the sentences on each data set, as its first task with labels on frames has it."""
+    first = results.indices[results.study.labelled_task.name]
+    by_name: dict[str, DatasetIndex] = {}
+    for index in (first, *results.indices.values()):
+        by_name.setdefault(index.name, index)
+    for index in by_name.values():
+        yield from _about_dataset(results, index)
+
+
+def _about_dataset(results: Results, index: DatasetIndex) -> Iterator[str]:
+    own = [video for video in index.videos if video.split != "external"]
+    noun = patient_noun(results.study, index)
+    reader = dataset_named(index.kind)
+    size = counted(len(own), "video")
+    if noun != "video":
+        size += f" of {counted(_patients(own), noun)}"
+    frames = sum(video.frames for video in own)
+    yield sentence(
+        f"The data were {results.shown(index.name)}",
+        cite(reader.citation) if reader.citation else "",
+        f": {size}, with {frames:,} frames.",
+    )
+    yield reader.methods
+    if index.synthetic:
+        yield "They are synthetic, and show nothing about patients."
+    yield _about_split(results, own, noun)
+    if noun != PATIENT:
+        yield (
+            "A video whose patient was not known counted for itself, so one person may have been "
+            "in both training and test."
+        )
+    external = (video.dataset or index.name for video in index.videos if video.split == "external")
+    for name in dict.fromkeys(external):
+        count = counted(_patients(index.tested(name)), patient_noun(results.study, index, name))
+        yield f"An external test on {count} of {results.shown(name)} was only scored."
+    sides = joined(f"{side} × {side}" for side in _stored_sides(results, index.name))
+    yield (
+        f"Images were scaled to {sides} pixels, and stored as JPEG of quality "
+        f"{results.config.frames.quality}."
+    )
+
+
+def _about_split(results: Results, videos: list[IndexedVideo], noun: str) -> str:
+    folds = results.study.folds
+    if not folds:
+        sizes = joined(_patients(v for v in videos if v.split == split) for split in SPLITS)
+        return f"The training, validation and test splits held {sizes} {noun}s, and shared none."
+    kinds = {"site": " that each leave out a site", "published": ", as published"}
+    kind = kinds.get(str(results.config.split.folds), "")
+    return (
+        f"The {noun}s were cross-validated in {len(folds)} folds{kind}. Whatever this study "
+        f"trained was trained again in each fold, with some of the other {noun}s held out for "
+        "validation."
+    )
+
+
+def _patients(videos: Iterable[IndexedVideo]) -> int:
+    return len({video.patient for video in videos})
+
+
+def _stored_sides(results: Results, dataset: str) -> list[int]:
+    """Returns each size in pixels at which some encoder read the data set's frames."""
+    indices = (DatasetIndex.read(path) for path in results.study.indices)
+    stores = {index.videos[0].store for index in indices if index.name == dataset}
+    return sorted({FrameStore(store).info.size for store in stores})

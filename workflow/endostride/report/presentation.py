@@ -1,0 +1,139 @@
+"""Says which files a study's results go into: its CSV files, its views and its page.
+
+The plan reads this at every start, so the code that draws is only named here, and not imported.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Literal, NamedTuple
+
+from endostride.jobs import paths
+from endostride.study.record import StudyRecord
+
+Form = Literal["table", "figure", "page"]
+"""A view of the form "page" is only a part of report.html, and has no file of its own."""
+
+
+class Section(NamedTuple):
+    """A part of report.html."""
+
+    anchor: str
+    title: str
+    introduction: str = ""
+
+
+def always(study: StudyRecord) -> bool:
+    """The condition of a view that every study has."""
+    return True
+
+
+@dataclass(frozen=True)
+class View:
+    """A table or a figure. One that does not apply is made only if it is asked for by name."""
+
+    name: str
+    form: Form
+    function: str
+    """As "module:name". From `Results`, it makes a `Table`, a figure or a list of blocks. The
+    module of a figure also has the function `caption`."""
+    section: Section
+    applies: Callable[[StudyRecord], bool] = always
+    is_on_page: Callable[[StudyRecord], bool] = always
+    """False where the page already shows the same in another view."""
+    needs: Literal["alarms", "projection"] | None = None
+    """What it reads besides the scores."""
+
+    def build(self, results: Any) -> Any:
+        """Makes it from a study's `Results`."""
+        return resolve_name(self.function)(results)
+
+    def caption(self, results: Any) -> str:
+        """Returns the caption of a figure."""
+        module = self.function.partition(":")[0]
+        return resolve_name(f"{module}:caption")(results)
+
+
+class FinalRules(NamedTuple):
+    """The Snakemake rules that write a study's results. One rule may serve for several parts."""
+
+    scores: str
+    tables: str
+    figures: str
+    named_table: str
+    named_figure: str
+    """These two make a view that does not apply, when it is asked for by name."""
+    alarms: str | None = None
+    contact_sheets: str | None = None
+    page: str | None = None
+    """That of a page about this study alone."""
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """How a study is shown. Functions are given as "module:name", and take its `Results`."""
+
+    title: str
+    folder: Path
+    tables_folder: Path
+    figures_folder: Path
+    rules: FinalRules
+    columns: Mapping[str, str]
+    """The columns of each CSV file of scores, apart by spaces. "new=old" renames one."""
+    views: Sequence[View]
+    """In the order of the page."""
+    lists_videos: bool = False
+    """Whether it has videos.csv."""
+    blanks_whole_fraction: bool = False
+    """Whether the columns `fraction` and `draw` are empty where all the labels were used."""
+    macro_prefix: str = ""
+    """Tells two studies in one paper apart: "Msn" gives \\MsnPrimaryDelta and msn/."""
+    in_per_cent: bool = False
+    findings: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    """These two yield further sentences for the opening of the page."""
+    methods: Mapping[str, str] = field(default_factory=dict)
+    """By the heading of a paragraph of methods.tex, what yields further sentences for it."""
+    exports: Sequence[str] = ()
+    """Each writes further files beside the tables."""
+
+    def view(self, form: Form, name: str) -> View:
+        """Returns the view of that form and name."""
+        return next(view for view in self.views if (view.form, view.name) == (form, name))
+
+    def files_of(self, view: View) -> list[Path]:
+        """Returns a table's LaTeX, Markdown and bare tabular; or a figure's PDF and PNG."""
+        if view.form == "figure":
+            return [self.figures_folder / f"{view.name}{suffix}" for suffix in (".pdf", ".png")]
+        if view.form == "page":
+            return []
+        folder = self.folder if view.name == "table1" else self.tables_folder
+        return paths.table_files(folder / f"{view.name}.tex")
+
+    @property
+    def summaries(self) -> list[Path]:
+        """The CSV files of scores."""
+        files = [self.folder / f"{name}.csv" for name in self.columns]
+        return [*files, paths.VIDEOS] if self.lists_videos else files
+
+    @property
+    def prose(self) -> list[Path]:
+        """The macros, the methods and their references."""
+        return [self.folder / name for name in ("macros.tex", "methods.tex", "references.bib")]
+
+    @property
+    def own_page(self) -> Path:
+        """The page about this study alone."""
+        return self.folder / "report.html"
+
+    @property
+    def every_file(self) -> list[Path]:
+        """All files that it may have. They keep their names when the settings change."""
+        files = [*self.summaries, *self.prose, self.own_page]
+        files += [path for view in self.views for path in self.files_of(view)]
+        if self.rules.alarms:
+            files += [paths.BREAKDOWN, paths.POLYPS]
+        if self.rules.contact_sheets:
+            files.append(paths.CONTACT_SHEETS)
+        return files

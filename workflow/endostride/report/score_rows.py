@@ -1,0 +1,168 @@
+"""The rows that tables of scores share: the encoders, the trivial answers and the differences."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from endostride.metrics.clock import CLOCKS
+from endostride.report.naming import difference_name, is_named_by_stride, short_name, stride_word
+from endostride.report.numbers import NOT_RUN, Numbers
+from endostride.report.references import SITE_ONLY
+from endostride.report.results import Results
+from endostride.report.table import number
+from endostride.study.address import Address, Comparison
+
+BLIND_ROWS = (
+    "A line that ends in “alone” sees no picture. It answers with what was usual in training at "
+    "that time or site."
+)
+_BLIND_REFERENCES = {**CLOCKS, SITE_ONLY: "Site alone"}
+"""The ending of each reference's metrics, and the name of its row."""
+
+
+def shown_differences(results: Results) -> list[Comparison]:
+    """Returns the pairs of lines whose difference a table shows.
+
+    Those are between the encoders that the study is about; or if it has just one, with the rest.
+    """
+    others: dict[Address, dict[Address, None]] = {}
+    for pair in results.study.comparisons:
+        others.setdefault(pair.first.row, {})[pair.second.row] = None
+    pairs = []
+    for line in results.subjects:
+        for row in others.get(line.row, ()):
+            if line.own_stride or not line.eval_stride or row.own_stride in ("", line.eval_stride):
+                pairs.append(Comparison(line, row.at(row.own_stride or line.eval_stride)))
+    return [pair for pair in pairs if pair.second in results.subjects] or pairs
+
+
+def add_every_encoder(numbers: Numbers, columns: Sequence[Address]) -> None:
+    """Adds every encoder's scores, what no skill would score, and the paired differences."""
+    results = numbers.results
+    table = numbers.table
+    if columns:
+        baselines = [line for line in results.lines if line not in results.subjects]
+        for lines in (results.subjects, baselines):
+            table.sections.append([row for line in lines for row in _rows(numbers, line, columns)])
+        table.sections.append(constant_rows(results, columns) + blind_rows(results, columns))
+        table.note(about_blind_rows(results, columns))
+        table.sections.append([])
+        for line, other in shown_differences(results):
+            addresses = [results.address(line, column) for column in columns]
+            label = f"Δ ({difference_name(results, line, other)})"
+            table.sections[-1] += numbers.difference_rows([label], addresses, other)
+    for sentence in _not_run(results):
+        table.note(sentence)
+    for column in columns:
+        metric = results.metric(column)
+        if metric and not metric.higher_is_better:
+            table.note(f"In {metric.title}, lower is better.")
+    for caveat in results.caveats:
+        table.note(caveat)
+
+
+def _rows(numbers: Numbers, line: Address, columns: Sequence[Address]) -> Iterator[list[str]]:
+    """Yields one encoder's scores, and under them their intervals if there are any."""
+    results = numbers.results
+    addresses = [results.address(line, column) for column in columns]
+    scores = [
+        numbers.score(address) if results.is_run(address) else NOT_RUN for address in addresses
+    ]
+    yield [results.name(line), *scores]
+    intervals = [numbers.interval(address) for address in addresses]
+    if any(intervals):
+        yield ["95% interval", *intervals]
+
+
+def add_subjects(numbers: Numbers, scores: Sequence[Address], fixed: Sequence[Address] = ()) -> None:
+    """Adds a line for each encoder that the study is about, and their differences.
+
+    The columns in `fixed` hold numbers that no seed changes.
+    """
+    results = numbers.results
+    rows = []
+    for line in results.subjects:
+        cells = [numbers.score(results.address(line, column)) for column in scores]
+        cells += [numbers.fixed(results.address(line, column)) for column in fixed]
+        rows.append([short_name(results, line), *cells])
+
+    reference, other = map(str, results.config.compared_strides)
+    differences = []
+    for line, against in shown_differences(results):
+        label = difference_name(results, line, against)
+        if is_named_by_stride(results, line):
+            if (line.eval_stride, against.stride) != (other, reference):
+                continue
+            label = f"{stride_word(results, line)} − {stride_word(results, against)}"
+        addresses = [results.address(line, column) for column in (*scores, *fixed)]
+        differences += numbers.difference_rows([f"Δ ({label})"], addresses, against)
+    numbers.table.sections += [rows, differences]
+
+
+def _not_run(results: Results) -> Iterator[str]:
+    """Yields why cells are empty. A cell that no encoder has needs no encoder's name."""
+    shown = {(column.task, column.protocol) for column in results.columns}
+    probes: dict[tuple[str, str, str], dict[str, None]] = {}
+    for entry in results.study.entries:
+        cell = entry.cell
+        if not entry.note or cell.panel:
+            continue
+        if not cell.protocol:
+            yield f"{results.name(cell.row)}, {results.shown(cell.task)}: {entry.note}."
+            continue
+        who = f", for {results.shown(cell.encoder)}" if (cell.task, cell.protocol) in shown else ""
+        title = results.study.probes[cell.protocol]
+        probes.setdefault((cell.task, who, entry.note), {})[title] = None
+    for (task, who, reason), titles in probes.items():
+        yield f"Not run: {results.shown(task)} by {' or '.join(titles)}{who}, since {reason}."
+
+
+def about_blind_rows(results: Results, columns: Sequence[Address]) -> str:
+    """Explains the lines of the clock and the site, if the table has any."""
+    for column in columns:
+        address = results.address(results.subjects[0], column)
+        if any(results.has(address.by(address.metric + suffix)) for suffix in _BLIND_REFERENCES):
+            return BLIND_ROWS
+    return ""
+
+
+def constant_rows(results: Results, columns: Sequence[Address]) -> list[list[str]]:
+    """Returns what always giving the same answer would score."""
+    return _reference_rows(results, columns, "Constant answer", None)
+
+
+def blind_rows(results: Results, columns: Sequence[Address]) -> list[list[str]]:
+    """Returns what the clock alone and the site alone would score."""
+    return [
+        row
+        for suffix, label in _BLIND_REFERENCES.items()
+        for row in _reference_rows(results, columns, label, suffix)
+    ]
+
+
+def _reference_rows(
+    results: Results, columns: Sequence[Address], label: str, suffix: str | None
+) -> list[list[str]]:
+    """Returns one row; or one for each stride, if class balance differs between the strides."""
+
+    def cell(eval_stride: str, column: Address) -> str:
+        for line in results.lines:
+            if line.eval_stride != eval_stride:
+                continue
+            address = results.address(line, column)
+            if suffix:
+                value = results.mean(address.by(address.metric + suffix))
+            else:
+                value = results.trivial(address)
+            if not math.isnan(value):
+                return number(value)
+        return NOT_RUN
+
+    strides = dict.fromkeys(line.eval_stride for line in results.lines)
+    by_stride = {stride: [cell(stride, column) for column in columns] for stride in strides}
+    if len({tuple(cells) for cells in by_stride.values()}) == 1:
+        by_stride = {"": next(iter(by_stride.values()))}
+    return [
+        [f"{label}, at stride {stride}" if stride else label, *cells]
+        for stride, cells in by_stride.items()
+        if any(text != NOT_RUN for text in cells)
+    ]

@@ -1,0 +1,54 @@
+"""The table of the primary and the secondary comparisons, each with its verdict."""
+
+from endostride.report.naming import compared_in, is_in_matrix, shared_clips
+from endostride.report.results import Results
+from endostride.report.table import Table, number
+from endostride.report.verdicts import NOTHING_DETECTABLE, can_detect, p_value, stated, verdict
+from endostride.study.address import Comparison
+
+
+def table(results: Results) -> Table:
+    """Returns a row for each comparison that the design declared."""
+    # With p beside the verdict, the table fits a column of a paper in one piece.
+    header = ["Comparison and score", "Δ [95% interval]", "Detectable\nΔ", "Verdict"]
+    caption = f"The comparisons that were declared for {results.data_name()}."
+    found = Table("verdicts", caption, header)
+    primary = [results.primary] if results.primary else []
+    family = results.study.family
+    for title, pairs in (("Primary", primary), ("Secondary, p by Holm's method", family)):
+        if pairs:
+            found.sections.append([[title], *(_row(results, found, pair) for pair in pairs)])
+    if not found.sections:
+        found.note("Nothing is compared.")
+        return found
+
+    found.note("A study like this finds the detectable difference four times in five.")
+    if family:
+        found.note(
+            "Holm's method corrects p for the number of secondary comparisons that have one. The "
+            "intervals and the detectable differences are not corrected."
+        )
+    found.note("No other difference gets a verdict.")
+    for first, _ in (*primary, *family):
+        if is_in_matrix(results, first):
+            found.note(
+                "On shared clips, both sides have the same input and labels. Δ is "
+                f"{shared_clips(results, first.eval_stride)}."
+            )
+    return found
+
+
+def _row(results: Results, found: Table, pair: Comparison) -> list[str]:
+    """Returns who is compared, the difference, the detectable difference, and the verdict."""
+    label = ": ".join(compared_in(results, pair))
+    gap = results.difference(*pair)
+    word = verdict(results, *pair)
+    if not word:
+        found.note(f"No verdict is given here: {gap.note}.")
+        return [label, stated(gap), "–", "none"]
+    detectable = NOTHING_DETECTABLE
+    if can_detect(results, pair.first, gap):
+        detectable = number(gap.detectable)
+    p = p_value(results, *pair)
+    shown_p = "p < 0.001" if p < 0.001 else f"p = {number(p)}"
+    return [label, stated(gap), detectable, f"{word} ({shown_p})"]

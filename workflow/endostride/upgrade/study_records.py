@@ -1,0 +1,36 @@
+"""Reads the record of a study in version 2 of the job format, where addresses were nested lists.
+
+A cell was [[encoder, stride, arm, family, panel], eval_stride, task, protocol, external, fraction],
+and a comparison with its metric was [[cell, cell], metric].
+"""
+
+from typing import Any
+
+_STRIDE, _FAMILY = 1, 3
+"""Positions in a row."""
+
+
+def with_addresses(fields: dict[str, Any]) -> dict[str, Any]:
+    """Returns the fields of a study's record as the present format has them."""
+    if "presentation" in fields:
+        return fields
+    upgraded = dict(fields)
+    for name in ("entries", "by_layer"):
+        entries = fields.get(name, ())
+        upgraded[name] = [entry | {"cell": _address(entry["cell"])} for entry in entries]
+    upgraded["comparisons"] = [_comparison(pair) for pair in fields["comparisons"]]
+    upgraded["family"] = [_comparison(*pair) for pair in fields.get("family", ())]
+    if fields.get("primary"):
+        upgraded["primary"] = _comparison(*fields["primary"])
+    rows = dict.fromkeys(tuple(entry["cell"][0]) for entry in fields["entries"])
+    upgraded["own_rows"] = [row for row in rows if row[_STRIDE] or row[_FAMILY] == "msn"]
+    return upgraded
+
+
+def _address(cell: list[Any], metric: str = "") -> list[Any]:
+    row, eval_stride, task, protocol, external, fraction = cell
+    return [*row, eval_stride, task, protocol, metric, external, fraction]
+
+
+def _comparison(pair: list[list[Any]], metric: str = "") -> list[list[Any]]:
+    return [_address(cell, metric) for cell in pair]
