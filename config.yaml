@@ -36,7 +36,8 @@ clip:
   size: 64                    # pixels; a multiple of 32
 
 pretrain:                     # false: train nothing, and compare the baselines
-  objective: videomae         # vjepa (docs/objectives.md), or your own as "my_module:Thing"
+  objective: videomae         # vjepa, msn (docs/objectives.md), or your own as "my_module:Thing";
+                              # msn takes the keys of msn.pretrain below, and every (default: 1s)
   model: tiny                 # tiny, small, base, large
   start: null                 # an entry of encoders to go on from; null: from scratch
   steps: 150                  # updates of the weights
@@ -74,6 +75,9 @@ evaluate:
     balanced: true            # weigh the classes equally
   matrix: true                # every encoder at every stride, on the same clips
   matrix_label_rule: centre   # the other rules make labels differ between the matrix's columns
+  low_shot:                   # also fit each probe with the labels of only some training patients
+    fractions: []             # their shares, such as [0.1, 0.25, 0.5]
+    draws: 3                  # random choices of those patients; all encoders get the same
 
 tasks: {}                     # needed only where the labels do not tell (docs/own-question.md)
 

@@ -51,7 +51,7 @@ class OpenStudy:
         self._entries = [
             entry
             for entry in self._study.entries
-            if entry.scores and not (entry.diagnostic or entry.cell.on or entry.cell.row.panel)
+            if entry.scores and not (entry.diagnostic or entry.cell.external or entry.cell.panel)
             if entry.cell.fraction == 1
         ]
 
@@ -60,7 +60,7 @@ class OpenStudy:
         if not path.exists():
             raise StudyError(f"{path} is not there yet. See endostride status.")
         with chdir(self.folder):
-            if not is_of_the_last_run(path.relative_to(self.folder)):
+            if not is_of_the_last_run(self._study):
                 raise StudyError(
                     f"{path} is from before the last change to this study. Finish the run with "
                     "endostride run. For the earlier scores, read that file with pandas."

@@ -70,13 +70,12 @@ def _check(plan: Plan) -> int:
     warnings = [*plan.names.notices, *plan.study.warnings]
     warnings += filter(None, [unmasked_warning([plan])])
     warnings += found.warnings
-    if plan.study.rule == "stride":
-        warnings += _too_short(plan, found.lengths)
-        warnings += [
-            f"Not run: {entry.cell.task} by {entry.cell.protocol}, since {entry.note}."
-            for entry in plan.study.entries
-            if entry.note
-        ]
+    warnings += _too_short(plan, found.lengths)
+    warnings += [
+        f"Not run: {entry.cell.task} by {entry.cell.protocol}, since {entry.note}."
+        for entry in plan.study.entries
+        if entry.note and entry.cell.protocol
+    ]
     warnings += _weights_to_fetch(plan)
 
     videos = _frames_by_video(plan, found.lengths).values()
@@ -158,7 +157,8 @@ def _clips(config: Config, length: Length, stride: int | str) -> int:
 
 def _too_short(plan: Plan, lengths: Lengths) -> Iterator[str]:
     config = plan.study.config
-    if not (plan.of("pretrain") or any(task.has_strides for task in plan.study.tasks.values())):
+    trains_on_clips = any(row.stride for row in plan.study.own_rows)
+    if not (trains_on_clips or any(task.has_strides for task in plan.study.tasks.values())):
         return
     videos = {
         each.listed.name: each

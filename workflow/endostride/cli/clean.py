@@ -16,11 +16,12 @@ from endostride.formats.damage import DAMAGED_SUFFIX
 from endostride.formats.locks import RUN_LOCK, is_live, try_lock
 from endostride.jobs import paths
 from endostride.jobs.names import Names
+from endostride.presets import DESIGNS
 from endostride.running.exposure import Exposure
 from endostride.running.irreplaceable import Irreplaceable, irreplaceable
 from endostride.running.leftovers import as_folders, leftovers
 from endostride.running.own_files import is_sample, paths_named
-from endostride.running.plans import STUDIES, Plan, build_plan, started_configs
+from endostride.running.plans import Plan, build_plan, started_configs
 from endostride.running.starting import phantom_objections
 
 
@@ -103,7 +104,7 @@ def _plans(config: Config) -> list[Plan]:
     plans = [build_plan(config, study, names) for study in config.studies]
     # A video whose row cannot be read is in no plan, and its work would count as unused.
     raise_all([problem for plan in plans for problem in plan.problems])
-    for study in STUDIES.keys() - set(config.studies):
+    for study in DESIGNS.keys() - set(config.studies):
         if paths.started(study).exists():
             plans.append(build_plan(config, study, names))
     return plans

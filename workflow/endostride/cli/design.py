@@ -54,7 +54,7 @@ def check_design(plan: Plan, warnings: list[str]) -> str:
     study = plan.study
     paragraphs: list[str] = []
     data_of = {data.index.output: data for data in plan.data}
-    folds = {(entry.task.name, entry.task.index): entry.fold for entry in study.entries}
+    folds = {(entry.task.name, entry.task.index): entry.fold for entry in study.entries if not entry.cell.panel}
     for name, task in study.tasks.items():
         data = data_of[task.index]
         if (paragraphs and not task.labels.columns) or not all(v.video.split for v in data.videos):
@@ -70,8 +70,7 @@ def check_design(plan: Plan, warnings: list[str]) -> str:
                 continue
             in_fold = design._replace(data=data_of[index])
             warnings += _classes_that_train_lacks(in_fold, fold)
-            if study.rule == "stride":
-                warnings += _gaps_in_splits(in_fold, fold)
+            warnings += _gaps_in_splits(in_fold, fold)
         warnings += filter(None, [_doubt_about_the_test(design, study)])
     if plan.has_default_folds:
         paragraphs.append(
@@ -83,7 +82,7 @@ def check_design(plan: Plan, warnings: list[str]) -> str:
 
 
 def _too_few_seeds(study: StudyRecord) -> list[str]:
-    seeds = study.config.msn.seeds if study.rule == "msn" else study.config.seeds
+    seeds = study.seeds
     found = []
     if len(seeds) < SEEDS_FOR_A_VERDICT and any(e.seeded for e in study.entries):
         number = "one seed" if len(seeds) == 1 else f"{len(seeds)} seeds"
@@ -197,7 +196,7 @@ def _doubt_about_the_test(design: _Design, study: StudyRecord) -> str | None:
     internal = [each for each in design.data.videos if each.video.split != "external"]
     tested = [each for each in internal if each.fold or each.video.split == "test"]
     remedy = f"Add {design.noun}s."
-    if study.rule == "stride" and not study.folds:
+    if not study.folds:
         remedy = f"Add {design.noun}s, or test them all with split: {{folds: 5}}."
     least = study.config.statistics.min_patients
     if _count(tested) < least:

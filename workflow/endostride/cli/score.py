@@ -206,7 +206,7 @@ def _entry(study: StudyRecord, arguments: Namespace, fingerprint: str) -> Entry:
     entries = [
         entry
         for entry in study.entries
-        if entry.features and entry.cell.protocol in study.probes
+        if entry.features and entry.cell.protocol in study.probes and entry.subset.is_whole
         if entry.task.level in ("clip", "frame") and entry.task.target_kind.has_classes
     ]
     if not entries:

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from tabulate import tabulate
 
@@ -19,6 +20,7 @@ from endostride.jobs.schedule import Schedule
 from endostride.progress import clock
 from endostride.running.plans import build_plan, started_studies
 from endostride.running.roster import STAGE_OF, Listed, Roster
+from endostride.study.address import Address
 from endostride.study.record import StudyRecord
 
 _TITLES = {"stride": "The main study", "msn": "The EndoSSL study"}
@@ -89,28 +91,45 @@ def _job_state(job: Listed, since: float) -> str:
     return "failed" if is_new(log) or failure_in(log) else "waiting"
 
 
+class _Run(NamedTuple):
+    """One encoder of the study."""
+
+    row: Address
+    task: str
+    seed: int | None
+    fold: str
+    folder: Path
+
+
 def _grid(study: StudyRecord) -> str:
-    """The encoders that the study trains; or all, if it trains none."""
-    runs: dict[tuple, set[Path]] = {}
+    """Returns a table of the encoders that the study trains; or of all, if it trains none."""
+    own = set(study.own_rows)
+    runs: dict[_Run, set[Path]] = {}
     for entry in study.entries:
-        if entry.encoder and entry.scores:
-            row, task = entry.cell.row, entry.cell.task if entry.cell.row.family else ""
-            seed = entry.seed if row.stride or row.family else None
-            fold = entry.fold if row.stride else ""
-            runs.setdefault((row, task, seed, fold, entry.encoder), set()).add(entry.scores)
-    trained = {run: each for run, each in runs.items() if run[0].stride or run[0].family == "msn"}
-    lines = [
-        {
-            "MSN": row.family and f"{row.panel or task}: {row.encoder}",
-            "Encoder": "" if trained else row.encoder,
-            "Arm": row.arm,
-            "Stride": row.stride,
-            "Seed": "" if seed is None else str(seed),
-            "Fold": fold,
-            **dict(zip(("State", ""), _state(folder, scores), strict=True)),
-        }
-        for (row, task, seed, fold, folder), scores in (trained or runs).items()
-    ]
+        row = entry.cell.row
+        if not (entry.encoder and entry.scores) or (own and row not in own):
+            continue
+        task = entry.cell.task if row.family else ""  # Such a row is trained for each task.
+        run = _Run(row, task, entry.seed, entry.fold, entry.encoder)
+        if not own:
+            run = run._replace(seed=None, fold="")
+        runs.setdefault(run, set()).add(entry.scores)
+    lines = []
+    for run, scores in runs.items():
+        row = run.row
+        state, detail = _state(run.folder, scores)
+        lines.append(
+            {
+                "MSN": f"{row.panel or run.task}: {row.encoder}" if row.family else "",
+                "Encoder": "" if row.family or row.stride else row.encoder,
+                "Arm": row.arm,
+                "Stride": row.stride,
+                "Seed": "" if run.seed is None else str(run.seed),
+                "Fold": run.fold,
+                "State": state,
+                "": detail,
+            }
+        )
     shown = [
         {key: cell for key, cell in line.items() if any(each[key] for each in lines)}
         for line in lines

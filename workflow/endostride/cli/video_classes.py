@@ -6,8 +6,9 @@ import numpy as np
 
 from endostride.formats.sheets import as_flag
 from endostride.jobs.inspection import Inspector
+from endostride.study.address import terms
 from endostride.study.data import DataPlan
-from endostride.study.record import Entry, StudyRecord, combined
+from endostride.study.record import Entry, StudyRecord
 from endostride.tasks.reading import as_class
 from endostride.tasks.task import Task
 
@@ -40,7 +41,7 @@ def _telling_entry(study: StudyRecord, task: Task) -> Entry | None:
     """Returns an entry of the primary comparison if that is about `task`, or else the first."""
     entries = [entry for entry in study.entries if entry.cell.task == task.name and entry.sampling]
     if study.primary:
-        cells = combined(study.primary[0].cell, study.config.compared_strides)
+        cells = terms(study.primary.first.cell, study.config.compared_strides)
         entries = [entry for entry in entries if entry.cell in cells] or entries
     return entries[0] if entries else None
 
@@ -60,7 +61,7 @@ def _from_clips(task: Task, entry: Entry) -> VideoClasses:
             numbers = np.unique(column[~np.isnan(column)]).astype(int)
             if len(numbers):
                 by_video.setdefault(video, set()).update(names[number] for number in numbers)
-    clips = "that all strides share" if entry.in_matrix else f"at stride {entry.cell.at}"
+    clips = "that all strides share" if entry.in_matrix else f"at stride {entry.cell.eval_stride}"
     rule = f", by the label rule '{entry.sampling.label_rule}'" if task.labels.flags else ""
     return VideoClasses(by_video, "clip", f"This counts the clips {clips}{rule}.")
 

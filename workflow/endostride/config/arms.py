@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from itertools import product
+from operator import getitem
 from typing import Any
 
+from endostride.config.base import Record, Spacing
 from endostride.config.mistakes import validated
 from endostride.config.parts import OBJECTIVES, Objective, is_plugin, objective_named
 from endostride.config.schema import Arm, ClipSettings
@@ -51,64 +54,93 @@ def arms_of(
     sweep: Mapping[str, tuple[Any, ...]],
     defaults: Mapping[str, Any],
 ) -> list[Arm]:
-    """`pretrain` is what the study sets, and `defaults` that section of config.yaml."""
+    """Returns an arm for each combination of the values in `sweep`.
+
+    `pretrain` is what the study sets, or None if it trains nothing. `defaults` is config.yaml.
+    """
     arms: list[Arm] = []
     problems: list[str] = []
-    known = {"objective"}
+    known_keys = {"objective"}
     for values in product(*sweep.values()):
         point = dict(zip(sweep, values, strict=True))
         sections = {"clip": dict(clip), "pretrain": dict(pretrain or {})}
-        for key, value in point.items():
-            sections[key.partition(".")[0]][key.partition(".")[2]] = value
-        found: list[str] = []
-        shape = validated(ClipSettings, sections["clip"], ("clip",), found)
-        name, settings = None, {}
+        for dotted, value in point.items():
+            section, _, key = dotted.partition(".")
+            sections[section][key] = value
+        name = None
         if pretrain is not None:
-            name, objective = _objective(
-                sections["pretrain"].get("objective", defaults["objective"])
-            )
-            known |= objective.Settings.model_fields.keys()
-            settings = settings_of(objective, sections["pretrain"], defaults, shape, found)
+            written = sections["pretrain"].get("objective", defaults["pretrain"]["objective"])
+            name = _objective_name(written)
+            known_keys |= _keys_of(objective_named(name))
+
+        found: list[str] = []
+        arm = _arm(name, sections, point, defaults, found)
         problems += [f"with sweep's {_shown(point)}, {text}" if point else text for text in found]
-        if found:
+        if not arm:
             continue
-        used = {"clip": shape.model_dump(), "pretrain": {**settings, "objective": name}}
-        coordinates = {
-            key: _as_typed(value)
-            for key, value in point.items()
-            if key.partition(".")[2] in used[key.partition(".")[0]]
-        }
-        arm = Arm(coordinates=coordinates, clip=shape, objective=name, pretrain=settings)
-        twin = next((a for a in arms if _same_work(a, arm)), None)
+        twin = next((other for other in arms if _same_work(other, arm)), None)
         if not twin:
             arms.append(arm)
-        elif len(coordinates) == len(point):  # Else they differ in a key that this arm lacks.
+        elif len(arm.coordinates) == len(point):  # Else they differ in a key that this arm lacks.
             problems.append(f"sweep: {twin.label} and {arm.label} are the same. Remove one.")
-    swept = [key.partition(".")[2] for key in sweep if key.startswith("pretrain.")]
+
+    swept = [key.removeprefix("pretrain.") for key in sweep if key.startswith("pretrain.")]
     problems += [
-        f"pretrain.{key} is not a setting. {suggest(str(key), sorted(known))}"
+        f"pretrain.{key} is not a setting. {suggest(str(key), sorted(known_keys))}"
         for key in (*(pretrain or ()), *swept)
-        if key not in known
+        if key not in known_keys
     ]
     if problems:
         raise StudyError("\n".join(dict.fromkeys(problems)))
     return arms
 
 
-def _objective(written: Any) -> tuple[str, Objective]:
+class _Spacing(Record):
+    every: Spacing
+
+
+def _arm(
+    name: str | None,
+    sections: Mapping[str, Mapping[str, Any]],
+    point: Mapping[str, Any],
+    defaults: Mapping[str, Any],
+    problems: list[str],
+) -> Arm | None:
+    """Returns the arm at one `point` of the sweep; or None, after adding to `problems`."""
+    shape = validated(ClipSettings, sections["clip"], ("clip",), problems)
+    used = {f"clip.{key}" for key in ClipSettings.model_fields}
+    fields: dict[str, Any] = {"pretrain": {}}
+    if name:
+        objective = objective_named(name)
+        given = sections["pretrain"]
+        used |= {f"pretrain.{key}" for key in ("objective", *_keys_of(objective))}
+        fields["pretrain"] = settings_of(objective, given, defaults, shape, problems)
+        fields["takes_images"] = objective.takes == "image"
+        if objective.every:
+            written = {"every": given.get("every", objective.every)}
+            if spacing := validated(_Spacing, written, ("pretrain",), problems):
+                fields["every"] = spacing.every
+    if problems:
+        return None
+    coordinates = {key: _as_typed(value) for key, value in point.items() if key in used}
+    return Arm(coordinates=coordinates, clip=shape, objective=name, **fields)
+
+
+def _keys_of(objective: Objective) -> set[str]:
+    keys = set(objective.Settings.model_fields)
+    return keys | {"every"} if objective.every else keys
+
+
+def _objective_name(written: Any) -> str:
     name = str(written).strip()
-    name = name if is_plugin(name) else name.lower()
-    if not is_plugin(name) and name not in OBJECTIVES:
+    if is_plugin(name):
+        return name
+    if name.lower() not in OBJECTIVES:
         raise StudyError(
-            f"pretrain.objective is {written!r}. {suggest(name, list(OBJECTIVES))} Your own is "
-            'written "my_module:Thing".'
+            f"pretrain.objective is {written!r}. {suggest(name.lower(), list(OBJECTIVES))} Your "
+            'own is written "my_module:Thing".'
         )
-    if (objective := objective_named(name)).takes != "clip":
-        raise StudyError(
-            f"pretrain.objective: {name} trains on single images, which have no stride. To compare "
-            f"with it, add {name} to baselines."
-        )
-    return name, objective
+    return name.lower()
 
 
 def settings_of(
@@ -118,11 +150,16 @@ def settings_of(
     clip: ClipSettings | None,
     problems: list[str],
 ) -> dict[str, Any]:
-    """Of the keys that are `given`, the objective takes those that it has."""
+    """Returns the objective's checked settings. Of the `given` keys, it takes those that it has.
+
+    `defaults` is config.yaml. What is wrong is added to `problems`.
+    """
+    usual = reduce(getitem, objective.defaults, defaults)
     fields = objective.Settings.model_fields
-    raw = {key: defaults[key] for key in fields if key in defaults and fields[key].is_required()}
+    raw = {key: usual[key] for key in fields if key in usual and fields[key].is_required()}
     raw |= {key: value for key, value in given.items() if key in fields}
-    if not (settings := validated(objective.Settings, raw, ("pretrain",), problems)):
+    settings = validated(objective.Settings, raw, ("pretrain",), problems)
+    if not settings:
         return {}
     if clip and (reason := objective.check(settings, clip)):
         problems.append(f"{reason}.")

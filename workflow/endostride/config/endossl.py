@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from endostride.config.base import (
     FEW,
@@ -15,7 +15,6 @@ from endostride.config.base import (
     ModelSize,
     Names,
     NotNegative,
-    NullIsEmpty,
     OrAuto,
     Pixels,
     Positive,
@@ -27,7 +26,7 @@ from endostride.config.base import (
     Whole,
     Width,
 )
-from endostride.config.probes import FinetuneSettings, LinearSettings, TemporalSettings
+from endostride.config.probes import FinetuneSettings, LinearSettings, LowShotSettings, TemporalSettings
 from endostride.errors import suggest
 
 TASKS = ("phases", "polyps")
@@ -75,6 +74,12 @@ class MsnSettings(Record):
     blur: bool
     precision: Precision
 
+    @field_validator("weight_decay", mode="before")
+    @classmethod
+    def _one_value_for_both(cls, decay: Any) -> Any:
+        # The other objectives have one number here, and a sweep may give it to all.
+        return decay if isinstance(decay, list | tuple) else (decay, decay)
+
 
 class Variant(MsnSettings):
     """A row of Table 1 or a cell of Table 2."""
@@ -89,11 +94,6 @@ class Variant(MsnSettings):
 
 class TemporalOnFeatures(TemporalSettings):
     features: Annotated[Literal["frozen", "finetuned"], AnyCase]
-
-
-class LowShotSettings(Record):
-    fractions: Annotated[tuple[Annotated[Positive, Field(le=1)], ...], FEW, NullIsEmpty, Distinct]
-    draws: Annotated[Count, Field(le=50)]
 
 
 Variants = Annotated[tuple[Variant, ...], GRID_SIDE, Distinct]
@@ -150,6 +150,10 @@ class EndoSslSettings(Record):
     @property
     def tasks(self) -> dict[str, PhaseTask | PolypTask]:
         return {name: task for name in TASKS if (task := getattr(self, name))}
+
+    def is_default(self, variant: Variant) -> bool:
+        """Tells whether an ablation changes nothing of `pretrain`."""
+        return variant.settings == self.pretrain and not variant.frozen
 
     def datasets_named(self) -> list[str]:
         return [name for t in self.tasks.values() for name in (t.dataset, t.unlabelled) if name]

@@ -222,7 +222,7 @@ def _add_arms(raw: dict[str, Any], defaults: Mapping[str, Any], problems: list[s
     try:
         raw["pretrain"], raw["sweep"] = pretrain, read_sweep(sweep, pretrain is not False)
         given = None if pretrain is False else pretrain
-        raw["arms"] = arms_of(raw["clip"], given, raw["sweep"], defaults["pretrain"])
+        raw["arms"] = arms_of(raw["clip"], given, raw["sweep"], defaults)
     except StudyError as error:
         problems += str(error).splitlines()
     if raw["arms"] and all(arm.clip.frames == 1 for arm in raw["arms"]):

@@ -74,11 +74,16 @@ class Objective:
 
     title: str
     Settings: type[Record]
-    """A field without a default takes the one under `pretrain` in config.yaml."""
+    """A field without a default takes the one in config.yaml."""
     build: Callable[..., Any]
     """From an `objectives.Material` and the settings, to an `objectives.Built`."""
     takes: Literal["clip", "image"] = "clip"
     """An objective on images has no stride, so it is trained once for each seed."""
+    every: str | None = None
+    """For one that goes through its images in epochs: the usual distance between them, such as
+    "1s". `pretrain.every` replaces it."""
+    defaults: tuple[str, ...] = ("pretrain",)
+    """The keys that lead to its section of config.yaml."""
     version: int = 1
     """Raise it when the same settings start to give other weights."""
     check: Callable[..., str | None] = lambda settings, clip: None

@@ -5,7 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from endostride.config.base import (
+    FEW,
     GRID_SIDE,
+    Distinct,
+    NullIsEmpty,
+    Positive,
     BatchSize,
     Count,
     Grid,
@@ -19,6 +23,18 @@ from endostride.config.base import (
 class LinearSettings(Record):
     c: Grid
     balanced: bool
+
+
+class LowShotSettings(Record):
+    """Which shares of the labelled training data a probe is also fitted on."""
+
+    fractions: Annotated[tuple[Annotated[Positive, Field(le=1)], ...], FEW, NullIsEmpty, Distinct]
+    draws: Annotated[Count, Field(le=50)]
+
+    @property
+    def shares(self) -> list[float]:
+        """The fractions but for 1, since every study has the fit on all labels."""
+        return [fraction for fraction in self.fractions if fraction < 1]
 
 
 class TrialGrid(Record):

@@ -30,11 +30,10 @@ from endostride.config.base import (
 )
 from endostride.config.endossl import EndoSslSettings
 from endostride.config.parts import TARGET_KINDS, Level
-from endostride.config.probes import LinearSettings
+from endostride.config.probes import LinearSettings, LowShotSettings
 from endostride.config.report import ReportSettings
 from endostride.config.sources import DatasetOptions, EncoderOptions
 
-PAPER_TASKS, PAPER_PROBES = ("polyp", "brightness"), ("linear", "euclidean", "mahalanobis")
 LabelRule = Annotated[Literal["any", "centre", "fraction"], AnyCase]
 if TYPE_CHECKING:
     KindName = str
@@ -89,6 +88,10 @@ class Arm(Record):
     """None under `pretrain: false`."""
     pretrain: dict[str, Any]
     """The objective's settings, checked."""
+    takes_images: bool = False
+    """Whether the objective trains on single images, and so has no stride."""
+    every: Spacing = 1
+    """For such an objective: the distance between the frames that it trains on."""
 
     @property
     def label(self) -> str:
@@ -122,6 +125,7 @@ class EvaluateSettings(Record):
     probe: LinearSettings
     matrix: bool
     matrix_label_rule: LabelRule
+    low_shot: LowShotSettings = LowShotSettings(fractions=(), draws=3)
 
 
 class ControlSettings(Record):
@@ -216,8 +220,14 @@ class Config(Record):
         own = [arm.objective for arm in self.arms if arm.objective]
         if not own and not self.baselines:
             raise ValueError("pretrain is false and baselines is empty; name encoders to compare")
-        if not own and self.strides != self.training_strides:
+        has_mixed_stride = any(len(parts_of(stride)) > 1 for stride in self.training_strides)
+        if has_mixed_stride and not own:
             raise ValueError("a mixed stride is for pre-training, and pretrain is false; remove it")
+        if has_mixed_stride and all(arm.takes_images for arm in self.arms):
+            raise ValueError(
+                f"a mixed stride is for pre-training on clips, and {own[0]} trains on single "
+                "images; remove it"
+            )
         for name in self.baselines:
             if name in own:
                 raise ValueError(f"baselines: '{name}' names the study's own encoders; rename it")

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
 from endostride.config.base import Split
 from endostride.config.parts import Level
@@ -28,6 +28,15 @@ YES_OR_NO = ("0", "1")
 _SHORT_FRAMES, _SHORT_BYTES = 2000, 16_000_000
 
 
+class Published(NamedTuple):
+    """Scores that others have published on a data set's own folds."""
+
+    scores: Mapping[str, Mapping[str, float]]
+    """By method, and then by metric."""
+    basis: str
+    """The videos and frames that they rest on."""
+
+
 class Dataset(ABC, Generic[Given]):
     Options: ClassVar[type[KindOptions]]
     """Of its entries under `datasets`."""
@@ -38,6 +47,8 @@ class Dataset(ABC, Generic[Given]):
     """A key of report/templates/references.bib, or a whole BibTeX entry."""
     methods = ""
     """A sentence for a paper's methods, which says what the data are."""
+    published_over_time: ClassVar[Published | None] = None
+    """For its labels over time, such as the sections of the colon."""
     knows_patients = True
     """False if some video counts as a patient only because it is not known whose it is."""
     reader: str

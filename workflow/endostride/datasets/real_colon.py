@@ -14,7 +14,7 @@ from endostride.config.parts import Level
 from endostride.config.sources import KindOptions
 from endostride.datasets import voc
 from endostride.datasets.archives import Member, in_order, numbered_files
-from endostride.datasets.base import YES_OR_NO, Dataset
+from endostride.datasets.base import YES_OR_NO, Dataset, Published
 from endostride.datasets.fingerprints import (
     FILES_SIZED,
     Fingerprints,
@@ -65,12 +65,26 @@ class RealColonOptions(KindOptions):
     sections: UserPath | None = None
 
 
+def _sections(f1: float, jaccard: float, **others: float) -> dict[str, float]:
+    return {"weighted_f1": f1, "weighted_jaccard": jaccard, **others}
+
+
 class RealColon(Dataset[RealColonOptions]):
     Options = RealColonOptions
     frame_labels: ClassVar = {"polyp": YES_OR_NO, "section": SECTIONS}
     usual_tasks: ClassVar = {"section": {"metric": "weighted_f1", "metrics": ["withdrawal_error"]}}
     credit = "REAL-Colon: Biffi et al., Scientific Data 11:539 (2024), CC BY 4.0."
     citation = "biffi2024realcolon"
+    # By Biffi et al. (ColonTCN), and by the authors of Colon-Audit and Colon-Audit-Mamba.
+    published_over_time = Published(
+        {
+            "Linear probe on one frame (GastroNet)": _sections(0.529, 0.369),
+            "ColonTCN, which sees the future": _sections(0.762, 0.647, withdrawal_error=0.031),
+            "Colon-Audit": _sections(0.741, 0.613, withdrawal_error=0.091),
+            "Colon-Audit-Mamba, causal": _sections(0.772, 0.652, withdrawal_error=0.076),
+        },
+        "all 60 videos at 5 frames a second",
+    )
     methods = "They are recordings of whole colonoscopies."
     reader = "real-colon"
 

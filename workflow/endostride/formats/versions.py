@@ -24,7 +24,7 @@ VERSIONS = {
     "primary": 1,
     "progress": 1,
     "projection": 1,
-    "receipt": 1,
+    "receipt": 2,
     "results": 1,
     "roster": 1,
     "scores": 2,

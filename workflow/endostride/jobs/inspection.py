@@ -50,6 +50,7 @@ class Inspector:
             return self.is_adoptable(job)
         return (
             receipt.made_from == self.made_from(job)
+            and receipt.revision == job.revision
             and all(self._content_id(path) == receipt.checksums.get(path) for path in job.outputs)
             and all(path.exists() and path.stat().st_size == n for path, n in receipt.sizes.items())
         )
@@ -59,7 +60,7 @@ class Inspector:
 
         Cheaper work is simply done again.
         """
-        if not (isinstance(job, FitJob) and job.trains):
+        if not (isinstance(job, FitJob) and job.trains) or job.revision:
             return False
         if not job.output.parent.exists():
             return False

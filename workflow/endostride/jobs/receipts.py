@@ -21,6 +21,7 @@ class Receipt(Document):
     """Of the rule's outputs."""
     sizes: dict[Path, int]
     """Of the files beside them, in bytes."""
+    revision: str = ""
 
 
 def content_id(path: Path) -> str:
@@ -41,6 +42,7 @@ def made_from(job: Job, identify: Callable[[Path], str] = content_id) -> str:
 def write_receipt(job: Job, source: str) -> None:
     Receipt(
         made_from=source,
+        revision=job.revision,
         checksums={path: checksum(path) for path in job.outputs},
         sizes={path: path.stat().st_size for path in _side_files(job)},
     ).write(job.receipt)
@@ -56,6 +58,7 @@ def read_receipt(job: Job) -> Receipt | None:
 def _side_files(job: Job) -> Iterable[Path]:
     if job.output.is_relative_to(paths.EVALUATIONS):
         return job.output.parent.rglob("*.parquet")
-    if job.rule == "aggregate":
-        return paths.OUT_OF_FOLD.glob("*.parquet")
-    return paths.MSN_PREDICTIONS.rglob("*.txt") if job.rule == "write_msn_tables" else ()
+    if isinstance(job, FinalJob) and "aggregate" in job.steps:
+        files = (file for study in job.studies for file in paths.predictions(study).rglob("*"))
+        return filter(Path.is_file, files)
+    return ()

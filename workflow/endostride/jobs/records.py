@@ -34,6 +34,8 @@ class Job(Record):
     """The folder of an encoder that the user supplied."""
     code: dict[Path, str] = Field(default_factory=dict)
     """The checksums of the user's own modules that its name stands for."""
+    revision: str = ""
+    """Anything else that its outputs depend on, and that its name leaves out."""
     threads: int = 1
     gpus: int = 0
     """On this machine."""
@@ -256,11 +258,18 @@ class FinalJob(Job):
     files: tuple[Path, ...]
     studies: dict[str, Path]
     """Their job files."""
+    steps: tuple[str, ...] = ()
+    """The modules of `stages` that it runs, in order."""
+    tables: tuple[str, ...] = ()
+    figures: tuple[str, ...] = ()
+    """These two name the views that it makes."""
 
     @cached_property
     def outputs(self) -> tuple[Path, ...]:
+        """Its `files`."""
         return self.files
 
     @property
     def writes_tables(self) -> bool:
+        """Whether it writes any LaTeX."""
         return any(path.suffix == ".tex" for path in self.files)

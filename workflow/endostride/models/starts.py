@@ -19,7 +19,7 @@ def image_start(folder: Path, size: int) -> tuple[ImageViT, EncoderCard]:
     card, encoder = read_card(folder), open_encoder(folder)
     name = card.public_name or str(folder)
     if not isinstance(encoder, ImageClipEncoder):
-        raise StudyError(f"{name} takes video, so MSN cannot start from it. Name an image ViT.")
+        raise StudyError(f"{name} takes video, and this objective trains on images. Name an image ViT.")
     original = network = encoder.network
     if card.kind == "huggingface":
         config = json.loads((folder / PUBLIC_MODEL / "config.json").read_bytes())
@@ -38,7 +38,7 @@ def image_start(folder: Path, size: int) -> tuple[ImageViT, EncoderCard]:
     with torch.no_grad():
         if not torch.allclose(network(image), original(image), atol=2e-3, rtol=1e-3):
             raise StudyError(
-                f"{name} is not a plain ViT with GELU and a class token, so MSN cannot start from "
-                "it. It can still be a frozen or a supervised baseline."
+                f"{name} is not a plain ViT with GELU and a class token, so pre-training cannot go "
+                "on from it. It can still be a frozen or a supervised baseline."
             )
     return at_size(network, whole_patches(size, network.architecture.patch)), card

@@ -14,7 +14,7 @@ from endostride.models.encoders import open_encoder
 from endostride.models.foreign import load_exactly
 from endostride.models.video_vit import VideoViT
 from endostride.objectives import Material
-from endostride.objectives.clip_settings import ClipTraining
+from endostride.objectives.clip_settings import ClipTraining, StepTraining
 from endostride.training.recipe import Recipe, Update, adamw
 from endostride.training.schedules import warm_cosine
 
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class ClipRecipe(Recipe):
     undecayed: Collection[str] = ()
 
-    def __init__(self, settings: ClipTraining) -> None:
+    def __init__(self, settings: StepTraining) -> None:
         self.settings, self.steps, self.batch_size = settings, settings.steps, settings.batch_size
 
     def optimiser(self) -> torch.optim.Optimizer:

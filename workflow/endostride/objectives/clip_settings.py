@@ -29,7 +29,9 @@ It drew on at most {{ frame_budget | counted("frame") }}.
 """What the methods say of these settings. An indented line goes on with the one before."""
 
 
-class ClipTraining(Record):
+class StepTraining(Record):
+    """The settings of an objective that draws a batch at random for each of its steps."""
+
     model: ModelSize
     start: str | None
     steps: Count
@@ -40,7 +42,6 @@ class ClipTraining(Record):
     weight_decay: NotNegative
     betas: tuple[Share, Share]
     max_gradient_norm: Positive | None
-    tubelet: Count
     repeats: Count
     frame_budget: Annotated[Whole, Field(ge=1, lt=10**12)] | None
     precision: Precision
@@ -59,6 +60,12 @@ class ClipTraining(Record):
         if self.min_learning_rate > self.learning_rate:
             raise ValueError("min_learning_rate is above learning_rate; lower it")
         return self
+
+
+class ClipTraining(StepTraining):
+    """Those of such an objective on clips."""
+
+    tubelet: Count
 
 
 def misfit(settings: ClipTraining, clip: ClipSettings) -> str | None:

@@ -18,6 +18,12 @@ def about_labels(samples: Samples, split: str) -> Iterator[Fact]:
         yield Fact("training_videos", float(train.table["video"].nunique()), split="train")
 
 
+def training_patients(samples: Samples) -> Fact:
+    """Returns how many patients have a labelled sample in training."""
+    train = samples.table[samples.in_split("train") & samples.labelled]
+    return Fact("training_patients", float(train["patient"].nunique()), split="train")
+
+
 def similarity(natural: Samples, reordered: Samples) -> Fact:
     """The mean cosine between each test clip and its reordered self, about the test mean."""
     test, name = natural.in_split("test"), "cosine_to_natural_order"

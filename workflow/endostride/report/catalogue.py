@@ -1,5 +1,7 @@
 """The views that any study can have, and when each applies. Their code is in `views/`."""
 
+from dataclasses import replace
+
 from endostride.report.presentation import Form, Section, View
 from endostride.study.record import StudyRecord
 
@@ -144,7 +146,7 @@ VIEWS = (
     _view("primary", "table", SCORES),
     _view("verdicts", "table", SCORES, applies=has_verdicts),
     _view("external", "table", SCORES, applies=has_other_hospitals),
-    _view("comparison", "figure", SCORES, applies=has_scores),
+    _view("comparison", "figure", SCORES),
     _view("curves", "figure", SCORES, applies=has_curves),
     _view("layers", "figure", SCORES, applies=has_layers),
     _view("segments", "table", SCORES, applies=has_labels_over_time),
@@ -171,6 +173,7 @@ VIEWS = (
 )
 
 
-def general_view(form: Form, name: str) -> View:
-    """Returns one of VIEWS."""
-    return next(view for view in VIEWS if (view.form, view.name) == (form, name))
+def general_view(form: Form, name: str, section: Section) -> View:
+    """Returns one of VIEWS, for another section of the page."""
+    view = next(view for view in VIEWS if (view.form, view.name) == (form, name))
+    return replace(view, section=section)

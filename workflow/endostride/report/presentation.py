@@ -96,7 +96,9 @@ class Presentation:
     methods: Mapping[str, str] = field(default_factory=dict)
     """By the heading of a paragraph of methods.tex, what yields further sentences for it."""
     exports: Sequence[str] = ()
-    """Each writes further files beside the tables."""
+    """Each writes further files, into the study's folder of predictions."""
+    suits: Callable[[StudyRecord], bool] = always
+    """Whether the labels of a study are what its views take them for."""
 
     def view(self, form: Form, name: str) -> View:
         """Returns the view of that form and name."""
@@ -128,12 +130,30 @@ class Presentation:
         return self.folder / "report.html"
 
     @property
+    def views_with_files(self) -> list[View]:
+        """Its tables and figures."""
+        return [view for view in self.views if view.form != "page"]
+
+    def files_by_rule(self, views: Sequence[View]) -> dict[str, list[Path]]:
+        """Returns the files that each of its rules writes, if these are the views that are made."""
+        rules = self.rules
+        parts: list[tuple[str | None, list[Path]]] = [
+            (rules.contact_sheets, [paths.CONTACT_SHEETS]),
+            (rules.scores, self.summaries),
+            (rules.alarms, [paths.BREAKDOWN, paths.POLYPS]),
+        ]
+        for view in views:
+            rule = rules.figures if view.form == "figure" else rules.tables
+            parts.append((rules.alarms if view.needs == "alarms" else rule, self.files_of(view)))
+        parts += [(rules.tables, self.prose), (rules.page, [self.own_page])]
+        files: dict[str, list[Path]] = {}
+        for name, written in parts:
+            if name:
+                files.setdefault(name, []).extend(written)
+        return files
+
+    @property
     def every_file(self) -> list[Path]:
         """All files that it may have. They keep their names when the settings change."""
-        files = [*self.summaries, *self.prose, self.own_page]
-        files += [path for view in self.views for path in self.files_of(view)]
-        if self.rules.alarms:
-            files += [paths.BREAKDOWN, paths.POLYPS]
-        if self.rules.contact_sheets:
-            files.append(paths.CONTACT_SHEETS)
-        return files
+        by_rule = self.files_by_rule(self.views_with_files)
+        return [path for files in by_rule.values() for path in files]

@@ -12,7 +12,7 @@ from endostride.jobs import paths
 from endostride.jobs.records import EmbedJob, IndexJob
 from endostride.jobs.schedule import Schedule
 from endostride.running.exposure import Exposure
-from endostride.running.own_files import is_debris, is_sample, is_stored_work, paths_named
+from endostride.running.own_files import RESULT_FILES, is_debris, is_sample, is_stored_work, paths_named
 from endostride.running.plans import Plan, report_of
 
 _WITH_PICTURES = (".html", ".png", ".pdf")
@@ -82,7 +82,7 @@ def _used(plan: Plan) -> Iterator[Path]:
     report = report_of([plan])
     yield plan.study.file
     yield paths.roster(plan.study.rule, plan.study.name)
-    for job in (*plan.jobs, *plan.finals, report):
+    for job in (*plan.jobs, *plan.finals, *plan.on_request, report):
         yield from (job.file, job.receipt)
         has_folder = job.output.name in (CARD, "scores.parquet")
         yield job.output.parent if has_folder else job.output
@@ -109,10 +109,11 @@ def _inputs(plan: Plan) -> Iterator[Path]:
 
 def _outdated_pictures(plans: Sequence[Plan]) -> Iterator[Path]:
     """Outdated tables hold no pixels, and stay until a run replaces them."""
-    finals = [*(job for plan in plans for job in plan.finals), report_of(plans)]
+    finals = [job for plan in plans for job in (*plan.finals, *plan.on_request)]
+    finals.append(report_of(plans))
     schedule = Schedule([*(job for plan in plans for job in plan.jobs), *finals])
     current = {path for job in finals if not schedule.is_due(job) for path in job.outputs}
-    for path in (*paths.FINAL["stride"], *paths.FINAL["msn"], paths.REPORT):
+    for path in sorted(RESULT_FILES):
         if path.suffix in _WITH_PICTURES and path not in current:
             yield path
 

@@ -1,7 +1,6 @@
 """Tells whether a study's results are still those of its data, without planning it again."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from endostride.datasets.fingerprints import sampled_part
 from endostride.errors import StudyError
@@ -9,16 +8,16 @@ from endostride.formats.dataset import Video
 from endostride.jobs import paths
 from endostride.jobs.receipts import made_from, read_receipt
 from endostride.jobs.records import FinalJob, IndexJob
+from endostride.presets import presentation_of
 from endostride.running.listings import present_listings
 from endostride.study.record import StudyRecord
 
 
-def is_of_the_last_run(summary: Path) -> bool:
-    """False if a run has begun with other data, settings or scores than those that `summary`, such
-    as results/metrics.csv, was made from."""
-    rule = "aggregate" if summary.parent == paths.RESULTS else "write_msn_tables"
+def is_of_the_last_run(study: StudyRecord) -> bool:
+    """Tells whether the study's CSV files are of the data, settings and scores of the last run."""
+    rule = presentation_of(study).rules.scores
     try:
-        job = FinalJob.read(paths.job_file(rule, "current"))
+        job = FinalJob.read(paths.job_file(rule, paths.CURRENT))
     except StudyError:
         return True  # Nothing speaks against it.
     if not (receipt := read_receipt(job)):

@@ -9,6 +9,7 @@ from typing import Any
 from endostride.formats.atomic import PARTIAL_SUFFIX
 from endostride.formats.damage import DAMAGED_SUFFIX
 from endostride.jobs import paths
+from endostride.presets import PRESENTATIONS
 
 _HASH = r"(?:[0-9a-f]{10}){1,2}"
 _NAME = rf"[\w.+-]+-{_HASH}"
@@ -22,7 +23,8 @@ _WEIGHTS = r"encoder\.json|(?:encoder|kept)\.safetensors|SHA256SUMS|model/.+"
 _EMBEDDINGS = rf"_origin\.json|{_NAME}\.parquet"
 _SCORES = r"scores\.parquet|predictions-[^/ ]+\.parquet"
 _FIT = rf"{_SCORES}|(?:[^/]+/)*(?:{_EMBEDDINGS}|{_TRAINING})"
-_JOB = rf"{_ENCODER}(?:/{_HASH})?|{_HASH}|current"
+_VIEWS = "|".join(view.name for shown in PRESENTATIONS.values() for view in shown.views)
+_JOB = rf"{_ENCODER}(?:/{_HASH})?|{_HASH}|{paths.CURRENT}|{_VIEWS}"
 
 STORED_WORK = {
     "downloads": rf"{_NAME}\.done",
@@ -39,9 +41,11 @@ STORED_WORK = {
 }
 """The folders under results that hold stored work, and the names that the workflow gives there."""
 
-FIXED_NAMES = frozenset(
-    (*paths.FINAL["stride"], *paths.FINAL["msn"], paths.REPORT, paths.SOURCES, paths.NAMES)
+RESULT_FILES = frozenset(
+    [paths.REPORT, *(path for shown in PRESENTATIONS.values() for path in shown.every_file)]
 )
+"""The tables, figures and pages. They keep their names when the settings change."""
+FIXED_NAMES = RESULT_FILES | {paths.SOURCES, paths.NAMES}
 _BYTES_WITH_THE_STAMP = 1 << 16
 
 

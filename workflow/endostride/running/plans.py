@@ -17,25 +17,26 @@ from endostride.running.own_files import inputs_in_the_way
 from endostride.study.archives import archive_downloads
 from endostride.study.builder import PlanBuilder
 from endostride.study.data import DataPlan
-from endostride.study.finals import report_job
-from endostride.study.grid import require_bounded_grid
+from endostride.running.finals import final_jobs, jobs_on_request, report_job
+from endostride.presets import DESIGNS, presentation_of
+from endostride.study.planner import plan_study
 from endostride.study.guard import waiting_for
 from endostride.study.record import StudyRecord
 
-STUDIES = {
-    "stride": "endostride.study.planner:plan_study",
-    "msn": "endostride.presets.endossl.design:plan_study",
-}
-"""Each takes a `PlanBuilder`, and gives the `StudyRecord` and its final jobs."""
-
-
 class Plan:
-    def __init__(
-        self, builder: PlanBuilder, study: StudyRecord, finals: Sequence[FinalJob]
-    ) -> None:
-        self.study, self.names = study, builder.names
+    """Every job of one study, and what is wrong with it."""
+
+    def __init__(self, builder: PlanBuilder, study: StudyRecord) -> None:
+        self.study = study
+        self.names = builder.names
+        self.presentation = presentation_of(study)
         footage_jobs = builder.guard.footage_jobs()
-        self.finals = [waiting_for(footage_jobs, job) for job in finals]
+        self.finals = [
+            waiting_for(footage_jobs, job) for job in final_jobs(study, self.presentation)
+        ]
+        """Those that write its tables, figures and pages."""
+        self.on_request = jobs_on_request(study, self.presentation)
+        """Those of the views that do not apply."""
         self.has_default_folds = builder.has_default_folds
         self.data: list[DataPlan] = builder.data_plans
         # Jobs of one name do the same work, such as the default cell of every ablation.
@@ -51,13 +52,14 @@ class Plan:
         """The plan must not be run unless this is empty."""
 
     def of(self, rule: str) -> list[Job]:
-        return [job for job in (*self.jobs, *self.finals) if job.rule == rule]
+        """Returns its jobs of one rule."""
+        return [job for job in (*self.jobs, *self.finals, *self.on_request) if job.rule == rule]
 
     def save(self) -> None:
         self.names.save()
         for each in self.data:
             each.save()
-        for job in (*self.jobs, *self.finals, self.study):
+        for job in (*self.jobs, *self.finals, *self.on_request, self.study):
             job.save()
 
 
@@ -67,9 +69,7 @@ def build_plan(config: Config, study: str = "stride", names: Names | None = None
     Plans that are to run together must share their `names`.
     """
     builder = PlanBuilder(config, names or Names())
-    builder.settle_folds(may_cross_validate=study == "stride")
-    require_bounded_grid(builder.config, study, len(builder.folds) if study == "stride" else 1)
-    return Plan(builder, *resolve_name(STUDIES[study])(builder))
+    return Plan(builder, plan_study(builder, DESIGNS[study](config)))
 
 
 def report_of(plans: Sequence[Plan]) -> FinalJob:
@@ -89,7 +89,7 @@ def _started(study: str) -> StudyRecord | Config | None:
 
 def started_configs() -> dict[str, Config]:
     """The settings that each study was last run with here."""
-    found = {study: each for study in STUDIES if (each := _started(study))}
+    found = {study: each for study in DESIGNS if (each := _started(study))}
     return {
         name: each.config if isinstance(each, StudyRecord) else each for name, each in found.items()
     }
@@ -97,7 +97,7 @@ def started_configs() -> dict[str, Config]:
 
 def started_studies() -> list[StudyRecord]:
     studies = []
-    for name in STUDIES:
+    for name in DESIGNS:
         if isinstance(found := _started(name), StudyRecord):
             studies.append(found)
         # A plug-in must not run on the word of a stored file.

@@ -31,8 +31,8 @@ _STAGES = {
     "UMAP": "project_umap",
     "Statistics": "aggregate",
     "Alarms": "score_clinical",
-    "Tables": "write_tables write_msn_tables",
-    "Figures": "draw_figures draw_msn_figures",
+    "Tables": "write_tables write_msn_tables write_named_table write_named_msn_table",
+    "Figures": "draw_figures draw_msn_figures draw_named_figure draw_named_msn_figure",
     "Report": "write_report write_msn_report",
 }
 STAGE_OF = {rule: stage for stage, rules in _STAGES.items() for rule in rules.split()}
@@ -80,7 +80,8 @@ class Roster(Document):
         folds: dict[Path | None, set[str]] = {}
         for entry in plan.study.entries:
             folds.setdefault(entry.encoder, set()).add(entry.fold)
-        for job in (*plan.jobs, *plan.finals, *report):
+        requested = [job for job in plan.on_request if job.output in runs]
+        for job in (*plan.jobs, *plan.finals, *requested, *report):
             members = schedule.members(job) if job.output in runs else []
             on_gpu = bool(job.gpus or (job.wants_gpu and on_a_cluster))
             seconds = needs.seconds(members, on_gpu) if members else 0

@@ -34,7 +34,6 @@ from endostride.running.roster import Roster
 from endostride.study.archives import sharing_an_archive
 from endostride.study.primary import record_primary
 
-_SCORING_RULES = {"aggregate", "write_msn_tables"}
 
 
 def phantom_objections(config: Config) -> list[str]:
@@ -90,22 +89,24 @@ def begin(
             each.output.unlink(missing_ok=True)
     rules = {job.rule for job in running}
     for plan in plans:
-        if any(plan.of(rule) for rule in rules & _SCORING_RULES):
+        if plan.presentation.rules.scores in rules:
             record_primary(plan.study)
         # Tables of earlier settings would otherwise outlive a run that fails half-way.
         if any(job.rule in rules and job.writes_tables for job in plan.finals):
-            is_reported = plan.study.rule in plan.study.config.studies
-            for job in (*plan.finals, report) if is_reported else plan.finals:
-                if schedule.is_due(job):
-                    _remove_outputs(job)
+            finals = [*plan.finals, *plan.on_request]
+            if plan.study.rule in plan.study.config.studies:
+                finals.append(report)
+            for job in filter(schedule.is_due, finals):
+                _remove_outputs(job)
     return notices
 
 
 def _remove_outputs(job: FinalJob) -> None:
     for path in job.outputs:
         path.unlink(missing_ok=True)
-    if job.rule == "write_msn_tables":
-        shutil.rmtree(paths.MSN_PREDICTIONS, ignore_errors=True)
+    if "aggregate" in job.steps:
+        for study in job.studies:
+            shutil.rmtree(paths.predictions(study), ignore_errors=True)
 
 
 def _adopt(job: Job, inspector: Inspector) -> Iterator[str]:

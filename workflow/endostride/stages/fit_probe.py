@@ -137,6 +137,8 @@ def _fit(
         nothing = np.full((len(held_out), len(samples.classes)), np.nan)
         fit, fitted = Fit(nothing, note=str(reason)), False
     chosen = probe.Settings(**job.settings | dict(fit.chosen))
+    if part.subset.is_shared:
+        facts.append(context.training_patients(samples))
     if job.control not in controls.IDENTITIES:  # They have no labels to tell of.
         facts += fit.facts
         if probe.decides and not columns:

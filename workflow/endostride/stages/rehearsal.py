@@ -61,7 +61,9 @@ class Rehearsal:
             raise NotYetFetched
         objective = objective_named(job.card.kind)
         card = job.card.model_copy(update={"stride": 1}) if job.card.stride else job.card
-        given = job.settings | changes | ({"frame_budget": None} if job.card.stride else {})
+        given = job.settings | changes
+        if "frame_budget" in given:
+            given["frame_budget"] = None
         material = Material(card, [self.store()], job.start, job.plugin, 1)
         return objective.build(material, objective.Settings(**given))
 

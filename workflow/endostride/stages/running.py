@@ -8,10 +8,9 @@ from endostride.formats.damage import checksum, set_aside
 from endostride.formats.remembering import remembering
 from endostride.jobs import paths
 from endostride.jobs.receipts import made_from, read_receipt, write_receipt
-from endostride.jobs.records import Job
+from endostride.jobs.records import FinalJob, Job
 from endostride.stages.launch import Allocation
 
-_STAGE_OF_RULE = {"embed_colour": "embed", "write_msn_report": "write_report"}
 
 
 def run_job(file: Path, allocation: Allocation) -> None:
@@ -38,19 +37,16 @@ def run_job(file: Path, allocation: Allocation) -> None:
 
 
 def _run_alone(job: Job, allocation: Allocation) -> None:
-    fits = job.output.is_relative_to(paths.EVALUATIONS)
-    name = "fit_probe" if fits else _STAGE_OF_RULE.get(job.rule, job.rule)
-    stage = import_module(f"endostride.stages.{name}")
     for path, expected in job.code.items():
         if not path.exists() or checksum(path) != expected:
             raise StudyError(f"{path} has changed since this run began. Start the workflow again.")
     try:
         if not job.leaves_receipt:
-            stage.run(job.file, allocation)
+            _run_stages(job, allocation)
             return
         job.receipt.unlink(missing_ok=True)
         source = made_from(job)
-        stage.run(job.file, allocation)
+        _run_stages(job, allocation)
         write_receipt(job, source)
     except DamagedFile as error:
         # An encoder that the user brought is theirs, wherever they keep it.
@@ -61,3 +57,16 @@ def _run_alone(job: Job, allocation: Allocation) -> None:
             f"{error.path} cannot be read: {error.reason}. It is now {set_aside(error.path)}. "
             "Start the workflow again to have it made anew."
         ) from error
+
+
+def _run_stages(job: Job, allocation: Allocation) -> None:
+    """Runs the modules of this package that do the job's work. Most are named as their rule."""
+    stages = [job.rule]
+    if isinstance(job, FinalJob):
+        stages = list(job.steps)
+    elif job.output.is_relative_to(paths.EVALUATIONS):
+        stages = ["fit_probe"]
+    elif job.output.is_relative_to(paths.EMBEDDINGS):
+        stages = ["embed"]
+    for name in stages:
+        import_module(f"endostride.stages.{name}").run(job.file, allocation)

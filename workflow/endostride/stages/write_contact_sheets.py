@@ -4,12 +4,12 @@ from pathlib import Path
 
 from endostride.formats.atomic import write_text
 from endostride.jobs import paths
-from endostride.report.focus import labelled_task
 from endostride.report.page import render_contact_sheets
+from endostride.stages.finals import read_final_job
 from endostride.stages.launch import Allocation
-from endostride.study.record import study_of
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    task = labelled_task(study_of(file, "stride").tasks)
-    write_text(paths.CONTACT_SHEETS, render_contact_sheets(task))
+    """Writes frames.html for the study that the job in `file` is about."""
+    _, study, _ = read_final_job(file)
+    write_text(paths.CONTACT_SHEETS, render_contact_sheets(study.labelled_task))

@@ -1,24 +1,20 @@
-"""Writes the tables, the macros and the methods."""
+"""Writes tables, each as LaTeX and as Markdown."""
 
 from pathlib import Path
 
-from endostride.formats.atomic import write_text
-from endostride.jobs import paths
-from endostride.report.captions import figure_captions
-from endostride.report.macros import macros
-from endostride.report.methods.design import paragraphs
-from endostride.report.methods.statistics import write_methods
 from endostride.report.results import Results
-from endostride.report.study_page import TABLES
 from endostride.report.table_files import save_table
+from endostride.stages.finals import read_final_job
 from endostride.stages.launch import Allocation
-from endostride.study.record import study_of
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    results = Results(study_of(file, "stride"))
-    for build in TABLES:
-        table = build(results)
-        save_table(table, paths.table(table.name), results.config.report)
-    write_text(paths.MACROS, macros(results, figure_captions(results)))
-    write_methods(results, paragraphs(results))
+    """Writes the tables that the job in `file` names."""
+    job, study, presentation = read_final_job(file)
+    results = Results(study)
+    for name in job.tables:
+        view = presentation.view("table", name)
+        table = view.build(results)
+        if presentation.macro_prefix:  # Two studies in one paper must not share a \label.
+            table.name = f"{presentation.macro_prefix.lower()}-{table.name}"
+        save_table(table, presentation.files_of(view)[0], study.config.report)

@@ -128,6 +128,8 @@ class Images:
     size: int
     every: Stride
     """The distance between the frames that it trains on."""
+    has_size_of_start: bool = False
+    """Whether the size of the encoder that it goes on from, if there is one, replaces `size`."""
 
 
 @dataclass(frozen=True)
@@ -212,8 +214,6 @@ class Design:
 
     name: str
     """Its entry in the setting `studies`."""
-    presentation: str
-    """The name of its set of tables and figures."""
     tasks: tuple[TaskSpec, ...]
     probes: Mapping[str, ProbeSpec]
     encoders: tuple[EncoderSpec, ...]
@@ -225,6 +225,8 @@ class Design:
     """What the record of its primary comparisons is kept under."""
     sections: tuple[str, ...]
     """The sections of the settings that its tables and its text depend on."""
+    presentation: str = ""
+    """The name of its set of tables and figures, if that is not its preset's usual one."""
     primary_metric: str | None = None
     """The metric of the primary comparison, if the user has named one."""
     starts: Mapping[Address, Address | None] = field(default_factory=dict)

@@ -10,11 +10,11 @@ from endostride.jobs.identity import digest, slug
 from endostride.jobs.records import PretrainJob, StoredVideo
 from endostride.study.builder import PlanBuilder
 from endostride.study.data import DataPlan, DataRequest, content_of
-from endostride.study.design import Clips, Corpus, EncoderSource, Pretraining, ReadyMade, Untrained
+from endostride.study.design import Clips, Corpus, EncoderSource, Images, Pretraining, ReadyMade, Untrained
 from endostride.study.guard import seen_video
 from endostride.study.planned_encoder import PlannedEncoder, device_settings
 from endostride.study.plugins import objective_files, objective_identity
-from endostride.study.ready_made import prepared, ready_made
+from endostride.study.ready_made import prepared, ready_made, size_of
 from endostride.study.starts import plan_start
 from endostride.study.tasks import TaskPlans
 
@@ -90,6 +90,9 @@ def _pretrained(
 ) -> PlannedEncoder:
     """Plans one run of pre-training. Its name does not tell whether it is part of a sweep."""
     start = plan_start(builder, source)
+    if start and isinstance(source.takes, Images) and source.takes.has_size_of_start:
+        size_of_start = size_of(builder, start.label) or source.takes.size
+        source = replace(source, takes=replace(source.takes, size=size_of_start))
     train = [(data, video) for data in corpora for video in _training_videos(data)]
     stores = tuple(video.store for _, video in train)
     identity = _identity(builder, source, [content_of(store) for store in stores], start)

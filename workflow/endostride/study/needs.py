@@ -132,6 +132,8 @@ class Needs:
             if job.card.architecture:
                 flop = training_flop(job.card.kind, given, job.card.architecture)
                 return Work(given["steps"] * given["batch_size"], flop or 3 * forward)
+            if "steps" in given:
+                return Work(given["steps"] * given["batch_size"], 3 * forward)
             seen = 1 - given["mask_ratio"]
             seen += given["focal_views"] * (given["focal_size"] / (job.card.image_size or 1)) ** 2
             images = self._videos(job).samples(len(job.stores), job.every)

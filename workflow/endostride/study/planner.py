@@ -14,14 +14,14 @@ from endostride.study.builder import PlanBuilder
 from endostride.study.cells import EncoderCells
 from endostride.study.comparisons import comparisons_of, family_of, primary_of
 from endostride.study.controls import add_controls
-from endostride.study.design import Design, EncoderSpec, Pretraining, ReadyMade, Untrained
+from endostride.study.design import Design, EncoderSpec, Pretraining, Untrained
 from endostride.study.encoders import plan_encoder
 from endostride.study.fitting import Fitter
 from endostride.study.grid import require_bounded_grid
 from endostride.study.planned_encoder import PlannedEncoder
 from endostride.study.primary import earlier_primaries
 from endostride.study.projection import plan_projection
-from endostride.study.ready_made import ready_made
+from endostride.study.ready_made import size_of
 from endostride.study.record import Entry, StudyRecord
 from endostride.study.tasks import TaskPlans, metric_code
 from endostride.tasks.task import Task
@@ -93,12 +93,13 @@ def _frame_sizes(builder: PlanBuilder, design: Design) -> list[int]:
 def _input_size(builder: PlanBuilder, spec: EncoderSpec) -> int | None:
     if isinstance(spec.source, Untrained):
         return spec.clip.size if spec.clip else None
-    assert isinstance(spec.source, ReadyMade)
+    label = spec.source.label
+    if isinstance(spec.source, Pretraining):
+        label = spec.source.settings["start"]
     try:
-        encoder = ready_made(builder, spec.source.label, spec.seeds[0])
+        return size_of(builder, label, spec.seeds[0])
     except StudyError:
         return None  # It is reported when its row is planned.
-    return getattr(builder.config.encoders[spec.source.label], "size", None) or encoder.size
 
 
 def _encoders_of(

@@ -8,6 +8,7 @@ from typing import Any
 from endostride.config.plugins import plugin_files
 from endostride.config.schema import Config
 from endostride.config.sources import (
+    MADE_BY_THE_STUDY,
     CheckpointOptions,
     ImageModelOptions,
     PluginOptions,
@@ -130,6 +131,15 @@ def prepared(
         options.size or 224 if isinstance(options, ImageModelOptions | CheckpointOptions) else None
     )
     return PlannedEncoder(label, name, job.output.parent, (job,), card, light, size=size)
+
+
+def size_of(builder: PlanBuilder, label: str, seed: int | None = None) -> int | None:
+    """Returns the side of the frames that such an encoder takes, in pixels. None: any."""
+    options = builder.config.encoders[label]
+    if options.kind in MADE_BY_THE_STUDY:
+        return None
+    encoder = ready_made(builder, label, seed)
+    return getattr(options, "size", None) or encoder.size
 
 
 def _saved(label: str, folder: Path, names: Names) -> PlannedEncoder:

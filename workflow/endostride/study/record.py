@@ -66,7 +66,7 @@ class StudyRecord(Job):
 
     config: Config
     presentation: str = ""
-    """The name of its set of tables and figures."""
+    """As in `Design`."""
     sections: tuple[str, ...] = ()
     """The sections of `config` that its results depend on."""
     tasks: dict[str, Task]

@@ -14,6 +14,8 @@ OBJECTIVE = Objective(
     MsnSettings,
     lazily(f"{__name__}.recipe:build"),
     takes="image",
+    every="1s",
+    defaults=("msn", "pretrain"),
     cited_as="MSN{{ cite('assran2022msn') }}",
     methods=_METHODS,
     collapse=lazily(f"{__name__}.collapse:final_warning"),

@@ -17,6 +17,7 @@ from endostride.formats.encoder import EncoderCard
 from endostride.models.image_vit import ImageViT, seeded_image_vit
 from endostride.models.starts import image_start
 from endostride.objectives import Built, Material
+from endostride.objectives.image_network import image_network
 from endostride.objectives.msn.collapse import collapse_warning
 from endostride.objectives.msn.model import LOGGED, Msn
 from endostride.training.augmentation import ViewMaker, to_planes
@@ -100,17 +101,10 @@ class MsnRecipe(Recipe):
 
 
 def build(material: Material, settings: MsnSettings) -> Built:
-    card, size, seed = material.card, material.card.image_size, material.card.seed
-    assert size and seed is not None
-    if material.start:
-        trunk, origin = image_start(material.start, size)
-        card = card.model_copy(update={"mean": origin.mean, "std": origin.std})
-    else:
-        trunk = seeded_image_vit(image_architecture(settings.model, size), seed)
-    card = card.model_copy(
-        update={"image_architecture": trunk.architecture, "image_size": trunk.architecture.size}
-    )
+    """Returns MSN's recipe. The encoder that is saved is the target network."""
+    trunk, card = image_network(material, settings.model)
+    assert card.seed is not None
     frames = [single_frames(store, material.every) for store in material.stores]
-    sampler = ImageSampler(material.stores, frames, settings.batch_size, seed)
+    sampler = ImageSampler(material.stores, frames, settings.batch_size, card.seed)
     recipe = MsnRecipe(trunk, card, settings, sampler)
     return Built(recipe, recipe.model.target.trunk, card)

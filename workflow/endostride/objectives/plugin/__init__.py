@@ -10,27 +10,40 @@ from pydantic import create_model
 from endostride.config.parts import Objective, lazily
 from endostride.config.plugins import find_plugin
 from endostride.errors import StudyError
-from endostride.objectives.clip_settings import ClipTraining, misfit
+from endostride.objectives.clip_settings import ClipTraining, StepTraining, misfit
 
 
-def own_arguments(name: str) -> dict[str, Parameter]:
+def _method_named(name: str) -> Any:
     method = find_plugin(name)
     if not (isinstance(method, type) and issubclass(method, resolve_name("endostride:Method"))):
         raise StudyError(f"{name} is no endostride.Method. Derive it from that.")
+    if method.takes not in ("clip", "image"):  # type: ignore[attr-defined]
+        raise StudyError(f'{name}.takes must be "clip" or "image".')
+    return method
+
+
+def own_arguments(name: str) -> dict[str, Parameter]:
+    """Returns the keyword arguments of a user's `Method`, which follow its encoder."""
+    arguments = list(signature(_method_named(name)).parameters.values())[1:]
     named = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
-    return {p.name: p for p in list(signature(method).parameters.values())[1:] if p.kind in named}
+    return {argument.name: argument for argument in arguments if argument.kind in named}
 
 
 def objective_of(name: str) -> Objective:
+    """Returns the objective that trains the `Method` "my_module:Thing"."""
+    takes = _method_named(name).takes
+    base = ClipTraining if takes == "clip" else StepTraining
     fields: dict[str, Any] = {}
     for key, argument in own_arguments(name).items():
         default = ... if argument.default is Parameter.empty else argument.default
-        if key in ClipTraining.model_fields:  # It may want to know the steps, say.
-            usual = ClipTraining.model_fields[key]
-            fields[key] = (usual.rebuild_annotation(), default)
+        if key in base.model_fields:  # It may want to know the steps, say.
+            fields[key] = (base.model_fields[key].rebuild_annotation(), default)
         else:
             # YAML reads 1e-3 as text, so a number has to be asked for.
             fields[key] = (type(default) if isinstance(default, float | bool) else Any, default)
-    settings = create_model("MethodSettings", __base__=ClipTraining, **fields)
+    settings = create_model("MethodSettings", __base__=base, **fields)
     build = partial(lazily(f"{__name__}.recipe:build"), name)
-    return Objective(name.partition(":")[2], settings, build, check=misfit)
+    title = name.partition(":")[2]
+    if takes == "image":
+        return Objective(title, settings, build, takes="image")
+    return Objective(title, settings, build, check=misfit)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -15,7 +16,10 @@ from endostride.errors import StudyError
 from endostride.models.video_vit import VideoViT, seeded_video_vit
 from endostride.objectives import Built, Material
 from endostride.objectives.clip_recipe import ClipRecipe, clip_sampler, load_start
-from endostride.objectives.clip_settings import ClipTraining
+from endostride.objectives.clip_settings import ClipTraining, StepTraining
+from endostride.objectives.image_network import image_network
+from endostride.formats.encoder import EncoderCard
+from endostride.models.image_vit import ImageViT
 from endostride.objectives.plugin import own_arguments
 from endostride.training.recipe import Update
 
@@ -28,12 +32,16 @@ class Method(nn.Module):
     resumed.
     """
 
-    def __init__(self, encoder: VideoViT) -> None:
+    takes: ClassVar[str] = "clip"
+    """With "image", `encoder` and `forward` take single images [B, H, W, 3], and there is no
+    stride."""
+
+    def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
         self.encoder = encoder
 
     def forward(self, clips: Tensor) -> Tensor:
-        """The loss, as one number, of uint8 RGB clips [B, T, H, W, 3] that are cropped at random.
+        """Returns the loss, as one number, of uint8 RGB clips [B, T, H, W, 3], cropped at random.
 
         With `repeats: 2`, clips 0 and 1 are two crops of one clip, and so on. torch's random
         numbers are seeded by the step.
@@ -50,7 +58,7 @@ class _Logged(nn.Module):
         self.method = method
 
     def forward(self, clips: Tensor) -> Tensor:
-        loss = self.method(clips)
+        loss = self.method(clips[:, 0] if self.method.takes == "image" else clips)
         if not (isinstance(loss, Tensor) and loss.numel() == 1):
             raise StudyError(f"{type(self.method).__name__}.forward must return one number.")
         return loss.reshape(1)
@@ -69,7 +77,7 @@ class _Clips:
 class MethodRecipe(ClipRecipe):
     model: _Logged
 
-    def __init__(self, method: Method, settings: ClipTraining, sampler: ClipSampler) -> None:
+    def __init__(self, method: Method, settings: StepTraining, sampler: ClipSampler) -> None:
         super().__init__(settings)
         self.model, self.batches, self.seed = _Logged(method), _Clips(sampler), sampler.seed
 
@@ -95,6 +103,43 @@ def build_method(
     return Built(MethodRecipe(make(encoder), settings, sampler), encoder, card)
 
 
-def build(name: str, material: Material, settings: ClipTraining) -> Built:
-    arguments = settings.model_dump(include=set(own_arguments(name)))
-    return build_method(partial(find_plugin(name), **arguments), material, settings)
+class _OnPixels(nn.Module):
+    """An image transformer that takes uint8 RGB [B, H, W, 3], as the video transformer does."""
+
+    def __init__(self, network: ImageViT, card: EncoderCard) -> None:
+        super().__init__()
+        self.network = network
+        self.width = network.architecture.encoder.width
+        self.mean = nn.Buffer(255 * torch.tensor(card.mean), persistent=False)
+        self.std = nn.Buffer(255 * torch.tensor(card.std), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(((images - self.mean) / self.std).permute(0, 3, 1, 2))
+
+
+def build_image_method(
+    make: Callable[[nn.Module], Method], material: Material, settings: StepTraining
+) -> Built:
+    """As `build_method`, for a `Method` that takes images."""
+    network, card = image_network(material, settings.model)
+    assert card.image_size and card.seed is not None
+    sampler = ClipSampler(
+        material.stores,
+        frames=1,
+        size=card.image_size,
+        stride=1,
+        seed=card.seed,
+        repeats=settings.repeats,
+        frame_budget=settings.frame_budget,
+    )
+    torch.manual_seed(card.seed + 1)  # The seed itself made the encoder.
+    method = make(_OnPixels(network, card))
+    return Built(MethodRecipe(method, settings, sampler), network, card)
+
+
+def build(name: str, material: Material, settings: StepTraining) -> Built:
+    """Builds the user's `Method` "my_module:Thing", with those of the settings that it asks for."""
+    make = partial(find_plugin(name), **settings.model_dump(include=set(own_arguments(name))))
+    if isinstance(settings, ClipTraining):
+        return build_method(make, material, settings)
+    return build_image_method(make, material, settings)

@@ -1,1 +1,1 @@
-"""The EndoSSL study (Hirsch et al., 2023)."""
+"""The study of Hirsch et al. (2023): MSN on surgical phases and polyp types."""

@@ -1,1 +1,1 @@
-"""The main study, with the tables of the stride paper."""
+"""The main study. With the stride paper's settings, it also has that paper's tables."""

@@ -1,0 +1,23 @@
+"""The network that an objective on images begins with."""
+
+from endostride.config.architectures import image_architecture
+from endostride.formats.encoder import EncoderCard
+from endostride.models.image_vit import ImageViT, seeded_image_vit
+from endostride.models.starts import image_start
+from endostride.objectives import Material
+
+
+def image_network(material: Material, model: str) -> tuple[ImageViT, EncoderCard]:
+    """Returns the start's network, or else a new one of the size `model`, such as "small".
+
+    The card that comes with it has its architecture, and the start's mean and SD of the pixels.
+    """
+    card = material.card
+    assert card.image_size and card.seed is not None
+    if material.start:
+        network, origin = image_start(material.start, card.image_size)
+        card = card.model_copy(update={"mean": origin.mean, "std": origin.std})
+    else:
+        network = seeded_image_vit(image_architecture(model, card.image_size), card.seed)
+    shape = network.architecture
+    return network, card.model_copy(update={"image_architecture": shape, "image_size": shape.size})

@@ -1,0 +1,32 @@
+"""Turns the settings that every study has, such as `evaluate.probes`, into parts of a design."""
+
+from collections.abc import Collection
+
+from endostride.config.parts import probe_named
+from endostride.config.probes import LowShotSettings
+from endostride.config.schema import Config
+from endostride.study.design import ProbeSpec
+from endostride.tasks.task import Subset
+
+
+def probe_specs(config: Config, at_half: Collection[str] = ()) -> dict[str, ProbeSpec]:
+    """Returns those of `evaluate.probes`. The ones in `at_half` say yes above a probability of 0.5."""
+    specs = {}
+    for name, options in config.probes.items():
+        title = config.report.shown(name)
+        if title == name and name.lower() == options["kind"].lower():
+            title = probe_named(options["kind"]).title
+        specs[name] = ProbeSpec(title, options, decides_at_half=name in at_half)
+    return specs
+
+
+def shared_subsets(low_shot: LowShotSettings) -> tuple[tuple[Subset, ...], ...]:
+    """Returns the draws of patients for `evaluate.low_shot`.
+
+    Each is a job of its own, so that another fraction or draw redoes nothing.
+    """
+    return tuple(
+        (Subset(fraction, draw, "patient"),)
+        for fraction in low_shot.shares
+        for draw in range(low_shot.draws)
+    )

@@ -1,0 +1,123 @@
+"""The stride paper's own tables and sentences, and its published values."""
+
+from collections.abc import Iterator
+
+from endostride.report.methods.sentences import cite, sentence
+from endostride.report.naming import label_rule
+from endostride.report.numbers import Numbers
+from endostride.report.results import Results
+from endostride.report.score_rows import add_subjects
+from endostride.report.table import Table, number
+from endostride.report.views.baselines import encoders_by_stride
+from endostride.study.address import Address, column
+
+F1 = column("polyp", "linear", "f1")
+BRIGHTNESS = column("brightness", "linear", "accuracy")
+EUCLIDEAN = column("polyp", "euclidean", "auroc")
+MAHALANOBIS = column("polyp", "mahalanobis", "auroc")
+_PUBLISHED = (
+    ("Polyp F1", F1, {"1": 0.603, "30": 0.768}),
+    ("Brightness accuracy", BRIGHTNESS, {"1": 0.968, "30": 0.955}),
+    ("Euclidean AUROC", EUCLIDEAN, {"1": 0.449, "30": 0.565}),
+    ("Mahalanobis AUROC", MAHALANOBIS, {"1": 0.925, "30": 0.998}),
+)
+"""By stride, from one seed: Table 1 and section 3.2 of "Temporal stride as an inductive bias for
+semantic learning in medical videos"."""
+_VISIBLE = 0.005
+"""From this much on, a change in the F1 of a constant answer is pointed out."""
+
+
+def table1(results: Results) -> Table:
+    """Returns the paper's Table 1, with the class balance beside its F1."""
+    header = ["Polyp detection\n(F1)", "Brightness\n(accuracy)", "Polyp\nprevalence"]
+    table = Table("table1", "", ["Encoder", *header, "Always\n“polyp” F1"])
+    table.note("Each encoder is evaluated at its pre-training stride.")
+    table.note(label_rule(results, results.study.first_task))
+    numbers = Numbers(results, table)
+    add_subjects(numbers, [F1, BRIGHTNESS], [F1.by("prevalence"), F1.by("f1_always_positive")])
+    numbers.finish("Linear probes")
+
+    trivial = [results.trivial(results.address(line, F1)) for line in results.subjects]
+    if max(trivial) - min(trivial) >= _VISIBLE:
+        remedy = "; the stride matrix holds it fixed" if results.config.evaluate.matrix else ""
+        table.note(f"Prevalence differs between the rows, and F1 rises with it{remedy}.")
+    majority = [results.trivial(results.address(line, BRIGHTNESS)) for line in results.subjects]
+    if max(majority) > 0:
+        shares = ", ".join(map(number, majority))
+        table.note(f"The commoner brightness class holds {shares} of the clips.")
+    # The baselines are not in this table.
+    for caveat in results.caveats:
+        if results.study.caveats.get(caveat) not in results.config.baselines:
+            table.note(caveat)
+    return table
+
+
+def baselines(results: Results) -> Table:
+    """Returns the paper's scores for every encoder, grouped by the stride of the clips."""
+
+    def title(numbers: Numbers, line: Address) -> str:
+        prevalence = numbers.fixed(results.address(line, F1.by("prevalence")))
+        trivial = numbers.fixed(results.address(line, F1.by("f1_always_positive")))
+        return (
+            f"Evaluated at stride {line.eval_stride}: prevalence {prevalence}, always “polyp” F1 "
+            f"{trivial}"
+        )
+
+    with_intervals = {"Polyp F1": F1, "Polyp AUROC": F1.by("auroc")}
+    without_intervals = {
+        "Average\nprecision": F1.by("average_precision"),
+        "Mahalanobis\nAUROC": MAHALANOBIS,
+        "Brightness\naccuracy": BRIGHTNESS,
+    }
+    return encoders_by_stride(results, with_intervals, without_intervals, title)
+
+
+def published(results: Results) -> list[Table]:
+    """Returns the table that sets the published values beside ours."""
+    table = Table("published", "", ["Score", "Stride", "Published", "Ours"])
+    table.note("The paper gives one seed and no split, so the two need not share a test set.")
+    if not results.config.arms[0].pretrain.get("frame_budget"):
+        table.note(
+            "The paper pre-trains on 400,000 frames. Ours draws from all training frames; "
+            "pretrain.frame_budget limits that."
+        )
+    numbers = Numbers(results, table)
+    lines = {line.eval_stride: line for line in results.subjects}
+    for name, score, by_stride in _PUBLISHED:
+        rows = []
+        for stride, value in by_stride.items():
+            ours = "not run"
+            if stride in lines:
+                ours = numbers.score(results.address(lines[stride], score))
+            rows.append([name, stride, number(value), ours])
+        table.sections.append(rows)
+    numbers.finish("The paper's published values beside ours")
+    return [table]
+
+
+def about_one_stride(results: Results) -> Iterator[str]:
+    """Yields a finding if the paper's question is not asked."""
+    if len(results.strides) == 1:
+        yield "There is one stride, so no strides are compared."
+
+
+def about_prevalence(results: Results) -> Iterator[str]:
+    """Yields a warning if class balance alone moves Table 1's F1 from one stride to the other."""
+    lines = {line.eval_stride: line for line in results.subjects}
+    reference, other = map(str, results.config.compared_strides)
+    before = results.address(lines[reference], F1)
+    after = results.address(lines[other], F1)
+    trivial = results.trivial(after) - results.trivial(before)
+    if abs(trivial) >= _VISIBLE:
+        change = results.mean(after) - results.mean(before)
+        yield (
+            f"From stride {reference} to {other}, Table 1's F1 changes by "
+            f"{number(change, signed=True)}. Prevalence alone moves the F1 of always answering "
+            f"“polyp” by {number(trivial, signed=True)}. So compare the strides only on shared "
+            "clips, where both have the same labels."
+        )
+
+
+def about_the_protocol(results: Results) -> Iterator[str]:
+    """Yields the methods' citation of the paper."""
+    yield sentence("The protocol follows a study of temporal stride", cite("anonymous_stride"), ".")

@@ -1,0 +1,41 @@
+"""The rows of the main study's tables. A row is an encoder, over all its seeds and folds."""
+
+from endostride.config.parts import objective_named
+from endostride.config.schema import Arm, Config
+from endostride.jobs.records import Stride
+from endostride.study.address import Address
+
+_SHAPING_THE_UNTRAINED = ("pretrain.model", "pretrain.tubelet")
+
+
+def own_row(arm: Arm, stride: Stride | None) -> Address:
+    """Returns the row that an arm pre-trains at `stride`. An objective on images ignores that."""
+    assert arm.objective
+    if arm.takes_images:
+        return Address(arm.objective, arm=arm.label)
+    return Address(arm.objective, str(stride), arm.label)
+
+
+def own_rows(config: Config, arm: Arm) -> dict[Address, Stride | None]:
+    """Returns the rows that an arm pre-trains, each with its stride if it has one."""
+    if not arm.objective:
+        return {}
+    if arm.takes_images:
+        return {own_row(arm, None): None}
+    return {own_row(arm, stride): stride for stride in config.training_strides}
+
+
+def baseline_row(config: Config, label: str, arm: Arm) -> Address:
+    """Returns a baseline's row. It has one for each arm that changes what it is, or what it sees."""
+    shaping: list[str] = []
+    if config.encoders[label].kind == "untrained":
+        shaping += _SHAPING_THE_UNTRAINED
+        objectives = (objective_named(other.objective) for other in config.arms if other.objective)
+        if len({(objective.takes, objective.family) for objective in objectives}) > 1:
+            shaping.append("pretrain.objective")
+    kept = {
+        key: value
+        for key, value in arm.coordinates.items()
+        if key.startswith("clip.") or key in shaping
+    }
+    return Address(label, arm=arm.model_copy(update={"coordinates": kept}).label)
