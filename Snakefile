@@ -6,6 +6,7 @@
 
 import shlex
 import sys
+from pathlib import Path
 
 from endostride.jobs import paths
 from endostride.running.binding import Binding, allocation

@@ -13,7 +13,7 @@ from scale import measure
 
 from endostride.data.images import Packer
 from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
-from endostride.jobs.schedule import Schedule
+from endostride.running.schedule import Schedule
 from endostride.running.starting import begin
 from endostride.study.needs import Needs
 from support.studies import ALL_RULES, every_job, planned, small, snakemake_command

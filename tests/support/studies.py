@@ -15,8 +15,8 @@ from endostride.config.load import load_config, merged
 from endostride.config.parts import objective_named
 from endostride.config.schema import ControlSettings
 from endostride.errors import raise_all
-from endostride.jobs.schedule import Schedule
 from endostride.running.plans import build_plan, report_of
+from endostride.running.schedule import Schedule
 from endostride.running.starting import begin
 from endostride.stages.launch import Allocation
 from endostride.stages.running import run_job
@@ -88,7 +88,7 @@ def run_jobs(plan, *rules):
     jobs = every_job(plan)
     schedule = Schedule(jobs)
     ran = [job for job in jobs if job.rule in rules and schedule.is_due(job)]
-    chosen = {path: schedule.producer(path) for path in schedule.stand_ins(j.output for j in ran)}
+    chosen = {path: schedule.producer(path) for path in schedule.targets(j.output for j in ran)}
     begin([plan], schedule, list(chosen.values()))
 
     def run(job):

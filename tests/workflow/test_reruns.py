@@ -144,9 +144,7 @@ def test_snakemakes_own_reasons_delete_nothing(finished):
     assert jobs_in(done.stdout + done.stderr) == {}
 
     # If the adapter lost its grip, the run must stop before anything is deleted.
-    loosened = (
-        "import endostride.running.snakemake_adapter as a; a._REASONS_TO_RERUN = ()\nimport sys"
-    )
+    loosened = "import endostride.running.adapter.graph as a; a._REASONS_TO_RERUN = ()\nimport sys"
     edit(finished / "Snakefile", "import sys", loosened)
     before = snapshot(finished / "results")
     command.remove("-n")

@@ -12,8 +12,8 @@ from endostride.errors import StudyError, listed, suggest
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_outcomes
 from endostride.jobs import paths
-from endostride.jobs.inspection import is_current
 from endostride.report.fits import read_fit
+from endostride.running.inspection import is_current
 from endostride.running.outdated import edited_since_the_run, is_of_the_last_run
 from endostride.running.plans import started_studies
 from endostride.study.choosing import PROPERTIES, matching

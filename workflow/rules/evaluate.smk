@@ -1,134 +1,42 @@
-# Each cell of a study has its own scores.parquet. Cells that take only seconds share a process, so
-# one job here may stand for several, and is then named after the last of them.
+# Each fit of a probe has a folder in results/evaluations, with its scores.parquet and predictions.
+#
+# These rules fit probes on stored embeddings. They differ only in name, so that each can be forced
+# with -R, or be given resources of its own:
+#
+#   evaluate_linear    the linear probe of each task
+#   evaluate_anomaly   the Euclidean and the Mahalanobis distance from the negative training clips
+#   evaluate_matrix    one encoder at every stride, on shared clip centres and labels
+#   evaluate_controls  diagnostics for leakage, chance and shortcuts
+#   evaluate_probe     any other probe, such as your own
+#   probe_classes      EndoSSL's linear probe, for phases or polyp types
+#
+# A fit takes seconds, so a job is a batch of them. Its output is a marker that lists them.
 
-job = jobs.of("evaluate_linear", "{encoder}/{hash}", study="stride")
+for rule_name in paths.PROBES_ON_VECTORS:
+    job = jobs.of(rule_name, "{batch}")
 
-
-rule evaluate_linear:
-    """The linear probe of each task."""
-    input:
-        embeddings=job.input("embeddings"),
-        encoder=job.input("encoder"),
-        index=job.input("index"),
-        frames=job.missing_frames,
-    output:
-        "results/evaluations/linear/{encoder}/{hash}/scores.parquet",
-    log:
-        job.log,
-    benchmark:
-        job.benchmark
-    threads: job.threads
-    resources:
-        mem_mb=job.megabytes,
-        runtime=job.minutes,
-    params:
-        job=job.file,
-    shell:
-        RUN
-
-
-job = jobs.of("evaluate_anomaly", "{encoder}/{hash}", study="stride")
-
-
-rule evaluate_anomaly:
-    """Euclidean and Mahalanobis distance from the negative training clips."""
-    input:
-        embeddings=job.input("embeddings"),
-        encoder=job.input("encoder"),
-        index=job.input("index"),
-        frames=job.missing_frames,
-    output:
-        "results/evaluations/anomaly/{encoder}/{hash}/scores.parquet",
-    log:
-        job.log,
-    benchmark:
-        job.benchmark
-    threads: job.threads
-    resources:
-        mem_mb=job.megabytes,
-        runtime=job.minutes,
-    params:
-        job=job.file,
-    shell:
-        RUN
-
-
-job = jobs.of("evaluate_matrix", "{encoder}/{hash}", study="stride")
-
-
-rule evaluate_matrix:
-    """One encoder at every stride, on shared clip centres and labels."""
-    input:
-        embeddings=job.input("embeddings"),
-        encoder=job.input("encoder"),
-        index=job.input("index"),
-        frames=job.missing_frames,
-    output:
-        "results/evaluations/matrix/{encoder}/{hash}/scores.parquet",
-    log:
-        job.log,
-    benchmark:
-        job.benchmark
-    threads: job.threads
-    resources:
-        mem_mb=job.megabytes,
-        runtime=job.minutes,
-    params:
-        job=job.file,
-    shell:
-        RUN
-
-
-job = jobs.of("evaluate_controls", "{encoder}/{hash}", study="stride")
-
-
-rule evaluate_controls:
-    """Diagnostics for leakage, chance and shortcuts."""
-    input:
-        embeddings=job.input("embeddings"),
-        encoder=job.input("encoder"),
-        index=job.input("index"),
-        frames=job.missing_frames,
-    output:
-        "results/evaluations/controls/{encoder}/{hash}/scores.parquet",
-    log:
-        job.log,
-    benchmark:
-        job.benchmark
-    threads: job.threads
-    resources:
-        mem_mb=job.megabytes,
-        runtime=job.minutes,
-    params:
-        job=job.file,
-    shell:
-        RUN
-
-
-job = jobs.of("evaluate_probe", "{encoder}/{hash}", study="stride")
-
-
-rule evaluate_probe:
-    """Any other probe on embeddings, such as your own."""
-    input:
-        embeddings=job.input("embeddings"),
-        encoder=job.input("encoder"),
-        index=job.input("index"),
-        frames=job.missing_frames,
-    output:
-        "results/evaluations/other/{encoder}/{hash}/scores.parquet",
-    log:
-        job.log,
-    benchmark:
-        job.benchmark
-    threads: job.threads
-    resources:
-        mem_mb=job.megabytes,
-        runtime=job.minutes,
-    params:
-        job=job.file,
-    shell:
-        RUN
+    rule:
+        name:
+            rule_name
+        input:
+            embeddings=job.input("embeddings"),
+            encoder=job.input("encoder"),
+            index=job.input("index"),
+            frames=job.missing_frames,
+        output:
+            f"results/jobs/batches/{rule_name}/{{batch}}.done",
+        log:
+            job.log,
+        benchmark:
+            job.benchmark
+        threads: job.threads
+        resources:
+            mem_mb=job.megabytes,
+            runtime=job.minutes,
+        params:
+            job=job.file,
+        shell:
+            RUN
 
 
 job = jobs.of("finetune", "{encoder}/{hash}")

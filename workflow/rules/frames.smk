@@ -22,15 +22,18 @@ rule download:
         RUN
 
 
-job = jobs.of("extract_frames", "{video}-{hash}")
+job = jobs.of("extract_frames", "{batch}")
 
 
 rule extract_frames:
-    """One video into the frame store, once for all strides and seeds. Short ones share a job."""
+    """Stores a video as results/frames/{video}-{hash}.arrow, once for all strides and seeds.
+
+    A job is a batch of several short videos, or of one long one. Its output lists them.
+    """
     input:
         archive=job.input("archive"),
     output:
-        "results/frames/{video}-{hash}.arrow",
+        "results/jobs/batches/extract_frames/{batch}.done",
     log:
         job.log,
     benchmark:

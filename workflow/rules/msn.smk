@@ -1,46 +1,16 @@
-job = jobs.of("probe_classes", "{encoder}/{hash}", study="msn")
-
-
-rule probe_classes:
-    """A linear probe for phases or polyp types."""
-    input:
-        embeddings=job.input("embeddings"),
-        encoder=job.input("encoder"),
-        index=job.input("index"),
-        frames=job.missing_frames,
-    output:
-        "results/evaluations/classes/{encoder}/{hash}/scores.parquet",
-    log:
-        job.log,
-    benchmark:
-        job.benchmark
-    threads: job.threads
-    resources:
-        mem_mb=job.megabytes,
-        runtime=job.minutes,
-    params:
-        job=job.file,
-    shell:
-        RUN
-
+# The results of the EndoSSL study, in results/msn. Its views are in presets/endossl/presentation.py.
 
 job = jobs.of("write_msn_tables", study="msn")
 
 
 rule write_msn_tables:
-    """Every score in one file, the tables, and the predictions as text."""
+    """Every score in one file, the tables, the methods, and the predictions as text."""
     input:
         scores=job.input("scores"),
-        encoders=job.input("encoders"),
         index=job.input("index"),
         frames=job.missing_frames,
     output:
-        shown("EndoSSL", "results/msn/{n}.csv", n=paths.SUMMARIES),
-        shown("EndoSSL", "results/msn/{n}.{s}", n=paths.MSN_TABLE_NAMES, s=["tex", "md"]),
-        expand("results/msn/bare/{n}.tex", n=paths.MSN_TABLE_NAMES),
-        "results/msn/macros.tex",
-        "results/msn/methods.tex",
-        "results/msn/references.bib",
+        written("msn", "write_msn_tables", "EndoSSL"),
     log:
         job.log,
     benchmark:
@@ -59,17 +29,73 @@ job = jobs.of("draw_msn_figures", study="msn")
 
 
 rule draw_msn_figures:
-    """A PDF for the paper and a PNG for the report."""
+    """A PDF for the paper, and a PNG for the report."""
     input:
         summaries=job.input("summaries"),
+        encoders=job.input("encoders"),
         index=job.input("index"),
     output:
-        expand("results/msn/{n}.pdf", n=paths.MSN_FIGURES),
-        shown("EndoSSL", "results/msn/{n}.png", n=paths.MSN_FIGURES),
+        written("msn", "draw_msn_figures", "EndoSSL"),
     log:
         job.log,
     benchmark:
         job.benchmark
+    localrule: True
+    resources:
+        mem_mb=2000,
+        runtime=30,
+    params:
+        job=job.file,
+    shell:
+        RUN
+
+
+job = jobs.of("write_named_msn_table", "{name}", study="msn")
+
+
+rule write_named_msn_table:
+    """A table that does not apply to this study. It is made only if it is asked for."""
+    input:
+        summaries=job.input("summaries"),
+        index=job.input("index"),
+    output:
+        "results/msn/{name}.tex",
+        "results/msn/{name}.md",
+        "results/msn/bare/{name}.tex",
+    log:
+        job.log,
+    benchmark:
+        job.benchmark
+    wildcard_constraints:
+        name=jobs.other_views("msn", "table"),
+    localrule: True
+    resources:
+        mem_mb=2000,
+        runtime=30,
+    params:
+        job=job.file,
+    shell:
+        RUN
+
+
+job = jobs.of("draw_named_msn_figure", "{name}", study="msn")
+
+
+rule draw_named_msn_figure:
+    """A figure that does not apply to this study. It is made only if it is asked for."""
+    input:
+        summaries=job.input("summaries"),
+        encoders=job.input("encoders"),
+        index=job.input("index"),
+    output:
+        "results/msn/{name}.pdf",
+        "results/msn/{name}.png",
+    log:
+        job.log,
+    benchmark:
+        job.benchmark
+    wildcard_constraints:
+        name=jobs.other_views("msn", "figure"),
     localrule: True
     resources:
         mem_mb=2000,

@@ -1,19 +1,31 @@
-def shown(category, pattern, **names):
-    """Outputs that also go into snakemake --report."""
-    return [report(path, category=category) for path in expand(pattern, **names)]
+# The main study's results. Which tables and figures there are depends on the study: each is a view
+# in report/catalogue.py, which says when it applies.
+
+
+def written(study, rule, category):
+    """Returns a rule's outputs. Those that a browser can show also go into snakemake --report."""
+    files = jobs.files(study, rule)
+    return [
+        report(file, category=category) if is_for_reading(Path(file)) else file for file in files
+    ]
+
+
+def is_for_reading(file):
+    is_table = file.suffix == ".tex" and file.parent.name != "bare"
+    return is_table or file.suffix in (".csv", ".md", ".png")
 
 
 job = jobs.of("aggregate", study="stride")
 
 
 rule aggregate:
-    """Every metric of the predictions in one file, with the intervals over patients and seeds."""
+    """Every metric of the predictions in results/metrics.csv, with intervals and differences."""
     input:
         scores=job.input("scores"),
         index=job.input("index"),
         frames=job.missing_frames,
     output:
-        shown("Numbers", "results/{n}.csv", n=[*paths.SUMMARIES, "videos"]),
+        written("stride", "aggregate", "Numbers"),
     log:
         job.log,
     benchmark:
@@ -32,15 +44,13 @@ job = jobs.of("score_clinical", study="stride")
 
 
 rule score_clinical:
-    """Detections, false alarms, and scores by video, site and polyp."""
+    """Detections and false alarms, and results/breakdown.csv by video, site and polyp."""
     input:
         summaries=job.input("summaries"),
         index=job.input("index"),
         frames=job.missing_frames,
     output:
-        shown("Numbers", "results/{n}.csv", n=["breakdown", "polyps"]),
-        shown("Tables", "results/tables/clinical.{s}", s=["tex", "md"]),
-        "results/tables/bare/clinical.tex",
+        written("stride", "score_clinical", "Numbers"),
     log:
         job.log,
     benchmark:
@@ -59,17 +69,12 @@ job = jobs.of("write_tables", study="stride")
 
 
 rule write_tables:
-    """LaTeX and Markdown, from metrics.csv."""
+    """results/table1.tex and results/tables, with the macros and the methods."""
     input:
         summaries=job.input("summaries"),
         index=job.input("index"),
     output:
-        shown("Tables", "results/table1.{s}", s=["tex", "md"]),
-        shown("Tables", "results/tables/{n}.{s}", n=paths.TABLES[1:], s=["tex", "md"]),
-        expand("results/tables/bare/{n}.tex", n=paths.TABLES),
-        "results/macros.tex",
-        "results/methods.tex",
-        "results/references.bib",
+        written("stride", "write_tables", "Tables"),
     log:
         job.log,
     benchmark:
@@ -88,7 +93,7 @@ job = jobs.of("draw_figures", study="stride")
 
 
 rule draw_figures:
-    """A PDF for the paper and a PNG for the report."""
+    """results/figures: a PDF for the paper, and a PNG for the report."""
     input:
         summaries=job.input("summaries"),
         projection=job.input("projection"),
@@ -96,12 +101,69 @@ rule draw_figures:
         index=job.input("index"),
         frames=job.missing_frames,
     output:
-        expand("results/figures/{n}.pdf", n=paths.FIGURES),
-        shown("Figures", "results/figures/{n}.png", n=paths.FIGURES),
+        written("stride", "draw_figures", "Figures"),
     log:
         job.log,
     benchmark:
         job.benchmark
+    localrule: True
+    resources:
+        mem_mb=2000,
+        runtime=30,
+    params:
+        job=job.file,
+    shell:
+        RUN
+
+
+job = jobs.of("write_named_table", "{name}", study="stride")
+
+
+rule write_named_table:
+    """A table that does not apply to this study. It is made only if it is asked for."""
+    input:
+        summaries=job.input("summaries"),
+        index=job.input("index"),
+    output:
+        "results/tables/{name}.tex",
+        "results/tables/{name}.md",
+        "results/tables/bare/{name}.tex",
+    log:
+        job.log,
+    benchmark:
+        job.benchmark
+    wildcard_constraints:
+        name=jobs.other_views("stride", "table"),
+    localrule: True
+    resources:
+        mem_mb=2000,
+        runtime=30,
+    params:
+        job=job.file,
+    shell:
+        RUN
+
+
+job = jobs.of("draw_named_figure", "{name}", study="stride")
+
+
+rule draw_named_figure:
+    """A figure that does not apply to this study. It is made only if it is asked for."""
+    input:
+        summaries=job.input("summaries"),
+        projection=job.input("projection"),
+        encoders=job.input("encoders"),
+        index=job.input("index"),
+        frames=job.missing_frames,
+    output:
+        "results/figures/{name}.pdf",
+        "results/figures/{name}.png",
+    log:
+        job.log,
+    benchmark:
+        job.benchmark
+    wildcard_constraints:
+        name=jobs.other_views("stride", "figure"),
     localrule: True
     resources:
         mem_mb=2000,

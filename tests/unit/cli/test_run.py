@@ -4,8 +4,8 @@ import pytest
 
 from endostride.cli import main
 from endostride.cli.pace import Pace
-from endostride.jobs.schedule import Schedule
 from endostride.running.roster import Listed, Roster
+from endostride.running.schedule import Schedule
 from support.studies import NO_EXTRAS, edit, planned, small, write_sheet_study
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from endostride.report import findings as stride_findings
 
 from endostride.data.clips import ClipGrid
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
@@ -11,6 +10,7 @@ from endostride.formats.embeddings import write_embeddings
 from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
 from endostride.formats.labels import read_flags, write_labels
 from endostride.formats.origins import embedding_file
+from endostride.report import findings as stride_findings
 from endostride.report.results import Results
 from endostride.report.summary import Key
 from endostride.report.table import number

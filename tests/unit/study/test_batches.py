@@ -3,7 +3,7 @@
 import pytest
 
 from endostride.errors import StudyError
-from endostride.jobs.schedule import Schedule
+from endostride.running.schedule import Schedule
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,

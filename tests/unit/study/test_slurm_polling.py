@@ -11,7 +11,11 @@ import snakemake_executor_plugin_slurm as plugin
 import yte
 from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 
-from endostride.running.slurm import POLLS_UNTIL_LOST, POLLS_UNTIL_LOST_IF_NEVER_LISTED, mend_plugin
+from endostride.running.adapter.slurm import (
+    POLLS_UNTIL_LOST,
+    POLLS_UNTIL_LOST_IF_NEVER_LISTED,
+    mend_plugin,
+)
 from support.studies import ROOT
 
 SILENT, ABSENT = None, ""

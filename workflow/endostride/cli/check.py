@@ -29,11 +29,11 @@ from endostride.jobs.records import (
     IndexJob,
     PretrainJob,
 )
-from endostride.jobs.schedule import Schedule
 from endostride.progress import duration
 from endostride.running.leftovers import unmasked_warning
 from endostride.running.objections import Length, examine
 from endostride.running.plans import Plan, build_plan
+from endostride.running.schedule import Schedule
 from endostride.running.starting import phantom_objections
 from endostride.study.needs import (
     FLOP_PER_SECOND_OF_A_CORE,

@@ -13,8 +13,8 @@ from tabulate import tabulate
 from endostride.data.embedding import VideoClips, embed_videos
 from endostride.errors import StudyError
 from endostride.jobs.records import EmbedJob, FitJob, PretrainJob
-from endostride.jobs.schedule import Schedule
 from endostride.running.plans import Plan
+from endostride.running.schedule import Schedule
 from endostride.stages.rehearsal import NotYetFetched, Rehearsal
 from endostride.study.needs import Needs
 from endostride.training.devices import Team, choose_device, precision_on

@@ -54,7 +54,11 @@ def check_design(plan: Plan, warnings: list[str]) -> str:
     study = plan.study
     paragraphs: list[str] = []
     data_of = {data.index.output: data for data in plan.data}
-    folds = {(entry.task.name, entry.task.index): entry.fold for entry in study.entries if not entry.cell.panel}
+    folds = {
+        (entry.task.name, entry.task.index): entry.fold
+        for entry in study.entries
+        if not entry.cell.panel
+    }
     for name, task in study.tasks.items():
         data = data_of[task.index]
         if (paragraphs and not task.labels.columns) or not all(v.video.split for v in data.videos):

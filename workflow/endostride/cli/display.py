@@ -1,15 +1,11 @@
-"""Snakemake's events, as progress that a person can follow. It is a logger plug-in of Snakemake."""
+"""Shows a run as progress that a person can follow, and then its results."""
 
 import os
-import re
 import time
 from contextlib import suppress
 from itertools import groupby
-from logging import WARNING, LogRecord
 from pathlib import Path
 from threading import RLock
-from types import ModuleType
-from typing import Any
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -17,9 +13,6 @@ from rich.markdown import Markdown
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
-from snakemake_interface_logger_plugins.base import LogHandlerBase
-from snakemake_interface_logger_plugins.common import LogEvent
-from snakemake_interface_logger_plugins.registry import LoggerPluginRegistry
 
 from endostride.cli.pace import Pace
 from endostride.errors import StudyError
@@ -30,23 +23,10 @@ from endostride.progress import clock, duration
 from endostride.running.roster import STAGE_OF, Listed, Roster
 
 _MOST_SHOWN = 10
-_ECHOES_OF_A_FAILURE = re.compile(
-    "Exiting because a job|At least one job did not|CalledProcessError|Error in (rule|group)"
-)
-_WORTH_SHOWING = re.compile("Terminating|Will exit after")
-
-
-def register(folder: Path) -> str:
-    """Returns the name to give to --logger. `folder` is the study's."""
-    plugin: Any = ModuleType(name := "endostride")
-    place = {"folder": folder.resolve(), "origin": Path.cwd()}
-    plugin.LogHandler = type("LogHandler", (Display,), place)
-    LoggerPluginRegistry().register_plugin(name, plugin)
-    return name
 
 
 def show_results(text: str) -> None:
-    """On a terminal, Markdown's tables are drawn, so that their cells fold and not their lines."""
+    """Prints Markdown. On a terminal its tables are drawn, so that cells fold and lines do not."""
     console = Console()
     for is_table, lines in groupby(text.splitlines(), lambda line: line.startswith("|")):
         part = "\n".join(lines)
@@ -56,55 +36,32 @@ def show_results(text: str) -> None:
             print(part)
 
 
-class Display(LogHandlerBase):
-    """On a terminal: the running jobs, and a line for each stage. Else a line for each job."""
+class Display:
+    """On a terminal, shows the running jobs and a line for each stage. Else a line for each job.
 
-    writes_to_stream = has_filter = True
-    writes_to_file = has_formatter = needs_rulegraph = False
-    folder: Path
-    origin: Path
-    """The working directory of the user, which Snakemake leaves."""
+    It is a `Listener` of `running.adapter.events`. A job is known by its log file.
+    """
 
-    def __post_init__(self) -> None:
-        self._console, self._guard = Console(stderr=True, soft_wrap=True), RLock()
-        self._pace, self._by_id, self._said = Pace(()), dict[int, Listed](), set[str]()
+    def __init__(self, folder: Path, user_folder: Path) -> None:
+        """`folder` is the study's, and `user_folder` the one that paths are shown from."""
+        self._folder = folder
+        self._user_folder = user_folder
+        self._console = Console(stderr=True, soft_wrap=True)
+        self._lock = RLock()  # The live picture is drawn by another thread.
+        self._pace = Pace(())
+        self._said: set[str] = set()
         self._failed: set[Listed] = set()
         self._live: Live | None = None
 
-    def emit(self, record: LogRecord) -> None:
-        event, more = getattr(record, "event", None), vars(record)
-        if event == LogEvent.RUN_INFO:
-            self._begin()
-        elif event == LogEvent.JOB_INFO:
-            if job := self._pace.open.get(next(iter(more["log"]), "")):
-                with self._guard:
-                    self._by_id[more["jobid"]] = job
-                    self._pace.start(job, record.created)
-        elif event == LogEvent.JOB_FINISHED:
-            if job := self._by_id.get(more["job_id"]):
-                self._finish(job, record.created)
-        elif event == LogEvent.JOB_ERROR and (job := self._by_id.get(more["jobid"])):
-            self._fail(job, more.get("rule_msg"))
-        elif record.levelno >= WARNING or _WORTH_SHOWING.match(record.getMessage()):
-            text = self.format(record)
-            if not (_ECHOES_OF_A_FAILURE.search(text) and self._by_id):
-                self._say_once(text.strip())
-
-    def _say(self, text: str, style: str = "") -> None:
-        self._console.print(Text(text, style))
-
-    def _say_once(self, text: str, style: str = "") -> None:
-        if text and text not in self._said:
-            self._said.add(text)
-            self._say(text, style)
-
-    def _begin(self) -> None:
-        started = (self.folder / paths.JOBS).glob("*.started")
-        files = [self.folder / paths.roster(each.stem, each.read_text()) for each in started]
-        rosters = [Roster.read(file) for file in files if file.exists()]
-        ours = [roster for roster in rosters if roster.process == os.getpid()]
-        self._said |= {f"Warning: {each}" for roster in ours for each in roster.warnings}
-        self._pace = Pace(job for roster in ours for job in roster.jobs if job.together)
+    def run_began(self) -> None:
+        """Reads the list of the jobs that this process is about to run."""
+        rosters = []
+        for started in (self._folder / paths.JOBS).glob("*.started"):
+            file = self._folder / paths.roster(started.stem, started.read_text())
+            if file.exists() and (roster := Roster.read(file)).process == os.getpid():
+                rosters.append(roster)
+        self._said |= {f"Warning: {warning}" for roster in rosters for warning in roster.warnings}
+        self._pace = Pace(job for roster in rosters for job in roster.jobs if job.together)
         self._say(f"{self._pace.total} job(s) to run. Each has a log in {self._shown('logs')}.")
         if self._console.is_terminal:
             self._live = Live(
@@ -116,66 +73,54 @@ class Display(LogHandlerBase):
             )
             self._live.start()
 
-    def _shown(self, path: str) -> str:
-        return os.path.relpath(self.folder / path, self.origin)
+    def job_started(self, log: str, now: float) -> None:
+        """Starts the job's clock."""
+        if job := self._pace.open.get(log):
+            with self._lock:
+                self._pace.start(job, now)
 
-    def _finish(self, job: Listed, now: float) -> None:
-        with self._guard:
-            took, stage = self._pace.finish(job, now), STAGE_OF[job.rule]
+    def job_finished(self, log: str, now: float) -> None:
+        """Counts the job, and passes on the warnings in its log."""
+        job = self._pace.open.get(log)
+        if not job:
+            return
+        with self._lock:
+            took = self._pace.finish(job, now)
             self._failed.discard(job)
+        stage = STAGE_OF[job.rule]
         if not self._live:
-            self._say(f"{self._count()} {job.title}, {clock(took)}{self._left(now)}")
-        elif all(STAGE_OF[each.rule] != stage for each in self._pace.open.values()):
+            self._say(f"{self._count()} {job.title}, {clock(took)}{self._time_left(now)}")
+        elif all(STAGE_OF[other.rule] != stage for other in self._pace.open.values()):
             self._say(f"{self._count()} {stage}: done")
-        for warning in warnings_in(self.folder / job.log):
+        for warning in warnings_in(self._folder / log):
             self._say_once(f"Warning: {warning}", "yellow")
 
-    def _fail(self, job: Listed, told: str | None) -> None:
-        with self._guard:
+    def job_failed(self, log: str, reason: str | None) -> None:
+        """Says why the job failed. A cause that several jobs share is given once."""
+        job = self._pace.open.get(log)
+        if not job:  # It is one of the user's own rules.
+            self._say_once(f"A job has failed. Log: {self._shown(log)}", "red")
+            return
+        with self._lock:
             self._pace.running.pop(job, None)
             self._failed.add(job)
-        if (self.folder / job.output).exists() and not failure_in(self.folder / job.log):
+        cause = failure_in(self._folder / log)
+        if not cause and (self._folder / job.output).exists():
             return  # Another job of its group has failed.
-        cause = failure_in(self.folder / job.log) or told
-        cause = cause or "It was ended from outside, perhaps for lack of memory or time."
+        cause = cause or reason or "It was ended from outside, perhaps for lack of memory or time."
+        briefly = f"Failed alike: {job.title}\nLog: {self._shown(log)}"
         if cause in self._said:
-            self._say_once(f"Failed alike: {job.title}\nLog: {self._shown(job.log)}", "red")
+            self._say_once(briefly, "red")
         else:
-            self._said |= {cause, f"Failed alike: {job.title}\nLog: {self._shown(job.log)}"}
-            self._say(f"Failed: {job.title}\n{cause}\nLog: {self._shown(job.log)}", "red")
+            self._said |= {cause, briefly}
+            self._say(f"Failed: {job.title}\n{cause}\nLog: {self._shown(log)}", "red")
 
-    def _count(self) -> str:
-        return f"[{self._pace.done:{len(str(self._pace.total))}}/{self._pace.total}]"
+    def message(self, text: str) -> None:
+        """Passes on what Snakemake says."""
+        self._say_once(text)
 
-    def _training(self) -> dict[Listed, TrainingStatus]:
-        found = {}
-        for job, start in self._pace.running.items():
-            file = self.folder / job.output.with_name(PROGRESS)
-            with suppress(OSError, StudyError):
-                if job.rule == "pretrain" and file.stat().st_mtime > start:
-                    found[job] = TrainingStatus.read(file)
-        return found
-
-    def _left(self, now: float) -> str:
-        with self._guard:
-            told = {job: each.seconds_left for job, each in self._training().items()}
-            left = self._pace.seconds_left(now, told)
-        return f"; about {duration(left)} left" if self._pace.open and not self._failed else ""
-
-    def _picture(self) -> Group:
-        now, overall, jobs = time.time(), Table.grid(padding=(0, 1)), Table.grid(padding=(0, 2))
-        with self._guard:
-            pace, training = self._pace, self._training()
-            for job, start in list(pace.running.items())[:_MOST_SHOWN]:
-                step = f"step {at.step:,} of {at.steps:,}" if (at := training.get(job)) else ""
-                jobs.add_row(Text(f"  {job.title}"), clock(now - start), step)
-            if (more := len(pace.running) - _MOST_SHOWN) > 0:
-                jobs.add_row(f"  and {more} more")
-            counted = f"{pace.done} of {pace.total} jobs{self._left(now)}"
-            overall.add_row(ProgressBar(pace.total, pace.done, width=30), counted)
-        return Group(overall, jobs)
-
-    def close(self) -> None:
+    def run_ended(self) -> None:
+        """Takes the live picture down, and says how to go on if jobs are left."""
         if self._live:
             self._live.stop()
         if self._pace.open:
@@ -183,4 +128,54 @@ class Display(LogHandlerBase):
                 f"Stopped with {len(self._pace.open)} of {self._pace.total} job(s) still to do. "
                 "Finished work is kept, and the same command goes on from here."
             )
-        super().close()
+
+    def _say(self, text: str, style: str = "") -> None:
+        self._console.print(Text(text, style))
+
+    def _say_once(self, text: str, style: str = "") -> None:
+        if text and text not in self._said:
+            self._said.add(text)
+            self._say(text, style)
+
+    def _shown(self, path: str) -> str:
+        return os.path.relpath(self._folder / path, self._user_folder)
+
+    def _count(self) -> str:
+        """Returns such as "[ 3/40]"."""
+        digits = len(str(self._pace.total))
+        return f"[{self._pace.done:{digits}}/{self._pace.total}]"
+
+    def _training(self) -> dict[Listed, TrainingStatus]:
+        """Returns how far each running pre-training has come, if it has said so since its start."""
+        found = {}
+        for job, start in self._pace.running.items():
+            file = self._folder / job.output.with_name(PROGRESS)
+            with suppress(OSError, StudyError):
+                if job.rule == "pretrain" and file.stat().st_mtime > start:
+                    found[job] = TrainingStatus.read(file)
+        return found
+
+    def _time_left(self, now: float) -> str:
+        if self._failed or not self._pace.open:
+            return ""
+        with self._lock:
+            told = {job: status.seconds_left for job, status in self._training().items()}
+            return f"; about {duration(self._pace.seconds_left(now, told))} left"
+
+    def _picture(self) -> Group:
+        """Returns the bar of the whole run, and under it a line for each running job."""
+        now = time.time()
+        overall = Table.grid(padding=(0, 1))
+        jobs = Table.grid(padding=(0, 2))
+        with self._lock:
+            pace = self._pace
+            training = self._training()
+            for job, start in list(pace.running.items())[:_MOST_SHOWN]:
+                status = training.get(job)
+                step = f"step {status.step:,} of {status.steps:,}" if status else ""
+                jobs.add_row(Text(f"  {job.title}"), clock(now - start), step)
+            if len(pace.running) > _MOST_SHOWN:
+                jobs.add_row(f"  and {len(pace.running) - _MOST_SHOWN} more")
+            counted = f"{pace.done} of {pace.total} jobs{self._time_left(now)}"
+            overall.add_row(ProgressBar(pace.total, pace.done, width=30), counted)
+        return Group(overall, jobs)

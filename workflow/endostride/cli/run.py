@@ -1,15 +1,12 @@
 """endostride run: Snakemake, with the workflow, the study file and the profile filled in."""
 
-import io
 import os
-import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 from endostride.cli.study import STUDY_FILE
 from endostride.config.load import read_yaml, workflow_root
-from endostride.errors import StudyError
 from endostride.formats.logs import ONLY_TO_LOGS
 
 _ABOUT = """\
@@ -31,47 +28,23 @@ often needed:
   --unlock              after a run was killed
 
 Any other flag goes to Snakemake as it is; snakemake --help lists them."""
-_OWN_OUTPUT = (
-    "dryrun quiet printshellcmds debug debug_dag unlock touch lint report dag rulegraph "
-    "filegraph d3dag summary detailed_summary list_rules list_target_rules list_changes "
-    "list_input_changes list_params_changes list_untracked delete_all_output delete_temp_output "
-    "cleanup_metadata cleanup_shadow archive containerize print_compilation immediate_submit"
-)
-"""Snakemake's options that ask for something other than a run's progress."""
 
 
 def run(arguments: Namespace) -> int:
+    """Runs Snakemake, and shows its progress and the results. Returns the exit status."""
     ours, rest = _parser().parse_known_args(arguments.rest)
-    # The default profile looks at the command line.
-    sys.argv = ["snakemake", *(given := _for_snakemake(ours, rest))]
-    from snakemake.cli import args_to_api
+    flags = _for_snakemake(ours, rest)
+    # These take a second to import, which --help should not wait for.
+    from endostride.cli.display import Display, show_results
+    from endostride.running.adapter.command import Command
 
-    from endostride.cli.display import register, show_results
-
-    parser, asked = _parsed([*given, "--logger", register(ours.directory)])
-    others = (name for name in _OWN_OUTPUT.split() if hasattr(asked, name))
-    is_plain = ours.verbose or any(flag.startswith("--logger") for flag in rest)
-    if is_plain or any(getattr(asked, name) != parser.get_default(name) for name in others):
-        os.execv(sys.executable, [sys.executable, "-m", "snakemake", *given])
+    command = Command(flags, partial(Display, ours.directory.resolve(), Path.cwd()))
+    if ours.verbose or command.has_output_of_its_own:
+        command.hand_over()
     os.environ[ONLY_TO_LOGS] = "1"
-    with redirect_stdout(io.StringIO()) as results:  # They come last, when the display is gone.
-        succeeded = args_to_api(asked, parser)
-    show_results(results.getvalue())
+    succeeded, results = command.run()
+    show_results(results)  # They come last, when the display is gone.
     return int(not succeeded)
-
-
-def _parsed(flags: list[str]) -> tuple[ArgumentParser, Namespace]:
-    """Snakemake would name its profiles, and answer a wrong flag with all that it has."""
-    from snakemake.cli import parse_args
-
-    try:
-        with redirect_stderr(io.StringIO()) as told:
-            return parse_args(flags)
-    except (Exception, SystemExit) as error:
-        if getattr(error, "code", 1) == 0:  # As after --version.
-            raise
-        cause = told.getvalue().partition("error: ")[2].strip() or error
-        raise StudyError(f"{cause}\nSee endostride run --help.") from None
 
 
 def _parser() -> ArgumentParser:

@@ -23,13 +23,13 @@ from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.results import write_results
-from endostride.jobs.inspection import is_current
 from endostride.models.encoders import open_encoder
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.applying import Looking, Seen
 from endostride.report.review import Review, media_folder, movie_of, write_review
 from endostride.report.style import save_figure, wrapped
 from endostride.report.timeline import RESEARCH_ONLY, class_timeline, timeline
+from endostride.running.inspection import is_current
 from endostride.running.listings import Listing, index_job, present_listings, stored_listings
 from endostride.running.own_files import paths_named
 from endostride.running.plans import build_plan, started_studies

@@ -16,10 +16,10 @@ from endostride.formats.locks import is_live, is_locked
 from endostride.formats.logs import failure_in
 from endostride.formats.training_status import PROGRESS, TrainingStatus
 from endostride.jobs import paths
-from endostride.jobs.schedule import Schedule
 from endostride.progress import clock
 from endostride.running.plans import build_plan, started_studies
 from endostride.running.roster import STAGE_OF, Listed, Roster
+from endostride.running.schedule import Schedule
 from endostride.study.address import Address
 from endostride.study.record import StudyRecord
 
@@ -72,7 +72,8 @@ def _report(study: StudyRecord, roster: Roster, since: float) -> str:
         tabulate(stages, ["Stage", *map(str.capitalize, _STATES)]),
         _grid(study),
     ]
-    for job in failed[:_MOST_FAILURES_SHOWN]:
+    by_log = {job.log: job for job in failed}  # The jobs of a batch share one.
+    for job in list(by_log.values())[:_MOST_FAILURES_SHOWN]:
         cause = failure_in(Path(job.log)) or "It was ended from outside."
         parts.append(f"Failed: {job.title}\n{cause}\nLog: {job.log}")
     return "\n\n".join(parts)
@@ -84,9 +85,11 @@ def _job_state(job: Listed, since: float) -> str:
     def is_new(path: Path) -> bool:
         return path.exists() and path.stat().st_mtime >= since
 
-    if is_locked(log := Path(job.log)):
+    log = Path(job.log)
+    is_written = is_new(job.output) or (job.output.exists() and not job.due)
+    if is_locked(log) and not (is_written and job.batch):
         return "running"
-    if is_new(job.output) or (job.output.exists() and not job.due):
+    if is_written:
         return "finished"
     return "failed" if is_new(log) or failure_in(log) else "waiting"
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from endostride.formats.sheets import as_flag
-from endostride.jobs.inspection import Inspector
+from endostride.running.inspection import Inspector
 from endostride.study.address import terms
 from endostride.study.data import DataPlan
 from endostride.study.record import Entry, StudyRecord

@@ -26,7 +26,12 @@ from endostride.config.base import (
     Whole,
     Width,
 )
-from endostride.config.probes import FinetuneSettings, LinearSettings, LowShotSettings, TemporalSettings
+from endostride.config.probes import (
+    FinetuneSettings,
+    LinearSettings,
+    LowShotSettings,
+    TemporalSettings,
+)
 from endostride.errors import suggest
 
 TASKS = ("phases", "polyps")

@@ -26,7 +26,7 @@ VERSIONS = {
     "projection": 1,
     "receipt": 2,
     "results": 1,
-    "roster": 1,
+    "roster": 2,
     "scores": 2,
     "sources": 1,
     "splits": 1,

@@ -31,6 +31,16 @@ OUTPUT = {
     "train_temporal": "results/evaluations/temporal/{name}/scores.parquet",
     "project_umap": "results/projections/{name}.parquet",
 }
+PROBES_ON_VECTORS = (
+    "evaluate_linear",
+    "evaluate_anomaly",
+    "evaluate_matrix",
+    "evaluate_controls",
+    "evaluate_probe",
+    "probe_classes",
+)
+BATCHED = ("extract_frames", *PROBES_ON_VECTORS)
+"""The rules whose jobs can be so short that several share a process."""
 EMBEDDINGS = RESULTS / "embeddings"
 EVALUATIONS = RESULTS / "evaluations"
 
@@ -44,6 +54,7 @@ CONTACT_SHEETS = RESULTS / "frames.html"
 
 JOBS = RESULTS / "jobs"
 RUN_LOCK = JOBS / "lock"
+BATCHES = JOBS / "batches"
 CURRENT = "current"
 """The name of a job whose files keep their names when the settings change."""
 
@@ -77,6 +88,11 @@ def started(study: str) -> Path:
 def job_file(rule: str, name: str) -> Path:
     """Returns the file that tells a job what to do."""
     return JOBS / rule / f"{name}.json"
+
+
+def marker(rule: str, batch: str) -> Path:
+    """Returns the file which says that all jobs of a batch are done."""
+    return BATCHES / rule / f"{batch}.done"
 
 
 def roster(study: str, name: str) -> Path:

@@ -1,4 +1,8 @@
-"""What a finished job was made from and what it left, for outputs whose names cannot say."""
+"""The receipt that a job leaves when it has finished: what it was made from, and what it wrote.
+
+A job is finished for as long as its receipt holds. The receipt of an encoder is the file SHA256SUMS
+in its folder, since that folder must stay checkable when it is copied elsewhere.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable
@@ -7,58 +11,87 @@ from pathlib import Path
 from endostride.errors import DamagedFile
 from endostride.formats.damage import checksum
 from endostride.formats.encoder import CARD
+from endostride.formats.origins import ORIGIN, embedding_file
 from endostride.formats.versions import Document
 from endostride.formats.weights import NO_WEIGHTS, weights_id
 from endostride.jobs import paths
-from endostride.jobs.records import FinalJob, Job
+from endostride.jobs.records import DownloadJob, EmbedJob, ExtractJob, FinalJob, IndexJob, Job
 
 
 class Receipt(Document):
+    """The files of a finished job. Each is checked as closely as every start can afford."""
+
     KIND = "receipt"
 
     made_from: str
+    """As the function of that name gives it."""
     checksums: dict[Path, str]
-    """Of the rule's outputs."""
     sizes: dict[Path, int]
-    """Of the files beside them, in bytes."""
+    """In bytes."""
+    present: tuple[Path, ...] = ()
+    """Files that are too large or too many to look into. Their readers verify what they use."""
     revision: str = ""
+    """As in `Job`."""
+
+    def covers(self, files: Iterable[Path]) -> bool:
+        """Tells whether it lists all these files."""
+        return all(path in self.checksums or path in self.present for path in files)
 
 
 def content_id(path: Path) -> str:
-    """An encoder's card stands for its weights."""
+    """Returns the checksum of a file. An encoder's card stands for its weights."""
     return weights_id(path.parent) if path.name == CARD else checksum(path)
 
 
 def made_from(job: Job, identify: Callable[[Path], str] = content_id) -> str:
-    """For a job that depends on nothing but an encoder, this is the id of the weights."""
+    """Returns a hash of those inputs of a job that its name does not stand for.
+
+    For a job that depends on nothing but an encoder, this is the id of the weights.
+    """
     parts = [identify(path) for path in job.made_from]
     if isinstance(job, FinalJob):
         parts += map(str, job.studies.values())
+    elif isinstance(job, IndexJob):  # A store may have kept the name of a renamed video.
+        parts += (f"{video.store} {video.labels}" for video in job.videos)
     elif len(parts) < 2:
         return parts[0] if parts else NO_WEIGHTS
     return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:20]
 
 
-def write_receipt(job: Job, source: str) -> None:
-    Receipt(
+def receipt_for(job: Job, source: str) -> Receipt:
+    """Returns the receipt of the job's files as they are now. `source` is its `made_from`."""
+    checked = list(job.outputs)
+    measured: list[Path] = []
+    present: list[Path] = []
+    if isinstance(job, DownloadJob):
+        present = list(job.files)
+    elif isinstance(job, ExtractJob):
+        checked = []
+        present = [job.output]
+    elif isinstance(job, IndexJob):
+        present = [video.labels for video in job.videos]
+    elif isinstance(job, EmbedJob):
+        # A video that is too short for a clip has no file.
+        files = (embedding_file(f, store) for f in job.folders for store in job.stores.values())
+        present = list(filter(Path.exists, files))
+        checked += filter(Path.exists, (folder / ORIGIN for folder in job.folders))
+    elif job.output.is_relative_to(paths.EVALUATIONS):
+        measured = list(job.output.parent.rglob("*.parquet"))
+    elif isinstance(job, FinalJob) and "aggregate" in job.steps:
+        files = (file for study in job.studies for file in paths.predictions(study).rglob("*"))
+        measured = list(filter(Path.is_file, files))
+    return Receipt(
         made_from=source,
+        checksums={path: checksum(path) for path in checked},
+        sizes={path: path.stat().st_size for path in measured},
+        present=tuple(present),
         revision=job.revision,
-        checksums={path: checksum(path) for path in job.outputs},
-        sizes={path: path.stat().st_size for path in _side_files(job)},
-    ).write(job.receipt)
+    )
 
 
 def read_receipt(job: Job) -> Receipt | None:
+    """Returns the job's receipt, or None if it has none that can be read."""
     try:
         return Receipt.read(job.receipt) if job.receipt.exists() else None
     except DamagedFile:
         return None
-
-
-def _side_files(job: Job) -> Iterable[Path]:
-    if job.output.is_relative_to(paths.EVALUATIONS):
-        return job.output.parent.rglob("*.parquet")
-    if isinstance(job, FinalJob) and "aggregate" in job.steps:
-        files = (file for study in job.studies for file in paths.predictions(study).rglob("*"))
-        return filter(Path.is_file, files)
-    return ()

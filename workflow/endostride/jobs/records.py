@@ -13,7 +13,7 @@ from endostride.config.sources import DatasetOptions, EncoderOptions
 from endostride.formats.atomic import update_text
 from endostride.formats.damage import reading
 from endostride.formats.dataset import Crops, Download, LabelColumns, Video
-from endostride.formats.encoder import WEIGHTS, EncoderCard
+from endostride.formats.encoder import CARD, WEIGHTS, EncoderCard
 from endostride.formats.versions import check_stamp, stamp
 from endostride.jobs import paths
 from endostride.tasks.task import Sampling, Subset, Task
@@ -42,58 +42,80 @@ class Job(Record):
     wants_gpu: bool = False
     """On a cluster, whose submit host has none."""
     batch: str | None = None
-    """Short jobs of one rule and one batch share a process."""
-    companions: tuple[Path, ...] = ()
-    """The files of the other jobs that this one's process runs."""
+    """Jobs of one rule and one batch share a process. Only rules in `paths.BATCHED` have any."""
 
     @classmethod
     def read(cls, file: Path) -> Self:
+        """Reads a job's file. Fields that this class does not have are left out."""
         with reading(file):
             return cls.model_validate(cls._fields_in(file))
 
     @classmethod
     def _fields_in(cls, file: Path) -> dict[str, Any]:
         content = json.loads(file.read_bytes())
-        if "format" in content:  # The first release's job files have no stamp.
+        if "format" in content:  # Version 1 has no stamp.
             check_stamp(content["format"], "job", file)
         return {name: value for name, value in content.items() if name in cls.model_fields}
 
-    @staticmethod
-    def read_outline(file: Path) -> "Job":
-        """As much as all jobs have in common."""
-        job = Job.read(file)
-        return job if job.rule in paths.OUTPUT else FinalJob.read(file)
-
     def save(self) -> None:
+        """Writes its file, unless that already says the same."""
         content = {"format": stamp("job"), **self.model_dump(mode="json")}
         update_text(self.file, json.dumps(content), durable=False)
 
     @cached_property
     def outputs(self) -> tuple[Path, ...]:
+        """The files that are there once it has finished."""
         first = Path(paths.OUTPUT[self.rule].format(name=self.name))
         return (first, first.with_name(WEIGHTS)) if self.rule == "pretrain" else (first,)
 
     @property
     def output(self) -> Path:
+        """The first of `outputs`, by which the job is known."""
         return self.outputs[0]
+
+    @cached_property
+    def marker(self) -> Path | None:
+        """The output of the batch that runs it, if its rule has batches."""
+        if self.rule not in paths.BATCHED:
+            return None
+        return paths.marker(self.rule, self.batch or self.name)
 
     @property
     def all_inputs(self) -> list[Path]:
+        """Its inputs of every name."""
         return [path for files in self.inputs.values() for path in files]
 
     @property
     def file(self) -> Path:
+        """Where it is saved."""
         return paths.job_file(self.rule, self.name)
 
     @property
-    def leaves_receipt(self) -> bool:
-        """The others can be checked without one."""
-        unchecked = self.rule == "project_umap" or self.rule not in paths.OUTPUT
-        return unchecked or self.output.is_relative_to(paths.EVALUATIONS)
+    def makes_an_encoder(self) -> bool:
+        """Whether its output is an encoder's folder."""
+        return self.output.name == CARD
 
     @property
     def receipt(self) -> Path:
+        """Where it leaves its receipt."""
         return self.file.with_suffix(".receipt")
+
+
+class BatchJob(Job):
+    """Runs several short jobs of its rule in one process, and then writes a marker."""
+
+    members: tuple[Path, ...]
+    """Their job files."""
+
+    @cached_property
+    def outputs(self) -> tuple[Path, ...]:
+        """Its marker."""
+        return (paths.marker(self.rule, self.name),)
+
+    @property
+    def file(self) -> Path:
+        """Where it is saved, beside its marker."""
+        return self.output.with_suffix(".json")
 
 
 class DownloadJob(Job):
@@ -204,6 +226,11 @@ class EmbedJob(DeviceJob):
     """A clip that ends at each chosen frame, rather than every whole clip."""
     sets: tuple[EmbeddingSet, ...]
 
+    @property
+    def folders(self) -> list[Path]:
+        """Every folder that it fills."""
+        return [folder for embeddings in self.sets for folder in embeddings.folders.values()]
+
 
 class Part(NamedTuple):
     """One fit."""
@@ -273,3 +300,23 @@ class FinalJob(Job):
     def writes_tables(self) -> bool:
         """Whether it writes any LaTeX."""
         return any(path.suffix == ".tex" for path in self.files)
+
+
+_CLASS_OF_RULE: dict[str, type[Job]] = {
+    "download": DownloadJob,
+    "extract_frames": ExtractJob,
+    "index_dataset": IndexJob,
+    "embed": EmbedJob,
+    "embed_colour": EmbedJob,
+}
+"""The jobs whose receipts list more than their outputs."""
+
+
+def read_job(file: Path) -> Job:
+    """Reads any job's file, with as many of its fields as its receipt needs."""
+    if file.is_relative_to(paths.BATCHES):
+        return BatchJob.read(file)
+    job = Job.read(file)
+    if job.rule not in paths.OUTPUT:
+        return FinalJob.read(file)
+    return _CLASS_OF_RULE[job.rule].read(file) if job.rule in _CLASS_OF_RULE else job

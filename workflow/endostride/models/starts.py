@@ -19,7 +19,9 @@ def image_start(folder: Path, size: int) -> tuple[ImageViT, EncoderCard]:
     card, encoder = read_card(folder), open_encoder(folder)
     name = card.public_name or str(folder)
     if not isinstance(encoder, ImageClipEncoder):
-        raise StudyError(f"{name} takes video, and this objective trains on images. Name an image ViT.")
+        raise StudyError(
+            f"{name} takes video, and this objective trains on images. Name an image ViT."
+        )
     original = network = encoder.network
     if card.kind == "huggingface":
         config = json.loads((folder / PUBLIC_MODEL / "config.json").read_bytes())

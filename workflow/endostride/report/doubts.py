@@ -8,16 +8,16 @@ from pathlib import Path
 from natsort import natsorted
 
 from endostride.config.parts import OBJECTIVES, objective_named
-from endostride.formats.encoder import read_card
-from endostride.study.address import matrix_protocol
 from endostride.errors import listed
 from endostride.formats.dataset import DatasetIndex
+from endostride.formats.encoder import read_card
 from endostride.formats.labels import read_classes
 from endostride.formats.results import read_history
 from endostride.formats.sheets import class_key
 from endostride.metrics.spread import IF_COLLAPSED, collapse
 from endostride.report.results import Results
 from endostride.report.wording import counted
+from endostride.study.address import matrix_protocol
 
 
 def missing_classes(results: Results) -> Iterator[str]:
@@ -48,7 +48,11 @@ def _classes_in(labels: Path) -> set[str]:
 def _classes_that_train_lacks(results: Results) -> Iterator[str]:
     classes_in = cache(_classes_in)
     # Frames of another size have an index of their own, with the same labels.
-    tasks = {(entry.task.name, entry.fold): entry.task for entry in results.study.entries if not entry.cell.panel}
+    tasks = {
+        (entry.task.name, entry.fold): entry.task
+        for entry in results.study.entries
+        if not entry.cell.panel
+    }
     for (name, fold), task in tasks.items():
         if not (task.labels.classes and task.target_kind.has_classes):
             continue

@@ -51,7 +51,9 @@ def render_report(studies: Sequence[tuple[Results, Presentation]]) -> str:
     return render(
         "page.html",
         title=first.data_name(),
-        sections=[_render_study(results, presentation, number) for results, presentation in studies],
+        sections=[
+            _render_study(results, presentation, number) for results, presentation in studies
+        ],
         provenance=provenance(),
         config=_settings([results for results, _ in studies]),
     )

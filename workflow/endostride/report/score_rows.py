@@ -73,7 +73,9 @@ def _rows(numbers: Numbers, line: Address, columns: Sequence[Address]) -> Iterat
         yield ["95% interval", *intervals]
 
 
-def add_subjects(numbers: Numbers, scores: Sequence[Address], fixed: Sequence[Address] = ()) -> None:
+def add_subjects(
+    numbers: Numbers, scores: Sequence[Address], fixed: Sequence[Address] = ()
+) -> None:
     """Adds a line for each encoder that the study is about, and their differences.
 
     The columns in `fixed` hold numbers that no seed changes.

@@ -9,20 +9,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import ancient
-
 from endostride.config.load import load_config, read_yaml
 from endostride.errors import StudyError, raise_all
 from endostride.formats.locks import try_lock
 from endostride.jobs import paths
-from endostride.jobs.inspection import Inspector
 from endostride.jobs.names import Names
-from endostride.jobs.records import FinalJob, Job
-from endostride.jobs.schedule import Schedule
+from endostride.jobs.records import BatchJob, FinalJob, Job, read_job
+from endostride.presets import DESIGNS, PRESENTATIONS
+from endostride.report.presentation import Form, View
+from endostride.running.adapter.graph import Engine, Step, unsupported, without_dates
+from endostride.running.finals import made_views
+from endostride.running.inspection import Inspector
 from endostride.running.leftovers import unmasked_warning
 from endostride.running.objections import objections
-from endostride.running.plans import STUDIES, Plan, build_plan, report_of
-from endostride.running.snakemake_adapter import Engine, Step, unsupported
+from endostride.running.plans import Plan, build_plan, report_of
+from endostride.running.schedule import Schedule
 from endostride.running.starting import begin, forcing_objections, phantom_objections
 from endostride.study.needs import Needs
 
@@ -38,8 +39,13 @@ class Binding:
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self.engine = Engine(workflow, self._review)
-        self.schedule = Schedule(is_forced=lambda job: self.engine.is_forced(job.outputs))
+        self.schedule = Schedule(
+            is_forced=lambda job: self.engine.is_forced([job.marker] if job.marker else job.outputs)
+        )
+        self._built: dict[str, Plan] = {}
         self._plans: dict[str, Plan] = {}
+        """Those of `_built` that some file was asked of."""
+        self._failures: dict[str, StudyError | OSError] = {}
         self._jobs: dict[tuple[str, str], Job] = {}
         self._needs: dict[Path, Needs] = {}
         self._running: list[Job] = []
@@ -56,62 +62,101 @@ class Binding:
         return Names()
 
     def _plan(self, study: str) -> Plan:
-        """A study is planned only once one of its files is asked for."""
+        """Returns a study's plan, which is made only once. It raises what is wrong with it."""
+        if study in self._failures:
+            raise self._failures[study]
         if study not in self._plans:
-            plan = build_plan(self._config, study, self._names)
-            raise_all(plan.problems)
-            self._take(plan)
+            if study not in self._built:
+                self._built[study] = build_plan(self._config, study, self._names)
+            raise_all(self._built[study].problems)
+            self._take(self._built[study])
         return self._plans[study]
+
+    def _made_views(self, study: str) -> list[View]:
+        """Returns the views that a study's rules write. The Snakefile asks while it is parsed."""
+        if study in self.studies and study not in self._built and study not in self._failures:
+            try:
+                self._built[study] = build_plan(self._config, study, self._names)
+            except (StudyError, OSError) as error:
+                self._failures[study] = error  # It must not stand in the way of --unlock.
+        if plan := self._built.get(study):
+            return made_views(plan.study, plan.presentation)
+        return PRESENTATIONS[study].views_with_files
+
+    def files(self, study: str, rule: str) -> list[str]:
+        """Returns the outputs of one of the rules that write a study's tables and figures."""
+        return list(map(str, PRESENTATIONS[study].files_by_rule(self._made_views(study))[rule]))
+
+    def other_views(self, study: str, form: Form) -> str:
+        """Returns a regular expression for the names of the views that do not apply."""
+        made = {view.name for view in self._made_views(study) if view.form == form}
+        views = PRESENTATIONS[study].views_with_files
+        names = [view.name for view in views if view.form == form and view.name not in made]
+        return "|".join(names) or "(?!)"
 
     def _take(self, plan: Plan) -> None:
         self._plans[plan.study.rule] = plan
         needs = Needs(plan.jobs, plan.data)
         self._needs |= {job.output: needs for job in plan.jobs}
-        self._add([*plan.jobs, *plan.finals])
+        self._add([*plan.jobs, *plan.finals, *plan.on_request])
 
     def _add(self, jobs: list[Job]) -> None:
-        self._jobs = {(job.rule, job.name): job for job in jobs} | self._jobs
+        self._jobs = {(job.rule, job.name): job for job in jobs if not job.marker} | self._jobs
         self.schedule.add(jobs)
 
     def job(self, rule: str, name: str, study: str | None) -> Job:
-        """`study` is the only one that has jobs of this rule, if there is just one."""
+        """Returns the job that Snakemake asks about, and tells Snakemake whether to run it.
+
+        `study` is the only one that has jobs of this rule, if there is just one.
+        """
         with _stopping_on_mistakes():
             self.engine.attach()
-            if (rule, name) not in self._jobs:
-                self._find(rule, name, study)
-            job = self._jobs[rule, name]
+            job = self._known(rule, name) or self._find(rule, name, study)
             planned = self.engine.leads and self.schedule.producer(job.output)
             self.engine.take_charge_of(job.output, run=bool(planned) and self.schedule.is_due(job))
         return job
 
-    def _find(self, rule: str, name: str, study: str | None) -> None:
+    def _known(self, rule: str, name: str) -> Job | None:
+        if self.engine.leads and rule in paths.BATCHED:
+            return self.schedule.producer(paths.marker(rule, name))
+        return self._jobs.get((rule, name))
+
+    def _find(self, rule: str, name: str, study: str | None) -> Job:
+        """Plans the studies until one has the job. A cluster job reads its saved file instead."""
         if not self.engine.leads:
-            self._jobs[rule, name] = Job.read_outline(paths.job_file(rule, name))
-            return
+            self._jobs[rule, name] = read_job(_job_file(rule, name))
+            return self._jobs[rule, name]
         plans = list(map(self._plan, [study] if study else self.studies))
         if rule == "write_report":
             self._add([report_of(plans)])
-        for other in STUDIES.keys() - self._plans.keys():
-            if (rule, name) not in self._jobs:
-                plan = build_plan(self._config, other, self._names)
-                if not plan.problems and any(job.name == name for job in plan.of(rule)):
+        for other in DESIGNS.keys() - self._plans.keys():
+            if not self._known(rule, name):
+                plan = self._built.get(other) or build_plan(self._config, other, self._names)
+                has_it = any(name in (job.name, job.batch) for job in plan.of(rule))
+                if has_it and not plan.problems:
                     self._take(plan)
+        if job := self._known(rule, name):
+            return job
         # A file of other settings can be read, but not made.
-        self._jobs.setdefault((rule, name), Job(rule=rule, name=name))
+        if rule in paths.BATCHED:
+            return BatchJob(rule=rule, name=name, members=())
+        return self._jobs.setdefault((rule, name), Job(rule=rule, name=name))
 
     def gpus(self, job: Job) -> int:
         return job.gpus or int(job.wants_gpu and self.engine.on_a_cluster)
 
     def request(self, job: Job, attempt: int) -> tuple[int, int]:
         """Megabytes and minutes. Each attempt asks for more, in case the last had too little."""
-        if not (needs := self._needs.get(job.output)):
+        if not (self.engine.leads and self.schedule.producer(job.output)):
             return 0, 1  # In a cluster job, which has what it asked for.
+        job = self.schedule.members(job)[-1]  # The jobs of a batch are much alike.
+        needs = self._needs[job.output]
         compute = self._config.compute
         megabytes = needs.megabytes(job) * (attempt + 1) // 2 if compute.request_memory else 0
         minutes = needs.minutes(job, bool(self.gpus(job))) * 2 ** (attempt - 1)
         return megabytes, math.ceil(min(minutes, 60 * compute.longest_hours))
 
-    def of(self, rule: str, name: str = "current", study: str | None = None) -> "RuleJobs":
+    def of(self, rule: str, name: str = paths.CURRENT, study: str | None = None) -> "RuleJobs":
         """`name` is the part of the rule's output pattern that tells its jobs apart."""
         return RuleJobs(self, rule, name, study)
 
@@ -133,7 +178,7 @@ class Binding:
 
         def files(plans: list[Plan]) -> list[Path]:
             jobs = [job for plan in plans for job in (*plan.jobs, *plan.finals)]
-            ends = self.schedule.loose_ends(jobs)
+            ends = self.schedule.unawaited_outputs(jobs)
             return [path for path in ends if not isinstance(self.schedule.producer(path), FinalJob)]
 
         return self._for_target(files)
@@ -143,7 +188,7 @@ class Binding:
             with _stopping_on_mistakes():
                 self.engine.attach()
                 chosen = choose(list(map(self._plan, self.studies)))
-                return list(map(str, self.schedule.stand_ins(chosen)))
+                return list(map(str, self.schedule.targets(chosen)))
 
         return files
 
@@ -202,13 +247,20 @@ class Binding:
             maker = self.schedule.producer(path)
             return bool(maker and (maker in self._running or not self.schedule.is_due(maker)))
 
-        tables = list(filter(is_current, map(paths.HEADLINE.__getitem__, self._plans)))
-        for table in tables:
+        shown = [plan.presentation for plan in self._plans.values()]
+        for table in filter(is_current, (each.folder / "table1.md" for each in shown)):
             print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
-        if report := next(filter(is_current, (paths.REPORT, paths.MSN_REPORT)), None):
+        pages = [paths.REPORT, *(presentation.own_page for presentation in shown)]
+        if report := next(filter(is_current, pages), None):
             print(f"Report: {report.resolve()}")
         elif is_current(paths.CONTACT_SHEETS):
             print(f"Frames to check: {paths.CONTACT_SHEETS.resolve()}")
+
+
+def _job_file(rule: str, name: str) -> Path:
+    if rule in paths.BATCHED:
+        return paths.marker(rule, name).with_suffix(".json")
+    return paths.job_file(rule, name)
 
 
 def _is_current(job: Job, inspector: Inspector) -> bool:
@@ -220,7 +272,7 @@ class RuleJobs:
 
     def __init__(self, binding: Binding, rule: str, name: str, study: str | None) -> None:
         self._binding, self._rule, self._name, self._study = binding, rule, name, study
-        self.file = str(paths.job_file(rule, name))
+        self.file = str(_job_file(rule, name))
         self.log, self.benchmark = paths.log(rule, name), paths.benchmark(rule, name)
 
     def _job(self, wildcards: Any) -> Job:
@@ -234,7 +286,7 @@ class RuleJobs:
                 return [str(path) for path in job.inputs.get(name, ()) if not path.exists()]
             names = list(map(str, schedule.inputs(job, name) if job.inputs else ()))
             # The date of an input says nothing about a job that the schedule lets rest.
-            return names if not names or schedule.is_due(job) else list(map(ancient, names))
+            return names if not names or schedule.is_due(job) else without_dates(names)
 
         return files
 

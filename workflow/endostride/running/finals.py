@@ -71,7 +71,9 @@ def jobs_on_request(study: StudyRecord, presentation: Presentation) -> list[Fina
             rule = presentation.rules.named_figure
             stage = "draw_figures"
         job = _job(rule, study, [stage], [view], **_inputs_of(study, presentation, [view]))
-        jobs.append(_writing(job.model_copy(update={"name": view.name}), presentation.files_of(view)))
+        jobs.append(
+            _writing(job.model_copy(update={"name": view.name}), presentation.files_of(view))
+        )
     return jobs
 
 
@@ -99,9 +101,9 @@ def _inputs_of(
     if "alarms" in needs:
         summaries = [*summaries, *_ALARM_FILES]
     inputs: dict[str, Sequence[Path]] = {"summaries": summaries}
-    # The scores stand for the weights, but not for the history of training beside them.
-    if any(view.form == "figure" for view in views):
-        inputs["encoders"] = [f / CARD for row in study.own_encoders().values() for f in row]
+    if any(view.form == "figure" for view in views):  # Some draw the history of training.
+        folders = (folder for row in study.own_encoders().values() for folder in row)
+        inputs["encoders"] = [folder / CARD for folder in folders]
     if "projection" in needs and study.projection:
         inputs["projection"] = [study.projection]
     return inputs
@@ -142,7 +144,8 @@ def _joined(first: FinalJob, second: FinalJob) -> FinalJob:
 def _writing(job: FinalJob, files: Sequence[Path]) -> FinalJob:
     """Returns the job with these outputs. It is made from all its other inputs, but the index."""
     inputs = {
-        name: tuple(path for path in given if path not in files) for name, given in job.inputs.items()
+        name: tuple(path for path in given if path not in files)
+        for name, given in job.inputs.items()
     }
     made_from = tuple(path for name, given in inputs.items() if name != "index" for path in given)
     return FinalJob(**dict(job) | {"files": files, "inputs": inputs, "made_from": made_from})

@@ -10,10 +10,16 @@ from endostride.formats.encoder import CARD, SAMPLE
 from endostride.formats.origins import ORIGIN, embedding_file
 from endostride.jobs import paths
 from endostride.jobs.records import EmbedJob, IndexJob
-from endostride.jobs.schedule import Schedule
 from endostride.running.exposure import Exposure
-from endostride.running.own_files import RESULT_FILES, is_debris, is_sample, is_stored_work, paths_named
+from endostride.running.own_files import (
+    RESULT_FILES,
+    is_debris,
+    is_sample,
+    is_stored_work,
+    paths_named,
+)
 from endostride.running.plans import Plan, report_of
+from endostride.running.schedule import Schedule
 
 _WITH_PICTURES = (".html", ".png", ".pdf")
 

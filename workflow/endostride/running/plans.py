@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from pkgutil import resolve_name
 from typing import Any
 
 from endostride.config.load import load_config
@@ -13,15 +12,16 @@ from endostride.errors import StudyError
 from endostride.jobs import paths
 from endostride.jobs.names import Names
 from endostride.jobs.records import FinalJob, Job
+from endostride.presets import DESIGNS, presentation_of
+from endostride.running.finals import final_jobs, jobs_on_request, report_job
 from endostride.running.own_files import inputs_in_the_way
 from endostride.study.archives import archive_downloads
 from endostride.study.builder import PlanBuilder
 from endostride.study.data import DataPlan
-from endostride.running.finals import final_jobs, jobs_on_request, report_job
-from endostride.presets import DESIGNS, presentation_of
-from endostride.study.planner import plan_study
 from endostride.study.guard import waiting_for
+from endostride.study.planner import plan_study
 from endostride.study.record import StudyRecord
+
 
 class Plan:
     """Every job of one study, and what is wrong with it."""

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 from endostride.formats.versions import Document
 from endostride.jobs import paths
 from endostride.jobs.records import FitJob, Job
-from endostride.jobs.schedule import Schedule
 from endostride.running.plans import Plan, report_of
+from endostride.running.schedule import Schedule
 from endostride.study.needs import Needs
 
 _STAGES = {
@@ -50,10 +50,13 @@ class Listed(NamedTuple):
     """A rough guess at how long that process takes."""
     fold: str = ""
     """Of the cross-validation, if that process serves only one."""
+    batch: str = ""
+    """The batch that runs it in this run, if any. Only its last member counts its process."""
 
     @property
     def log(self) -> str:
-        return paths.log(self.rule, self.name)
+        """The log of the process that runs it."""
+        return paths.log(self.rule, self.batch or self.name)
 
     @property
     def title(self) -> str:
@@ -75,24 +78,37 @@ class Roster(Document):
     def of(
         cls, plan: Plan, schedule: Schedule, running: Sequence[Job] = (), on_a_cluster: bool = False
     ) -> Self:
-        needs, runs, jobs = Needs(plan.jobs, plan.data), {job.output for job in running}, []
-        report = [report_of([plan])] if plan.study.rule in plan.study.config.studies else []
+        """Lists the plan's jobs. `running` are those that Snakemake is about to start."""
+        needs = Needs(plan.jobs, plan.data)
+        processes = {job.output: job for job in running}
+        jobs = [*plan.jobs, *plan.finals]
+        jobs += [job for job in plan.on_request if job.output in processes]
+        report = report_of([plan])
+        if plan.study.rule in plan.study.config.studies:
+            jobs.append(report)
         folds: dict[Path | None, set[str]] = {}
         for entry in plan.study.entries:
             folds.setdefault(entry.encoder, set()).add(entry.fold)
-        requested = [job for job in plan.on_request if job.output in runs]
-        for job in (*plan.jobs, *plan.finals, *requested, *report):
-            members = schedule.members(job) if job.output in runs else []
-            on_gpu = bool(job.gpus or (job.wants_gpu and on_a_cluster))
-            seconds = needs.seconds(members, on_gpu) if members else 0
+        members = {output: schedule.members(job) for output, job in processes.items()}
+
+        listed = []
+        for job in jobs:
             # The report is of all studies, and so no job of this one's schedule.
-            due = bool(members) or (job not in report and schedule.is_due(job))
-            served = {fold for each in members for fold in _folds_of(each, folds)}
-            fold = served.pop() if len(served) == 1 else ""
-            jobs.append(
-                Listed(job.rule, job.name, job.output, due, len(members), round(seconds), fold)
-            )
-        return cls(jobs=tuple(jobs), warnings=plan.study.warnings, process=os.getpid())
+            is_due = job.output in processes or (job is not report and schedule.is_due(job))
+            line = Listed(job.rule, job.name, job.output, is_due, together=0, seconds=0)
+            together = members.get(job.marker or job.output, []) if is_due else []
+            if together and job.marker:
+                line = line._replace(batch=processes[job.marker].name)
+            if together and together[-1].output == job.output:
+                on_gpu = bool(job.gpus or (job.wants_gpu and on_a_cluster))
+                served = {fold for member in together for fold in _folds_of(member, folds)}
+                line = line._replace(
+                    together=len(together),
+                    seconds=round(needs.seconds(together, on_gpu)),
+                    fold=served.pop() if len(served) == 1 else "",
+                )
+            listed.append(line)
+        return cls(jobs=tuple(listed), warnings=plan.study.warnings, process=os.getpid())
 
 
 def _folds_of(job: Job, by_encoder: dict[Path | None, set[str]]) -> set[str]:

@@ -9,31 +9,25 @@ from endostride.datasets.fingerprints import holds_content
 from endostride.formats.atomic import update_text
 from endostride.formats.damage import set_aside
 from endostride.formats.encoder import KEPT_WEIGHTS, WEIGHTS
-from endostride.formats.origins import ORIGIN, Origin, embedding_file, origin_of
+from endostride.formats.origins import embedding_file
 from endostride.formats.weights import (
-    record_checksums,
-    recorded_checksums,
     unsound_files,
-    weight_files,
 )
 from endostride.jobs import paths
-from endostride.jobs.inspection import Inspector
-from endostride.jobs.receipts import read_receipt, write_receipt
 from endostride.jobs.records import (
-    BaselineJob,
+    BatchJob,
     EmbedJob,
     ExtractJob,
     FinalJob,
-    FitJob,
     Job,
     PretrainJob,
 )
-from endostride.jobs.schedule import Schedule
 from endostride.running.plans import Plan, report_of, started_configs
 from endostride.running.roster import Roster
+from endostride.running.schedule import Schedule
 from endostride.study.archives import sharing_an_archive
 from endostride.study.primary import record_primary
-
+from endostride.upgrade.receipts import adopt
 
 
 def phantom_objections(config: Config) -> list[str]:
@@ -56,7 +50,7 @@ def phantom_objections(config: Config) -> list[str]:
 
 
 def forcing_objections(running: Sequence[Job]) -> list[str]:
-    """Snakemake deletes an output before it runs the job."""
+    """Returns a problem for each store that is to be made again, though its source is gone."""
     return [
         f"{job.output} cannot be made again, since {job.video.source} is gone. Put that back, or "
         "do not force extract_frames."
@@ -69,24 +63,24 @@ def forcing_objections(running: Sequence[Job]) -> list[str]:
 def begin(
     plans: Sequence[Plan], schedule: Schedule, running: Sequence[Job], on_a_cluster: bool = False
 ) -> list[str]:
-    """`running` are the jobs that this run will carry out. Returns what the user should know."""
+    """Saves the plans, and clears the way for the jobs that are about to be `running`.
+
+    Returns what the user should know.
+    """
     notices: list[str] = []
     for plan in plans:
         plan.save()
         update_text(paths.started(plan.study.rule), plan.study.name)
-        if not (roster := paths.roster(plan.study.rule, plan.study.name)).exists() or running:
+        roster = paths.roster(plan.study.rule, plan.study.name)
+        if running or not roster.exists():
             Roster.of(plan, schedule, running, on_a_cluster).write(roster)
-        notices += [notice for job in plan.jobs for notice in _adopt(job, schedule.inspector)]
+        notices += [notice for job in plan.jobs for notice in adopt(job)]
     for shared in sharing_an_archive(job for plan in plans for job in plan.jobs):
         shared.save()
     report = report_of(plans)
     report.save()
-    notices += [notice for job in running for notice in _make_room(job, schedule)]
     for job in running:
-        if companions := schedule.members(job)[:-1]:
-            schedule.as_told(job).save()
-        for each in companions:  # As Snakemake does for the job that it sees.
-            each.output.unlink(missing_ok=True)
+        notices += _make_room(job, schedule)
     rules = {job.rule for job in running}
     for plan in plans:
         if plan.presentation.rules.scores in rules:
@@ -109,49 +103,22 @@ def _remove_outputs(job: FinalJob) -> None:
             shutil.rmtree(paths.predictions(study), ignore_errors=True)
 
 
-def _adopt(job: Job, inspector: Inspector) -> Iterator[str]:
-    """Gives work of the first release the stamps that it lacks, unless its date speaks against it.
-
-    That must happen now: a job that finds a folder without a stamp empties it.
-    """
-    if isinstance(job, PretrainJob | BaselineJob):
-        folder = job.output.parent
-        if weight_files(folder) and not recorded_checksums(folder):
-            record_checksums(folder)
-    elif isinstance(job, EmbedJob) and _can_be_identified(job):
-        folders = [folder for each in job.sets for folder in each.folders.values()]
-        for folder in (f for f in folders if f.exists() and not origin_of(f)):
-            current = inspector.current_files(job, folder)
-            outdated = [file for file in folder.glob("*.parquet") if file.name not in current]
-            for file in outdated:
-                file.unlink()
-            if outdated:
-                yield f"{folder} held embeddings older than their weights. They are made again."
-            Origin(made_from=inspector.made_from(job)).write(folder / ORIGIN)
-    elif (
-        isinstance(job, FitJob) and job.trains and not read_receipt(job) and _can_be_identified(job)
-    ):
-        if not inspector.is_adoptable(job):
-            return
-        Origin(made_from=inspector.made_from(job)).write(job.output.parent / ORIGIN)
-        if job.output.exists():
-            write_receipt(job, inspector.made_from(job))
-
-
-def _can_be_identified(job: Job) -> bool:
-    return all(path.exists() or weight_files(path.parent) for path in job.made_from)
-
-
 def _make_room(job: Job, schedule: Schedule) -> Iterator[str]:
+    """Moves away what the job must not build on. Yields what the user should know."""
+    if isinstance(job, BatchJob):
+        job.save()
+        for member in schedule.members(job):
+            member.receipt.unlink(missing_ok=True)  # The batch passes over one that has it.
+            if not isinstance(member, ExtractJob):  # A store stays until its successor is whole.
+                member.output.unlink(missing_ok=True)
     folder = job.output.parent
-    if isinstance(job, PretrainJob | BaselineJob):
+    if job.makes_an_encoder:
         for file in unsound_files(folder):
             if file.exists():
                 yield f"{file} differs from its checksum. It is now {set_aside(file)}."
     if isinstance(job, PretrainJob) and (folder / WEIGHTS).exists() and not schedule.is_forced(job):
         (folder / WEIGHTS).replace(folder / KEPT_WEIGHTS)
     if isinstance(job, EmbedJob) and schedule.is_forced(job):
-        for each in job.sets:
-            for path in each.folders.values():
-                for store in job.stores.values():
-                    embedding_file(path, store).unlink(missing_ok=True)
+        for embeddings in job.folders:
+            for store in job.stores.values():
+                embedding_file(embeddings, store).unlink(missing_ok=True)

@@ -1,39 +1,40 @@
-"""Runs a job's stage, and leaves the results folder such that the next run can go on."""
+"""Runs a job's stages, and leaves the results folder such that the next run can go on."""
 
 from importlib import import_module
 from pathlib import Path
 
 from endostride.errors import DamagedFile, StudyError, raise_all
+from endostride.formats.atomic import write_text
 from endostride.formats.damage import checksum, set_aside
 from endostride.formats.remembering import remembering
 from endostride.jobs import paths
-from endostride.jobs.receipts import made_from, read_receipt, write_receipt
-from endostride.jobs.records import FinalJob, Job
+from endostride.jobs.receipts import made_from, read_receipt, receipt_for
+from endostride.jobs.records import BatchJob, FinalJob, Job, read_job
 from endostride.stages.launch import Allocation
 
 
-
 def run_job(file: Path, allocation: Allocation) -> None:
-    """With its companions. It goes last itself, since its output tells that all are done."""
-    job, problems = Job.read_outline(file), list[str]()
+    """Runs the job in `file`, which may be a batch of several."""
+    job = read_job(file)
     with remembering():
-        for other in map(Job.read_outline, job.companions):
-            # An earlier attempt may have finished it.
-            if other.output.exists() and (not other.leaves_receipt or read_receipt(other)):
-                continue
-            try:
-                _run_alone(other, allocation)
-            except StudyError as error:
-                problems.append(str(error))
+        if isinstance(job, BatchJob):
+            _run_batch(job, allocation)
+        else:
+            _run_alone(job, allocation)
+
+
+def _run_batch(batch: BatchJob, allocation: Allocation) -> None:
+    """Runs every member, even after one has failed. The marker says that all are done."""
+    problems = []
+    for job in map(read_job, batch.members):
+        if job.output.exists() and read_receipt(job):  # An earlier attempt has finished it.
+            continue
         try:
             _run_alone(job, allocation)
         except StudyError as error:
-            if not problems:
-                raise
             problems.append(str(error))
-    if problems:
-        job.output.unlink(missing_ok=True)
-        raise_all(list(dict.fromkeys(problems)))
+    raise_all(list(dict.fromkeys(problems)))
+    write_text(batch.output, "".join(f"{file}\n" for file in batch.members))
 
 
 def _run_alone(job: Job, allocation: Allocation) -> None:
@@ -41,17 +42,17 @@ def _run_alone(job: Job, allocation: Allocation) -> None:
         if not path.exists() or checksum(path) != expected:
             raise StudyError(f"{path} has changed since this run began. Start the workflow again.")
     try:
-        if not job.leaves_receipt:
+        if job.makes_an_encoder:  # Its stage lists the checksums in the encoder's own folder.
             _run_stages(job, allocation)
             return
         job.receipt.unlink(missing_ok=True)
         source = made_from(job)
         _run_stages(job, allocation)
-        write_receipt(job, source)
+        receipt_for(job, source).write(job.receipt)
     except DamagedFile as error:
         # An encoder that the user brought is theirs, wherever they keep it.
-        brought = error.path.is_relative_to(job.brought) if job.brought else False
-        if brought or not error.path.is_relative_to(paths.RESULTS):
+        was_brought = job.brought and error.path.is_relative_to(job.brought)
+        if was_brought or not error.path.is_relative_to(paths.RESULTS):
             raise
         raise StudyError(
             f"{error.path} cannot be read: {error.reason}. It is now {set_aside(error.path)}. "

@@ -10,7 +10,15 @@ from endostride.jobs.identity import digest, slug
 from endostride.jobs.records import PretrainJob, StoredVideo
 from endostride.study.builder import PlanBuilder
 from endostride.study.data import DataPlan, DataRequest, content_of
-from endostride.study.design import Clips, Corpus, EncoderSource, Images, Pretraining, ReadyMade, Untrained
+from endostride.study.design import (
+    Clips,
+    Corpus,
+    EncoderSource,
+    Images,
+    Pretraining,
+    ReadyMade,
+    Untrained,
+)
 from endostride.study.guard import seen_video
 from endostride.study.planned_encoder import PlannedEncoder, device_settings
 from endostride.study.plugins import objective_files, objective_identity

@@ -154,7 +154,7 @@ class Fitter:
         # The controls fit each probe many times, and would leave the other cores waiting.
         if rule == "evaluate_controls":
             together //= 2
-        return f"{self._study}/{number // together}"
+        return f"{self._study}/small-encoders-{number // together}"
 
 
 def _identity(

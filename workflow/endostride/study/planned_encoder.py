@@ -8,9 +8,9 @@ from endostride.config.schema import Config
 from endostride.formats.encoder import (
     CARD,
     EVERY_OFFER,
-    Offer,
     WEIGHTLESS,
     EncoderCard,
+    Offer,
 )
 from endostride.jobs.gpus import visible_gpus
 from endostride.jobs.records import Job, Stride

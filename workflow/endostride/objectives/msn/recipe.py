@@ -7,15 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from endostride.config.architectures import image_architecture
 from endostride.config.endossl import MsnSettings
 from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.clips import single_frames
 from endostride.data.sampling import ImageSampler, Purpose, keyed_rng
 from endostride.data.view_draws import FOCAL_AREA, GLOBAL_AREA, Augmentation
 from endostride.formats.encoder import EncoderCard
-from endostride.models.image_vit import ImageViT, seeded_image_vit
-from endostride.models.starts import image_start
+from endostride.models.image_vit import ImageViT
 from endostride.objectives import Built, Material
 from endostride.objectives.image_network import image_network
 from endostride.objectives.msn.collapse import collapse_warning

@@ -13,13 +13,13 @@ from endostride.config.plugins import find_plugin
 from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.sampling import ClipSampler, Purpose, keyed_rng
 from endostride.errors import StudyError
+from endostride.formats.encoder import EncoderCard
+from endostride.models.image_vit import ImageViT
 from endostride.models.video_vit import VideoViT, seeded_video_vit
 from endostride.objectives import Built, Material
 from endostride.objectives.clip_recipe import ClipRecipe, clip_sampler, load_start
 from endostride.objectives.clip_settings import ClipTraining, StepTraining
 from endostride.objectives.image_network import image_network
-from endostride.formats.encoder import EncoderCard
-from endostride.models.image_vit import ImageViT
 from endostride.objectives.plugin import own_arguments
 from endostride.training.recipe import Update
 

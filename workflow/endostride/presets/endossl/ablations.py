@@ -67,4 +67,9 @@ def _cells(numbers: Numbers, row: Address, task: str, reference: Address | None)
     folder = folders_of(results, row)[task]
     if row.family == "msn" and not math.isnan(used := final_use(folder)):
         prototypes = number(used, 1) + (" (collapse)" if final_warning(folder) else "")
-    return [written_score(numbers, score), numbers.interval(score, 0) or NOT_RUN, change, prototypes]
+    return [
+        written_score(numbers, score),
+        numbers.interval(score, 0) or NOT_RUN,
+        change,
+        prototypes,
+    ]

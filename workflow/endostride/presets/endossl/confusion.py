@@ -26,7 +26,9 @@ def figure(results: Results) -> Figure:
     for axes, (task, (row, by_probe)) in zip(grid[:, 0], shown.items(), strict=True):
         probe = list(by_probe)[-1]
         _draw_matrix(axes, by_probe[probe], results.indices[task].classes)
-        title = f"{results.shown(task)}: {results.shown(row.encoder)}, {results.study.probes[probe]}"
+        title = (
+            f"{results.shown(task)}: {results.shown(row.encoder)}, {results.study.probes[probe]}"
+        )
         axes.set(title=wrapped(title, 0.5 * full_width()), xlabel="Predicted (% of the row)")
     grid[0, 0].set_ylabel("True (frames)")
     return drawn

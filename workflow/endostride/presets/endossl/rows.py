@@ -68,7 +68,9 @@ def _seed_count(results: Results, of_ablations: bool) -> int:
     return len({entry.seed for entry in entries if bool(entry.cell.panel) == of_ablations})
 
 
-def shown_predictions(results: Results, task: str) -> tuple[Address, dict[str, pd.DataFrame]] | None:
+def shown_predictions(
+    results: Results, task: str
+) -> tuple[Address, dict[str, pd.DataFrame]] | None:
     """Returns the first MSN row that ran, or else any; and its first seed's predictions by probe."""
     for row in sorted(rows_of(results), key=lambda row: row.family != "msn"):
         found = {}

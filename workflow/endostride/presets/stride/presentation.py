@@ -64,7 +64,9 @@ def _papers_views() -> list[View]:
             view = replace(view, is_on_page=always)
         views.append(view)
         if key == ("table", "anomaly"):
-            views.append(View("published", "page", f"{_PAPER}:published", SCORES, _is_on_real_colon))
+            views.append(
+                View("published", "page", f"{_PAPER}:published", SCORES, _is_on_real_colon)
+            )
     return views
 
 

@@ -61,7 +61,9 @@ def _of_one_probe(
     rows: Rows = []
     events: Rows = []
     watches = []
-    for which, predictions in zip(seeds[[*_WHICH, *_ADDED]].to_dict("records"), tables, strict=True):
+    for which, predictions in zip(
+        seeds[[*_WHICH, *_ADDED]].to_dict("records"), tables, strict=True
+    ):
         if "predicted" in predictions:
             watch = Watch(predictions, videos, task.every, rate)
             watches.append(watch)

@@ -4,8 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from endostride.formats.encoder import EncoderCard, read_card
-from endostride.report.methods.origins import input_of, network, objective_name, origin_of
-from endostride.report.methods.origins import training_sentences
+from endostride.report.methods.origins import (
+    input_of,
+    network,
+    objective_name,
+    origin_of,
+    training_sentences,
+)
 from endostride.report.methods.sentences import sentence
 from endostride.report.results import Results
 from endostride.report.wording import counted, joined, spacing

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from endostride.config.architectures import Stack, size_name
-from endostride.formats.encoder import EncoderCard
 from endostride.config.parts import OBJECTIVES, objective_named
+from endostride.formats.encoder import EncoderCard
 from endostride.objectives.clip_settings import SCHEDULE_SENTENCES
 from endostride.report.methods.sentences import cite, phrase, sentence, sentences
 from endostride.report.wording import counted, spacing

@@ -80,4 +80,6 @@ def _about_secondary(results: Results) -> Iterator[str]:
         text += f", of which {tested or 'none'} could be tested"
     yield f"{text}."
     if tested > 1:
-        yield sentence("Holm's method", cite("holm1979procedure"), f" corrected for these {tested}.")
+        yield sentence(
+            "Holm's method", cite("holm1979procedure"), f" corrected for these {tested}."
+        )

@@ -36,7 +36,9 @@ def page(results: Results) -> Iterator[Folded]:
         "auroc": "AUROC",
         **{name: f"{name.title()}\nAUROC" for name in DISTANCES},
     }
-    own = breakdown[(breakdown["task"] == task) & breakdown["protocol"].isin([protocol, *DISTANCES])]
+    own = breakdown[
+        (breakdown["task"] == task) & breakdown["protocol"].isin([protocol, *DISTANCES])
+    ]
     # Each distance has only an AUROC, which becomes one more column of the probe's table.
     metric = own["metric"].where(own["protocol"] == protocol, own["protocol"])
     own = own.assign(metric=metric, protocol=protocol)

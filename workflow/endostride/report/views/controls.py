@@ -43,7 +43,9 @@ def _controls(results: Results) -> list[list[_Control]]:
     site = column("site", "identity", "balanced_accuracy")
     return [
         [
-            _Control(f"{capital(results.shown(task.name))}, linear probe, {title}", linear("linear")),
+            _Control(
+                f"{capital(results.shown(task.name))}, linear probe, {title}", linear("linear")
+            ),
             _Control("… within patients", linear("linear", "within_patient_auroc")),
             _Control(
                 "… of the site alone", linear("linear", task.ranking_metric + SITE_ONLY), "fixed"

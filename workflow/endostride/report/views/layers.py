@@ -41,7 +41,9 @@ def figure(results: Results) -> Figure:
     return drawn
 
 
-def _draw_curve(axes: Axes, results: Results, line: Address, blocks: list[Address]) -> dict[str, Any]:
+def _draw_curve(
+    axes: Axes, results: Results, line: Address, blocks: list[Address]
+) -> dict[str, Any]:
     """Draws one encoder's scores, and rings the block that val prefers. Returns the legend."""
     place = results.lines.index(line)
     style = line_style(place)

@@ -48,7 +48,9 @@ def draw(results: Results, columns: Mapping[str, Address]) -> Figure:
     eval_strides = [""]
     if has_own_strides and matrix_column(results):
         asked = results.config.statistics.primary.eval_stride
-        eval_strides += dict.fromkeys(map(str, [asked] if asked else results.config.compared_strides))
+        eval_strides += dict.fromkeys(
+            map(str, [asked] if asked else results.config.compared_strides)
+        )
     height = 0.7 + 0.95 * len(columns)
     drawn, grid = panels(len(columns), len(eval_strides), height, sharex=True, sharey="row")
     legend: dict[str, Any] = {}
@@ -58,7 +60,9 @@ def draw(results: Results, columns: Mapping[str, Address]) -> Figure:
             legend |= _draw_panel(axes, results, in_matrix if stride else column, stride)
         row[0].set_ylabel(wrapped(title, 0.85))
     for axes, stride in zip(grid[0], eval_strides, strict=True):
-        axes.set_title(f"Shared clips\nof stride {stride}" if stride else "Clips of\nits own stride")
+        axes.set_title(
+            f"Shared clips\nof stride {stride}" if stride else "Clips of\nits own stride"
+        )
     middle = grid[-1, len(eval_strides) // 2]
     middle.set_xlabel("Pre-training stride" if has_own_strides else "Stride")
     legend_below(drawn, legend)
@@ -105,7 +109,9 @@ def _draw_panel(axes: Axes, results: Results, column: Address, eval_stride: str)
     return legend
 
 
-def _draw_band(axes: Axes, results: Results, addresses: list[Address], colour: str) -> dict[str, Any]:
+def _draw_band(
+    axes: Axes, results: Results, addresses: list[Address], colour: str
+) -> dict[str, Any]:
     intervals = [results.interval(address) for address in addresses]
     low = np.array([interval.low for interval in intervals])
     high = np.array([interval.high for interval in intervals])

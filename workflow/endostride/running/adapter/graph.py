@@ -1,4 +1,4 @@
-"""Reaches into Snakemake beyond what a Snakefile is offered. Only slurm.py does so too.
+"""Makes Snakemake run exactly the jobs that the plan finds due.
 
 Snakemake would run a job again, and first delete its outputs, because a rule's text or list of
 inputs changed, or because it was killed before it could note that the job had finished. Its
@@ -11,8 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from snakemake.io import ancient
+
 from endostride.errors import StudyError
-from endostride.running.slurm import mend_plugin
+from endostride.running.adapter.slurm import mend_plugin
 
 _REASONS_TO_RERUN = ("params_changed", "input_changed", "code_changed", "software_stack_changed")
 
@@ -31,7 +33,14 @@ def unsupported(what: str) -> StudyError:
     )
 
 
+def without_dates(files: list[str]) -> list[str]:
+    """Marks inputs so that their dates do not make Snakemake run a job."""
+    return list(map(ancient, files))
+
+
 class Engine:
+    """The running Snakemake, as far as this workflow has to know and steer it."""
+
     def __init__(self, workflow: Any, review: Callable[[list[Step]], None]) -> None:
         """`review` is called under Snakemake's lock, just before a run or a dry run. It is not
         called for a listing or a graph, or if the lock is refused."""

@@ -1,0 +1,9 @@
+"""Every use of Snakemake's insides. No other package imports Snakemake or its plug-ins.
+
+- `graph` makes Snakemake run exactly the jobs that the plan finds due.
+- `command` starts Snakemake in this process.
+- `events` passes its log on to a display of progress.
+- `slurm` mends how its Slurm plug-ins poll.
+
+pyproject.toml admits only the minor versions that these were tested with.
+"""
