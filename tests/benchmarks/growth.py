@@ -47,11 +47,12 @@ def stages(count):
     jobs, needs = every_job(plan), Needs(plan.jobs, plan.data)
     schedule = Schedule(jobs)
     due = [job.output for job in jobs if job.rule in ALL_RULES and schedule.is_due(job)]
-    running = [schedule.producer(path) for path in schedule.stand_ins(due)]
+    running = [schedule.producer(path) for path in schedule.targets(due)]
     begin([plan], schedule, running)
     for job in sorted(running, key=lambda job: ALL_RULES.index(job.rule)):
         command = [sys.executable, "-m", "endostride.stages", job.file, "--log", "job.log"]
-        asked = needs.megabytes(job) if job in plan.jobs else 2000
+        job_itself = schedule.members(job)[-1]
+        asked = needs.megabytes(job_itself) if job_itself in plan.jobs else 2000
         found[job.rule] = (*measure(f"  {job.rule}", command), asked)
     return found
 

@@ -23,6 +23,7 @@ from endostride.formats.embeddings import write_embeddings
 from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
 from endostride.formats.labels import Flag, write_labels
 from endostride.formats.origins import embedding_file
+from endostride.jobs.records import BatchJob
 from support.studies import ROOT, planned, snakemake_command
 from support.videos import footage, write_video
 
@@ -136,16 +137,16 @@ def evaluation():
         ).write(made.study.indices[0])
         for rule in ("linear", "anomaly", "matrix", "controls"):
             cells = [job for job in made.of(f"evaluate_{rule}") if job.encoder == embedding.encoder]
-            cells[-1].model_copy(
-                update={"companions": tuple(job.file for job in cells[:-1])}
-            ).save()
-            measure_job(f"{rule}, {frames * 2:,} x 384", cells[-1])
+            members = tuple(job.file for job in cells)
+            batch = BatchJob(rule=f"evaluate_{rule}", name="scale", members=members)
+            batch.save()
+            measure_job(f"{rule}, {frames * 2:,} x 384", batch)
         # The one encoder's predictions stand for all, so that as many numbers are computed.
-        own = {e.cell[2:]: e for e in made.study.entries if e.encoder == embedding.encoder}
+        own = {e.cell.column: e for e in made.study.entries if e.encoder == embedding.encoder}
         entries = [
-            entry.model_copy(update=own[entry.cell[2:]].model_dump(include={"scores", "part"}))
+            entry.model_copy(update=own[entry.cell.column].model_dump(include={"scores", "part"}))
             for entry in made.study.entries
-            if entry.cell[2:] in own
+            if entry.cell.column in own
         ]
         made.study.model_copy(update={"entries": tuple(entries)}).save()
         (final,) = made.of("aggregate")

@@ -15,7 +15,7 @@ import yaml
 
 from endostride.cli import _parser, main
 from endostride.config.load import load_config, merged, read_yaml
-from endostride.jobs import paths
+from support import outputs
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -114,7 +114,7 @@ def test_the_plug_ins_of_the_docs_fill_the_table(second_release, plug_ins):
         study = merged(study, yaml.safe_load(named_files(second_release, "yaml")[name]))
 
     run_jobs(planned(study), *DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "aggregate")
-    rows = pd.read_csv(paths.METRICS).query("metric == 'my_metrics:specificity'")
+    rows = pd.read_csv(outputs.METRICS).query("metric == 'my_metrics:specificity'")
     assert set(rows["encoder"]) == {"my_objective:ArrowOfTime", "thumbnails"}
     assert set(rows["protocol"]) == {"linear", "forest"}
     assert rows["value"].between(0, 1).all()

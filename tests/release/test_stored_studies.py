@@ -24,6 +24,7 @@ from endostride.jobs import paths
 from endostride.jobs import records as jobs
 from endostride.study.record import StudyRecord
 from endostride.training.checkpoints import newest_whole
+from support import outputs
 from support.public_sets import write_cholec80
 from support.releases import costly, stored_work
 from support.studies import (
@@ -173,7 +174,7 @@ def test_a_saved_split_is_kept_with_its_scores(released, upgraded):
     assert set(old["split"]) == {"train", "val", "test"}
     pd.testing.assert_frame_equal(new[list(old)], old)
 
-    old, new = (pd.read_csv(folder / paths.METRICS) for folder in folders)
+    old, new = (pd.read_csv(folder / outputs.METRICS) for folder in folders)
     assert new["fold"].isna().all()
     key = ["encoder", "task", "protocol", "split"]
     old, new = (rows.query("metric == 'auroc'").set_index(key)["value"] for rows in (old, new))

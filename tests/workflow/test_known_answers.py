@@ -5,6 +5,7 @@ import pytest
 
 from endostride.config.load import merged, read_yaml
 from endostride.jobs import paths
+from support import outputs
 from support.studies import ALL_RULES, NO_EXTRAS, ROOT, planned, run_jobs, snakemake
 
 pytestmark = pytest.mark.slow
@@ -16,7 +17,7 @@ def shipped(world):
 
 def stride_differences():
     """The second stride's AUROC less the first's, for each column of the matrix."""
-    rows = pd.read_csv(paths.DIFFERENCES, dtype={"eval_stride": str})
+    rows = pd.read_csv(outputs.DIFFERENCES, dtype={"eval_stride": str})
     rows = rows.query("protocol == 'matrix' and metric == 'auroc' and against == 'videomae'")
     return rows.set_index("eval_stride")
 

@@ -3,7 +3,6 @@
 import pandas as pd
 import pytest
 
-from endostride.jobs import paths
 from support.oracles import checked_scores
 from support.studies import jobs_in, snakemake, would_run
 
@@ -38,5 +37,5 @@ def test_the_scores_are_scikit_learns_and_the_labels_the_sheets(reference, tmp_p
             pd.DataFrame(both["target"].tolist()).to_numpy().ravel()
             == pd.DataFrame(expected).to_numpy().ravel()
         ).all()
-    assert all((tmp_path / path).stat().st_size for path in paths.FINAL["stride"])
+    assert (tmp_path / "results/report.html").stat().st_size
     assert would_run(tmp_path, study) == {}

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from endostride.jobs import paths
+from support import outputs
 from support.papers import compile_latex
 from support.studies import snakemake, would_run
 
@@ -46,7 +46,7 @@ def polypgen(reference, tmp_path_factory):
 )
 def test_clips_and_class_balance_are_the_known_ones(polypgen, stride, clips, prevalence, trivial):
     folder = polypgen[0]
-    rows = pd.read_csv(folder / paths.METRICS).query(
+    rows = pd.read_csv(folder / outputs.METRICS).query(
         "eval_stride == @stride and task == 'polyp' and protocol == 'linear'"
     )
     for metric, expected in (("prevalence", prevalence), ("f1_always_positive", trivial)):
@@ -60,11 +60,9 @@ def test_clips_and_class_balance_are_the_known_ones(polypgen, stride, clips, pre
 def test_everything_is_there_and_compiles(polypgen, need):
     need("pdflatex")
     folder, study = polypgen
-    assert all((folder / path).stat().st_size for path in paths.FINAL["stride"])
-    assert not pd.read_csv(folder / paths.METRICS)["synthetic"].any()
-    compile_latex(
-        folder / "results", [folder / paths.table(name) for name in (*paths.TABLES, "clinical")]
-    )
+    assert (len(outputs.tables_in(folder)), len(outputs.figures_in(folder))) == (10, 10)
+    assert not pd.read_csv(folder / outputs.METRICS)["synthetic"].any()
+    compile_latex(folder / "results", outputs.tables_in(folder))
     assert would_run(folder, study) == {}
 
 
@@ -76,10 +74,10 @@ def test_snakemakes_own_report_works(polypgen):
 
 def test_folds_give_an_interval_from_all_patients_where_the_split_gives_none(polypgen):
     folder, study = polypgen
-    assert pd.read_csv(folder / paths.INTERVALS)["low"].isna().all()
+    assert pd.read_csv(folder / outputs.INTERVALS)["low"].isna().all()
     folds = {"pretrain": False, "strides": [1], "baselines": study["baselines"][:2]}
-    snakemake(folder, study | folds | {"split": {"folds": 5}}, str(paths.table("table1")))
-    (primary,) = pd.read_csv(folder / paths.DIFFERENCES).query("primary").itertuples()
+    snakemake(folder, study | folds | {"split": {"folds": 5}}, str(outputs.table("table1")))
+    (primary,) = pd.read_csv(folder / outputs.DIFFERENCES).query("primary").itertuples()
     assert primary.low < primary.mean < primary.high
-    overall = pd.read_csv(folder / paths.METRICS).query("fold.isna() and metric == 'auroc'")
+    overall = pd.read_csv(folder / outputs.METRICS).query("fold.isna() and metric == 'auroc'")
     assert set(overall.query("not diagnostic")["patients"]) == {13}

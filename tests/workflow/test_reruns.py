@@ -115,7 +115,7 @@ def test_forcing_works_through_to_the_table_but_never_into_an_encoder(finished):
     later = {"embed": 1, "evaluate_linear": 1, "evaluate_anomaly": 1} | FINALS
     assert would_run(finished, STUDY, TABLE, "-R", "pretrain") == {"pretrain": 1} | later
     edit(finished / "labels.csv", "v0,3,0", "v0,3,1")
-    data = {"extract_frames": 5, "index_dataset": 1}
+    data = {"extract_frames": 1, "index_dataset": 1}
     assert would_run(finished, STUDY, TABLE, "-R", "extract_frames") == data | later
     (finished / "0.mp4").unlink()
     refusal = snakemake(finished, STUDY, TABLE, "-R", "extract_frames", succeeds=False)

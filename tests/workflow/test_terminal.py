@@ -8,6 +8,7 @@ import yaml
 
 from endostride.config.load import merged, read_yaml
 from endostride.jobs import paths
+from support import outputs
 from support.papers import check_paper
 from support.studies import BIN, NO_EXTRAS, ROOT, small, write_sheet_study
 
@@ -41,7 +42,7 @@ def test_the_default_study_prints_little_and_fits_one_and_two_columns(tmp_path, 
     assert endostride(tmp_path, "run").splitlines()[-1] == lines[-1]
     assert "The main study is complete" in endostride(tmp_path, "status")
 
-    results, figures = tmp_path / "results", [tmp_path / paths.figure(n) for n in paths.FIGURES]
+    results, figures = tmp_path / "results", outputs.figures_in(tmp_path)
     check_paper(results, "onecolumn", "twocolumn", figures=figures)
     told = endostride(tmp_path, "run", "--config", "report={width: column}")
     assert not re.search(r"\] (Pre-training|Embeddings|Linear probes)", told)

@@ -17,6 +17,7 @@ from sklearn.metrics import f1_score
 from endostride.cli import main
 from endostride.formats.results import read_results
 from endostride.jobs import paths
+from support import outputs
 from support.studies import ALL_RULES, ROOT, examples, planned, run_jobs
 
 pytestmark = pytest.mark.slow
@@ -62,13 +63,13 @@ def clips_of(labels):
 
 
 def linear_rows(metric):
-    rows = read_results(paths.METRICS).query("protocol == 'linear' and task == 'polyp'")
+    rows = read_results(outputs.METRICS).query("protocol == 'linear' and task == 'polyp'")
     return rows[rows["metric"] == metric]
 
 
 def prose():
     """The methods, and every table with its caption and notes."""
-    files = [paths.prose(paths.RESULTS)[0], *paths.RESULTS.rglob("*.md")]
+    files = [outputs.METHODS, *paths.RESULTS.rglob("*.md")]
     return "\n".join(file.read_text() for file in files)
 
 
@@ -92,14 +93,14 @@ def test_each_count_is_that_of_the_labels_and_the_predictions(example):
         "folds": {joined["fold"].nunique()},
         "seeds": {overall.query("encoder == 'videomae'")["seed"].nunique()},
         "polyps": {starts.sum()},
-        "secondary comparison": {read_results(paths.DIFFERENCES)["p_holm"].count()},
+        "secondary comparison": {read_results(outputs.DIFFERENCES)["p_holm"].count()},
     }
     found = {
         noun: set(map(int, re.findall(rf"(?<![\d.])(\d+) {noun}\b", prose()))) for noun in expected
     }
     assert found == expected
     assert patient_of.nunique() == tested == 13
-    assert rf"\newcommand{{\TestPatients}}{{{tested}}}" in paths.MACROS.read_text()
+    assert rf"\newcommand{{\TestPatients}}{{{tested}}}" in outputs.MACROS.read_text()
 
 
 def test_the_text_names_the_folds_whose_val_lacks_a_class(example):
@@ -108,7 +109,7 @@ def test_the_text_names_the_folds_whose_val_lacks_a_class(example):
         if pd.read_parquet(row.predictions).query("split == 'val'")["target"].nunique() < 2:
             lacking.append(row.fold)
     assert lacking
-    for file in (paths.prose(paths.RESULTS)[0], paths.table("table1", ".md")):
+    for file in (outputs.METHODS, outputs.table("table1", ".md")):
         (named,) = re.findall(r"in folds? (.*), the validation patients lacked", file.read_text())
         assert re.findall(r"\d", named) == lacking
     assert "not tuned" not in prose()
@@ -132,7 +133,7 @@ def test_the_headline_and_every_figure_of_a_warning_stand_in_a_table(example):
     assert quoted
     assert [figure for figure in quoted if figure not in cells] == []
     scores = linear_rows("auroc").query("fold == ''").groupby("encoder")["value"].mean()
-    primary = paths.table("primary", ".md").read_text().replace("−", "-")
+    primary = outputs.table("primary", ".md").read_text().replace("−", "-")
     for text in (scores["videomae"], scores["resnet18"]):
         assert re.search(rf"\| {text:.3f}†? \[", primary)
     assert f"{scores['videomae'] - scores['resnet18']:+.3f}" in primary
@@ -150,4 +151,4 @@ def test_the_paper_of_the_docs_compiles_and_cites_its_encoders(example, need):
     assert "Output written" in log
     assert not re.search("Overfull|undefined", log)
     assert "Deep residual learning" in Path("paper.bbl").read_text()
-    assert paths.bare(paths.table("verdicts")).read_text().count(r"\toprule") == 1
+    assert paths.bare(outputs.table("verdicts")).read_text().count(r"\toprule") == 1

@@ -15,6 +15,7 @@ from endostride.cli import main
 from endostride.config.load import load_config
 from endostride.jobs import paths
 from endostride.running.own_files import inputs_in_the_way
+from support import outputs
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -111,7 +112,7 @@ def test_it_removes_all_that_the_workflow_made_and_nothing_else(clean, here):
     clean(other, "--yes", "--irreplaceable")
     assert all(path.exists() for path in (*own, link))
     left = {path.relative_to(here) for path in snapshot(here / "results").keys() - {*own, link}}
-    left -= set(paths.OUT_OF_FOLD.iterdir())  # They stay with the tables that name them.
+    left -= set(outputs.PREDICTIONS.iterdir())  # They stay with the tables that name them.
     assert not [path for path in left if re.search("[0-9a-f]{10}", str(path))]
 
 

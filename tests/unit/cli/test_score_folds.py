@@ -55,7 +55,7 @@ def test_a_video_of_the_study_gets_its_out_of_fold_scores(finished, here, capsys
     video = first_video(plan, "2", "test")
     assert score(folder, video.source.name, here / "scores.csv", "--stride", "3") == 0
     assert "stride 3, seed 0, fold 2.\nThis video is in the study" in capsys.readouterr().out
-    entry = next(e for e in plan.study.entries if (e.fold, e.cell.at) == ("2", "3"))
+    entry = next(e for e in plan.study.entries if (e.fold, e.cell.eval_stride) == ("2", "3"))
     stored = read_predictions(read_outcomes(entry.scores)[entry.part].predictions)
     expected = stored.loc[stored["video"] == video.name, "score"]
     scores = pd.read_csv(here / "scores.csv")["polyp_score"]

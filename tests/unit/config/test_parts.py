@@ -15,8 +15,8 @@ import endostride
 from endostride.cli import main
 from endostride.config.load import merged
 from endostride.errors import StudyError
-from endostride.jobs import paths
 from endostride.objectives.plugin.recipe import MethodRecipe
+from support import outputs
 from support.oracles import checked_scores
 from support.studies import (
     DATA_RULES,
@@ -56,13 +56,13 @@ def own(here, monkeypatch):
 def test_an_objective_a_probe_and_a_metric_of_ones_own_fill_the_table(own):
     run_jobs(plan := planned(OWN), *TO_TABLES)
     assert set(checked_scores(own)["protocol"]) == {"linear", "forest"}
-    rows = pd.read_csv(paths.METRICS).query("metric == 'my_metrics:specificity'")
+    rows = pd.read_csv(outputs.METRICS).query("metric == 'my_metrics:specificity'")
     assert (len(rows), set(rows["encoder"])) == (4, {"my_objective:ArrowOfTime"})
     for row in rows.itertuples():
         p = pd.read_parquet(row.predictions).query("split == 'test'")
         assert row.value == metrics.recall_score(p["target"], p["predicted"], pos_label=0)
-    assert "my_metrics:specificity" in set(pd.read_csv(paths.DIFFERENCES)["metric"])
-    assert "ArrowOfTime, smoothing=0.2" in paths.HEADLINE["stride"].read_text()
+    assert "my_metrics:specificity" in set(pd.read_csv(outputs.DIFFERENCES)["metric"])
+    assert "ArrowOfTime, smoothing=0.2" in outputs.HEADLINE["stride"].read_text()
 
     edit(own / "my_metrics.py", ".mean()", ".mean() / 2")
     assert rules(run_jobs(planned(OWN), *TO_TABLES)) == {"aggregate", "write_tables"}
@@ -143,6 +143,6 @@ def test_a_new_part_is_one_file_and_one_line(tmp_path):
     del study["pretrain"]["mask_ratio"]
     output = snakemake(folder, study, env={"PYTHONPATH": str(package.parent)})
     assert "brightness nearest mean (accuracy)" in output and "| Smooth " in output
-    (row,) = pd.read_csv(folder / paths.METRICS).query("metric == 'mcc'").itertuples()
+    (row,) = pd.read_csv(folder / outputs.METRICS).query("metric == 'mcc'").itertuples()
     p = pd.read_parquet(folder / row.predictions).query("split == 'test'")
     assert row.value == pytest.approx(metrics.matthews_corrcoef(p["target"], p["predicted"]))

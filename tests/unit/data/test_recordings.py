@@ -19,6 +19,7 @@ from endostride.data.sampling import ClipSampler
 from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
 from endostride.jobs import paths
+from support import outputs
 from support.studies import ALL_RULES, planned, run_jobs, small, write_sheet_study
 from support.videos import footage, numbered, numbers_in, write_video
 
@@ -100,7 +101,7 @@ def test_excluded_times_are_not_stored_trained_on_or_scored(here):
     assert {n for n in range(40) if not store.decode([n]).any()} == gone
     sampler = ClipSampler([store], frames=4, size=32, stride=3, seed=0)
     assert {sampler.locate(step, 0)[1].start for step in range(300)} == {0, *range(12, 29)}
-    for path in set(pd.read_csv(paths.METRICS)["predictions"].dropna()):
+    for path in set(pd.read_csv(outputs.METRICS)["predictions"].dropna()):
         assert not any(
             gone & set(range(c.start, c.end + 1)) for c in pd.read_parquet(path).itertuples()
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from endostride.config.parts import LABEL_KINDS
+from endostride.config.parts import TARGET_KINDS
 from endostride.metrics import Metric, Predictions, metrics_of
 from endostride.metrics.folds import estimate, joined, on_one_scale
 from endostride.metrics.intervals import score_interval
@@ -15,7 +15,7 @@ from support.oracles import balanced_ranks
 
 GRADES = np.array([0, 1, 3, 4])
 DESIGNS = pytest.mark.parametrize("seed", range(6))
-KINDS = pytest.mark.parametrize("kind", LABEL_KINDS)
+KINDS = pytest.mark.parametrize("kind", TARGET_KINDS)
 
 
 def drawn(kind, seed):

@@ -14,6 +14,7 @@ from endostride.errors import StudyError
 from endostride.formats.encoder import read_card
 from endostride.formats.results import read_results
 from endostride.jobs import paths
+from support import outputs
 from support.papers import compile_latex
 from support.studies import (
     ALL_RULES,
@@ -79,7 +80,7 @@ def folds(finished, monkeypatch):
 
 
 def aurocs(**where):
-    rows = read_results(paths.METRICS).query("metric == 'auroc' and protocol == 'linear'")
+    rows = read_results(outputs.METRICS).query("metric == 'auroc' and protocol == 'linear'")
     return rows.loc[(rows[list(where)] == pd.Series(where)).all(axis=1)].set_index("fold")
 
 
@@ -110,21 +111,21 @@ def test_the_result_is_the_mean_of_scikit_learns_scores_of_the_folds(
 
 
 def test_intervals_are_of_the_overall_rows_and_the_primary_is_internal(folds):
-    intervals = read_results(paths.INTERVALS).query("metric == 'auroc' and protocol == 'linear'")
+    intervals = read_results(outputs.INTERVALS).query("metric == 'auroc' and protocol == 'linear'")
     assert intervals[["split", "fold"]].to_numpy().tolist() == [["test", ""], ["external", ""]] * 2
     assert intervals.query("split == 'test'")["low"].notna().all()
-    assert read_results(paths.DIFFERENCES).query("primary")["split"].tolist() == ["test"]
+    assert read_results(outputs.DIFFERENCES).query("primary")["split"].tolist() == ["test"]
 
 
 def test_the_report_and_the_tables_show_folds_and_external_data(folds, need):
-    assert "9 held-out patients in 3 folds" in paths.HEADLINE["stride"].read_text()
+    assert "9 held-out patients in 3 folds" in outputs.HEADLINE["stride"].read_text()
     page = paths.REPORT.read_text()
     for text in ("External data, other (3 patients)", "fold 3", "… by chance", "A perfect probe"):
         assert text in page
     events = read_results(paths.POLYPS).query("encoder == 'colour'")
     assert sorted(events["video"]) == [f"v{number}" for number in range(9)]
     need("pdflatex")
-    tables = [paths.table(name) for name in (*paths.TABLES, "clinical")]
+    tables = outputs.tables_in(Path())
     body = r"\result{external/other/colour/1/polyp/linear/auroc}"
     compile_latex(paths.RESULTS, tables, r"\input{macros}", body)
 
@@ -141,12 +142,12 @@ def test_each_site_that_is_left_out_has_its_own_interval(here):
     write_hospitals(here)
     study = small(FOLDS, COLOUR, split={"folds": "site"}, evaluate={"external": []})
     run_jobs(planned(study), *TO_TABLES)
-    rows = read_results(paths.DIFFERENCES).query("metric == 'auroc' and protocol == 'linear'")
+    rows = read_results(outputs.DIFFERENCES).query("metric == 'auroc' and protocol == 'linear'")
     assert rows["fold"].tolist() == ["", "A", "B", "C"]
     assert rows["primary"].tolist() == [True, False, False, False]
     assert rows["low"].notna().all()
     assert rows["mean"].iloc[0] == pytest.approx(rows["mean"].iloc[1:].mean())
-    assert "Site B, left out (3 patients)" in paths.table("external", ".md").read_text()
+    assert "Site B, left out (3 patients)" in outputs.table("external", ".md").read_text()
 
 
 @pytest.mark.parametrize("others", [("train", "train", "train", "val", "test", "test"), [""] * 6])

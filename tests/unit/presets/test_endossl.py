@@ -21,6 +21,7 @@ from endostride.jobs import paths
 from endostride.tasks.samples import load_samples
 from endostride.tasks.task import Sampling, Subset
 from endostride.training.supervised import SupervisedRecipe
+from support import outputs
 from support.papers import check_paper, compile_latex
 from support.pins import changes
 from support.public_sets import COLOURS, ORIGINS, SECONDS, phase_at, write_cholec80, write_polypsset
@@ -39,7 +40,7 @@ from support.studies import (
 )  # fmt: skip
 from support.videos import numbers_in
 
-METRICS = paths.MSN / "metrics.csv"
+METRICS = outputs.MSN / "metrics.csv"
 PAPER = read_yaml(ROOT / "workflow/studies/endossl.yaml")
 
 
@@ -142,7 +143,18 @@ def shortened(tmp_path_factory):
 
 
 def test_the_files_and_tables_are_the_pinned_ones(shortened):
-    assert changes(shortened[0] / paths.MSN, "endossl.txt") == ([], [])
+    gone, new = changes(shortened[0] / outputs.MSN, "endossl.txt")
+    assert gone == []
+    views_of_any_study = ("verdicts.md", "external.md", "low_shot.md")
+    assert sorted(line for line in new if not line.startswith(views_of_any_study)) == [
+        "differences.csv: column dataset",
+        "differences.csv: column fold",
+        "intervals.csv: column dataset",
+        "intervals.csv: column fold",
+        "intervals.csv: column fraction",
+        "metrics.csv: column fold",
+        "trials.csv: column fold",
+    ]
 
 
 def test_the_papers_study_dry_runs(shortened, tmp_path):
@@ -170,7 +182,7 @@ def test_scores_follow_from_predictions_and_exports(shortened, capsys):
         assert row.value == pytest.approx(
             f1_score(frames["target"], frames["predicted"], average="macro")
         )
-    exported = folder / paths.MSN_PREDICTIONS / "3-M-1-co/temporal-seed0"
+    exported = folder / outputs.MSN / "predictions/3-M-1-co/temporal-seed0"
     assert (
         main(
             [
@@ -190,21 +202,25 @@ def test_scores_follow_from_predictions_and_exports(shortened, capsys):
 
 def test_every_trial_is_kept_and_the_tables_compile(shortened, need):
     folder = shortened[0]
-    trials = pd.read_csv(folder / paths.MSN / "trials.csv").query(
+    trials = pd.read_csv(folder / outputs.MSN / "trials.csv").query(
         "family == 'msn' and protocol == 'temporal' and fraction == 1"
     )
     assert (len(set(trials["trial"])), set(trials["split"])) == (2, {"val"})
     assert "causal" in (folder / "results/msn/table1.tex").read_text()
-    assert (folder / paths.REPORT).read_text().count("data:image/png") == len(paths.MSN_FIGURES)
+    assert (folder / paths.REPORT).read_text().count("data:image/png") == 4
     need("pdflatex")
-    tables = [path for path in paths.MSN_TABLES if path.suffix == ".tex"]
+    tables = [
+        outputs.MSN / place / f"{name}.tex"
+        for place in ("", "bare")
+        for name in ("table1", "table2", "scores", "fewer_labels", "segments", "verdicts")
+    ]
     body = r"\MsnPrimaryDelta \typeout{F1 \result{msn/M-1-co/phases/temporal/f-f1}}"
     log = compile_latex(
         folder / "results", [folder / t for t in tables], r"\input{msn/macros}", body
     )
     assert f"F1 {100 * f_f1(folder, 'temporal')['M_1 & co']:.1f}" in log
-    figures = [folder / paths.msn_figure(name, ".pdf") for name in paths.MSN_FIGURES]
-    check_paper(folder / paths.MSN, "onecolumn", "twocolumn", figures=figures)
+    figures = sorted((folder / outputs.MSN).glob("*.pdf"))
+    check_paper(folder / outputs.MSN, "onecolumn", "twocolumn", figures=figures)
 
 
 def f_f1(folder, protocol, task="phases"):
@@ -215,7 +231,7 @@ def f_f1(folder, protocol, task="phases"):
 
 def test_the_first_msn_row_is_set_against_each_other_row(shortened):
     folder = shortened[0]
-    rows = pd.read_csv(folder / paths.MSN / "differences.csv").query("metric == 'f_f1'")
+    rows = pd.read_csv(folder / outputs.MSN / "differences.csv").query("metric == 'f_f1'")
     (primary,) = rows[rows["primary"]].itertuples()
     temporal = f_f1(folder, "temporal")
     assert (primary.protocol, primary.against) == ("temporal", "untrained")
@@ -225,13 +241,13 @@ def test_the_first_msn_row_is_set_against_each_other_row(shortened):
     assert boxes["mean"] == pytest.approx(ours["M_1 & co"] - theirs["untrained"])
     assert set(rows.dropna(subset="panel")["against"]) == {"Sinkhorn, me-max"}
     line = next(
-        t for t in (folder / paths.HEADLINE["msn"]).read_text().splitlines() if "− untr" in t
+        t for t in (folder / outputs.HEADLINE["msn"]).read_text().splitlines() if "− untr" in t
     )
     assert f"{100 * primary.mean:+z.1f}".replace("-", "−") in line
 
 
 def test_half_the_labels_are_set_against_the_supervised_row_with_all(shortened):
-    folder = shortened[0] / paths.MSN
+    folder = shortened[0] / outputs.MSN
     scores = pd.read_csv(folder / "metrics.csv").query("metric == 'f_f1' and task == 'phases'")
     scores = (
         scores.query("panel.isna()").groupby(["family", "protocol", "fraction"])["value"].mean()
@@ -340,7 +356,7 @@ def test_each_papers_encoder_serves_in_the_others_study(boxed_sheet):
     )
     run_jobs(planned(study), *ALL_RULES)
     assert (
-        pd.read_csv(paths.METRICS)
+        pd.read_csv(outputs.METRICS)
         .query("encoder == 'msn' and metric == 'auroc'")["value"]
         .notna()
         .sum()
@@ -382,7 +398,7 @@ def test_a_probe_that_no_seed_changes_is_one_result(few_rows):
     run_jobs(planned(study, "msn"), *MSN_RULES[:-3])
     scores = pd.read_csv(METRICS).query("metric == 'f_f1'")
     assert scores["protocol"].value_counts().to_dict() == {"linear": 1, "temporal": 3}
-    table = paths.HEADLINE["msn"].read_text()
+    table = outputs.HEADLINE["msn"].read_text()
     assert next(line for line in table.splitlines() if "colour" in line).count("±") == 2
     assert "A score without ± is of a linear probe" in table
 
@@ -391,7 +407,7 @@ def test_a_study_whose_every_row_is_not_run_says_so(few_rows):
     run_jobs(
         planned(merged(few_rows, {"msn": {"ablations": ["initial_weights"]}}), "msn"), *MSN_RULES
     )
-    assert paths.HEADLINE["msn"].read_text().count("not run: needs weights") == 2
+    assert outputs.HEADLINE["msn"].read_text().count("not run: needs weights") == 2
     assert "nan" not in paths.REPORT.read_text().split()
 
 

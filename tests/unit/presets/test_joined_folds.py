@@ -10,6 +10,7 @@ from sklearn import metrics
 from endostride.formats.results import read_results
 from endostride.jobs import paths
 from endostride.metrics.alarms import runs
+from support import outputs
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -80,7 +81,7 @@ def write_design(folder, rng):
 def test_decisions_are_scored_once_on_every_patient(here, seed, folds):
     labels = write_design(here, np.random.default_rng(seed))
     run_jobs(planned(small(STUDY, split={"folds": folds})), *RULES)
-    rows = read_results(paths.METRICS)
+    rows = read_results(outputs.METRICS)
     overall = rows[rows["fold"] == ""].set_index(["task", "metric", "protocol"])
 
     for (task, metric), oracle in ORACLES.items():
@@ -92,13 +93,13 @@ def test_decisions_are_scored_once_on_every_patient(here, seed, folds):
             assert row["value"] == pytest.approx(oracle(truth, joined["predicted"])), row.name
 
     assert overall.loc["polyp", "recall", "yes"]["value"] == 1
-    lines = [line.split("|") for line in paths.table("table1", ".md").read_text().splitlines()]
+    lines = [line.split("|") for line in outputs.table("table1", ".md").read_text().splitlines()]
     cells = {line[1].strip(): [cell.strip() for cell in line[2:-1]] for line in lines if line[1:]}
     column = cells["Encoder"].index("polyp yes (F1)")
     assert cells["colour"][column] == cells["Constant answer"][column] + "†"
 
     events = sum(len(runs(video.to_numpy())) for _, video in labels.groupby("video")["polyp"])
-    assert f"All {events} polyps in the test videos" in paths.table("clinical", ".md").read_text()
+    assert f"All {events} polyps in the test videos" in outputs.table("clinical", ".md").read_text()
     assert len(read_results(paths.POLYPS).query("protocol == 'linear'")) == events
 
 
@@ -106,7 +107,7 @@ def test_the_vote_of_neighbours_takes_its_threshold_from_val_too(here):
     write_design(here, np.random.default_rng(1))
     study = small(STUDY, split={"folds": 5}, evaluate={"tasks": ["polyp"], "probes": ["knn"]})
     run_jobs(planned(study), *RULES)
-    rows = read_results(paths.METRICS).query("metric == 'f1' and fold != ''")
+    rows = read_results(outputs.METRICS).query("metric == 'f1' and fold != ''")
     for row in rows.itertuples():
         fold = pd.read_parquet(row.predictions)
         assert (fold["predicted"] == (fold["score"] >= fold["threshold"])).all()
@@ -122,7 +123,7 @@ def test_a_fold_that_cannot_be_fitted_makes_the_score_undefined_and_is_named(her
     labels.to_csv("labels.csv", index=False)
     study = small(STUDY, split={"folds": "site"}, evaluate={"tasks": ["polyp"]})
     run_jobs(planned(study), *RULES)
-    overall = read_results(paths.METRICS).query("fold == '' and metric in ['f1', 'auroc']")
+    overall = read_results(outputs.METRICS).query("fold == '' and metric in ['f1', 'auroc']")
     assert overall["value"].isna().all()
     assert "in fold A, the training clips are all of one class" in overall["note"].iloc[0]
     assert read_results(paths.POLYPS).empty
@@ -139,7 +140,7 @@ def test_without_patients_the_text_counts_videos_and_keeps_a_nameless_warning(he
     )
     rules = ("project_umap", "draw_figures", "write_contact_sheets", "write_report")
     run_jobs(planned(small(study, umap={"max_clips": 10})), *RULES, *rules)
-    methods = paths.prose(paths.RESULTS)[0].read_text()
+    methods = outputs.METHODS.read_text()
     page = re.sub(r"data:image/png;[^\"]*", "", paths.REPORT.read_text())
     page = page.partition('id="provenance"')[0]
     assert "12 videos, with 480 frames" in methods

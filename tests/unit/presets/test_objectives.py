@@ -13,7 +13,8 @@ from endostride.datasets.real_colon_sections import five_folds
 from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.labels import read_classes, read_flags
-from endostride.jobs import paths
+from endostride.study.address import Address
+from support import outputs
 from support.papers import compile_latex
 from support.public_sets import CHOLEC_VIDEOS, SECONDS, phase_at, write_cholec80
 from support.real_colon import FRAMES, VIDEOS, section_at, serving, write_folders, write_sections
@@ -59,7 +60,9 @@ def test_the_shipped_study_runs_to_its_report(here, need):
     plan = planned(merged(read_yaml(SHIPPED), smaller))
     run_jobs(plan, *ALL_RULES)
     assert not due(plan)
-    metrics = pd.read_csv(paths.METRICS, dtype={"stride": str, "layer": str}).fillna({"layer": ""})
+    metrics = pd.read_csv(outputs.METRICS, dtype={"stride": str, "layer": str}).fillna(
+        {"layer": ""}
+    )
     trained = metrics.query("encoder != 'untrained' and metric in ('auroc', 'withdrawal_error')")
     cells = trained.query("layer == ''").groupby(["encoder", "stride", "task", "protocol"])["value"]
     assert cells.count().gt(0).sum() == 2 * 3 * 2 * 5  # Two of the read-outs are in the matrix too.
@@ -69,15 +72,14 @@ def test_the_shipped_study_runs_to_its_report(here, need):
     )
     assert list(by_layer) == ["", "1", "2", "3", "4"]
     assert by_layer[""].equals(by_layer["4"]) and not by_layer[""].equals(by_layer["1"])
-    assert plan.study.primary[0].cell[:2] == (
-        ("videomae", "3", "pretrain.objective=videomae", "", ""),
-        "mean",
+    assert plan.study.primary.first.line == Address(
+        "videomae", "3", "pretrain.objective=videomae", eval_stride="mean"
     )
-    assert "Equal steps are not equal compute" in paths.table("table1", ".md").read_text()
-    segments = paths.table("segments", ".md").read_text()
+    assert "Equal steps are not equal compute" in outputs.table("table1", ".md").read_text()
+    segments = outputs.table("segments", ".md").read_text()
     assert "Elapsed time alone" in segments and "Published" not in segments
     need("pdflatex")
-    compile_latex(here / "results", [here / paths.table(name) for name in paths.TABLES])
+    compile_latex(here / "results", outputs.tables_in(here))
 
 
 def test_check_states_its_cost(here, capsys):
@@ -152,7 +154,7 @@ def test_published_folds_pre_train_in_each_and_show_published_values(here):
     run_jobs(
         planned(study), *DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "aggregate", "write_tables"
     )
-    assert "ColonTCN" in paths.table("segments", ".md").read_text()
+    assert "ColonTCN" in outputs.table("segments", ".md").read_text()
 
 
 @pytest.mark.parametrize("full_rate", [False, True])

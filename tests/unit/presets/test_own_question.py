@@ -13,6 +13,7 @@ from endostride.cli import main
 from endostride.errors import StudyError
 from endostride.formats.results import read_results
 from endostride.jobs import paths
+from support import outputs
 from support.oracles import checked_scores
 from support.papers import compile_latex
 from support.studies import (
@@ -82,7 +83,7 @@ def test_each_kind_of_label_is_learnt_and_its_scores_are_scikit_learns(every_kin
 
 
 def test_predictions_have_a_score_for_each_class(every_kind):
-    rows = read_results(every_kind / paths.METRICS).query("protocol == 'linear'")
+    rows = read_results(every_kind / outputs.METRICS).query("protocol == 'linear'")
     files = rows.groupby("task")["predictions"].first()
     phases = pd.read_parquet(every_kind / files["phase"])
     scores = phases.filter(like="score_").rename(columns=lambda name: name[6:])
@@ -95,7 +96,7 @@ def test_predictions_have_a_score_for_each_class(every_kind):
 
 
 def test_encoders_without_seeds_are_compared_with_the_first(every_kind):
-    rows = read_results(every_kind / paths.DIFFERENCES)
+    rows = read_results(every_kind / outputs.DIFFERENCES)
     assert set(zip(rows["encoder"], rows["against"], strict=True)) == {("pixels", "colour")}
     (primary,) = rows[rows["primary"]].itertuples()
     assert (primary.task, primary.protocol, primary.metric) == ("bleeding", "linear", "auroc")
@@ -106,7 +107,7 @@ def test_encoders_without_seeds_are_compared_with_the_first(every_kind):
 
 
 def test_the_table_names_every_task_and_says_what_makes_no_sense(every_kind, need):
-    table = (every_kind / paths.HEADLINE["stride"]).read_text()
+    table = (every_kind / outputs.HEADLINE["stride"]).read_text()
     for text in ("bbps linear (quadratic kappa)", "Δ (pixels − colour)", "Constant answer"):
         assert text in table
     assert "Not run: phase by Euclidean or Mahalanobis, since that needs binary labels" in table
@@ -114,7 +115,7 @@ def test_the_table_names_every_task_and_says_what_makes_no_sense(every_kind, nee
     assert "Primary comparison: the bleeding AUROC of pixels, minus that of colour" in page
     assert not re.search(r"\bpolyps?\b", re.sub(r"<pre>.*</pre>", "", page, flags=re.S), re.I)
     need("pdflatex")
-    tables = [every_kind / paths.table(name) for name in (*paths.TABLES, "clinical")]
+    tables = outputs.tables_in(every_kind)
     body = r"\result{pixels/1/tools/linear/mean-average-precision/minus/colour}"
     compile_latex(every_kind / "results", tables, r"\input{macros}", body)
 
@@ -174,7 +175,7 @@ def test_a_label_that_cannot_be_read_is_refused_before_any_job(labelled, tasks, 
 def test_without_labels_any_task_is_undefined_and_the_study_runs(labelled):
     study = small(EXISTING, evaluate={"tasks": ["bleeding"]}, datasets={"mine": {"labels": None}})
     run_jobs(planned(study), *ALL_RULES)
-    assert "no training clip has a bleeding label" in paths.HEADLINE["stride"].read_text()
+    assert "no training clip has a bleeding label" in outputs.HEADLINE["stride"].read_text()
 
 
 def test_frames_are_stored_for_the_largest_encoder_or_else_the_table_says_so(labelled, capsys):
@@ -189,7 +190,7 @@ def test_frames_are_stored_for_the_largest_encoder_or_else_the_table_says_so(lab
     assert "resnet18 takes 256 pixels, but the frames are stored at 32" in capsys.readouterr().out
     study = small(EXISTING, NO_EXTRAS, baselines=["untrained"], clip={"size": 64}, evaluate=tasks)
     run_jobs(planned(small(study, frames={"size": 32})), *TO_TABLES)
-    assert "untrained takes 64 pixels" in paths.HEADLINE["stride"].read_text()
+    assert "untrained takes 64 pixels" in outputs.HEADLINE["stride"].read_text()
 
 
 def test_every_probe_runs_on_a_video_encoder_and_on_several_labels(labelled):
@@ -211,9 +212,9 @@ def test_every_probe_runs_on_a_video_encoder_and_on_several_labels(labelled):
     assert len(scores) == 8
     assert (scores[:, "finetune"] > 0.8).all() and (scores[:, "temporal"] > 0.7).all()
     assert set(
-        read_results(paths.METRICS).query("protocol == 'strong' and metric == 'c'")["value"]
+        read_results(outputs.METRICS).query("protocol == 'strong' and metric == 'c'")["value"]
     ) == {1e-4}
-    table = paths.HEADLINE["stride"].read_text()
+    table = outputs.HEADLINE["stride"].read_text()
     assert "for colour, since colour statistics have no weights to train" in table
 
 
@@ -227,10 +228,10 @@ def test_a_sweep_is_one_table_whose_arms_share_their_clips_and_labels(labelled):
     clips = [pd.read_parquet(path)[["video", "centre", "target"]] for path in rows["predictions"]]
     assert all(each.equals(clips[0]) for each in clips)
     assert (clips[0]["target"] == clips[0]["centre"].between(10, 23)).all()
-    differences = read_results(paths.DIFFERENCES).query("metric == 'auroc'")
+    differences = read_results(outputs.DIFFERENCES).query("metric == 'auroc'")
     (primary,) = differences[differences["primary"]].itertuples()
     first = "pretrain.mask_ratio=0.5, clip.frames=4"
     assert (primary.arm, primary.against_arm) == ("pretrain.mask_ratio=0.5, clip.frames=8", first)
     against_colour = differences.query("against == 'colour'")
     assert all(row.arm.endswith(row.against_arm) for row in against_colour.itertuples())
-    assert paths.HEADLINE["stride"].read_text().count("| Δ (") == 3
+    assert outputs.HEADLINE["stride"].read_text().count("| Δ (") == 3

@@ -1,5 +1,8 @@
 """The whole evaluation, on embeddings with a planted truth."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,12 +13,14 @@ from endostride.formats.embeddings import write_embeddings
 from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
 from endostride.formats.labels import read_flags, write_labels
 from endostride.formats.origins import embedding_file
-from endostride.report import findings as stride_findings
+from endostride.formats.results import write_results
+from endostride.jobs import paths
+from endostride.presets import presentation_of
+from endostride.report.alarms.breakdown import breakdown_and_events
+from endostride.report.page import opening
 from endostride.report.results import Results
-from endostride.report.summary import Key
 from endostride.report.table import number
-from endostride.report.views.clinical import breakdown_and_events
-from endostride.study.record import Row
+from endostride.study.address import Address, column
 from support.studies import EVALUATION_RULES, NO_EXTRAS, planned, run_jobs, small
 
 LENGTH = 1500
@@ -72,22 +77,25 @@ def planted_study(embed, *changes):
 
 
 def findings(results, alarms=False):
-    breakdown = pd.DataFrame(columns=["by", "metric", "task"])
-    return stride_findings.findings(
-        results, breakdown_and_events(results)[0] if alarms else breakdown
-    )
+    """The sentences that the report opens with."""
+    presentation = presentation_of(results.study)
+    if alarms:
+        write_results(paths.BREAKDOWN, breakdown_and_events(results)[0])
+    else:
+        presentation = replace(presentation, rules=presentation.rules._replace(alarms=None))
+    return SimpleNamespace(**opening(results, presentation))
 
 
 def primary(results):
     return " ".join(findings(results).answer)
 
 
-def own(stride, *column):
-    return Key(Row("videomae", stride), stride, *column)
+def own(stride, *score):
+    return column(*score).in_row(Address("videomae", stride)).at(stride)
 
 
 def against_stride_1(results, key):
-    return results.difference(key, results.against(key, Row("videomae", "1")))
+    return results.difference(key, results.against(key, Address("videomae", "1")))
 
 
 def noise(width):
@@ -101,7 +109,7 @@ def test_on_noise_only_the_in_sample_gaussian_scores_and_it_is_flagged(here):
         assert results.mean(own(stride, "polyp", "mahalanobis", "auroc")) == pytest.approx(
             0.5, abs=0.07
         )
-        in_sample = results.rows(own(stride, "polyp", "mahalanobis_in_sample", "auroc")).iloc[0]
+        in_sample = results.runs(own(stride, "polyp", "mahalanobis_in_sample", "auroc")).iloc[0]
         assert in_sample["value"] > 0.9
         assert in_sample["diagnostic"]
         assert in_sample["note"].startswith("inflated")

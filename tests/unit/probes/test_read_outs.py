@@ -22,6 +22,7 @@ from endostride.models.foreign import official_names
 from endostride.models.image_vit import seeded_image_vit
 from endostride.probes.attentive import recipe
 from endostride.probes.neighbours import NeighbourSettings, vote
+from support import outputs
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -153,12 +154,12 @@ def test_attention_finds_what_cancels_in_the_mean(here, monkeypatch):
             *EVALUATION_RULES,
             "aggregate",
         )
-        rows = pd.read_csv(paths.METRICS).query("metric == 'auroc'")
+        rows = pd.read_csv(outputs.METRICS).query("metric == 'auroc'")
         return dict(zip(rows["protocol"], rows["value"], strict=True))
 
     kept = scores()
     assert kept["attentive"] > 0.95 and abs(kept["linear"] - 0.5) < 0.12
-    slow, fast = pd.read_csv(paths.TRIALS).query("protocol == 'attentive'")["value"]
+    slow, fast = pd.read_csv(outputs.TRIALS).query("protocol == 'attentive'")["value"]
     assert slow < 0.9 < fast
     monkeypatch.setattr(recipe, "MOST_KEPT_BYTES", 0)
     shutil.rmtree(paths.EVALUATIONS / "finetune")

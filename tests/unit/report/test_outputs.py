@@ -18,13 +18,13 @@ from endostride.errors import StudyError
 from endostride.formats.results import read_results, write_results
 from endostride.jobs import paths
 from endostride.metrics.intervals import Interval
+from endostride.report import findings
 from endostride.report.results import Results
 from endostride.report.table import Table, mean_and_sd, to_markdown
 from endostride.report.table_files import to_latex
-from endostride.report.verdicts import primary_answer
-from endostride.report.views.curves import curves
-from endostride.report.views.primary import verdicts_table
+from endostride.report.views import curves, verdicts
 from endostride.running.plans import started_studies
+from support import outputs
 from support.oracles import checked_scores
 from support.papers import check_paper, compile_latex
 from support.pins import changes
@@ -59,7 +59,16 @@ def awkward(tmp_path_factory):
 
 
 def test_the_files_and_tables_are_the_pinned_ones(awkward):
-    assert changes(awkward / "results", "stride.txt") == ([], [])
+    gone, new = changes(awkward / "results", "stride.txt")
+    assert {line.partition(":")[0] for line in gone} == {"external.md"}  # It does not apply.
+    assert sorted(new) == [
+        "differences.csv: column fraction",
+        "intervals.csv: column fraction",
+        "metrics.csv: column draw",
+        "metrics.csv: column fraction",
+        "trials.csv: column draw",
+        "trials.csv: column fraction",
+    ]
 
 
 def test_every_metric_follows_from_its_stored_predictions(awkward):
@@ -67,7 +76,7 @@ def test_every_metric_follows_from_its_stored_predictions(awkward):
 
 
 def test_table_1_holds_the_means_of_metrics_csv(awkward):
-    rows = pd.read_csv(awkward / paths.METRICS).query(
+    rows = pd.read_csv(awkward / outputs.METRICS).query(
         "encoder == 'videomae' and protocol == 'linear'"
     )
     f1 = rows.query("task == 'polyp' and metric == 'f1'").pivot(
@@ -86,7 +95,7 @@ def test_table_1_holds_the_means_of_metrics_csv(awkward):
 
 def test_tables_and_macros_compile(awkward, need):
     need("pdflatex")
-    tables = [awkward / paths.table(name) for name in (*paths.TABLES, "clinical")]
+    tables = outputs.tables_in(awkward)
     body = r"\DatasetName \PrimaryInterval \typeout{F1 \result{videomae-3/3/polyp/linear/f1}}"
     log = compile_latex(awkward / "results", tables, r"\input{macros}", body)
     assert re.search(r"F1 [01]\.\d{3}", log)
@@ -108,8 +117,8 @@ def test_the_curves_show_both_sides_of_the_primary_comparison(here):
     write_sheet_study(here)
     plan = planned(small(NO_EXTRAS, strides=[1], seeds=[0], baselines=["colour"]))
     run_jobs(plan, *DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "aggregate")
-    roc = curves(Results(plan.study)).axes[0]
-    rows = read_results(paths.METRICS).query("protocol == 'linear' and metric == 'auroc'")
+    roc = curves.figure(Results(plan.study)).axes[0]
+    rows = read_results(outputs.METRICS).query("protocol == 'linear' and metric == 'auroc'")
     files = rows.query("task == 'polyp'").set_index("encoder")["predictions"]
     drawn = zip(("videomae", "colour"), roc.get_legend().texts, roc.lines[:-1], strict=True)
     for encoder, name, line in drawn:
@@ -136,7 +145,7 @@ def test_a_report_to_mail_has_display_names_and_neither_frames_nor_patients(here
     }
     page = re.sub(r"data:image/png;[^\"]*", "", paths.REPORT.read_text())
     assert not re.search("Jones|Smith|data:image/jpeg|<video|on mine", page)
-    for file in (paths.table("table1"), *paths.prose(paths.RESULTS)[:1]):
+    for file in (outputs.table("table1"), outputs.METHODS):
         assert "our archive" in file.read_text() and r"Hue \& Co" in file.read_text()
     with pytest.raises(StudyError, match=r"report\.names.*'colour'"):
         planned(small(study, report={"names": {"color": "Hue"}}))
@@ -189,7 +198,8 @@ def test_the_report_stands_alone_and_keeps_text_as_text(awkward):
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page)
     )
-    assert page.count("data:image/png") == len(set(paths.FIGURES) - {"layers", "worst_clips"})
+    # Every figure but that of the worst clips, which the page plays instead.
+    assert page.count("data:image/png") == len(outputs.figures_in(awkward)) - 1 == 9
     assert page.index("This study cannot tell") < page.index("Warnings") < page.index("Table 1")
     for kind in ("Table", "Figure"):
         numbers = list(map(int, re.findall(rf"<figcaption>(?:<b>)?{kind} (\d+)", page)))
@@ -197,8 +207,10 @@ def test_the_report_stands_alone_and_keeps_text_as_text(awkward):
 
 
 def test_figures_embed_truetype_fonts(awkward):
-    for name in paths.FIGURES:
-        content = (awkward / paths.figure(name)).read_bytes()
+    figures = outputs.figures_in(awkward)
+    assert len(figures) == 10
+    for figure in figures:
+        content = figure.read_bytes()
         assert b"/FontFile2" in content
         assert b"/Type3" not in content
 
@@ -211,7 +223,7 @@ def test_the_planted_polyps_are_detected_and_listed_apart_from_metrics_csv(awkwa
     )
     assert "'=1+1" in (awkward / paths.BREAKDOWN).read_text()
     assert "sensitivity" in set(read_results(awkward / paths.BREAKDOWN)["metric"])
-    assert "sensitivity" not in set(read_results(awkward / paths.METRICS)["metric"])
+    assert "sensitivity" not in set(read_results(awkward / outputs.METRICS)["metric"])
 
 
 @given(st.lists(st.text("='+-@a0.NA,\" ", min_size=1), min_size=1))
@@ -230,16 +242,16 @@ def test_without_labels_brightness_is_scored_and_polyps_are_undefined(here):
     write_sheet_study(here)
     write_video(here / "4.mp4", footage(4, 6))
     run_jobs(planned(small(datasets={"mine": {"labels": None}})), *ALL_RULES)
-    scores = pd.read_csv(paths.METRICS).query("protocol == 'linear' and metric == 'accuracy'")
+    scores = pd.read_csv(outputs.METRICS).query("protocol == 'linear' and metric == 'accuracy'")
     assert scores.groupby("task")["value"].count().to_dict() == {"brightness": 2, "polyp": 0}
-    assert "Undefined: no training clip has a polyp label" in paths.table("table1").read_text()
+    assert "Undefined: no training clip has a polyp label" in outputs.table("table1").read_text()
     assert "Too short for an evaluation clip at stride 3: v4" in paths.REPORT.read_text()
 
 
 def test_one_stride_with_no_val_or_test_split_and_no_extras_still_reports(here):
     write_sheet_study(here, splits=("train", "train"))
     run_jobs(planned(small(NO_EXTRAS, strides=["0.08s"])), *ALL_RULES)
-    assert not pd.read_csv(paths.METRICS)["diagnostic"].any()
+    assert not pd.read_csv(outputs.METRICS)["diagnostic"].any()
     assert "no labelled clips in the test split" in paths.REPORT.read_text()
 
 
@@ -279,8 +291,8 @@ def test_a_detectable_difference_beyond_the_metrics_range_is_not_printed(awkward
     results = Results(started_studies()[0])
     gap = Interval(0.03, 0.01, -1, 1, p=0.9, detectable=1.514, from_patients=0.9)
     monkeypatch.setattr(results, "difference", lambda *sides: gap)
-    answer = " ".join(primary_answer(results, "polyp", "the difference", ("A", "B")))
-    table = to_markdown(verdicts_table(results))
+    answer = " ".join(findings.answer(results))
+    table = to_markdown(verdicts.table(results))
     for text in (answer, table):
         assert "no difference could be found" in text
         assert "1.514" not in text

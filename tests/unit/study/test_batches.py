@@ -21,7 +21,7 @@ STUDY = small(NO_EXTRAS, pretrain=False, baselines=["colour"])
 
 
 def processes(plan, rule):
-    return Schedule(plan.jobs).stand_ins(job.output for job in due(plan) if job.rule == rule)
+    return Schedule(plan.jobs).targets(job.output for job in due(plan) if job.rule == rule)
 
 
 def test_short_videos_share_a_job_and_a_long_one_has_its_own(here):
@@ -38,9 +38,9 @@ def test_a_broken_video_costs_no_other_its_frames(here, broken):
     (here / f"{broken}.mp4").write_text("not a video")
     with pytest.raises(StudyError, match=rf"{broken}\.mp4"):
         run_jobs(planned(STUDY), "extract_frames")
-    # The one that stands for the batch has to be missing, or the batch would count as done.
     left = {job.video.name for job in due(planned(STUDY)) if job.rule == "extract_frames"}
-    assert left == {f"v{broken}", "v4"}
+    assert left == {f"v{broken}"}
+    assert not list(here.glob("results/jobs/batches/**/*.done"))
 
 
 def test_only_the_cell_that_is_lost_is_fitted_again(here):

@@ -5,7 +5,7 @@ import pytest
 
 from endostride.errors import StudyError
 from endostride.formats.results import read_results
-from endostride.jobs import paths
+from support import outputs
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -56,7 +56,7 @@ def two_hospitals(here):
 
 def numbers_of(config):
     run_jobs(planned(config), *DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "aggregate")
-    metrics = read_results(paths.METRICS)
+    metrics = read_results(outputs.METRICS)
     return metrics.set_index(["split", "task", "protocol", "metric"])[
         ["value", "note"]
     ].sort_index()

@@ -13,8 +13,9 @@ from endostride.formats.origins import embedding_file
 from endostride.formats.scores import read_outcomes, read_predictions
 from endostride.jobs import paths
 from endostride.models.encoders import open_encoder
+from endostride.study.address import MEAN, terms
 from endostride.study.primary import record_primary
-from endostride.study.record import MEAN, combined
+from support import outputs
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -55,16 +56,16 @@ def test_a_network_does_not_differ_from_itself(here):
     entry_of = {entry.cell: entry for entry in study.entries}
 
     def predictions(cell):
-        entries = [entry_of[each] for each in combined(cell, study.config.compared_strides)]
+        entries = [entry_of[each] for each in terms(cell.cell, study.config.compared_strides)]
         files = [read_outcomes(entry.scores)[entry.part].predictions for entry in entries]
         return pd.concat(map(read_predictions, files))
 
-    for (cell, other), _ in with_verdicts(study):
+    for cell, other in with_verdicts(study):
         pd.testing.assert_frame_equal(predictions(cell), predictions(other), atol=1e-6)
     between_strides = {
         (cell.row.stride, cell.task, cell.protocol)
-        for (cell, _), _ in study.family
-        if cell.at == MEAN
+        for cell, _ in study.family
+        if cell.eval_stride == MEAN
     }
     assert between_strides | {("4", "by_frame", "matrix")} == {
         (stride, task, protocol)
@@ -73,11 +74,11 @@ def test_a_network_does_not_differ_from_itself(here):
         for protocol in ("matrix", "matrix_euclidean", "matrix_mahalanobis")
     }
 
-    differences = pd.read_csv(paths.DIFFERENCES, dtype=str)
+    differences = pd.read_csv(outputs.DIFFERENCES, dtype=str)
     differences = differences.astype({"mean": float}).fillna(dict.fromkeys(_KEY, ""))
     keys = {
-        (cell.row.stride, cell.at, cell.task, cell.protocol, metric, other.row.stride)
-        for (cell, other), metric in with_verdicts(study)
+        (cell.row.stride, cell.eval_stride, cell.task, cell.protocol, cell.metric, other.row.stride)
+        for cell, other in with_verdicts(study)
     }
     judged = pd.MultiIndex.from_frame(differences[_KEY]).isin(keys)
     assert judged.sum() == len(with_verdicts(study))
@@ -95,7 +96,7 @@ def test_a_start_sees_the_clips_of_the_encoder_that_it_is_compared_with(here):
     plan.jobs = [job for job in plan.jobs if job.rule != "embed" or job is embedding]
     run_jobs(plan, "embed")
     entry = next(entry for entry in plan.study.entries if entry.cell.row.encoder == "untrained")
-    assert (entry.cell.at, entry.trailing_stride()) == ("", "3")
+    assert (entry.cell.eval_stride, entry.trailing_stride()) == ("", "3")
     assert not any(entry.in_matrix for entry in plan.study.entries)
 
     store = FrameStore(embedding.stores["v0"])
@@ -125,7 +126,7 @@ def test_an_image_encoder_has_one_fit_for_all_strides_of_a_frame_task(here):
     config = small(NO_CONTROLS, BY_FRAME, baselines=["colour"], evaluate={"probes": ["linear"]})
     entries = planned(config).study.entries
     colour = [entry for entry in entries if entry.cell.row.encoder == "colour"]
-    assert {(entry.cell.at, entry.cell.protocol) for entry in colour} == {
+    assert {(entry.cell.eval_stride, entry.cell.protocol) for entry in colour} == {
         (at, protocol) for at in ("1", "3") for protocol in ("linear", "matrix")
     }
     assert len({(entry.scores, entry.features) for entry in colour}) == 1
@@ -143,9 +144,9 @@ def test_image_encoders_alone_have_no_stride_and_are_tested_once(here):
         evaluate={"probes": ["linear"]},
     )
     alone = planned(images).study
-    assert {entry.cell.at for entry in alone.entries} == {""}
+    assert {entry.cell.eval_stride for entry in alone.entries} == {""}
     mixed = planned(small(images, baselines=[*images["baselines"], "untrained"])).study
-    tested = [cell.row.encoder for (cell, _), _ in mixed.family]
+    tested = [cell.row.encoder for cell, _ in mixed.family]
     assert sorted(tested) == ["resnet18", "resnet50", "untrained", "untrained"]
 
 
@@ -153,8 +154,10 @@ def test_image_encoders_alone_have_no_stride_and_are_tested_once(here):
 def test_without_a_matrix_no_comparison_of_strides_is_in_the_family(here, change):
     write_sheet_study(here)
     study = planned(small(evaluate=change, baselines=["untrained"])).study
-    assert [cell.at for cell in study.primary[0]] == ["3", "1"]
-    assert {(cell.at, other.at, other.row.encoder) for (cell, other), _ in study.family} == {
+    assert [cell.eval_stride for cell in study.primary] == ["3", "1"]
+    assert {
+        (cell.eval_stride, other.eval_stride, other.row.encoder) for cell, other in study.family
+    } == {
         ("1", "1", "untrained"),
         ("3", "3", "untrained"),
     }
@@ -174,7 +177,7 @@ def test_the_first_releases_primary_counts_as_unchanged(here, change, protocol, 
     paths.PRIMARY.parent.mkdir(parents=True, exist_ok=True)
     paths.PRIMARY.write_text(json.dumps(record))
     study = planned(small(change)).study
-    assert study.primary[0].cell.at == MEAN
+    assert study.primary.first.eval_stride == MEAN
     assert not study.earlier_primaries
     record_primary(study)
     (earlier,) = planned(small(change, evaluate={"matrix": False})).study.earlier_primaries

@@ -55,9 +55,9 @@ def test_the_shipped_endossl_study_has_three_seeds_where_it_gives_verdicts(here)
     def seeds_of(cell):
         return {entry.seed for entry in study.entries if entry.cell == cell}
 
-    for pair, _ in (study.primary, *study.family):
-        if pair.cell.fraction == 1:
-            assert seeds_of(pair.cell) == seeds_of(pair.against) == {0, 1, 2}
+    for first, second in (study.primary, *study.family):
+        if first.fraction == 1:
+            assert seeds_of(first.cell) == seeds_of(second.cell) == {0, 1, 2}
     assert {entry.seed for entry in study.entries if entry.cell.row.panel} == {0}
 
 

@@ -12,6 +12,7 @@ from endostride.report.doubts import missing_classes
 from endostride.report.results import Results
 from endostride.running.objections import objections
 from endostride.running.plans import build_plan
+from support import outputs
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -103,7 +104,7 @@ def test_a_class_that_train_lacks_is_named_by_check_and_the_report(here, check):
     config = small(COLOUR, evaluate={"tasks": ["finding"], "probes": ["linear"]})
     assert "has no video with these classes of finding: ulcer." in check(config)[1]
     run_jobs(plan := planned(config), *DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "aggregate")
-    assert paths.METRICS.exists()
+    assert outputs.METRICS.exists()
     told = "".join(missing_classes(Results(plan.study)))
     assert "no training video has these classes: ulcer." in told
 

@@ -21,6 +21,7 @@ from endostride.formats.weights import weights_id
 from endostride.jobs import paths
 from endostride.models.image_vit import seeded_image_vit
 from endostride.training import devices
+from support import outputs
 from support.public_sets import write_cholec80
 from support.studies import (
     DATA_RULES,
@@ -101,13 +102,13 @@ LOSSES = {
 @pytest.mark.parametrize("harm", ["deleted", "damaged"])
 @pytest.mark.parametrize("pattern", LOSSES)
 def test_a_lost_file_comes_back_the_same_without_training(finished, pattern, harm):
-    path, table = one(pattern), paths.table("table1").read_text()
+    path, table = one(pattern), outputs.table("table1").read_text()
     content, embedded = path.read_bytes(), one("embeddings/*/*/*/v1-*").stat().st_mtime_ns
     path.unlink() if harm == "deleted" else spoil(path, 0.3)
     if harm == "damaged" and not rules(due(planned(STUDY))) & set(TO_TABLES) and LOSSES[pattern]:
         # It shows when a job reads it.
         with pytest.raises(StudyError, match=f"It is now {path}.damaged. Start the workflow again"):
-            paths.table("clinical").unlink()
+            outputs.table("clinical").unlink()
             rerun(small(STUDY, strides=[1, 3], evaluate={"probe": {"c": [7]}}))
             rerun()
         assert rerun() >= LOSSES[pattern]
@@ -115,7 +116,7 @@ def test_a_lost_file_comes_back_the_same_without_training(finished, pattern, har
         assert rerun() == LOSSES[pattern]
         assert attempts() == 1
     assert path.read_bytes() == content
-    assert paths.table("table1").read_text() == table
+    assert outputs.table("table1").read_text() == table
     assert one("embeddings/*/*/*/v1-*").stat().st_mtime_ns == embedded
     assert not rerun()
 

@@ -94,7 +94,13 @@ class Arm(Record):
     """For such an objective: the distance between the frames that it trains on."""
 
     @property
+    def trains_on_clips(self) -> bool:
+        """Whether it pre-trains an encoder for each stride."""
+        return bool(self.objective) and not self.takes_images
+
+    @property
     def label(self) -> str:
+        """Its name in metrics.csv."""
         return ", ".join(f"{key}={value}" for key, value in self.coordinates.items())
 
 

@@ -13,11 +13,13 @@ def image_network(material: Material, model: str) -> tuple[ImageViT, EncoderCard
     The card that comes with it has its architecture, and the start's mean and SD of the pixels.
     """
     card = material.card
-    assert card.image_size and card.seed is not None
+    size = card.image_size
+    seed = card.seed
+    assert size and seed is not None
     if material.start:
-        network, origin = image_start(material.start, card.image_size)
+        network, origin = image_start(material.start, size)
         card = card.model_copy(update={"mean": origin.mean, "std": origin.std})
     else:
-        network = seeded_image_vit(image_architecture(model, card.image_size), card.seed)
+        network = seeded_image_vit(image_architecture(model, size), seed)
     shape = network.architecture
     return network, card.model_copy(update={"image_architecture": shape, "image_size": shape.size})

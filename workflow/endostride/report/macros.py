@@ -93,7 +93,7 @@ def _numbers(results: Results, presentation: Presentation) -> dict[str, str]:
         if other.row in rows:
             others.setdefault(cell, {})[other.row] = rows[other.row]
 
-    defined = {}
+    defined: dict[str, str] = {}
     for address in addresses:
         units = _units(results, presentation, address)
         texts = _texts(results, address, units, others.get(address.cell, {}))

@@ -76,7 +76,7 @@ class Results:
         """Each encoder at the stride that it was pre-trained at; or without one, at each stride."""
         by_stride = any(task.cells_have_stride for task in self.study.tasks.values())
         strides = self.strides if by_stride else [""]
-        lines = []
+        lines: list[Address] = []
         for row in self.rows:
             if not row.panel:
                 lines += map(row.at, [row.own_stride] if row.own_stride else strides)

@@ -48,7 +48,8 @@ def final_jobs(study: StudyRecord, presentation: Presentation) -> list[FinalJob]
     inputs = _inputs_of(study, presentation, figures)
     steps.append(_job(rules.figures, study, ["draw_figures"], figures, **inputs))
     if rules.page:
-        parts = [path for rule in (rules.tables, rules.figures) for path in files[rule]]
+        shown = presentation.files_by_rule([view for view in views if view.applies(study)])
+        parts = [*shown[rules.tables], *shown[rules.figures]]
         steps.append(_job(rules.page, study, ["write_report"], parts=parts))
 
     jobs: dict[str, FinalJob] = {}

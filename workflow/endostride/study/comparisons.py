@@ -130,8 +130,8 @@ def family_of(
     for pairing in design.pairings:
         pairs = list(_with_matrix_summaries(pairing, cells, compared_strides))
         for pair in pairs:
-            entry = cells[pair.first.row].get(pair.first)
-            metric = entry and _metric_of_verdict(design, pairing, entry)
+            measured = cells[pair.first.row].get(pair.first)
+            metric = measured and _metric_of_verdict(design, pairing, measured)
             shared = _on_shared_samples(pair)
             if not metric or shared not in pairs:
                 continue

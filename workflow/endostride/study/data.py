@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from endostride.datasets.base import Dataset
@@ -111,7 +112,7 @@ def plan_data(
         )
         parts.append((source.dataset, part))
         stored += part
-        jobs += _extractions(source, request, part)
+        jobs += _extractions(source, request, part, names)
         downloads += _label_downloads(source.dataset, part)
     if not request.all_train:
         problems += doubtful_ids(sources, own.config.different_people)
@@ -150,16 +151,29 @@ def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Vid
     return boxed
 
 
-def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]) -> list[Job]:
-    config, dataset, source = origin.config, origin.dataset, origin.config.datasets[origin.name]
+def _batches(dataset: Dataset, stored: list[StoredVideo], names: Names) -> dict[Path, str]:
+    """Returns, by store, the batch of each video that takes only seconds to store."""
+    short = []
+    for each in stored:
+        if dataset.download_of(each.video.source):
+            continue
+        # It is remembered, so that the batches stay the same when the videos are gone.
+        is_short = partial(dataset.is_short, each.video)
+        if names.reading(f"short/{each.video.fingerprint}", "measured", is_short):
+            short.append(each.store)
+    firsts = short[::_SHORT_VIDEOS_TOGETHER]
+    return {store: firsts[n // _SHORT_VIDEOS_TOGETHER].stem for n, store in enumerate(short)}
+
+
+def _extractions(
+    origin: Source, request: DataRequest, stored: list[StoredVideo], names: Names
+) -> list[Job]:
+    """Returns the job that stores each video's frames."""
+    config = origin.config
+    dataset = origin.dataset
+    source = config.datasets[origin.name]
     deleting = getattr(source, "delete_archives", False)
-    short = [
-        each.store.stem
-        for each in stored
-        if not each.store.exists() and not dataset.download_of(each.video.source)
-        if dataset.is_short(each.video)
-    ]
-    batches = {name: short[n - n % _SHORT_VIDEOS_TOGETHER] for n, name in enumerate(short)}
+    batches = _batches(dataset, stored, names)
     jobs: list[Job] = []
     for each in stored:
         download = download_job(dataset, each)
@@ -168,7 +182,7 @@ def _extractions(origin: Source, request: DataRequest, stored: list[StoredVideo]
                 rule="extract_frames",
                 name=each.store.stem,
                 inputs={"archive": [download.output] if download else []},
-                batch=batches.get(each.store.stem),
+                batch=batches.get(each.store),
                 threads=1 if dataset.synthetic else _THREADS_FOR_LONG_VIDEOS,
                 source=source,
                 video=each.video,

@@ -41,7 +41,7 @@ def objective_of(name: str) -> Objective:
         else:
             # YAML reads 1e-3 as text, so a number has to be asked for.
             fields[key] = (type(default) if isinstance(default, float | bool) else Any, default)
-    settings = create_model("MethodSettings", __base__=base, **fields)
+    settings: Any = create_model("MethodSettings", __base__=base, **fields)
     build = partial(lazily(f"{__name__}.recipe:build"), name)
     title = name.partition(":")[2]
     if takes == "image":

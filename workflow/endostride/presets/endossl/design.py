@@ -45,8 +45,10 @@ def design(config: Config) -> Design:
     further_probes = _further_probes(config)
     encoders: list[EncoderSpec] = []
     for task in tasks:
-        encoders += _Rows(config, task, list(further_probes)).of_table1()
-    encoders += _Rows(config, tasks[0], []).of_ablations()
+        rows = _Rows(config, task, list(further_probes))
+        encoders += rows.of_table1()
+        if task is tasks[0]:
+            encoders += rows.of_ablations()
     pairings = comparisons.pairings(msn, encoders)
 
     sections = ["split", "frames", "statistics", "report", "msn"]

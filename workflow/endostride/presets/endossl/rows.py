@@ -44,7 +44,7 @@ def reasons_not_run(results: Results, row: Address) -> dict[str, str]:
 def written_score(numbers: Numbers, address: Address) -> str:
     """Returns a score as a table shows it, with a note if it has fewer seeds than the others."""
     results = numbers.results
-    if not results.has(address):
+    if not results.is_run(address):
         return NOT_RUN
     if len(results.values(address)) < _seed_count(results, of_ablations=bool(address.panel)):
         numbers.table.note(_SEEDLESS)

@@ -102,7 +102,7 @@ def _task(config: Config, name: str) -> TaskSpec:
         every = settings.every or every
     # With the default tasks, a study runs on data that have no polyp labels, and says so.
     if list(config.tasks) == list(_PAPERS_TASKS) and name == "polyp" and settings == TaskSettings():
-        return TaskSpec(name, config.dataset, settings, every, labels=POLYP)
+        return TaskSpec(name, config.dataset, TaskSettings(kind="binary"), every, labels=POLYP)
     return TaskSpec(name, config.dataset, settings, every)
 
 

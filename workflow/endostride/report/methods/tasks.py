@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from endostride.report.naming import label_rule
 from endostride.report.results import Results
 from endostride.report.views.matrix import matrix_column
-from endostride.report.wording import counted_range, joined, spacing
+from endostride.report.wording import counted, counted_range, joined, spacing
 from endostride.tasks.task import Task
 
 
@@ -39,6 +39,8 @@ def _about_task(results: Results, task: Task) -> Iterator[str]:
     }[task.level]
     scores = joined(dict.fromkeys(map(results.metric_title, columns)))
     yield f"The {task.kind} task “{results.shown(task.name)}” was scored by {scores}, on {samples}."
+    if task.labels.classes and task.target_kind.has_classes and not task.target_kind.is_yes_or_no:
+        yield f"It had {counted(len(results.indices[task.name].classes), 'class')}."
     if not task.labels.columns:
         yield "It asks whether a sample is brighter than the median one in training."
     if lengths != [1]:

@@ -94,7 +94,7 @@ def _draw_panel(axes: Axes, results: Results, column: Address, eval_stride: str)
     places = np.arange(len(results.strides))
     legend: dict[str, Any] = {}
     for count, (row, addresses) in enumerate(curves.items()):
-        style = line_style(count) | {"marker": MARKERS[count % len(MARKERS)]}
+        style: dict[str, Any] = line_style(count) | {"marker": MARKERS[count % len(MARKERS)]}
         style |= {"ms": 3.5, "zorder": 3} if results.is_own(row) else {"ms": 2.5, "lw": 0.9}
         name = results.name(row, with_stride=False)
         (legend[name],) = axes.plot(places, list(map(results.mean, addresses)), **style)
