@@ -4,15 +4,14 @@
 
 def written(study, rule, category):
     """Returns a rule's outputs. Those that a browser can show also go into snakemake --report."""
-    files = jobs.files(study, rule)
-    return [
-        report(file, category=category) if is_for_reading(Path(file)) else file for file in files
-    ]
+    return [flagged(Path(file), category) for file in jobs.files(study, rule)]
 
 
-def is_for_reading(file):
+def flagged(file, category):
     is_table = file.suffix == ".tex" and file.parent.name != "bare"
-    return is_table or file.suffix in (".csv", ".md", ".png")
+    if is_table or file.suffix in (".csv", ".md", ".png"):
+        return report(str(file), category=category)
+    return str(file)
 
 
 job = jobs.of("aggregate", study="stride")

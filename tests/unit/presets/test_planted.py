@@ -124,8 +124,8 @@ def test_a_pure_prevalence_effect_shows_in_table_1_and_vanishes_in_the_matrix(he
     in_table = own("30", "polyp", "linear", "f1")
     assert against_stride_1(results, in_table).low > 0
     assert "Prevalence differs between the rows" in (here / "results/table1.tex").read_text()
-    for column in results.strides:
-        key = in_table._replace(protocol="matrix", at=column)
+    for stride in results.strides:
+        key = in_table._replace(protocol="matrix", eval_stride=stride)
         difference = against_stride_1(results, key)
         assert difference.low < 0 < difference.high
         assert abs(difference.mean) < 0.05
@@ -173,7 +173,7 @@ def test_encoders_that_each_win_at_home_are_equal_and_the_interaction_shows_it(h
     results = planted_study(embed)
     key, other = results.primary
     gaps = {
-        at: results.difference(key._replace(at=at), other._replace(at=at))
+        at: results.difference(key._replace(eval_stride=at), other._replace(at=at))
         for at in ("1", "30", "mean", "interaction", "diagonal")
     }
     assert gaps["1"].high < 0 < gaps["30"].low
