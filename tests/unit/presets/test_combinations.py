@@ -65,7 +65,13 @@ class Combination(NamedTuple):
     @classmethod
     def drawn(cls, seed):
         choose = random.Random(seed).choice
-        options = (["stride", "stride", "msn"], [*OBJECTIVES], [*TASKS], ["clip", "frame"], [*PROBES])
+        options = (
+            ["stride", "stride", "msn"],
+            [*OBJECTIVES],
+            [*TASKS],
+            ["clip", "frame"],
+            [*PROBES],
+        )
         return cls(*map(choose, options), *(choose([False, True]) for _ in range(3)))
 
     def settings(self):

@@ -64,7 +64,9 @@ def plan(finished_study, monkeypatch):
 
 
 @given(
-    classes=st.dictionaries(st.text(max_size=3), st.sets(st.integers(0, 2), min_size=1), min_size=1),
+    classes=st.dictionaries(
+        st.text(max_size=3), st.sets(st.integers(0, 2), min_size=1), min_size=1
+    ),
     fractions=st.lists(st.floats(0.01, 1), min_size=2, max_size=2).map(sorted),
     number=st.integers(0, 49),
 )
@@ -86,7 +88,9 @@ def test_every_encoder_learns_from_the_same_patients_and_from_no_others(plan):
         train = everyone.subset(entry.subset).of("train")
         patients = frozenset(train.table["patient"])
         drawn.setdefault((entry.fold, entry.subset), set()).add(patients)
-        assert len(patients) == entry.subset.fraction * everyone.of("train").table["patient"].nunique()
+        assert (
+            len(patients) == entry.subset.fraction * everyone.of("train").table["patient"].nunique()
+        )
 
         probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, class_weight="balanced"))
         probe.fit(train.vectors.astype(float), train.target)
@@ -116,7 +120,9 @@ def test_the_files_tell_the_shares_and_the_draws_apart(plan, finished_study):
 
 def test_another_share_fits_only_its_own_probes(plan):
     more = small(STUDY, evaluate={"low_shot": {"fractions": [0.25, 0.5, 0.75]}}) | {"pretrain": MSN}
-    work = [job for job in due(planned(more)) if job.name != "current" and job.rule != "project_umap"]
+    work = [
+        job for job in due(planned(more)) if job.name != "current" and job.rule != "project_umap"
+    ]
     planned(STUDY)
     assert (rules(work), len(work)) == ({"evaluate_linear"}, 2 * 2 * 2)
 
@@ -130,7 +136,10 @@ def test_msn_is_trained_once_for_each_seed_whatever_the_strides(here):
     assert [job.name for job in planned(study | {"strides": [2]}).of("pretrain")] == names
     own = [entry.cell for entry in plan.study.entries if entry.cell.encoder == "msn"]
     assert {cell.eval_stride for cell in own} == {"1", "3"}
-    assert (plan.study.primary.first.encoder, plan.study.primary.second.encoder) == ("msn", "untrained")
+    assert (plan.study.primary.first.encoder, plan.study.primary.second.encoder) == (
+        "msn",
+        "untrained",
+    )
     assert all(job.card.image_architecture for job in plan.of("prepare_baseline"))
 
 

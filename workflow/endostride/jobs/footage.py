@@ -10,11 +10,11 @@ from endostride.jobs.records import IndexJob, OutsideTraining
 
 
 def footage_leaks(job: IndexJob, stores: Sequence[FrameStore]) -> list[str]:
-    """`stores` are those of the job's videos."""
+    """Returns a problem for each pair that shows the same footage. `stores` are the job's."""
     if job.outside:
         return _with_outside_training(job, job.outside, stores)
-    splits = [str(each.video.split) for each in job.videos]
-    names = [f"{each.listed.name} ({each.video.split})" for each in job.videos]
+    splits = [str(stored.video.split) for stored in job.videos]
+    names = [f"{stored.listed.name} ({stored.video.split})" for stored in job.videos]
     return [
         f"Leakage: {names[a]} and {names[b]} show the same footage. Take one of them out of the "
         "study."
@@ -25,6 +25,7 @@ def footage_leaks(job: IndexJob, stores: Sequence[FrameStore]) -> list[str]:
 def _with_outside_training(
     job: IndexJob, outside: OutsideTraining, stores: Sequence[FrameStore]
 ) -> list[str]:
+    """Compares the held-out videos with what encoders have learned from elsewhere."""
     videos: list[Footage] = list(stores)
     # What to say of each video that is trained on, by its place in `videos`.
     told: dict[int, str] = {}

@@ -8,7 +8,7 @@ from functools import cache
 
 @cache
 def visible_gpus() -> tuple[str, ...]:
-    """As CUDA_VISIBLE_DEVICES would name them."""
+    """Returns the GPUs that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
     if (named := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return tuple(name for name in named.replace(" ", "").split(",") if name not in ("", "-1"))
     if not shutil.which("nvidia-smi"):

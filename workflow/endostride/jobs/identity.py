@@ -1,4 +1,4 @@
-"""Names that change exactly when what they name does.
+"""Makes names that change exactly when what they name does.
 
 A name is a hash of listed facts, so adding a setting renames nothing.
 """
@@ -52,16 +52,17 @@ FACTS = {
     "ImageModelOptions": "kind name size mean std arguments pooled frames",
     "PluginOptions": "kind",
 }
-"""The fields of each released record that enter a name, unless they are None. Of any other record,
-all do; list it here before it gets a new field."""
-_AS_BEFORE = {
+"""The fields of each record that enter a name, unless they are None. Of any other record, all do.
+List a record here before it gets a new field, or stored work loses its name."""
+_USUAL = {
     ("FinetuneSettings", "precision"): "auto",
     ("VideoArchitecture", "family"): "videomae",
 }
-"""Settings that came after the first release enter only when they differ from this value."""
+"""These fields enter a name only when they differ from this value."""
 
 
 def _plain(value: Any) -> Any:
+    """Returns the facts of a value as plain JSON."""
     if isinstance(value, Record):
         kind = type(value).__name__
         names = FACTS[kind].split() if kind in FACTS else type(value).model_fields
@@ -69,7 +70,7 @@ def _plain(value: Any) -> Any:
         return {
             name: _plain(fact)
             for name, fact in (facts | (value.model_extra or {})).items()
-            if fact not in (None, _AS_BEFORE.get((kind, name)))
+            if fact not in (None, _USUAL.get((kind, name)))
         }
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -79,7 +80,7 @@ def _plain(value: Any) -> Any:
 
 
 def digest(kind: str, revision: int | None = None, /, **parts: Any) -> str:
-    """Parts that are None are left out."""
+    """Returns ten hex digits for that kind of work and these `parts`. None is left out."""
     plain = _plain({name: part for name, part in parts.items() if part is not None})
     text = json.dumps(
         [kind, revision or REVISIONS[kind], plain], sort_keys=True, default=to_jsonable_python
@@ -88,11 +89,14 @@ def digest(kind: str, revision: int | None = None, /, **parts: Any) -> str:
 
 
 def picked(record: Record, *names: str) -> dict[str, Any]:
-    """Part of a record, for a name that depends on only some of it. None is kept."""
+    """Returns some fields of a record, for a name that depends on only those. None is kept."""
     return {name: getattr(record, name) for name in names}
 
 
 def slug(text: str) -> str:
-    """Safe in a path, a shell and a Snakemake pattern. Not unique: a digest goes beside it."""
+    """Returns the text in a form that is safe in a path, a shell and a Snakemake pattern.
+
+    Two texts may get the same form, so a digest goes beside it.
+    """
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     return re.sub(r"[^A-Za-z0-9]+", "-", plain).strip("-")[:48] or "x"

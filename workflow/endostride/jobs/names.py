@@ -1,4 +1,4 @@
-"""What the names in one results folder stand for, where their hash alone does not settle it.
+"""Remembers what the names in one results folder stand for, where their hash does not settle it.
 
 Some hashes leave a fact out, such as the reader of a video or most bytes of a weights file. They
 cannot change without orphaning finished work, so the first content to use such a name keeps it,
@@ -6,7 +6,7 @@ and any other content gets a name that includes the fact.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -35,36 +35,45 @@ class _Record(Document):
 
 
 class Names:
+    """The content of results/names.json. It also remembers what is slow to read at every start."""
+
     def __init__(self) -> None:
         self._record = _Record(owners={}, stores={}, checksums={})
         if paths.NAMES.exists():
             with suppress(DamagedFile):  # The stored files themselves are then asked.
                 self._record = _Record.read(paths.NAMES)
         self.is_of_earlier_readers = self._record.readers < _READERS
-        """Whether any labels that are stored here come from an earlier release."""
+        """Whether the sheets were last read otherwise than they are now."""
         if self.is_of_earlier_readers:
             self._record = self._record.model_copy(update={"readings": {}, "readers": _READERS})
         self.notices: list[str] = []
         """Stored work that turned out not to be what its name says."""
 
     def owns(self, name: str, content: str, objection: Callable[[], str | None]) -> bool:
-        """`objection` says why files that are already stored under `name` are of other content."""
-        owners, refusal = self._record.owners, f"{name} is not {content}"
+        """Tells whether `content` has the `name`, and claims that for it if it is free.
+
+        `objection` says why files that are already stored under `name` are of other content.
+        """
+        owners = self._record.owners
+        refusal = f"{name} is not {content}"
         if name not in owners and refusal not in owners:
-            # After an objection the name stays free, for the content that is stored under it.
-            reason = objection()
-            owners[refusal if reason else name] = content
-            self.notices += [reason] if reason else []
+            if reason := objection():
+                # The name stays free, for the content that is stored under it.
+                owners[refusal] = content
+                self.notices.append(reason)
+            else:
+                owners[name] = content
         return owners.get(name) == content
 
     @cached_property
     def _stored(self) -> dict[str, str]:
+        """The name of each video's frame store, by the hash of its content."""
         files = sorted(os.listdir(paths.FRAMES)) if paths.FRAMES.exists() else ()  # noqa: PTH208
         stems = (file.removesuffix(".arrow") for file in files if file.endswith(".arrow"))
         return {stem.rpartition("-")[2]: stem for stem in stems} | self._record.stores
 
     def store(self, label: str, content: str) -> Path:
-        """A renamed video keeps its store, and with it the files that are named after that."""
+        """Returns a video's frame store. A renamed video keeps the one that it has."""
         path = paths.store(f"{label}-{content}")
         if not path.exists() and content in self._stored:
             path = paths.store(self._stored[content])
@@ -73,28 +82,44 @@ class Names:
 
     @property
     def has_stores(self) -> bool:
+        """Whether any frames have been stored here."""
         return bool(self._stored)
 
     def has_store(self, content: str) -> bool:
+        """Tells whether the frames with that hash are stored."""
         return content in self._stored and paths.store(self._stored[content]).exists()
 
     def first(self, content: str, name: str) -> str:
-        """The name that `content` got when it first came, for names that hash more than it."""
+        """Returns the name that `content` got when it first came, which is `name` if it is new."""
         return self._record.firsts.setdefault(content, name)
 
     def checksum(self, file: Path) -> str:
-        """Of every byte. It is remembered until the file is written again."""
+        """Returns the SHA-256 of a file. It is remembered until the file is written again."""
         found = file.stat()
         state = f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
-        if self._record.checksums.get(str(file), ("", ""))[0] != state:
-            self._record.checksums[str(file)] = state, checksum(file)
-        return self._record.checksums[str(file)][1]
+        known_state, value = self._record.checksums.get(str(file), ("", ""))
+        if known_state != state:
+            value = checksum(file)
+            self._record.checksums[str(file)] = state, value
+        return value
 
     def reading(self, what: str, state: str, read: Callable[[], Any]) -> Any:
-        """What `read` gives, as JSON. It is remembered for as long as `state` stays the same."""
-        if self._record.readings.get(what, ("", None))[0] != state:
-            self._record.readings[what] = state, read()
-        return self._record.readings[what][1]
+        """Returns what `read` gives, as JSON. It is remembered until `state` changes."""
+        known_state, value = self._record.readings.get(what, ("", None))
+        if known_state != state:
+            value = read()
+            self._record.readings[what] = state, value
+        return value
 
     def save(self) -> None:
+        """Writes results/names.json."""
         self._record.write(paths.NAMES)
+
+
+def changed_since(files: Collection[Path], results: Iterable[Path]) -> str | None:
+    """Returns an objection if one of the `files` is newer than one of the stored `results`."""
+    for result in results:
+        for file in files:
+            if file.stat().st_mtime > result.stat().st_mtime:
+                return f"{file} is newer than {result.parent}, so what rests on it is redone."
+    return None

@@ -1,4 +1,4 @@
-"""Every path that the workflow writes, relative to the working directory."""
+"""Lists every path that the workflow writes, relative to the working directory."""
 
 from pathlib import Path
 

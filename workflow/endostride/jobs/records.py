@@ -1,4 +1,4 @@
-"""What each job is told. It is saved before the job is queued, and the job reads no config."""
+"""Says what each job is told. That is saved before it is queued, and it reads no config."""
 
 import json
 from functools import cached_property
@@ -24,6 +24,8 @@ Order = Literal["natural", "shuffled", "repeated", "layers"]
 
 
 class Job(Record):
+    """One piece of work. Its outputs are named after its `rule` and its `name`."""
+
     rule: str
     name: str
     inputs: dict[str, tuple[Path, ...]] = Field(default_factory=dict)
@@ -119,10 +121,14 @@ class BatchJob(Job):
 
 
 class DownloadJob(Job):
+    """Fetches files of a public data set."""
+
     files: dict[Path, Download]
 
 
 class ExtractJob(Job):
+    """Stores one video's frames, or the boxes that are cut out of them, at `size` pixels."""
+
     source: DatasetOptions
     video: Video
     size: int
@@ -134,6 +140,8 @@ class ExtractJob(Job):
 
 
 class StoredVideo(Record):
+    """A video, with the files of its frames and of its labels."""
+
     video: Video
     store: Path
     labels: Path
@@ -145,12 +153,13 @@ class StoredVideo(Record):
 
     @property
     def listed(self) -> Video:
-        """With names that no other data set of the study has."""
+        """The video with a name and a patient that no other data set of the study has."""
         names = {key: f"{self.dataset}/{getattr(self.video, key)}" for key in ("name", "patient")}
         return self.video.model_copy(update=names) if self.dataset else self.video
 
     @property
     def role(self) -> str:
+        """Its place in the study, such as "fold 2" or "the val split"."""
         return f"fold {self.fold}" if self.fold else f"the {self.video.split} split"
 
 
@@ -165,6 +174,8 @@ class OutsideTraining(Record):
 
 
 class IndexJob(Job):
+    """Stores a data set's labels, looks for shared footage, and lists its videos."""
+
     dataset: str
     source: DatasetOptions
     external: dict[str, DatasetOptions]
@@ -177,15 +188,20 @@ class IndexJob(Job):
 
     @property
     def class_column(self) -> str | None:
+        """The column of classes that is stored for each frame, if any."""
         return None if self.labels.of_video else self.labels.classes
 
 
 class DeviceJob(Job):
+    """A job that may run on a GPU."""
+
     device: Device
     compute: ComputeSettings
 
 
 class PretrainJob(DeviceJob):
+    """Pre-trains one encoder under one seed."""
+
     card: EncoderCard
     """Its kind names the objective."""
     stores: tuple[Path, ...]
@@ -200,6 +216,8 @@ class PretrainJob(DeviceJob):
 
 
 class BaselineJob(Job):
+    """Fetches or draws the weights of an encoder that is not trained here."""
+
     options: EncoderOptions
     card: EncoderCard | None
     """Given where there are no weights to fetch."""
@@ -215,6 +233,8 @@ class EmbeddingSet(Record):
 
 
 class EmbedJob(DeviceJob):
+    """Stores one encoder's vectors for the clips of each video."""
+
     encoder: Path
     plugin: str | None = None
     """The code that the config names for this encoder, if any."""
@@ -268,6 +288,8 @@ class FitJob(DeviceJob):
 
 
 class Panel(NamedTuple):
+    """One map of the embeddings."""
+
     name: str
     task: Task
     sampling: Sampling
@@ -275,6 +297,8 @@ class Panel(NamedTuple):
 
 
 class ProjectJob(Job):
+    """Maps embeddings onto a plane, by UMAP."""
+
     panels: tuple[Panel, ...]
     max_clips: int
 

@@ -10,7 +10,7 @@ from endostride.tasks.task import Subset
 
 
 def probe_specs(config: Config, at_half: Collection[str] = ()) -> dict[str, ProbeSpec]:
-    """Returns those of `evaluate.probes`. The ones in `at_half` say yes above a probability of 0.5."""
+    """Returns those of `evaluate.probes`. Those in `at_half` say yes from a probability of 0.5."""
     specs = {}
     for name, options in config.probes.items():
         title = config.report.shown(name)

@@ -1,4 +1,4 @@
-"""What the Snakemake rules ask of the plan."""
+"""Answers what the Snakemake rules ask of the plan: each job's inputs, resources and file."""
 
 import math
 import re
@@ -31,10 +31,11 @@ InputFunction = Callable[[Any], list[str]]
 
 
 class Binding:
-    """Only the process that the user started reads the config and the data.
+    """Stands between the Snakefile and the plans. The Snakefile calls it `jobs`.
 
-    A cluster job parses the Snakefile again when it starts, perhaps days later. There the rules
-    are answered from the saved job files, so later edits cannot change what it computes.
+    Only the process that the user started reads the config and the data. A cluster job parses the
+    Snakefile again when it starts, perhaps days later. There the rules are answered from the saved
+    job files, so later edits cannot change what it computes.
     """
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
@@ -143,10 +144,11 @@ class Binding:
         return self._jobs.setdefault((rule, name), Job(rule=rule, name=name))
 
     def gpus(self, job: Job) -> int:
+        """Returns how many GPUs a job asks for."""
         return job.gpus or int(job.wants_gpu and self.engine.on_a_cluster)
 
     def request(self, job: Job, attempt: int) -> tuple[int, int]:
-        """Megabytes and minutes. Each attempt asks for more, in case the last had too little."""
+        """Returns the megabytes and the minutes to ask for. Each attempt asks for more."""
         if not (self.engine.leads and self.schedule.producer(job.output)):
             return 0, 1  # In a cluster job, which has what it asked for.
         job = self.schedule.members(job)[-1]  # The jobs of a batch are much alike.
@@ -157,24 +159,25 @@ class Binding:
         return megabytes, math.ceil(min(minutes, 60 * compute.longest_hours))
 
     def of(self, rule: str, name: str = paths.CURRENT, study: str | None = None) -> "RuleJobs":
-        """`name` is the part of the rule's output pattern that tells its jobs apart."""
+        """Returns what fills in one rule. `name` is the part of its output that names a job."""
         return RuleJobs(self, rule, name, study)
 
     def outputs(self, *rules: str) -> InputFunction:
-        """For a target: those of all the studies in `studies`."""
+        """Returns the input function of a target: the outputs of these rules in all studies."""
         return self._for_target(
             lambda plans: [job.output for plan in plans for rule in rules for job in plan.of(rule)]
         )
 
     @property
     def finals(self) -> InputFunction:
+        """The input function for all studies' tables, figures and pages."""
         return self._for_target(
             lambda plans: [path for plan in plans for job in plan.finals for path in job.outputs]
         )
 
     @property
     def lost(self) -> InputFunction:
-        """Stored work that is gone or damaged, though nothing that has to run needs it."""
+        """The input function for stored work that is gone, though no due job needs it."""
 
         def files(plans: list[Plan]) -> list[Path]:
             jobs = [job for plan in plans for job in (*plan.jobs, *plan.finals)]
@@ -193,14 +196,16 @@ class Binding:
         return files
 
     def _review(self, steps: list[Step]) -> None:
+        """Checks the jobs that Snakemake is about to run, and then prepares the folder for them."""
         with _stopping_on_mistakes():
             running = [job for step in steps if (job := self._confirmed(step)) and step.runs]
-            members = [each for job in running for each in self.schedule.members(job)]
+            members = [member for job in running for member in self.schedule.members(job)]
             raise_all([*phantom_objections(self._config), *forcing_objections(members)])
             plans = list(self._plans.values())
             if self.engine.executes:
                 raise_all([problem for plan in plans for problem in objections(plan, members)])
-            warnings = [*self._names.notices, *(w for plan in plans for w in plan.study.warnings)]
+            warnings = list(self._names.notices)
+            warnings += [warning for plan in plans for warning in plan.study.warnings]
             warnings += filter(None, [unmasked_warning(plans)])
             if self.engine.executes:
                 paths.JOBS.mkdir(parents=True, exist_ok=True)
@@ -213,7 +218,7 @@ class Binding:
             self._show_results()
 
     def _confirmed(self, step: Step) -> Job | None:
-        """The planned job, if Snakemake is about to do with it what the schedule says."""
+        """Returns the planned job, if Snakemake is about to do with it what the schedule says."""
         path = step.outputs[0]
         if not (job := self.schedule.producer(path)):
             if step.runs:
@@ -230,11 +235,13 @@ class Binding:
         return job
 
     def started(self) -> None:
+        """Stops a run that Snakemake has begun without the review."""
         with _stopping_on_mistakes():
             if not self.engine.reviewed:
                 raise unsupported("Snakemake did not let endostride check which jobs it would run")
 
     def finished(self) -> None:
+        """Shows the results, unless something that they rest on has changed meanwhile."""
         inspector = Inspector()
         for job in self._running:
             if isinstance(job, FinalJob) and not _is_current(job, inspector):
@@ -248,7 +255,9 @@ class Binding:
             return bool(maker and (maker in self._running or not self.schedule.is_due(maker)))
 
         shown = [plan.presentation for plan in self._plans.values()]
-        for table in filter(is_current, (each.folder / "table1.md" for each in shown)):
+        for table in filter(
+            is_current, (presentation.folder / "table1.md" for presentation in shown)
+        ):
             print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
         pages = [paths.REPORT, *(presentation.own_page for presentation in shown)]
         if report := next(filter(is_current, pages), None):
@@ -271,46 +280,60 @@ class RuleJobs:
     """Fills in the directives of one rule."""
 
     def __init__(self, binding: Binding, rule: str, name: str, study: str | None) -> None:
-        self._binding, self._rule, self._name, self._study = binding, rule, name, study
+        self._binding = binding
+        self._rule = rule
+        self._name = name
+        self._study = study
         self.file = str(_job_file(rule, name))
-        self.log, self.benchmark = paths.log(rule, name), paths.benchmark(rule, name)
+        self.log = paths.log(rule, name)
+        self.benchmark = paths.benchmark(rule, name)
 
     def _job(self, wildcards: Any) -> Job:
         name = self._name.format(**dict(wildcards.items()))
         return self._binding.job(self._rule, name, self._study)
 
     def input(self, name: str) -> InputFunction:
+        """Returns the input function for the job's inputs of that name."""
+
         def files(wildcards: Any) -> list[str]:
-            job, schedule = self._job(wildcards), self._binding.schedule
+            job = self._job(wildcards)
+            schedule = self._binding.schedule
             if not self._binding.engine.leads:  # Only jobs of the same group are still to come.
                 return [str(path) for path in job.inputs.get(name, ()) if not path.exists()]
-            names = list(map(str, schedule.inputs(job, name) if job.inputs else ()))
+            names = list(map(str, schedule.inputs(job, name)))
             # The date of an input says nothing about a job that the schedule lets rest.
             return names if not names or schedule.is_due(job) else without_dates(names)
 
         return files
 
     def missing_frames(self, wildcards: Any) -> list[str]:
+        """Returns the frame stores that the job reads, and that are still to be made."""
         job = self._job(wildcards)
         planned = self._binding.engine.leads and job.inputs
         return list(map(str, self._binding.schedule.missing_frames(job))) if planned else []
 
     def threads(self, wildcards: Any) -> int:
+        """Returns the job's threads."""
         return self._job(wildcards).threads
 
     def gpus(self, wildcards: Any) -> int:
+        """Returns how many GPUs the job asks for."""
         return self._binding.gpus(self._job(wildcards))
 
     def megabytes(self, wildcards: Any, attempt: int) -> int:
-        return self._binding.request(self._job(wildcards), attempt)[0]
+        """Returns the memory that this attempt asks for."""
+        megabytes, _ = self._binding.request(self._job(wildcards), attempt)
+        return megabytes
 
     def minutes(self, wildcards: Any, attempt: int) -> int:
-        return self._binding.request(self._job(wildcards), attempt)[1]
+        """Returns the time that this attempt asks for."""
+        _, minutes = self._binding.request(self._job(wildcards), attempt)
+        return minutes
 
 
 @contextmanager
 def _stopping_on_mistakes() -> Iterator[None]:
-    """Snakemake would bury the message under a traceback."""
+    """Prints a user's mistake and exits, since Snakemake would bury it under a traceback."""
     try:
         yield
     except (StudyError, OSError) as error:
@@ -319,7 +342,7 @@ def _stopping_on_mistakes() -> Iterator[None]:
 
 
 def allocation(wildcards: Any, resources: Any) -> list[str]:
-    """The stage's flags for the GPUs of each node, whether asked for as gpu=2 or gres=gpu:2."""
+    """Returns the stage's flags for each node's GPUs, whether asked for as gpu=2 or gres=gpu:2."""
     gres = re.search(
         r"\bgpu(?::[^:,]*[^\d:,'][^:,']*)?(?::(\d+))?", str(resources.get("gres") or "")
     )

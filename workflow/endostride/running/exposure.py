@@ -1,4 +1,4 @@
-"""Which earlier frame stores still hold pixels that the study hides now."""
+"""Finds the earlier frame stores that still hold pixels that the study hides now."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +11,11 @@ from endostride.formats.dataset import Video
 from endostride.jobs import paths
 from endostride.jobs.records import ExtractJob
 from endostride.running.plans import Plan
+from endostride.upgrade.recordings import UNRECORDED_READING
 
 
 def extraction_of(store: Path) -> ExtractJob | None:
-    """What an earlier run said about a store, if that is still known."""
+    """Returns the job that made a store, if its file is still there."""
     try:
         return ExtractJob.read(paths.job_file("extract_frames", store.stem))
     except StudyError:
@@ -23,23 +24,21 @@ def extraction_of(store: Path) -> ExtractJob | None:
 
 def times_from(video: Video) -> TimesFrom:
     """Returns where the video's excluded times count from."""
-    if not video.reading:
-        return "first_picture"  # As in the releases that did not record it.
-    return video.reading.times_from or "player"
+    return (video.reading or UNRECORDED_READING).times_from or "player"
 
 
 class Exposure:
     """Compares the stores that the `plans` do not use with what they say of their videos."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
-        stored = [each for plan in plans for data in plan.data for each in data.videos]
-        videos = [each.video for each in stored]
+        stored = [video for plan in plans for data in plan.data for video in data.videos]
+        videos = [planned.video for planned in stored]
         self._by_samples = {sampled_part(video.fingerprint): video for video in videos}
         self._by_source = {video.own_source: video for video in videos}
         self._names = {video.name for video in videos}
         self._study_hides_pixels = any(video.picture for video in videos)
         files = (*paths.FRAMES.glob("*.arrow"), *paths.JOBS.glob("extract_frames/*.json"))
-        unused = {file.stem for file in files} - {each.store.stem for each in stored}
+        unused = {file.stem for file in files} - {planned.store.stem for planned in stored}
         self._earlier = {store: extraction_of(store) for store in map(paths.store, sorted(unused))}
 
     def _present_form(self, video: Video) -> Video | None:
@@ -47,8 +46,10 @@ class Exposure:
         return same_content or self._by_source.get(video.own_source)
 
     def exposed(self) -> dict[Path, str]:
-        """Returns the earlier stores of videos of which more is hidden now, with the videos'
-        names. A store may have been deleted since."""
+        """Returns the earlier stores of videos of which more is hidden now, each with its video.
+
+        A store may have been deleted since.
+        """
         found = {}
         for store, job in self._earlier.items():
             if not job:
@@ -59,7 +60,7 @@ class Exposure:
         return found
 
     def may_show_hidden_pixels(self, store: Path) -> bool:
-        """Also true in doubt, as for a video that has left a study with masks."""
+        """Tells whether a store may show what is hidden now. In doubt, it is taken to."""
         if not (job := self._earlier.get(store)):
             return True
         if now := self._present_form(job.video):
@@ -75,7 +76,8 @@ class Exposure:
 def _hides_more(now: Video, before: Video) -> bool:
     if now.fingerprint != before.fingerprint:
         return True  # The edit may have blanked something.
-    present, earlier = now.picture or Picture(), before.picture or Picture()
+    present = now.picture or Picture()
+    earlier = before.picture or Picture()
     has_same_clock = (now.fps, times_from(now)) == (before.fps, times_from(before))
     return (
         present.crop not in (None, earlier.crop)

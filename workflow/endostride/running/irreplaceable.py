@@ -1,4 +1,4 @@
-"""The leftovers that a run could not make again: trained weights, and frames without a source."""
+"""Finds the unused files that no run could make again: trained weights, and the only frames."""
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -23,6 +23,8 @@ _TRAINING_RULES = ("pretrain", "finetune", "train_temporal")
 
 
 class Irreplaceable(NamedTuple):
+    """Something that `clean` removes only with a second flag."""
+
     path: Path
     """A frame store, or the folder of a training job."""
     reason: str
@@ -32,7 +34,7 @@ class Irreplaceable(NamedTuple):
 
 
 def irreplaceable(plans: Sequence[Plan], files: Collection[Path]) -> list[Irreplaceable]:
-    """`files` are leftovers of the `plans`."""
+    """Returns what is irreplaceable among the `files`, which the `plans` do not use."""
     return [*_trained(files), *_without_a_source(plans, files)]
 
 
@@ -41,7 +43,7 @@ def _trained(files: Collection[Path]) -> Iterator[Irreplaceable]:
     folders = sorted({folder for file in weights for folder in file.parents})
     for rule in _TRAINING_RULES:
         root = Path(paths.OUTPUT[rule].partition("{name}")[0])
-        names = [each.relative_to(root) for each in folders if each.is_relative_to(root)]
+        names = [folder.relative_to(root) for folder in folders if folder.is_relative_to(root)]
         for name in names:
             if _is_folder_of_a_job(rule, name):
                 reason = "holds trained weights. They cannot be made again without training."
@@ -49,8 +51,10 @@ def _trained(files: Collection[Path]) -> Iterator[Irreplaceable]:
 
 
 def _is_folder_of_a_job(rule: str, name: Path) -> bool:
-    """An encoder's is NAME/seedK. A probe's lies right in that of its encoder, which may have no
-    seed."""
+    """Tells whether `name` is a whole job's folder.
+
+    An encoder's is NAME/seedK. A probe's lies right in that of its encoder, which may have no seed.
+    """
     has_seed = len(name.parts) > 1 and name.parts[1].startswith("seed")
     depth_of_encoder = 2 if has_seed else 1
     if rule == "pretrain":
@@ -59,7 +63,7 @@ def _is_folder_of_a_job(rule: str, name: Path) -> bool:
 
 
 def _without_a_source(plans: Sequence[Plan], files: Collection[Path]) -> Iterator[Irreplaceable]:
-    videos = [each.video for plan in plans for data in plan.data for each in data.videos]
+    videos = [stored.video for plan in plans for data in plan.data for stored in data.videos]
     at_hand = {video.fingerprint for video in videos if holds_content(video.own_source)}
     fingerprints = Fingerprints(paths.SOURCES)
     for file in files:
@@ -67,7 +71,8 @@ def _without_a_source(plans: Sequence[Plan], files: Collection[Path]) -> Iterato
         was_made_again = store != file and store.exists()
         if store.parent != paths.FRAMES or store.suffix != ".arrow" or was_made_again:
             continue
-        job, job_file = extraction_of(store), paths.job_file("extract_frames", store.stem)
+        job = extraction_of(store)
+        job_file = paths.job_file("extract_frames", store.stem)
         if not job:
             reason = "may be the only copy of its frames: its source is not known."
             yield Irreplaceable(file, reason, job_file)

@@ -1,4 +1,4 @@
-"""What the workflow made under results, but is no part of the present settings."""
+"""Finds what the workflow made under results, and the present settings do not use."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -53,8 +53,11 @@ def _files_under(
 ) -> Iterator[tuple[Path, bool]]:
     """Yields each file that is no input itself, and whether it lies in a folder that is one."""
     real = folder.resolve()
-    for entry in sorted(os.scandir(folder), key=lambda each: each.name) if real.is_dir() else ():
-        path, is_input = folder / entry.name, real / entry.name in inputs
+    if not real.is_dir():
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path = folder / entry.name
+        is_input = real / entry.name in inputs
         if folder == paths.RESULTS and entry.is_dir():
             # These may be links to a larger disk. Naming one does not make our files the user's.
             yield from _files_under(path, inputs)
@@ -85,6 +88,7 @@ def as_folders(files: Collection[Path]) -> list[Path]:
 
 
 def _used(plan: Plan) -> Iterator[Path]:
+    """Yields the files and the folders of a plan."""
     report = report_of([plan])
     yield plan.study.file
     yield paths.roster(plan.study.rule, plan.study.name)
@@ -93,17 +97,17 @@ def _used(plan: Plan) -> Iterator[Path]:
         has_folder = job.output.name in (CARD, "scores.parquet")
         yield job.output.parent if has_folder else job.output
         if isinstance(job, IndexJob):
-            yield from (each.labels for each in job.videos)
+            yield from (video.labels for video in job.videos)
             if dataset_named(job.source.kind).synthetic:
                 yield paths.PHANTOM_VIDEOS
         if isinstance(job, EmbedJob):
-            for folder in (folder for each in job.sets for folder in each.folders.values()):
+            for folder in job.folders:
                 yield folder / ORIGIN
                 yield from (embedding_file(folder, store) for store in job.stores.values())
 
 
 def _inputs(plan: Plan) -> Iterator[Path]:
-    """A user may have put a sheet, a video or weights anywhere."""
+    """Yields the user's own files, since a sheet, a video or weights may lie anywhere."""
     videos = [video for data in plan.data for source in data.sources for video in source.videos]
     sources = {path for video in videos for path in (video.source, video.label_source)}
     code = {file for job in plan.jobs for file in job.code}
@@ -114,7 +118,7 @@ def _inputs(plan: Plan) -> Iterator[Path]:
 
 
 def _outdated_pictures(plans: Sequence[Plan]) -> Iterator[Path]:
-    """Outdated tables hold no pixels, and stay until a run replaces them."""
+    """Yields the figures and pages of earlier settings. Tables hold no pixels, and may stay."""
     finals = [job for plan in plans for job in (*plan.finals, *plan.on_request)]
     finals.append(report_of(plans))
     schedule = Schedule([*(job for plan in plans for job in plan.jobs), *finals])
@@ -125,7 +129,7 @@ def _outdated_pictures(plans: Sequence[Plan]) -> Iterator[Path]:
 
 
 def unmasked_warning(plans: Sequence[Plan]) -> str | None:
-    """Says so if more of a video is hidden now than when it was stored before."""
+    """Returns a warning if more of a video is hidden now than when it was stored before."""
     # Deleting the old stores by hand leaves the samples, and a killed job a partial file.
     others = any(paths.RESULTS.glob(f"encoders/*/*/{SAMPLE}")) or any(paths.FRAMES.glob(".*"))
     names = [name for store, name in Exposure(plans).exposed().items() if others or store.exists()]

@@ -1,4 +1,4 @@
-"""A study's videos as its last run listed them, and as its sheets list them now."""
+"""Gives a study's videos as its last run listed them, and as its sheets list them now."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,19 +33,20 @@ def index_job(study: StudyRecord, index: Path) -> IndexJob:
     """Returns what the last run was told about the data of one of the study's indices."""
     try:
         return IndexJob.read(paths.job_file("index_dataset", index.stem))
-    except StudyError:  # Lost, or of the first release.
+    except StudyError:  # It is lost, or in a version that does not list the videos.
         jobs = [data.index for data in build_plan(study.config, study.rule).data]
         return next((job for job in jobs if job.output == index), jobs[0])
 
 
 def stored_listings(study: StudyRecord) -> list[Listing]:
+    """Returns each data set's videos, as the study's last run listed them."""
     listings = []
     for index in study.indices:
         job = index_job(study, index)
-        own = [each.video for each in job.videos if not each.dataset]
+        own = [stored.video for stored in job.videos if not stored.dataset]
         listings.append(Listing(job.source, own, job.dataset == study.config.dataset))
         for name, options in job.external.items():
-            videos = [each.video for each in job.videos if each.dataset == name]
+            videos = [stored.video for stored in job.videos if stored.dataset == name]
             listings.append(Listing(options, videos, False))
     return listings
 
@@ -57,7 +58,9 @@ def present_listings(present: Config | None, stored: Config) -> list[Listing]:
     """
     datasets = []
     if present:
-        datasets = [(each, name == present.dataset) for name, each in present.datasets.items()]
+        datasets = [
+            (options, name == present.dataset) for name, options in present.datasets.items()
+        ]
     sheets = {options.videos for options, _ in datasets if isinstance(options, SheetOptions)}
     for name, options in stored.datasets.items():
         # Not a plug-in, which must not run on the word of a stored file.

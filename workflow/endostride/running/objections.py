@@ -1,4 +1,4 @@
-"""The problems that show only once the videos are opened. They stop `check` and a run alike.
+"""Finds the problems that show only once the videos are opened. They stop `check` and a run.
 
 Whatever lets a study run to its end, if only with undefined scores, is a warning instead.
 """
@@ -18,11 +18,14 @@ from endostride.study.data import DataPlan
 
 
 class Length(NamedTuple):
+    """How long a video is. `gaps` are the ranges of frames that are excluded."""
+
     frames: int
     fps: float
     gaps: tuple[tuple[int, int], ...] = ()
 
     def clips(self, frames: int, stride: Stride, hop: Stride) -> int:
+        """Returns how many clips of that many `frames` fit into it, `hop` apart."""
         from endostride.data.clips import ClipGrid
 
         return len(ClipGrid.of(self, frames, stride, hop).centres)
@@ -30,6 +33,8 @@ class Length(NamedTuple):
 
 @dataclass
 class Examination:
+    """What opening the videos has shown."""
+
     lengths: dict[Path, Length] = field(default_factory=dict)
     """By frame store. It is an estimate for a video that is not stored yet."""
     problems: list[str] = field(default_factory=list)
@@ -37,8 +42,10 @@ class Examination:
 
 
 def objections(plan: Plan, running: Sequence[Job]) -> list[str]:
-    """Returns what must stop a run of these jobs. Once the data are stored and the encoders are
-    trained, no video is opened."""
+    """Returns what must stop a run of these jobs.
+
+    Once the data are stored and the encoders are trained, no video is opened.
+    """
     if any(isinstance(job, ExtractJob | IndexJob | PretrainJob) for job in running):
         return examine(plan).problems
     return []
@@ -54,7 +61,8 @@ def examine(plan: Plan) -> Examination:
 
 
 def _measure(plan: Plan, found: Examination) -> None:
-    # A video may be stored at several sizes. A store of whole frames tells its length exactly.
+    """Adds each video's length to `found`, or why it cannot be read."""
+    # A video may be stored at several sizes.
     copies: dict[tuple[str, str], list[tuple[DataPlan, StoredVideo]]] = {}
     for data in plan.data:
         for video in data.videos:
@@ -62,13 +70,11 @@ def _measure(plan: Plan, found: Examination) -> None:
             copies.setdefault(key, []).append((data, video))
     names_by_warning: dict[str, list[str]] = {}
     for stored in copies.values():
-        data, video = max(
-            stored, key=lambda pair: (not pair[0].request.crops, pair[1].store.exists())
-        )
+        data, video = max(stored, key=lambda copy: _tells_the_length(*copy))
         warnings: list[str] = []
         try:
             if length := _length(data, video, warnings):
-                found.lengths |= {each.store: length for _, each in stored}
+                found.lengths |= {copy.store: length for _, copy in stored}
         except DamagedFile as error:
             found.warnings.append(str(error))  # A run sets it aside, and makes it anew.
         except StudyError as error:
@@ -76,6 +82,11 @@ def _measure(plan: Plan, found: Examination) -> None:
         for warning in warnings:
             names_by_warning.setdefault(warning, []).append(video.listed.name)
     found.warnings += [f"{listed(names)}: {text}" for text, names in names_by_warning.items()]
+
+
+def _tells_the_length(data: DataPlan, video: StoredVideo) -> tuple[bool, bool]:
+    """Ranks the copies of a video. Whole frames tell its length best, and stored ones exactly."""
+    return not data.request.crops, video.store.exists()
 
 
 def _length(data: DataPlan, stored: StoredVideo, warnings: list[str]) -> Length | None:
@@ -96,7 +107,7 @@ def _length(data: DataPlan, stored: StoredVideo, warnings: list[str]) -> Length 
 
 
 def _label_faults(plan: Plan, lengths: dict[Path, Length]) -> Iterator[str]:
-    """Of the labels that are still to be stored. Boxes have frames of their own."""
+    """Yields the faults of the labels that are still to be stored. Boxes are checked elsewhere."""
     wanted = {
         video.labels: (data, video)
         for data in plan.data
@@ -115,7 +126,8 @@ def _too_short_to_train_on(plan: Plan, lengths: dict[Path, Length]) -> Iterator[
             continue
         if not (job.card.frames and job.card.stride and job.stores):
             continue
-        frames, stride = job.card.frames, parts_of(job.card.stride)[-1]
+        frames = job.card.frames
+        stride = parts_of(job.card.stride)[-1]
         known = map(lengths.get, job.stores)
         if all(
             length and length.frames and not length.clips(frames, stride, 1) for length in known

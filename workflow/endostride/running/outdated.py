@@ -43,7 +43,7 @@ def edited_since_the_run(study: StudyRecord) -> list[str]:
         for job in jobs:
             # A task on boxes leaves out the videos that have none.
             if job.source == listing.options and not job.crops:
-                before = {_what_counts(each.video) for each in job.videos if not each.dataset}
+                before = {_what_counts(own.video) for own in job.videos if not own.dataset}
                 edited |= {name for name, *_ in now ^ before}
     return sorted(edited)
 

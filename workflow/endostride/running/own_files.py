@@ -50,7 +50,7 @@ _BYTES_WITH_THE_STAMP = 1 << 16
 
 
 def is_stored_work(file: Path) -> bool:
-    """Whether the workflow made this file, whose path begins with results."""
+    """Tells whether the workflow made this file, whose path begins with results."""
     folder, _, name = str(file.relative_to(paths.RESULTS)).partition("/")
     if folder not in STORED_WORK or not re.fullmatch(STORED_WORK[folder], name):
         return False
@@ -60,19 +60,19 @@ def is_stored_work(file: Path) -> bool:
 
 
 def is_sample(file: Path) -> bool:
-    """Whether it is a picture or a TensorBoard file of pre-training, both of which show frames."""
+    """Tells whether it is a picture or a TensorBoard file of pre-training. Both show frames."""
     return bool(re.fullmatch(rf"{paths.RESULTS}/encoders/[^/]+/seed\d+/(?:{_SAMPLES})", str(file)))
 
 
 def is_debris(file: Path) -> bool:
-    """Whether a job has left it half-written, or has set it aside as damaged."""
+    """Tells whether a job has left it half-written, or has set it aside as damaged."""
     if file.suffix == DAMAGED_SUFFIX:
         return is_stored_work(file.with_suffix("")) or file.with_suffix("") in FIXED_NAMES
     return bool(re.fullmatch(rf"\..+\.[0-9a-f]{{8}}\{PARTIAL_SUFFIX}", file.name))
 
 
 def has_stamp(file: Path, kind: str = "") -> bool:
-    """Whether the file's head or its footer names one of our formats, or the format `kind`."""
+    """Tells whether the file's head or its end names one of our formats, or the format `kind`."""
     with file.open("rb") as opened:
         head = opened.read(_BYTES_WITH_THE_STAMP)
         opened.seek(max(file.stat().st_size - _BYTES_WITH_THE_STAMP, 0))
@@ -88,8 +88,8 @@ def paths_named(settings: Any) -> Iterator[Path]:
     if isinstance(settings, Mapping):
         settings = list(settings.values())
     if isinstance(settings, list | tuple):
-        for each in settings:
-            yield from paths_named(each)
+        for value in settings:
+            yield from paths_named(value)
     elif isinstance(settings, str | Path) and settings:
         # Unlike Path's methods, these never raise for a text that cannot be a path.
         path = os.path.expanduser(settings)  # noqa: PTH111

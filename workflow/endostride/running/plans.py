@@ -1,11 +1,8 @@
-"""From settings to every job of a study."""
+"""Goes from the settings to every job of a study, and finds the studies that were run before."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
-from endostride.config.load import load_config
 from endostride.config.parts import is_plugin
 from endostride.config.schema import Config
 from endostride.errors import StudyError
@@ -21,6 +18,7 @@ from endostride.study.data import DataPlan
 from endostride.study.guard import waiting_for
 from endostride.study.planner import plan_study
 from endostride.study.record import StudyRecord
+from endostride.upgrade.study_records import settings_in_version_1
 
 
 class Plan:
@@ -40,12 +38,12 @@ class Plan:
         self.has_default_folds = builder.has_default_folds
         self.data: list[DataPlan] = builder.data_plans
         # Jobs of one name do the same work, such as the default cell of every ablation.
-        data_jobs = [job for each in self.data for job in each.jobs]
+        data_jobs = [job for data in self.data for job in data.jobs]
         every_job = (*archive_downloads(self.data), *data_jobs, *footage_jobs, *builder.jobs)
         by_name = {(job.rule, job.name): job for job in every_job}
         self.jobs = [waiting_for(footage_jobs, job) for job in by_name.values()]
         """Those whose outputs are named after their content."""
-        problems = [problem for each in self.data for problem in each.problems]
+        problems = [problem for data in self.data for problem in data.problems]
         problems += [*builder.problems, *builder.guard.problems]
         problems += inputs_in_the_way(builder.config.model_dump())
         self.problems = list(dict.fromkeys(problems))
@@ -56,15 +54,16 @@ class Plan:
         return [job for job in (*self.jobs, *self.finals, *self.on_request) if job.rule == rule]
 
     def save(self) -> None:
+        """Writes the names, the splits, each job's file and the study's record."""
         self.names.save()
-        for each in self.data:
-            each.save()
+        for data in self.data:
+            data.save()
         for job in (*self.jobs, *self.finals, *self.on_request, self.study):
             job.save()
 
 
 def build_plan(config: Config, study: str = "stride", names: Names | None = None) -> Plan:
-    """Reads the listings of the data sets, and writes nothing under results.
+    """Plans one study. It reads the listings of the data sets, and writes nothing under results.
 
     Plans that are to run together must share their `names`.
     """
@@ -73,35 +72,39 @@ def build_plan(config: Config, study: str = "stride", names: Names | None = None
 
 
 def report_of(plans: Sequence[Plan]) -> FinalJob:
-    """The one page for those of the `plans` that are in `studies`."""
+    """Returns the job of the one page for those of the `plans` that are in `studies`."""
     shown = [plan for plan in plans if plan.study.rule in plan.study.config.studies] or plans
-    return report_job([plan.study for plan in shown], [job for p in shown for job in p.finals])
+    return report_job(
+        [plan.study for plan in shown], [job for plan in shown for job in plan.finals]
+    )
 
 
 def _started(study: str) -> StudyRecord | Config | None:
-    """Of the first release, only the settings can be read. A lost record is passed over."""
-    with suppress(StudyError, OSError, ValueError, KeyError):
+    """Returns the record of the study's last run, or its settings alone if no more can be read."""
+    with suppress(StudyError, OSError, ValueError, KeyError):  # A lost record is passed over.
         file = paths.job_file(study, paths.started(study).read_text())
-        saved: dict[str, Any] = json.loads(file.read_bytes())
-        return StudyRecord.read(file) if "format" in saved else load_config(saved["config"], [file])
+        return settings_in_version_1(file) or StudyRecord.read(file)
     return None
 
 
 def started_configs() -> dict[str, Config]:
-    """The settings that each study was last run with here."""
-    found = {study: each for study in DESIGNS if (each := _started(study))}
-    return {
-        name: each.config if isinstance(each, StudyRecord) else each for name, each in found.items()
-    }
+    """Returns the settings that each study was last run with here."""
+    configs = {}
+    for study in DESIGNS:
+        if found := _started(study):
+            configs[study] = found.config if isinstance(found, StudyRecord) else found
+    return configs
 
 
 def started_studies() -> list[StudyRecord]:
+    """Returns each study as it was last run here."""
     studies = []
     for name in DESIGNS:
-        if isinstance(found := _started(name), StudyRecord):
+        found = _started(name)
+        if isinstance(found, StudyRecord):
             studies.append(found)
         # A plug-in must not run on the word of a stored file.
-        elif found and not any(is_plugin(each.kind) for each in found.datasets.values()):
+        elif found and not any(is_plugin(options.kind) for options in found.datasets.values()):
             with suppress(StudyError):
                 studies.append(build_plan(found, name).study)
     return studies

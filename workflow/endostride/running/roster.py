@@ -1,4 +1,4 @@
-"""A study's jobs as its last run found them, for the progress display and `endostride status`."""
+"""Lists a study's jobs as its last run found them, for the display and for `endostride status`."""
 
 import os
 import re
@@ -40,6 +40,8 @@ STAGE_OF = {rule: stage for stage, rules in _STAGES.items() for rule in rules.sp
 
 
 class Listed(NamedTuple):
+    """One job of a roster."""
+
     rule: str
     name: str
     output: Path
@@ -60,19 +62,25 @@ class Listed(NamedTuple):
 
     @property
     def title(self) -> str:
+        """Its stage and its name, without the hashes."""
         about = re.sub(r"[-/][0-9a-f]{10}\b|^current$|^umap", "", self.name).replace("/", " ")
-        about += f" fold {self.fold}" if self.fold else ""
-        about += f" ({self.together} together)" if self.together > 1 else ""
+        if self.fold:
+            about += f" fold {self.fold}"
+        if self.together > 1:
+            about += f" ({self.together} together)"
         return ": ".join(filter(None, (STAGE_OF[self.rule], about)))
 
 
 class Roster(Document):
+    """A study's jobs. It is written when a run begins."""
+
     KIND = "roster"
 
     jobs: tuple[Listed, ...]
     warnings: tuple[str, ...]
     """Those that the run began with."""
     process: int
+    """The id of the process that ran them."""
 
     @classmethod
     def of(
@@ -112,6 +120,7 @@ class Roster(Document):
 
 
 def _folds_of(job: Job, by_encoder: dict[Path | None, set[str]]) -> set[str]:
+    """Returns the folds that a job serves."""
     if isinstance(job, FitJob):
         return {job.fold}
     return by_encoder.get(getattr(job, "encoder", job.output.parent), {""})

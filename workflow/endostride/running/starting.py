@@ -1,4 +1,4 @@
-"""What happens to the results folder when a run begins: under the lock, and before any job."""
+"""Prepares the results folder when a run begins: under the lock, and before any job."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -31,22 +31,24 @@ from endostride.upgrade.receipts import adopt
 
 
 def phantom_objections(config: Config) -> list[str]:
-    """The phantom is what a forgotten config file gives, and it would replace the real tables."""
+    """Returns a problem if the phantom would replace the tables of a real study.
 
-    def real(settings: Config) -> list[str]:
-        return [
-            name
-            for name, source in settings.datasets.items()
-            if not dataset_named(source.kind).synthetic
-        ]
-
+    The phantom is the built-in video, and is what a forgotten config file gives.
+    """
+    if _real_datasets(config):
+        return []
     return [
         f"This folder holds a study of {', '.join(names)}, and these settings are the phantom's. "
         "Did you forget --configfile? To try the phantom, use another folder (-d). To let it "
         f"replace that study's tables here, delete {paths.started(study)}."
-        for study, started in ({} if real(config) else started_configs()).items()
-        if (names := real(started))
+        for study, started in started_configs().items()
+        if (names := _real_datasets(started))
     ]
+
+
+def _real_datasets(config: Config) -> list[str]:
+    datasets = config.datasets.items()
+    return [name for name, options in datasets if not dataset_named(options.kind).synthetic]
 
 
 def forcing_objections(running: Sequence[Job]) -> list[str]:

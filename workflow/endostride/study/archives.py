@@ -19,7 +19,8 @@ def archive_downloads(plans: Sequence[DataPlan]) -> list[DownloadJob]:
     earlier: dict[Path, Path] = {}
     for data in plans:
         for stored in data.videos:
-            dataset, archive = data.dataset_of(stored), stored.video.source
+            dataset = data.dataset_of(stored)
+            archive = stored.video.source
             job = download_job(dataset, stored)
             if not job:
                 continue

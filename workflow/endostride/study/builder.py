@@ -102,7 +102,7 @@ class PlanBuilder:
         return self._data[request]
 
     def code(self, name: str | None) -> dict[Path, str]:
-        """The checksums of a plug-in's files. Empty for one of our own parts."""
+        """Returns the checksums of a plug-in's files. One of our own parts has none."""
         if not name or ":" not in name:
             return {}
         if name not in self._code:
@@ -111,6 +111,7 @@ class PlanBuilder:
 
     @property
     def data_plans(self) -> list[DataPlan]:
+        """Each data set, at each size of frame and in each fold that was asked for."""
         return list(self._data.values())
 
     @property
@@ -148,7 +149,7 @@ class PlanBuilder:
             )
 
     def _about_videos_without_labels(self) -> Iterator[str]:
-        """The first sentence has no name or number, so that a report without names can keep it."""
+        """Yields two warnings. The first has no name, so that a report without names keeps it."""
         flagged = dict.fromkeys(
             source
             for data in self.data_plans
@@ -173,5 +174,6 @@ class PlanBuilder:
 
     @property
     def splits_by_settings(self) -> bool:
-        splits = [each.split for each in self.data_plans if each.split]
+        """Whether `config.split` is what split the patients."""
+        splits = [data.split for data in self.data_plans if data.split]
         return bool(splits) and all(getattr(split, "follows_settings", True) for split in splits)

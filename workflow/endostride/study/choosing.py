@@ -19,12 +19,15 @@ PROPERTIES: dict[str, Callable[[Entry], Any]] = {
 
 
 def matching(entries: Sequence[Entry], **wanted: Any) -> Sequence[Entry]:
-    """A property that is None may be anything."""
-    for name, of in PROPERTIES.items():
-        if (given := wanted.get(name)) is None:
+    """Returns the entries that have the `wanted` PROPERTIES. One that is None may be anything."""
+    for name, value_of in PROPERTIES.items():
+        given = wanted.get(name)
+        if given is None:
             continue
-        known = [str(each) for each in dict.fromkeys(map(of, entries)) if each not in ("", None)]
-        if not (entries := [entry for entry in entries if str(of(entry)) == str(given)]):
+        values = dict.fromkeys(map(value_of, entries))
+        known = [str(value) for value in values if value not in ("", None)]
+        entries = [entry for entry in entries if str(value_of(entry)) == str(given)]
+        if not entries:
             fix = suggest(str(given), known) if known else f"Leave out the {name}."
             raise StudyError(f"There is no finished study here with {name} {given}. {fix}")
     return entries

@@ -1,10 +1,11 @@
-"""The jobs that turn a data set into stored frames and labels."""
+"""Plans the jobs that turn a data set into stored frames and labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from endostride.config.base import Split
 from endostride.datasets.base import Dataset
 from endostride.datasets.boxes import chosen_boxes, geometry
 from endostride.datasets.folds import SavedFolds
@@ -25,6 +26,8 @@ _THREADS_FOR_LONG_VIDEOS = 4
 
 @dataclass
 class DataPlan:
+    """One data set at one size of frame and in one fold: its videos, and their jobs."""
+
     sources: Sequence[Source]
     """The study's own data set, then the external ones."""
     request: "DataRequest"
@@ -41,19 +44,23 @@ class DataPlan:
 
     @property
     def dataset(self) -> Dataset:
+        """The reader of the study's own data set."""
         return self.sources[0].dataset
 
     def dataset_of(self, video: StoredVideo) -> Dataset:
-        return next((s.dataset for s in self.sources if s.name == video.dataset), self.dataset)
+        """Returns the reader of the data set that a video belongs to."""
+        named = (source.dataset for source in self.sources if source.name == video.dataset)
+        return next(named, self.dataset)
 
     def save(self) -> None:
+        """Writes the fingerprints of the sources, and the split if the study drew one."""
         self.sources[0].fingerprints.save()
         if self.split:
             self.split.write(self.sources[0].split_file)
 
 
 def content_of(store: Path) -> str:
-    """The part of a store's name that does not depend on what the video is called."""
+    """Returns the hash in a store's name, which does not depend on what the video is called."""
     return store.stem.rpartition("-")[2]
 
 
@@ -65,82 +72,118 @@ class DataRequest:
     size: int
     labels: LabelColumns = POLYP
     crops: Crops | None = None
+    """If given, the boxes are stored in place of whole frames."""
     all_train: bool = False
+    """Whether every video is trained on, as those of an unlabelled data set are."""
     fold: str = ""
     external: tuple[str, ...] = ()
+    """Further data sets, which are only scored."""
 
 
 def plan_data(
     sources: Sequence[Source], request: DataRequest, names: Names, first_fold: DataPlan | None
 ) -> DataPlan:
-    """`sources` are the data set, and the external ones that the request names. Problems are
-    collected rather than raised, where the rest can still be checked."""
+    """Plans the frames and the labels that `request` asks for.
+
+    `sources` are the data set, and the external ones that the request names. Problems are collected
+    and not raised, so that the rest can still be checked.
+    """
     own, *others = sources
-    videos, split = own.videos, None
-    problems = [problem for each in sources for problem in each.dataset.problems]
+    problems = [problem for source in sources for problem in source.dataset.problems]
+    videos = own.videos
+    split = None
     if request.all_train:
-        videos = [video.model_copy(update={"split": "train"}) for video in videos]
+        videos = _all_in("train", videos)
     else:
         try:
             videos, split = own.in_fold(request.fold)
         except StudyError as error:
             problems = problems or [str(error)]  # Rows that failed may be all that it lacks.
-    folds = split.folds if isinstance(split, SavedFolds) else {}
-    fold_of = {
-        n: fold for fold, each in folds.items() for n, p in each.items() if p.split == "test"
+
+    tested_in = _test_folds(split)
+    stored_own = _stored(own, videos, request, names, problems)
+    parts = {
+        own: [v.model_copy(update={"fold": tested_in.get(v.video.name, "")}) for v in stored_own]
     }
-    stored, jobs, downloads = [], list[Job](), list[DownloadJob]()
-    by_source = [(own, videos)] + [
-        (each, [video.model_copy(update={"split": "external"}) for video in each.videos])
-        for each in others
-    ]
-    parts = []
-    for source, given in by_source:
-        given = as_read(source, given, names)
-        given = source.for_labels(given, request.labels, problems)
-        given = _with_boxes(source.dataset, given, request.crops) if request.crops else given
-        part = [
-            stored_video(source, request.size, request.labels, video, names).model_copy(
-                update={"fold": fold_of.get(video.name, "")}
-                if source is own
-                else {"dataset": source.name}
-            )
-            for video in sorted(given, key=lambda video: video.name)
-        ]
-        problems += recording_problems(
-            source, request.size, request.labels, request.crops, part, names
-        )
-        parts.append((source.dataset, part))
-        stored += part
+    for source in others:
+        part = _stored(source, _all_in("external", source.videos), request, names, problems)
+        parts[source] = [video.model_copy(update={"dataset": source.name}) for video in part]
+    stored = [video for part in parts.values() for video in part]
+    jobs: list[Job] = []
+    downloads: list[DownloadJob] = []
+    for source, part in parts.items():
         jobs += _extractions(source, request, part, names)
         downloads += _label_downloads(source.dataset, part)
+
     if not request.all_train:
         problems += doubtful_ids(sources, own.config.different_people)
-    problems += leaks([each.listed for each in stored], own.split_file if split else None)
-    if not problems and not any(each.video.split == "train" for each in stored):
+    problems += leaks([video.listed for video in stored], own.split_file if split else None)
+    if not problems and not any(planned.video.split == "train" for planned in stored):
         problems.append(f"No video of {request.name} is in the train split. Add one, or move one.")
     # The folds share their label files, which the first one writes.
-    waits_for = [job.output for job in ([first_fold.index] if first_fold else downloads)]
+    waits_for = [first_fold.index.output] if first_fold else [job.output for job in downloads]
     index = _index(sources, request, stored, waits_for)
-    for dataset, part in parts:
-        problems += [
-            f"{each.video.source} is gone, and its frames are not stored with these settings. "
-            "Put it back, or take the video out of the study."
-            for each in part
-            if not each.store.exists() and not dataset.can_read(each.video.own_source)
-        ]
-        if not index.output.exists():
-            # A mistake in the labels should show now, not after hours of extraction.
-            try:
-                videos = [each.video for each in part]
-                problems += dataset.check_labels(videos, index.class_column, bool(request.crops))
-            except StudyError as error:
-                problems.append(str(error))
+    for source, part in parts.items():
+        problems += _unreadable(source.dataset, part, index)
     return DataPlan(sources, request, stored, [*jobs, *downloads, index], index, problems, split)
 
 
+def _all_in(split: Split, videos: Sequence[Video]) -> list[Video]:
+    return [video.model_copy(update={"split": split}) for video in videos]
+
+
+def _test_folds(split: SavedSplit | SavedFolds | None) -> dict[str, str]:
+    """Returns the fold that tests each video. A fixed split has none."""
+    if not isinstance(split, SavedFolds):
+        return {}
+    return {
+        name: fold
+        for fold, places in split.folds.items()
+        for name, place in places.items()
+        if place.split == "test"
+    }
+
+
+def _stored(
+    source: Source, videos: list[Video], request: DataRequest, names: Names, problems: list[str]
+) -> list[StoredVideo]:
+    """Returns the videos by name, each with its files. What is wrong is added to `problems`."""
+    videos = as_read(source, videos, names)
+    videos = source.for_labels(videos, request.labels, problems)
+    if request.crops:
+        videos = _with_boxes(source.dataset, videos, request.crops)
+    stored = [
+        stored_video(source, request.size, request.labels, video, names)
+        for video in sorted(videos, key=lambda video: video.name)
+    ]
+    problems += recording_problems(
+        source, request.size, request.labels, request.crops, stored, names
+    )
+    return stored
+
+
+def _unreadable(dataset: Dataset, stored: list[StoredVideo], index: IndexJob) -> list[str]:
+    """Returns a problem for each video that is needed and gone, and for each faulty label."""
+    problems = [
+        f"{planned.video.source} is gone, and its frames are not stored with these settings. "
+        "Put it back, or take the video out of the study."
+        for planned in stored
+        if not planned.store.exists() and not dataset.can_read(planned.video.own_source)
+    ]
+    if not index.output.exists():
+        # A mistake in the labels should show now, not after hours of extraction.
+        videos = [planned.video for planned in stored]
+        try:
+            problems += dataset.check_labels(videos, index.class_column, bool(index.crops))
+        except StudyError as error:
+            problems.append(str(error))
+    return problems
+
+
 def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Video]:
-    boxed, without = [], []
+    """Returns the videos that have boxes to cut out, and warns of the others."""
+    boxed = []
+    without = []
     for video in videos:
         if boxes := chosen_boxes(dataset, video, crops):
             boxed.append(video.model_copy(update={"pixels": geometry(boxes, crops)}))
@@ -154,13 +197,13 @@ def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Vid
 def _batches(dataset: Dataset, stored: list[StoredVideo], names: Names) -> dict[Path, str]:
     """Returns, by store, the batch of each video that takes only seconds to store."""
     short = []
-    for each in stored:
-        if dataset.download_of(each.video.source):
+    for planned in stored:
+        if dataset.download_of(planned.video.source):
             continue
         # It is remembered, so that the batches stay the same when the videos are gone.
-        is_short = partial(dataset.is_short, each.video)
-        if names.reading(f"short/{each.video.fingerprint}", "measured", is_short):
-            short.append(each.store)
+        is_short = partial(dataset.is_short, planned.video)
+        if names.reading(f"short/{planned.video.fingerprint}", "measured", is_short):
+            short.append(planned.store)
     firsts = short[::_SHORT_VIDEOS_TOGETHER]
     return {store: firsts[n // _SHORT_VIDEOS_TOGETHER].stem for n, store in enumerate(short)}
 
@@ -175,29 +218,31 @@ def _extractions(
     deleting = getattr(source, "delete_archives", False)
     batches = _batches(dataset, stored, names)
     jobs: list[Job] = []
-    for each in stored:
-        download = download_job(dataset, each)
+    for planned in stored:
+        download = download_job(dataset, planned)
         jobs.append(
             ExtractJob(
                 rule="extract_frames",
-                name=each.store.stem,
+                name=planned.store.stem,
                 inputs={"archive": [download.output] if download else []},
-                batch=batches.get(each.store),
+                batch=batches.get(planned.store),
                 threads=1 if dataset.synthetic else _THREADS_FOR_LONG_VIDEOS,
                 source=source,
-                video=each.video,
+                video=planned.video,
                 size=request.size,
                 crops=request.crops,
                 quality=config.frames.quality,
-                delete_source=deleting and dataset.download_of(each.video.source) is not None,
+                delete_source=deleting and dataset.download_of(planned.video.source) is not None,
             )
         )
     return jobs
 
 
 def download_job(dataset: Dataset, stored: StoredVideo) -> DownloadJob | None:
-    """Returns the job that fetches the video's archive, if its store needs one. The job is named
-    after the archive, so that stores of several sizes wait for the same job."""
+    """Returns the job that fetches the video's archive, if its store needs one.
+
+    The job is named after the archive, so that stores of several sizes wait for the same job.
+    """
     download = dataset.download_of(stored.video.source)
     if not download or stored.store.exists():
         return None
@@ -210,11 +255,12 @@ def download_job(dataset: Dataset, stored: StoredVideo) -> DownloadJob | None:
 
 
 def _label_downloads(dataset: Dataset, stored: list[StoredVideo]) -> list[DownloadJob]:
+    """Returns one job that fetches all annotations that are still needed, or none."""
     files = {
-        each.video.label_source: download
-        for each in stored
-        if each.video.label_source and not each.labels.exists()
-        if (download := dataset.download_of(each.video.label_source))
+        planned.video.label_source: download
+        for planned in stored
+        if planned.video.label_source and not planned.labels.exists()
+        if (download := dataset.download_of(planned.video.label_source))
     }
     name = f"annotations-{digest('labels', files=list(files.values()))}"
     return [DownloadJob(rule="download", name=name, files=files)] if files else []
@@ -226,25 +272,26 @@ def _index(
     stored: list[StoredVideo],
     waits_for: list[Path],
 ) -> IndexJob:
+    """Returns the job that stores the labels, and lists the videos with their splits."""
     own, *others = sources
     described = [
-        (picked(each.listed, "name", "patient", "site", "split"), each.labels.name)
-        for each in stored
+        (picked(planned.listed, "name", "patient", "site", "split"), planned.labels.name)
+        for planned in stored
     ]
     identity = digest(
         "dataset",
         name=request.name,
         videos=described,
         lesions=own.dataset.lesion_fingerprint(),
-        folds=[each.fold for each in stored] if request.fold else None,
+        folds=[planned.fold for planned in stored] if request.fold else None,
     )
     return IndexJob(
         rule="index_dataset",
         name=f"{slug(request.name)}-{identity}",
-        inputs={"frames": [each.store for each in stored], "annotations": waits_for},
+        inputs={"frames": [planned.store for planned in stored], "annotations": waits_for},
         dataset=request.name,
         source=own.config.datasets[request.name],
-        external={each.name: own.config.datasets[each.name] for each in others},
+        external={other.name: own.config.datasets[other.name] for other in others},
         labels=request.labels,
         crops=request.crops,
         videos=tuple(stored),

@@ -19,7 +19,7 @@ FEWEST_PATIENTS = 10
 
 
 def gets_default_folds(config: Config, source: Source) -> bool:
-    """Whether the main study, on the data set `source`, is cross-validated without being told to.
+    """Tells whether the main study, on the data set `source`, is cross-validated unasked.
 
     Folds cost little where nothing is pre-trained, and test every patient. Whatever a study began
     with, it keeps.
@@ -36,7 +36,7 @@ def gets_default_folds(config: Config, source: Source) -> bool:
     if len({video.patient for video in videos}) < FEWEST_PATIENTS:
         return False
     # An encoder that was pre-trained on some of these patients could not be scored on all.
-    scored = [Scored(source.name, v, has_patient_id(source.dataset, v)) for v in videos]
+    scored = [Scored(source.name, video, has_patient_id(source.dataset, video)) for video in videos]
     different = config.different_people
     return not any(
         exposures(EncoderCard.read(file), scored, read_keys(), different, label not in different)

@@ -1,4 +1,4 @@
-"""Plans the jobs that make a study's encoders: pre-training, and the networks that it starts from."""
+"""Plans the jobs that make a study's encoders: pre-training, and the untrained networks."""
 
 from collections.abc import Sequence
 from dataclasses import replace

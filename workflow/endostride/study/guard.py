@@ -29,8 +29,8 @@ from endostride.jobs.records import (
 from endostride.study.data import DataPlan, content_of
 from endostride.study.patients import Scored, exposures, has_patient_id, if_different
 from endostride.study.planned_encoder import PlannedEncoder
+from endostride.study.stated_facts import EXPORTED_CARD
 
-EXPORTED_CARD = "endostride.json"
 _CARD_BESIDE = {WEIGHTS: CARD, "model.safetensors": EXPORTED_CARD}
 AnyJob = TypeVar("AnyJob", bound=Job)
 
@@ -51,6 +51,7 @@ def brought_card(options: EncoderOptions) -> Path | None:
 
 
 def seen_video(data: DataPlan, stored: StoredVideo) -> SeenVideo:
+    """Returns what an encoder's card says of a video that it is trained on."""
     video = stored.video
     return SeenVideo(
         dataset=data.index.dataset,
@@ -82,11 +83,15 @@ class _Comparison:
 
     @cached_property
     def held_out(self) -> list[StoredVideo]:
-        """Under cross-validation that is every video."""
-        return [each for each in self.data.videos if each.fold or each.video.split != "train"]
+        """The videos that are scored. Under cross-validation, that is all of them."""
+        return [
+            stored for stored in self.data.videos if stored.fold or stored.video.split != "train"
+        ]
 
 
 class Guard:
+    """Collects what each encoder has learned from, and objects where that is scored too."""
+
     def __init__(self, config: Config, names: Names) -> None:
         self._config = config
         self._names = names
@@ -137,14 +142,18 @@ class Guard:
                 self._add_card(comparison, origin, origin.card)
 
     def _add_corpus(self, comparison: _Comparison, origin: _Origin, corpus: DataPlan) -> None:
-        trained = [each for each in corpus.videos if each.video.split == "train"]
-        comparison.stores |= {f"{each.video.name} of {origin.name}": each.store for each in trained}
-        card = EncoderCard(kind="", seen=tuple(seen_video(corpus, each) for each in trained))
+        """Compares the held-out videos with another data set that this study trains on."""
+        trained = [stored for stored in corpus.videos if stored.video.split == "train"]
+        comparison.stores |= {
+            f"{stored.video.name} of {origin.name}": stored.store for stored in trained
+        }
+        card = EncoderCard(kind="", seen=tuple(seen_video(corpus, stored) for stored in trained))
         subject = f"with the data set {origin.name}, an encoder would be"
         remedy = f"Take the patient out of {origin.name}."
         self.problems += self._patient_leaks(comparison, origin, card, subject, remedy)
 
     def _add_card(self, comparison: _Comparison, origin: _Origin, file: Path) -> None:
+        """Compares the held-out videos with those that a finished encoder's card lists."""
         card = self.read_card(file)
         if not card.seen:
             return
@@ -154,7 +163,7 @@ class Guard:
         traced = frozenset(card.traces or training_stores(card, file.parent))
         if traced:
             comparison.cards.setdefault(traced, file)
-        present = {each.video.fingerprint for each in comparison.data.videos}
+        present = {stored.video.fingerprint for stored in comparison.data.videos}
         strangers = [video for video in card.seen if video.fingerprint not in present]
         if any(video.fingerprint not in traced for video in strangers):
             self.warnings.append(
@@ -173,17 +182,26 @@ class Guard:
     def _patient_leaks(
         self, comparison: _Comparison, origin: _Origin, card: EncoderCard, subject: str, remedy: str
     ) -> Iterator[str]:
-        data, different = comparison.data, self._config.different_people
+        """Yields a problem for each held-out patient whom `card` lists.
+
+        `subject` opens its sentence, and `remedy` follows that.
+        """
+        data = comparison.data
+        different = self._config.different_people
         if data.problems:
             return  # Where the splits leak, so does every encoder. The cause alone is told.
         own = data.request.name
         scored = [
             Scored(
-                each.dataset or own, each.video, has_patient_id(data.dataset_of(each), each.video)
+                stored.dataset or own,
+                stored.video,
+                has_patient_id(data.dataset_of(stored), stored.video),
             )
-            for each in data.videos
+            for stored in data.videos
         ]
-        held_out = {(each.dataset or own, each.video.patient): each for each in comparison.held_out}
+        held_out = {
+            (stored.dataset or own, stored.video.patient): stored for stored in comparison.held_out
+        }
         compares_ids = origin.name not in different
         for dataset, patient, seen_as in exposures(
             card, scored, self._keys, different, compares_ids
@@ -209,8 +227,9 @@ class Guard:
         ]
 
     def _footage_job(self, comparison: _Comparison) -> IndexJob:
-        index, cards = comparison.data.index, tuple(comparison.cards.values())
-        stores = [*(each.store for each in comparison.held_out), *comparison.stores.values()]
+        index = comparison.data.index
+        cards = tuple(comparison.cards.values())
+        stores = [*(stored.store for stored in comparison.held_out), *comparison.stores.values()]
         identity = digest(
             "dataset",
             index=index.name,
@@ -234,5 +253,5 @@ def waiting_for(footage_jobs: Sequence[IndexJob], job: AnyJob) -> AnyJob:
     uses_them = isinstance(job, DeviceJob | FinalJob) and "index" in job.inputs
     if not (footage_jobs and uses_them):
         return job
-    indices = (*job.inputs["index"], *(each.output for each in footage_jobs))
+    indices = (*job.inputs["index"], *(footage.output for footage in footage_jobs))
     return job.model_copy(update={"inputs": job.inputs | {"index": indices}})

@@ -1,4 +1,4 @@
-"""How large each job is, and from that the memory and the time that it asks of a cluster.
+"""Estimates how large each job is, and from that the memory and the time that it asks of a cluster.
 
 These are generous guesses, made before any frame is stored. A job that is cut off resumes.
 """
@@ -23,48 +23,63 @@ from endostride.jobs.records import (
     IndexJob,
     Job,
     PretrainJob,
+    StoredVideo,
     Stride,
 )
 from endostride.study.data import DataPlan
 
 JPEG_BYTES_PER_PIXEL = 0.25
-_VIDEOS_MEASURED, _USUAL_LENGTH = 10, (50_000, 30.0)
-FLOP_PER_SECOND_OF_A_GPU, FLOP_PER_SECOND_OF_A_CORE = 100e12, 20e9
+FLOP_PER_SECOND_OF_A_GPU = 100e12
+FLOP_PER_SECOND_OF_A_CORE = 20e9
+_VIDEOS_MEASURED = 10
 _SAMPLES_LOADED_PER_SECOND = 500
 _MOST_CACHED_MB = 48_000
-_SPARE_MINUTES, _SECONDS_TO_START = 30, 6.0
+_SPARE_MINUTES = 30
+_SECONDS_TO_START = 6.0
+_THREADS_OF_A_GPU = 16
 _SLOWNESS = {PretrainJob: 1, EmbedJob: 3, FitJob: 10}
 """How many times as long as usual a request allows, beside its spare minutes."""
 
 
 class Work(NamedTuple):
+    """The size of a job."""
+
     samples: float
-    """That pass through the network, or that a probe is fitted on."""
+    """How many pass through the network, or how many a probe is fitted on."""
     flop: float = 0
-    """For each of them."""
+    """The arithmetic for each of them."""
+
+
+class _Length(NamedTuple):
+    frames: float
+    fps: float
+
+
+_USUAL_LENGTH = _Length(frames=50_000, fps=30.0)
 
 
 def training_flop(name: str, settings: Mapping[str, Any], grid: VideoArchitecture) -> float | None:
-    """For each clip. It is not known of a user's own objective."""
-    objective = None if is_plugin(name) else objective_named(name)
-    return (
-        objective.flop(objective.Settings(**settings), grid)
-        if objective and objective.flop
-        else None
-    )
+    """Returns the arithmetic of training on one clip. That of a user's own objective is unknown."""
+    if is_plugin(name):
+        return None
+    objective = objective_named(name)
+    return objective.flop(objective.Settings(**settings), grid) if objective.flop else None
 
 
 class _Network(NamedTuple):
+    """A transformer that stands for an encoder."""
+
     stack: Stack
     tokens: int
     takes_video: bool
 
     def flop(self, frames: int = 1) -> float:
-        """Of a forward pass."""
+        """Returns the arithmetic of a forward pass on a clip of that many frames."""
         return self.stack.flop(self.tokens) * (1 if self.takes_video else frames)
 
     @property
     def megabytes(self) -> float:
+        """The size of its weights."""
         return 4 * 12 * self.stack.depth * self.stack.width**2 / 1e6
 
 
@@ -72,79 +87,102 @@ class _Videos:
     """A data set, as if all its videos were as long as the mean of a few."""
 
     def __init__(self, data: DataPlan) -> None:
-        self.data, self.count = data, len(data.videos)
-        self.training = sum(each.video.split == "train" for each in data.videos)
+        self.data = data
+        self.count = len(data.videos)
+        self.training = sum(stored.video.split == "train" for stored in data.videos)
 
     @cached_property
-    def length(self) -> tuple[float, float]:
+    def length(self) -> _Length:
         lengths = []
-        for each in evenly_spaced(self.data.videos, _VIDEOS_MEASURED):
+        for stored in evenly_spaced(self.data.videos, _VIDEOS_MEASURED):
             with suppress(StudyError, OSError):
-                if each.store.exists():
-                    from endostride.formats.frames import FrameStore
+                lengths.append(self._length_of(stored))
+        if not lengths:
+            return _USUAL_LENGTH
+        frames, rates = zip(*lengths, strict=True)
+        return _Length(sum(frames) / len(frames), sum(rates) / len(rates))
 
-                    lengths.append((len(store := FrameStore(each.store)), store.fps))
-                else:
-                    lengths.append(self.data.dataset_of(each).length(each.video))
-        frames, fps = zip(*lengths or [_USUAL_LENGTH], strict=True)
-        return sum(frames) / len(frames), sum(fps) / len(fps)
+    def _length_of(self, stored: StoredVideo) -> _Length:
+        if not stored.store.exists():
+            return _Length(*self.data.dataset_of(stored).length(stored.video))
+        from endostride.formats.frames import FrameStore
+
+        store = FrameStore(stored.store)
+        return _Length(len(store), store.fps)
 
     def samples(self, videos: int, every: Stride = 1) -> float:
-        return videos * math.ceil(self.length[0] / in_frames(every, self.length[1]))
+        """Returns how many samples, `every` apart, that many of its videos give."""
+        return videos * math.ceil(self.length.frames / in_frames(every, self.length.fps))
 
     def megabytes(self, videos: int) -> float:
+        """Returns the size of that many of its frame stores."""
         return self.samples(videos) * self.data.size**2 * JPEG_BYTES_PER_PIXEL / 1e6
 
 
 class Needs:
+    """The estimates for the jobs of one plan."""
+
     def __init__(self, jobs: Iterable[Job], data: Sequence[DataPlan]) -> None:
         self._makers = {
             job.output.parent: job for job in jobs if isinstance(job, PretrainJob | BaselineJob)
         }
-        sets = list(map(_Videos, data))
-        self._by_file = {each.store: one for one in sets for each in one.data.videos}
-        self._by_file |= {one.data.index.output: one for one in sets}
+        """The job that makes each encoder, by its folder."""
+        self._by_file: dict[Path, _Videos] = {}
+        for videos in map(_Videos, data):
+            self._by_file |= {stored.store: videos for stored in videos.data.videos}
+            self._by_file[videos.data.index.output] = videos
 
     def _videos(self, job: Job) -> _Videos:
+        """Returns the data set that a job works on."""
         files = (*job.inputs.get("index", ()), *job.inputs.get("frames", ()), job.output)
         return self._by_file[files[0]]
 
     def _network(self, folder: Path) -> _Network:
-        """Weights that are still to be read are judged by their name, or else taken for a ViT-B."""
+        """Returns the encoder in `folder`, as far as the plan knows it."""
         job = self._makers.get(folder)
-        card = getattr(job, "card", None)
+        card = job.card if job else None
         if card and card.architecture:
-            return _Network(card.architecture.encoder, card.architecture.tokens, True)
+            return _Network(card.architecture.encoder, card.architecture.tokens, takes_video=True)
         options = getattr(job, "options", None)
         size = (card and card.image_size) or getattr(options, "size", None) or 224
-        if isinstance(job, PretrainJob) and job.start:
+        if card and card.image_architecture:
+            stack = card.image_architecture.encoder
+        elif isinstance(job, PretrainJob) and job.start:
             stack = self._network(job.start).stack
-        else:
-            name = job.settings["model"] if isinstance(job, PretrainJob) else str(options).lower()
-            sizes = (each for each in ("tiny", "small", "large") if each in name)
-            stack = image_architecture(next(sizes, "base"), size).encoder
-        stack = card.image_architecture.encoder if card and card.image_architecture else stack
-        return _Network(stack, (size // PATCH) ** 2, False)
+        elif isinstance(job, PretrainJob):
+            stack = image_architecture(job.settings["model"], size).encoder
+        else:  # Weights that are still to be read are judged by their name.
+            named = (model for model in ("tiny", "small", "large") if model in str(options).lower())
+            stack = image_architecture(next(named, "base"), size).encoder
+        return _Network(stack, (size // PATCH) ** 2, takes_video=False)
 
     def work(self, job: Job) -> Work:
+        """Returns the size of a job. One that has no network and no probe has none."""
         if isinstance(job, PretrainJob):
-            given, forward = job.settings, self._network(job.output.parent).flop()
-            if job.card.architecture:
-                flop = training_flop(job.card.kind, given, job.card.architecture)
-                return Work(given["steps"] * given["batch_size"], flop or 3 * forward)
-            if "steps" in given:
-                return Work(given["steps"] * given["batch_size"], 3 * forward)
-            seen = 1 - given["mask_ratio"]
-            seen += given["focal_views"] * (given["focal_size"] / (job.card.image_size or 1)) ** 2
-            images = self._videos(job).samples(len(job.stores), job.every)
-            return Work(given["epochs"] * images, (1 + 3 * seen) * forward)
-        if isinstance(job, EmbedJob):
-            passes = sum(len(each.folders) for each in job.sets)
-            flop = self._network(job.encoder).flop(job.frames) if job.rule == "embed" else 0
-            return Work(passes * self._videos(job).samples(len(job.stores), job.hop), flop)
-        if not isinstance(job, FitJob):
+            return self._pretraining_work(job)
+        if isinstance(job, FitJob):
+            return self._fitting_work(job)
+        if not isinstance(job, EmbedJob):
             return Work(0)
-        videos, sampling = self._videos(job), job.parts[0].sampling
+        flop = self._network(job.encoder).flop(job.frames) if job.rule == "embed" else 0
+        return Work(len(job.folders) * self._videos(job).samples(len(job.stores), job.hop), flop)
+
+    def _pretraining_work(self, job: PretrainJob) -> Work:
+        settings = job.settings
+        forward = self._network(job.output.parent).flop()
+        if "steps" in settings:
+            shape = job.card.architecture
+            flop = training_flop(job.card.kind, settings, shape) if shape else None
+            return Work(settings["steps"] * settings["batch_size"], flop or 3 * forward)
+        # MSN runs its target forward, and its anchors forward and backward.
+        focal_area = (settings["focal_size"] / (job.card.image_size or 1)) ** 2
+        anchors = 1 - settings["mask_ratio"] + settings["focal_views"] * focal_area
+        images = self._videos(job).samples(len(job.stores), job.every)
+        return Work(settings["epochs"] * images, (1 + 3 * anchors) * forward)
+
+    def _fitting_work(self, job: FitJob) -> Work:
+        videos = self._videos(job)
+        sampling = job.parts[0].sampling
         if job.rule != "finetune":
             return Work(videos.samples(videos.count, sampling.hop))
         epochs = job.settings["epochs"] * sum(part.subset.fraction for part in job.parts)
@@ -155,6 +193,7 @@ class Needs:
         return Work(epochs * videos.samples(videos.training, sampling.hop), flop)
 
     def megabytes(self, job: Job) -> int:
+        """Returns the memory that a job asks for."""
         if isinstance(job, IndexJob):
             videos = self._videos(job)
             return round(2000 + videos.count / 10 + videos.samples(videos.count) / 10_000)
@@ -168,31 +207,39 @@ class Needs:
             vectors = self.work(job).samples * network.stack.width * 4 / 1e6
             copies = 12 + (2 * network.stack.depth if job.by_layer else 0)
             return round((4000 if job.trains else 1500) + copies * vectors + videos.count / 10)
-        # Threads stand for GPUs, at 16 each. The frames should fit the system's cache as well.
-        processes = 3000 + 8 * network.megabytes + 400 * min(job.threads, 16)
-        processes += 2000 if getattr(job, "probe", "") == "attentive" else 0  # For its tokens.
+
+        process = 3000 + 8 * network.megabytes + 400 * min(job.threads, _THREADS_OF_A_GPU)
+        if isinstance(job, FitJob) and job.probe == "attentive":
+            process += 2000  # For its tokens.
+        processes = math.ceil(job.threads / _THREADS_OF_A_GPU)
+        # The frames should fit the system's cache as well.
         cached = min(videos.megabytes(videos.training), _MOST_CACHED_MB)
-        return round(processes * math.ceil(job.threads / 16) + cached)
+        return round(process * processes + cached)
 
     def minutes(self, job: Job, on_gpu: bool) -> float:
-        if isinstance(job, ExtractJob | IndexJob):
+        """Returns the time that a job asks for."""
+        if isinstance(job, IndexJob):
             videos = self._videos(job)
-            if isinstance(job, IndexJob):
-                return 20 + videos.samples(videos.count) / 300 / 60
-            return 20 + (job.video.expected_frames or 2 * videos.samples(1)) / 20 / 60
+            return 20 + videos.samples(videos.count) / 300 / 60
+        if isinstance(job, ExtractJob):
+            frames = job.video.expected_frames or 2 * self._videos(job).samples(1)
+            return 20 + frames / 20 / 60
         samples, flop = self.work(job)
         if isinstance(job, FitJob) and not flop:
-            values = samples * self._network(job.encoder).stack.width
-            fits = self._network(job.encoder).stack.depth if job.by_layer else 1 + 4 * job.trains
-            return _SPARE_MINUTES + values * fits / 2.5e6
+            stack = self._network(job.encoder).stack
+            fits = 5 if job.trains else 1
+            if job.by_layer:
+                fits = stack.depth
+            return _SPARE_MINUTES + samples * stack.width * fits / 2.5e6
         rate = FLOP_PER_SECOND_OF_A_GPU if on_gpu else FLOP_PER_SECOND_OF_A_CORE * job.threads
         return _SPARE_MINUTES + samples * max(flop / rate, 1 / _SAMPLES_LOADED_PER_SECOND) / 60
 
     def seconds(self, together: Sequence[Job], on_gpu: bool) -> float:
-        """How long one process usually takes for these jobs, where `minutes` is an upper bound."""
+        """Returns how long one process usually takes for these jobs. `minutes` allows far more."""
         total = _SECONDS_TO_START
         for job in together:
             if isinstance(job, ExtractJob | IndexJob):
+                # To store one video takes about as long as to index twenty.
                 count = self._videos(job).count if isinstance(job, IndexJob) else 20
                 total += self._videos(job).samples(count) / 10_000
             elif isinstance(job, PretrainJob | EmbedJob | FitJob):

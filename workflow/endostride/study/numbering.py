@@ -13,6 +13,8 @@ from endostride.study.stores import traits_of
 
 
 class Numbering:
+    """Decides for each folder whether its labels count its images, or give their names' numbers."""
+
     def __init__(self, source: Source, names: Names) -> None:
         self.file_numbers: dict[str, Runs] = {}
         """Of each video whose labels go by them."""
@@ -30,6 +32,7 @@ class Numbering:
         self._infer({name: fit for name, fit in fits.items() if not stated[name]})
 
     def _look_at(self, video: Video, names: Names) -> None:
+        """Notes the numbers in a folder's names, unless they are simply 0, 1, 2."""
         traits = traits_of(video, names)
         if not (video.reading and traits and traits.images):
             return
@@ -42,7 +45,7 @@ class Numbering:
             )
 
     def _fits(self, names: Names) -> dict[str, Fit]:
-        """Of the folders that have labels by frame."""
+        """Returns how well the labels of each such folder fit either way of counting."""
         source = self._source
 
         def read() -> dict[str, dict]:
@@ -60,6 +63,7 @@ class Numbering:
         return {}
 
     def _follow_names(self, fits: dict[str, Fit]) -> None:
+        """Takes these folders' labels to give the numbers in the names."""
         self.file_numbers |= {name: self._runs[name] for name in fits}
         if unmet := [name for name, fit in fits.items() if fit.without_file == fit.labelled]:
             self.problems.append(
@@ -74,6 +78,7 @@ class Numbering:
             )
 
     def _infer(self, fits: dict[str, Fit]) -> None:
+        """Decides for the folders whose numbering the user has not stated."""
         if not fits:
             return
         first = ", ".join(map(str, numbers_of(self._runs[next(iter(fits))])[:3]))

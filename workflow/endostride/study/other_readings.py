@@ -17,6 +17,8 @@ _MOST_NAMED = 30
 
 
 class _Change(NamedTuple):
+    """One way in which the stored frames differ from what the settings give."""
+
     setting: str
     description: str
     """It follows "The stored frames of these videos"."""
@@ -34,13 +36,13 @@ def objections_to_reading_again(
     stated = {video.name: video.reading for video in source.videos}
     affected: dict[_Change, list[str]] = defaultdict(list)
     gone = []
-    for each in videos:
-        video = each.video
+    for planned in videos:
+        video = planned.video
         traits = traits_of(video, names)
         if not (video.reading and traits):
             continue
         is_there = holds_content(video.own_source)
-        if is_there and each.store.exists():
+        if is_there and planned.store.exists():
             continue
         wanted = traits.marks(video.reading)
         stored = [marks for marks, _ in stored_readings(source, size, video, names)]

@@ -35,13 +35,14 @@ def at_own_size(builder: PlanBuilder, encoder: PlannedEncoder, data: DataPlan) -
 
 
 def _can_be_stored(builder: PlanBuilder, data: DataPlan, size: int) -> bool:
-    """An archive that was deleted after its extraction is not downloaded a second time."""
+    """Tells whether every video can be stored at `size`. No archive is downloaded twice."""
     for stored in data.videos:
         origin = builder.source(stored.dataset or data.request.name)
         identity = frames_identity(origin, size, stored.video, builder.names)
         if builder.names.has_store(identity):
             continue
-        dataset, source = origin.dataset, stored.video.own_source
+        dataset = origin.dataset
+        source = stored.video.own_source
         if not dataset.can_read(source):
             return False
         deletes = dataset.download_of(source) and getattr(dataset.options, "delete_archives", False)

@@ -14,11 +14,12 @@ from endostride.study.source import Source
 
 
 def has_patient_id(dataset: Dataset, video: Video) -> bool:
-    """False if `video.patient` is only the video's name, or is made up."""
+    """Tells whether `video.patient` is a real id, and not the video's name or a made-up one."""
     return not dataset.synthetic and (dataset.knows_patients or video.patient != video.name)
 
 
 def if_different(name: str) -> str:
+    """Returns the sentence that tells how to say that equal ids are of different people."""
     return f"If they are different people, write different_people: [{name}]."
 
 
@@ -36,17 +37,20 @@ def _quoted(ids: Sequence[str]) -> str:
 
 
 def doubtful_ids(sources: Sequence[Source], different_people: Collection[str]) -> Iterator[str]:
-    """Names nearly equal ids within a data set, and ids that the study's own data set, which is
-    the first, shares with an external one."""
+    """Yields a problem for ids that may be one person's.
+
+    Those are nearly equal ids within a data set, and ids that the study's own data set, which is
+    the first, shares with an external one.
+    """
     own = _spellings(sources[0])
     for source in sources:
         if source.name in different_people:
             continue
         is_own = source is sources[0]
         groups = own if is_own else _spellings(source)
-        if alike := [
-            " and ".join(f"'{i}'" for i in ids) for ids in groups.values() if len(ids) > 1
-        ]:
+        spelled_twice = (ids for ids in groups.values() if len(ids) > 1)
+        alike = [" and ".join(f"'{patient}'" for patient in ids) for ids in spelled_twice]
+        if alike:
             yield (
                 f"Leakage: these patients of {source.name} differ only in how their ids are "
                 f"written: {listed(alike)}. Write each patient's id in one way. "
@@ -90,7 +94,7 @@ def exposures(
 
     `keys` are those of exports, by name. Without `compares_ids`, only identical files count.
     """
-    owners = {sampled_part(each.video.fingerprint): each for each in scored}
+    owners = {sampled_part(used.video.fingerprint): used for used in scored}
     by_key = {
         name: _by_mark(scored, keys.get(name), different_people)
         for name in {video.key for video in card.seen}

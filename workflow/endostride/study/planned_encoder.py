@@ -20,6 +20,8 @@ _THREADS_FOR_REAL_WORK = 16
 
 @dataclass(frozen=True)
 class PlannedEncoder:
+    """One encoder under one seed, with the jobs that make it. It may not exist yet."""
+
     label: str
     """Its name in metrics.csv."""
     name: str
@@ -49,7 +51,7 @@ class PlannedEncoder:
 
     @property
     def takes_video(self) -> bool:
-        """False also where that will only be known once the weights are read."""
+        """Whether it takes clips. That is False also where only its weights will tell."""
         if self.known:
             return self.known.frames is not None
         return self.said_to_take_video
@@ -62,10 +64,12 @@ class PlannedEncoder:
 
     @property
     def card(self) -> Path:
+        """The file that describes it."""
         return self.folder / CARD
 
     @property
     def plugin(self) -> str | None:
+        """The user's code that builds it, as "my_module:Thing", if any."""
         return self.known.plugin.kind if self.known and self.known.plugin else None
 
     @property
@@ -77,12 +81,13 @@ class PlannedEncoder:
 
 
 def device_settings(config: Config, light: bool) -> dict[str, Any]:
-    """The fields of a `DeviceJob`. Light jobs run side by side on a core each."""
-    gpus = int(config.device == "cuda" or (config.device == "auto" and bool(visible_gpus())))
-    threads = config.compute.threads or (1 if light and not gpus else _THREADS_FOR_REAL_WORK)
-    given = {"device": config.device, "compute": config.compute}
-    return given | {
-        "gpus": gpus,
+    """Returns the fields of a `DeviceJob`. Light jobs run side by side, on a core each."""
+    uses_gpu = config.device == "cuda" or (config.device == "auto" and bool(visible_gpus()))
+    usual_threads = 1 if light and not uses_gpu else _THREADS_FOR_REAL_WORK
+    return {
+        "device": config.device,
+        "compute": config.compute,
+        "gpus": int(uses_gpu),
         "wants_gpu": config.device != "cpu" and not light,
-        "threads": threads,
+        "threads": config.compute.threads or usual_threads,
     }

@@ -1,10 +1,10 @@
-"""What the results of a user's own code depend on, and so what goes into their names.
+"""Finds what the results of a user's own code depend on, and so what goes into their names.
 
-Release 0.1.0 named them after the plug-in's own files alone. Work that it stored keeps its name
-where nothing speaks against it; see `Names.owns`.
+A name is first a hash of the plug-in's own files alone. The first content to use that name keeps
+it, and any other gets a name that also covers its weights and its other files (`Names.owns`).
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +19,7 @@ from endostride.errors import StudyError
 from endostride.formats.encoder import CARD, EncoderCard, read_card
 from endostride.jobs import paths
 from endostride.jobs.identity import digest
+from endostride.jobs.names import changed_since
 from endostride.objectives.plugin import own_arguments
 from endostride.study.builder import PlanBuilder
 from endostride.study.planned_encoder import PlannedEncoder
@@ -29,14 +30,14 @@ _FOUND: WeakKeyDictionary[PlanBuilder, dict[str, dict[Path, str]]] = WeakKeyDict
 def watched_files(
     builder: PlanBuilder, name: str | None, arguments: Mapping[str, Any] | None = None
 ) -> dict[Path, str]:
-    """The checksums of all the files that a plug-in depends on. Empty for one of our own parts."""
+    """Returns the checksums of the files that a plug-in depends on. Our own parts have none."""
     if not name or not is_plugin(name):
         return {}
     return builder.code(name) | _outside(builder, name, arguments or {})
 
 
 def encoder_files(builder: PlanBuilder, encoder: PlannedEncoder) -> dict[Path, str]:
-    """`watched_files` of an encoder, if it is a plug-in."""
+    """Returns the `watched_files` of an encoder, if it is a plug-in."""
     plugin = encoder.known.plugin if encoder.known else None
     return watched_files(builder, plugin.kind, plugin.arguments) if plugin else {}
 
@@ -44,7 +45,7 @@ def encoder_files(builder: PlanBuilder, encoder: PlannedEncoder) -> dict[Path, s
 def objective_files(
     builder: PlanBuilder, name: str, settings: Mapping[str, Any]
 ) -> dict[Path, str]:
-    """`watched_files` of an objective, with those of `settings` that are its own arguments."""
+    """Returns the `watched_files` of an objective, and those that its own arguments name."""
     if not is_plugin(name):
         return {}
     arguments = {key: settings[key] for key in own_arguments(name) if key in settings}
@@ -62,7 +63,7 @@ def objective_identity(
 
 
 def covering(builder: PlanBuilder, by_code: str, files: Mapping[Path, str], stored: str) -> str:
-    """An identity that covers `files` as well as what the hash `by_code` does.
+    """Returns an identity that covers `files` as well as what the hash `by_code` does.
 
     `stored` is a pattern, under results, for the folders that may have been made under `by_code`.
     """
@@ -71,7 +72,7 @@ def covering(builder: PlanBuilder, by_code: str, files: Mapping[Path, str], stor
     whole = digest("plug-in", 1, brief=by_code, content=list(files.values()))
 
     def objection() -> str | None:
-        return _newer(files, paths.RESULTS.glob(f"{stored}/*"))
+        return changed_since(files, paths.RESULTS.glob(f"{stored}/*"))
 
     return by_code if builder.names.owns(f"plug-in {by_code}", whole, objection) else whole
 
@@ -79,7 +80,7 @@ def covering(builder: PlanBuilder, by_code: str, files: Mapping[Path, str], stor
 def plugin_encoder(
     builder: PlanBuilder, label: str, options: PluginOptions, by_code: str
 ) -> tuple[str, EncoderCard]:
-    """The identity and the card of a user's encoder.
+    """Returns the identity and the card of a user's encoder.
 
     `by_code` is a hash of its options and its own files. The identity also covers its weights and
     its other files.
@@ -96,7 +97,7 @@ def plugin_encoder(
                     f"{card.parent} was not always the network that {options.kind} now builds: it "
                     "has random layers, or its weights have changed. What rests on it is redone."
                 )
-        return _newer(outside, cards)
+        return changed_since(outside, cards)
 
     is_first = builder.names.owns(f"plug-in {by_code}", whole, objection)
     card = EncoderCard(kind="plugin", plugin=options, plugin_weights=weights)
@@ -110,7 +111,7 @@ def _built_checksum(options: PluginOptions, seed: int = 0) -> str:
 
 @lru_cache(maxsize=16)
 def _weights(builder: PlanBuilder, label: str) -> str | None:
-    """The checksum of a plug-in encoder's weights. None if it cannot be built on this machine."""
+    """Returns the checksum of a plug-in encoder's weights, or None if it cannot be built here."""
     options = builder.config.encoders[label]
     assert isinstance(options, PluginOptions)
     try:
@@ -142,19 +143,10 @@ def _had_these_weights(folder: Path, options: PluginOptions, weights: str) -> bo
 
 
 def _outside(builder: PlanBuilder, name: str, arguments: Mapping[str, Any]) -> dict[Path, str]:
-    """The checksums of `outside_files`, which are looked for once in each plan."""
+    """Returns the checksums of `outside_files`, which are looked for once in each plan."""
     found = _FOUND.setdefault(builder, {})
     key = f"{name} {arguments}"
     if key not in found:
         files = outside_files(name, arguments)
         found[key] = {file: builder.names.checksum(file) for file in files}
     return found[key]
-
-
-def _newer(files: Iterable[Path], results: Iterable[Path]) -> str | None:
-    """Says so if one of the `files` has changed since one of the `results` was written."""
-    for result in results:
-        for file in files:
-            if file.stat().st_mtime > result.stat().st_mtime:
-                return f"{file} is newer than {result.parent}, so what rests on it is redone."
-    return None

@@ -10,6 +10,7 @@ from endostride.jobs import paths
 from endostride.study.address import MEAN, Address, Comparison
 from endostride.study.record import StudyRecord
 from endostride.tasks.task import Task
+from endostride.upgrade.primaries import as_first_recorded
 
 
 class _Record(Document):
@@ -18,7 +19,7 @@ class _Record(Document):
     first_run: dict[str, dict[str, str]]
     """By `Design.primary_key`: each primary comparison that has had tables, with its first day."""
     reworded: tuple[str, ...] = ()
-    """The keys under which nothing is in the words of release 0.1.0 that has others now."""
+    """The keys that `upgrade.primaries` has no more to say about."""
 
 
 def described(primary: Comparison | None) -> str | None:
@@ -43,24 +44,6 @@ def _name(row: Address) -> str:
     return ", ".join(filter(None, words))
 
 
-def _described_by_first_release(
-    config: Config, tasks: Mapping[str, Task], primary: Comparison | None
-) -> str | None:
-    """Release 0.1.0 had no matrix for frame tasks or for the Euclidean distance. So for the same
-    settings, it recorded the comparison of Table 1."""
-    if not primary:
-        return None
-    first = primary.first
-    probe = config.evaluate.probes[0]
-    if tasks[first.task].level == "frame":
-        eval_stride = ""
-    elif config.probes[probe]["kind"] == "euclidean" and first.protocol != probe:
-        eval_stride = first.own_stride or str(config.primary_eval_stride)
-    else:
-        return described(primary)
-    return described(primary.with_both(protocol=probe, eval_stride=eval_stride))
-
-
 def _read() -> _Record:
     try:
         return _Record.read(paths.PRIMARY) if paths.PRIMARY.exists() else _Record(first_run={})
@@ -76,10 +59,10 @@ def _history(
 ) -> dict[str, str]:
     """Returns each primary comparison that the study has had, with the day of its first run."""
     history = dict(record.first_run.get(key, {}))
-    if key == config.dataset and key not in record.reworded:
-        before = _described_by_first_release(config, tasks, primary)
+    if primary and key == config.dataset and key not in record.reworded:
+        before = described(as_first_recorded(config, tasks[primary.first.task], primary))
         now = described(primary)
-        if now and before in history:
+        if now and before and before in history:
             history[now] = history.pop(before)
     return history
 

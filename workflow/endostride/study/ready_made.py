@@ -1,4 +1,4 @@
-"""Encoders that a study does not train: public weights, the user's own files, and plug-ins."""
+"""Plans the encoders that a study does not train: public weights, local files and plug-ins."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ from endostride.formats.encoder import (
 from endostride.formats.weights import CHECKSUMS, unsound_files
 from endostride.jobs import paths
 from endostride.jobs.identity import digest, picked, slug
-from endostride.jobs.names import Names
+from endostride.jobs.names import Names, changed_since
 from endostride.jobs.records import BaselineJob
 from endostride.study.builder import PlanBuilder
 from endostride.study.planned_encoder import PlannedEncoder
@@ -34,44 +34,60 @@ from endostride.study.plugins import plugin_encoder
 from endostride.study.stated_facts import with_stated_facts
 from endostride.upgrade.misimports import unless_misread
 
+_USUAL_SIZE = 224
+"""The side of the frames, in pixels, where neither the options nor a card say."""
+
 
 def ready_made(builder: PlanBuilder, label: str, seed: int | None = None) -> PlannedEncoder:
     """Plans an encoder that this study does not train.
 
     `seed` matters only for a saved folder that holds seed0, seed1 and so on.
     """
-    config, names = builder.config, builder.names
-    options, card = config.encoders[label], None
+    options = builder.config.encoders[label]
     if isinstance(options, SavedOptions):
         if seed is None or (options.path / CARD).exists():
-            return _saved(label, options.path, names)
-        return _saved_under_seed(label, options.path, seed, names)
+            return _saved(label, options.path, builder.names)
+        return _saved_under_seed(label, options.path, seed, builder.names)
+
+    card = None
     if isinstance(options, PluginOptions):
-        module, package = plugin_files(options.kind)
-        brief = digest("baseline", options=options, code=names.checksum(module)[:20])
-        by_code = _by_whole_content(brief, package, names) if package != [module] else brief
+        by_code = _identity_of_code(options, builder.names)
         identity, card = plugin_encoder(builder, label, options, by_code)
-    elif isinstance(options, CheckpointOptions):
-        shape = picked(options, "kind", "heads", "frames") | {"size": options.size or 224}
-        identity = _local_weights(label, options.path, shape, options, names)
-    elif isinstance(options, ImageModelOptions) and (
-        options.weights or Path(options.name).is_dir()
-    ):
-        shape = picked(options, "kind", "size", *(["name"] if options.weights else []))
-        identity = _local_weights(
-            label, options.weights or Path(options.name), shape, options, names
-        )
-    elif isinstance(options, ImageModelOptions):
-        identity = digest("baseline", options=options, revision=options.revision)
-        if (folder := Path(options.without_source_prefix.name)).is_dir():
-            identity = _by_whole_content(identity, _files_in(folder), names)
+    elif isinstance(options, CheckpointOptions | ImageModelOptions):
+        identity = _identity_of_weights(label, options, builder.names)
+        identity = unless_misread(identity, options, builder.names)
     else:
         identity = digest("baseline", options=options)
-        card = EncoderCard(kind="colour") if options.kind == "colour" else None
-    if isinstance(options, CheckpointOptions | ImageModelOptions):
-        identity = unless_misread(identity, options, names)
-    encoder = prepared(config, label, f"{slug(label)}-{identity}", card, options.kind == "colour")
-    return with_stated_facts(config, replace(encoder, is_ready_made=True))
+        if options.kind == "colour":
+            card = EncoderCard(kind="colour")
+    name = f"{slug(label)}-{identity}"
+    encoder = prepared(builder.config, label, name, card, light=options.kind == "colour")
+    return with_stated_facts(builder.config, replace(encoder, is_ready_made=True))
+
+
+def _identity_of_code(options: PluginOptions, names: Names) -> str:
+    """Returns a hash of a plug-in's options and of its own files."""
+    module, package = plugin_files(options.kind)
+    of_module = digest("baseline", options=options, code=names.checksum(module)[:20])
+    return of_module if package == [module] else _by_whole_content(of_module, package, names)
+
+
+def _identity_of_weights(
+    label: str, options: CheckpointOptions | ImageModelOptions, names: Names
+) -> str:
+    """Returns a hash of local weights by their content, and of public ones by their name."""
+    if isinstance(options, CheckpointOptions):
+        shape = picked(options, "kind", "heads", "frames") | {"size": options.size or _USUAL_SIZE}
+        return _local_weights(label, options.path, shape, options, names)
+    if options.weights:
+        shape = picked(options, "kind", "size", "name")
+        return _local_weights(label, options.weights, shape, options, names)
+    if Path(options.name).is_dir():
+        shape = picked(options, "kind", "size")
+        return _local_weights(label, Path(options.name), shape, options, names)
+    identity = digest("baseline", options=options, revision=options.revision)
+    folder = Path(options.without_source_prefix.name)
+    return _by_whole_content(identity, _files_in(folder), names) if folder.is_dir() else identity
 
 
 def _local_weights(
@@ -81,15 +97,16 @@ def _local_weights(
     options: CheckpointOptions | ImageModelOptions,
     names: Names,
 ) -> str:
+    """Returns a hash of the weights at `path`, and of the options that shape their network."""
     if not path.exists():
         raise StudyError(f"encoders.{label}: {path} is missing. Place the weights there.")
-    later = {"mean", "std", "arguments", "pooled", *(["frames"] if "frames" not in shape else [])}
-    shape |= options.model_dump(include=later, exclude_none=True)
+    optional = {"mean", "std", "arguments", "pooled", "frames"} - shape.keys()
+    shape |= options.model_dump(include=optional, exclude_none=True)
     files = _files_in(path) if path.is_dir() else [path]
     brief = digest("baseline", options=shape | {"content": list(map(sampled_file, files))})
     partly_read = [file for file in files if file.stat().st_size > SAMPLED_BYTES]
     # A size that is given is applied to an image model, whose own size is the default.
-    resized = (isinstance(options, CheckpointOptions) and options.size) or None
+    resized = options.size if isinstance(options, CheckpointOptions) else None
     return _by_whole_content(brief, partly_read, names, resized)
 
 
@@ -103,15 +120,14 @@ def _by_whole_content(
     names: Names,
     size: int | None = None,
 ) -> str:
-    """`brief` is a hash that does not cover every byte of `files`, nor `size`."""
+    """Returns an identity that covers every byte of `files`, and `size`, as `brief` does not.
+
+    The first content to use `brief` keeps that as its identity.
+    """
     whole = digest("baseline", brief=brief, content=list(map(names.checksum, files)), size=size)
 
     def objection() -> str | None:
-        for card in paths.RESULTS.glob(f"baselines/*-{brief}/{CARD}"):
-            for file in files:
-                if file.stat().st_mtime > card.stat().st_mtime:
-                    return f"{file} is newer than {card.parent}, so what rests on it is redone."
-        return None
+        return changed_since(files, paths.RESULTS.glob(f"baselines/*-{brief}/{CARD}"))
 
     return brief if names.owns(brief, whole, objection) else whole
 
@@ -119,17 +135,18 @@ def _by_whole_content(
 def prepared(
     config: Config, label: str, name: str, card: EncoderCard | None, light: bool
 ) -> PlannedEncoder:
+    """Plans the job that puts an encoder into results/baselines, under `name`.
+
+    `card` is given where there are no weights to fetch. A `light` encoder runs on one core.
+    """
     options = config.encoders[label]
-    file = (
-        options.path
-        if isinstance(options, CheckpointOptions)
-        else getattr(options, "weights", None)
-    )
-    inputs = {"weights": [file] if isinstance(file, Path) else []}
+    file = None
+    size = None
+    if isinstance(options, CheckpointOptions | ImageModelOptions):
+        file = options.path if isinstance(options, CheckpointOptions) else options.weights
+        size = options.size or _USUAL_SIZE
+    inputs = {"weights": [file] if file else []}
     job = BaselineJob(rule="prepare_baseline", name=name, inputs=inputs, options=options, card=card)
-    size = (
-        options.size or 224 if isinstance(options, ImageModelOptions | CheckpointOptions) else None
-    )
     return PlannedEncoder(label, name, job.output.parent, (job,), card, light, size=size)
 
 
@@ -143,6 +160,7 @@ def size_of(builder: PlanBuilder, label: str, seed: int | None = None) -> int | 
 
 
 def _saved(label: str, folder: Path, names: Names) -> PlannedEncoder:
+    """Returns the encoder in a folder that this workflow wrote. It is used where it lies."""
     if not (folder / CARD).exists():
         raise StudyError(
             f"encoders.{label}: {folder} has no {CARD}. Give a folder such as .../seed0."
@@ -164,21 +182,21 @@ def _saved(label: str, folder: Path, names: Names) -> PlannedEncoder:
     else:  # The card's own few facts are all that there is to it.
         identity = digest("baseline", content=card.model_dump(exclude_defaults=True))
     size = card.architecture.size if card.architecture else card.image_size
-    name, has_one_seed = f"{slug(label)}-{identity}", card.seed is not None
     return PlannedEncoder(
-        label,
-        name,
-        folder,
-        (),
-        card,
+        label=label,
+        name=f"{slug(label)}-{identity}",
+        folder=folder,
+        jobs=(),
+        known=card,
         light=False,
         size=size,
         is_ready_made=True,
-        has_one_seed=has_one_seed,
+        has_one_seed=card.seed is not None,
     )
 
 
 def _saved_under_seed(label: str, parent: Path, seed: int, names: Names) -> PlannedEncoder:
+    """Returns one seed's encoder from a folder that holds seed0, seed1 and so on."""
     present = sorted(card.parent.name for card in parent.glob(f"seed*/{CARD}"))
     if not present:
         return _saved(label, parent, names)  # It says what is missing.

@@ -25,10 +25,9 @@ from endostride.study.other_readings import objections_to_reading_again
 from endostride.study.source import Source
 from endostride.study.stores import traits_of
 from endostride.tasks.reading import MOST_CLASSES, alike_classes
+from endostride.upgrade.recordings import UNRECORDED_READING, tell_of_new_videos, were_read_as_bt601
 
 _FULL_DEPTH = 16
-_WARNING_OF_BT601 = "It is read as BT.601"
-"""The only trace of their reading in the stores of releases whose jobs did not record it."""
 
 
 def as_read(source: Source, videos: Sequence[Video], names: Names) -> list[Video]:
@@ -36,7 +35,7 @@ def as_read(source: Source, videos: Sequence[Video], names: Names) -> list[Video
     depth = _bit_depth(source, names)
     numbering = Numbering(source, names)
     source.dataset.warnings += [*numbering.warnings, *_unread_worksheets(source, names)]
-    _tell_of_new_videos(source, names)
+    tell_of_new_videos(names, source.name, source.dataset)
     settled = []
     for video in videos:
         reading = video.reading
@@ -47,19 +46,8 @@ def as_read(source: Source, videos: Sequence[Video], names: Names) -> list[Video
     return settled
 
 
-def _tell_of_new_videos(source: Source, names: Names) -> None:
-    if not (names.is_of_earlier_readers and names.has_stores):
-        return
-    if added := source.dataset.videos_on_later_worksheets():
-        names.notices.append(
-            f"{listed(added)} of {source.name} are on worksheets that were not read before. They "
-            "join the study, and what they take part in is redone, pre-training included. To "
-            "leave them out, name the first worksheet in the option worksheets: {videos: [...]}."
-        )
-
-
 def _unread_worksheets(source: Source, names: Names) -> list[str]:
-    """Opening a large workbook is slow, so the answer is kept until a sheet changes."""
+    """Returns a warning for each worksheet that is left out. That is slow, and so remembered."""
     options = source.dataset.options
     sheets = [getattr(options, role, None) for role in ("videos", "labels")]
     books = [path for path in sheets if isinstance(path, Path) and is_workbook(path)]
@@ -74,7 +62,9 @@ def _unread_worksheets(source: Source, names: Names) -> list[str]:
 
 def _bit_depth(source: Source, names: Names) -> int | None:
     """Returns the depth of the deep images for which none is stated: the largest of any folder."""
-    depths, unstated, clipped = [], [], []
+    depths = []
+    unstated = []
+    clipped = []
     for video in source.videos:
         own = (traits_of(video, names) or Traits()).bits
         if not (video.reading and own):
@@ -109,18 +99,21 @@ def recording_problems(
     names: Names,
 ) -> list[str]:
     """Returns why these videos must not be stored as planned. Doubts become warnings."""
-    videos = [each.video for each in stored]
+    videos = [planned.video for planned in stored]
     problems = [*Numbering(source, names).problems]
     problems += objections_to_reading_again(source, size, stored, names)
     if crops and videos and not source.dataset.synthetic:
         problems += _box_problems(source, videos, crops, names)
     if labels.classes:
-        level: Level = "video" if labels.of_video else "box" if crops else "clip"
+        level: Level = "box" if crops else "clip"
+        if labels.of_video:
+            level = "video"
         source.dataset.warnings += _alike_classes(source, labels.classes, level, names)
     return problems
 
 
 def _box_problems(source: Source, videos: list[Video], crops: Crops, names: Names) -> list[str]:
+    """Returns which boxes cannot be in pixels of their frames. Doubts become warnings."""
     findings = {}
     for video in videos:
         is_there = holds_content(video.own_source)
@@ -144,6 +137,8 @@ def _examined(dataset: Dataset, video: Video, crops: Crops, is_there: bool) -> d
 
 
 def _alike_classes(source: Source, column: str, level: Level, names: Names) -> list[str]:
+    """Returns a warning for each group of classes that may be one, spelled in several ways."""
+
     def read() -> list[list[str]]:
         if column not in source.dataset.label_columns(level):
             return []
@@ -164,16 +159,17 @@ def _alike_classes(source: Source, column: str, level: Level, names: Names) -> l
 
 
 def reading_for(job: IndexJob, fingerprint: str) -> Reading:
-    """Returns how the study of `job` read the video with that `fingerprint`; or for a new video,
-    how it reads its own data set."""
-    for each in job.videos:
-        if each.video.fingerprint == fingerprint:
-            plain = Reading(times_from="first_picture", colour_matrix="bt601")
-            return each.video.reading or plain
+    """Returns how the study of `job` read the video with that `fingerprint`.
+
+    For a new video, that is how it reads its own data set.
+    """
+    for stored in job.videos:
+        if stored.video.fingerprint == fingerprint:
+            return stored.video.reading or UNRECORDED_READING
     reading = reading_of(job.source)
-    own = [each for each in job.videos if not each.dataset]
-    readings = [each.video.reading for each in own if each.video.reading]
-    depths = [each.bit_depth for each in readings if isinstance(each.bit_depth, int)]
+    own = [stored for stored in job.videos if not stored.dataset]
+    readings = [stored.video.reading for stored in own if stored.video.reading]
+    depths = [used.bit_depth for used in readings if isinstance(used.bit_depth, int)]
     if depths and not reading.bit_depth:
         reading = reading.model_copy(update={"bit_depth": max(depths)})
     if not reading.colour_matrix:
@@ -182,14 +178,8 @@ def reading_for(job: IndexJob, fingerprint: str) -> Reading:
 
 
 def _common_matrix(videos: Sequence[StoredVideo]) -> str | None:
-    """Returns the matrix that the video sheet states in every row, or that old stores have."""
-    from endostride.formats.frames import FrameStore
-
-    stated = {(each.video.reading or Reading()).colour_matrix for each in videos}
+    """Returns the colour matrix that the sheet states in every row, or that the stores have."""
+    stated = {(stored.video.reading or Reading()).colour_matrix for stored in videos}
     if len(stated) == 1 and None not in stated:
         return stated.pop()
-    for each in videos:
-        warnings = FrameStore(each.store).info.warnings if each.store.exists() else []
-        if any(_WARNING_OF_BT601 in warning for warning in warnings):
-            return "bt601"
-    return None
+    return "bt601" if were_read_as_bt601(stored.store for stored in videos) else None

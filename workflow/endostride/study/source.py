@@ -20,11 +20,14 @@ from endostride.tasks.task import BRIGHTNESS
 
 
 def columns_of(name: str, settings: TaskSettings) -> list[str]:
-    """A task's columns as the sheets are read. Brightness has none."""
-    return list(map(column_name, settings.columns or ([] if name == BRIGHTNESS else [name])))
+    """Returns a task's columns as the sheets are read. Brightness has none."""
+    if settings.columns:
+        return list(map(column_name, settings.columns))
+    return [] if name == BRIGHTNESS else [column_name(name)]
 
 
 def split_file(dataset: str, folds: int | str | None) -> Path:
+    """Returns the file that a data set's split, or its folds, are saved in."""
     name = f"{slug(dataset)}.{folds}-folds" if folds else slug(dataset)
     return Path(paths.SPLITS.format(name=name))
 
@@ -33,7 +36,9 @@ class Source:
     """A data set, listed once for all that a study wants of it."""
 
     def __init__(self, config: Config, name: str, fingerprints: Fingerprints) -> None:
-        self.config, self.name, self.fingerprints = config, name, fingerprints
+        self.config = config
+        self.name = name
+        self.fingerprints = fingerprints
         self.dataset = open_dataset(config.datasets[name])
         self.videos = self.dataset.videos(fingerprints)
         self._internal = [video for video in self.videos if video.split != "external"]
@@ -41,13 +46,14 @@ class Source:
 
     @cached_property
     def state(self) -> str:
-        """Changes with the labels, so that a long sheet need not be read at every start."""
+        """A hash that changes with the labels, so that a long sheet need not be read each time."""
         marks = sorted(
             (video.name, video.source.name, video.label_fingerprint or "") for video in self.videos
         )
         return digest("labels", reader=self.dataset.reader, marks=marks)
 
     def own_labels(self, names: Names) -> dict[str, str]:
+        """Returns the fingerprint of each video's own label rows."""
         read = partial(self.dataset.own_label_fingerprints, self.videos)
         try:
             return names.reading(f"{self.name}/fingerprints", self.state, read)
@@ -67,6 +73,7 @@ class Source:
     def for_labels(
         self, videos: list[Video], wanted: LabelColumns, problems: list[str]
     ) -> list[Video]:
+        """Returns the videos, each with the file that has the `wanted` labels for it."""
         found = []
         for video in videos:
             try:
@@ -78,10 +85,12 @@ class Source:
 
     @property
     def split_file(self) -> Path:
+        """The file that its split, or its folds, are saved in."""
         return split_file(self.name, self.config.split.folds)
 
     @cached_property
     def folds(self) -> SavedFolds:
+        """Each fold's split of the videos: the published ones, the saved ones, or new ones."""
         if self.config.split.folds == "published":
             published = self.dataset.published_folds()
             return published_folds(
@@ -96,17 +105,20 @@ class Source:
         )
 
     def in_fold(self, fold: str) -> tuple[list[Video], SavedSplit | SavedFolds | None]:
-        """The videos with their splits, and what has to be saved of those."""
+        """Returns the videos with their splits in that fold, and what has to be saved of those."""
         saved: SavedSplit | SavedFolds
         if self.config.split.folds:
             saved = self.folds
             # No fold is named if another data set of the study could not be divided.
             places = saved.folds.get(fold) or next(iter(saved.folds.values()))
         elif any(video.split is None for video in self.videos):
-            saved, places = self._split, self._split.videos
+            saved = self._split
+            places = saved.videos
         else:
             return self.videos, None
-        moved = [v.model_copy(update={"split": places[v.name].split}) for v in self._internal]
+        moved = [
+            video.model_copy(update={"split": places[video.name].split}) for video in self._internal
+        ]
         return [*moved, *(video for video in self.videos if video.split == "external")], saved
 
     @cached_property
@@ -121,10 +133,12 @@ class Source:
         return split
 
     def _findings(self, video: Video) -> set[str]:
-        """In the first task that has labels. It is the same for every study, as the split is."""
-        tasks = self.config.tasks if self.name == self.config.dataset else {}
-        labelled = ((columns_of(name, settings), settings) for name, settings in tasks.items())
-        columns, task = next((each for each in labelled if each[0]), (["polyp"], TaskSettings()))
+        """Returns the classes in a video, by which a new split is stratified.
+
+        They are those of the first task that has labels. That is the same for every study, as the
+        split is.
+        """
+        columns, task = self._first_labelled_task
         kind = kind_named(task.kind) if task.kind else None
         if kind and not kind.has_classes:
             return set()
@@ -137,3 +151,12 @@ class Source:
                 elif as_flag(cell):
                     found.add(column)
         return found - {""}
+
+    @cached_property
+    def _first_labelled_task(self) -> tuple[list[str], TaskSettings]:
+        """Its columns and its settings. Any data set but the main one goes by its polyps."""
+        if self.name == self.config.dataset:
+            for name, settings in self.config.tasks.items():
+                if columns := columns_of(name, settings):
+                    return columns, settings
+        return ["polyp"], TaskSettings()

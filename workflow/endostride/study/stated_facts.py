@@ -1,4 +1,4 @@
-"""What can be known of someone else's encoder before its weights are read. Nothing is guessed."""
+"""Gathers what is known of someone else's encoder before its weights are read."""
 
 import json
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""The names of a video's frame store and of its label file."""
+"""Names a video's frame store and its label file, each by a hash of what it is made from.
+
+A video's traits are what its file leaves open, such as its colour matrix. A reading settles them.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,16 +13,16 @@ from endostride.data.traits import Marks, Traits, measure_traits, possible_marks
 from endostride.datasets.fingerprints import holds_content, sampled_part
 from endostride.errors import StudyError
 from endostride.formats.dataset import LabelColumns, Video
-from endostride.formats.sheets import REREAD, as_number
 from endostride.jobs import paths
 from endostride.jobs.identity import digest, picked, slug
 from endostride.jobs.names import Names
 from endostride.jobs.records import StoredVideo
 from endostride.study.source import Source
 from endostride.upgrade.misread_stores import misread
+from endostride.upgrade.reread_labels import is_reread, tell_of_other_classes, tell_of_other_reading
 
 POLYP = LabelColumns(flags=("polyp",))
-"""What is stored for a data set of which no label is wanted, since the first release did so."""
+"""The labels that are stored unless a task asks for others."""
 
 
 def traits_of(video: Video, names: Names) -> Traits | None:
@@ -57,10 +60,12 @@ def stored_readings(
     source: Source, size: int, video: Video, names: Names
 ) -> Iterator[tuple[Marks, str]]:
     """Yields each reading of the video that is stored, with the hash in its store's name."""
-    for marks in possible_marks(traits_of(video, names)) if names.has_stores else ():
+    if not names.has_stores:
+        return
+    for marks in possible_marks(traits_of(video, names)):
         hashes = _hashes(source, size, video, marks)
         # Asking for a name claims it, so only those of existing stores are asked for.
-        if any(names.has_store(each + _edit_suffix(video)) for each in hashes):
+        if any(names.has_store(identity + _edit_suffix(video)) for identity in hashes):
             identity = _identity(source, size, video, marks, names)
             if names.has_store(identity):
                 yield marks, identity
@@ -79,12 +84,13 @@ def _hashes(source: Source, size: int, video: Video, marks: Marks) -> tuple[str,
 
 
 def _edit_suffix(video: Video) -> str:
-    """It ends the hash, so that an edited video sorts as it would in a fresh folder."""
+    """Returns the end of an edited video's hash. As an end, it leaves the order of the videos."""
     is_edited = video.fingerprint != sampled_part(video.fingerprint)
     return digest("frames", source=video.fingerprint) if is_edited else ""
 
 
 def _identity(source: Source, size: int, video: Video, marks: Marks, names: Names) -> str:
+    """Returns the hash of one reading, and claims it for the data set's reader."""
     usual, with_reader = _hashes(source, size, video, marks)
     objection = partial(misread, source.dataset, video, names, usual)
     is_ours = names.owns(usual, source.dataset.reader, objection)
@@ -95,67 +101,41 @@ def stored_video(
     source: Source, size: int, wanted: LabelColumns, video: Video, names: Names
 ) -> StoredVideo:
     """Returns the video with the paths of its frames, `size` pixels wide, and of its labels."""
-    config, dataset = source.config, source.dataset
     frames = frames_identity(source, size, video, names)
-    cells = {
-        column: cell
-        for column in (wanted.columns if wanted.of_video else ())
-        for cell in dataset.cells_of(video, column, "video") or ()
-    }
+    cells = {}
+    if wanted.of_video:
+        for column in wanted.columns:
+            for cell in source.dataset.cells_of(video, column, "video") or ():
+                cells[column] = cell
     respelled = _respelled(source, wanted, names).get(video.name)
-    named = partial(
-        digest,
-        "labels",
-        frames=frames,
-        video=video.name,
-        unlisted=getattr(config.datasets[source.name], "unlisted", None),
-        task=wanted.classes,
-        flags=None if wanted == POLYP else wanted.flags or None,
-        order=wanted.order or None,
-        cells=cells if wanted.of_video else None,
-        file_numbers=None if wanted.of_video else video.file_numbers or None,
+    own_rows = source.own_labels(names).get(video.name)
+    facts = {
+        "frames": frames,
+        "video": video.name,
+        "unlisted": getattr(source.dataset.options, "unlisted", None),
+        "task": wanted.classes,
+        "flags": None if wanted == POLYP else wanted.flags or None,
+        "cells": cells if wanted.of_video else None,
+        "file_numbers": None if wanted.of_video else video.file_numbers or None,
         # The classes of a video sheet, and listed ones, are spelled as in `order`.
-        respelled=None if wanted.order else respelled,
-    )
+        "respelled": None if wanted.order else respelled,
+    }
 
-    def file_of(identity: str) -> Path:
+    def file_with(order: tuple[str, ...]) -> Path:
+        named = partial(digest, "labels", order=order or None, **facts)
+        identity = named(source=video.label_fingerprint)
+        if own_rows:
+            # It keeps the name that its own rows first got, whatever other videos' do.
+            by_rows = named(source=own_rows)
+            identity = names.first(by_rows, by_rows if is_reread(own_rows) else identity)
         return Path(paths.LABELS.format(name=f"{slug(video.name)}-{identity}"))
 
-    labels = named(source=video.label_fingerprint)
-    reasons = []
-    if own := source.own_labels(names).get(video.name):
-        if own.endswith(REREAD):  # An earlier release's name stands for other labels.
-            labels = named(source=own)
-            reasons.append("merged cells, times or worksheets")
-        labels = names.first(named(source=own), labels)  # Another video's edit leaves it alone.
-    if video.file_numbers:
-        reasons.append("frame numbers")
-    if respelled is not None:
-        reasons.append(f"spaces in the classes of '{wanted.classes}'")
-    if reasons and names.is_of_earlier_readers and not file_of(labels).exists():
-        any_labels = file_of("?" * len(labels))
-        if any(any_labels.parent.glob(any_labels.name)):
-            names.notices.append(
-                f"The labels of {source.name} have {' and '.join(reasons)} that were read "
-                "otherwise before. They are stored again, and the probes and fine-tunings that "
-                "use them are redone."
-            )
-    former_order = _order_in_first_release(wanted.order)
-    if former_order != wanted.order and not file_of(labels).exists():
-        former = named(source=video.label_fingerprint, order=former_order or None)
-        if own:
-            former = names.first(named(source=own, order=former_order or None), former)
-        if file_of(former).exists():
-            names.notices.append(
-                f"The classes of '{wanted.classes}' were read otherwise before. Its labels are "
-                "stored again, and its probes and fine-tunings are redone."
-            )
-    return StoredVideo(
-        cells=cells,
-        video=video,
-        store=names.store(slug(video.name), frames),
-        labels=file_of(labels),
-    )
+    labels = file_with(wanted.order)
+    respelled_column = None if respelled is None else wanted.classes
+    tell_of_other_reading(names, source.name, video, labels, own_rows, respelled_column)
+    tell_of_other_classes(names, wanted, labels, file_with)
+    store = names.store(slug(video.name), frames)
+    return StoredVideo(cells=cells, video=video, store=store, labels=labels)
 
 
 def _respelled(source: Source, wanted: LabelColumns, names: Names) -> dict[str, list[str]]:
@@ -171,13 +151,3 @@ def _respelled(source: Source, wanted: LabelColumns, names: Names) -> dict[str, 
         return names.reading(f"{source.name}/respelled/{wanted.classes}", source.state, read)
     except StudyError:
         return {}  # The check of the labels tells what is wrong with them.
-
-
-def _order_in_first_release(order: tuple[str, ...]) -> tuple[str, ...]:
-    """Release 0.1.0 wrote numbers with at most six digits, and took + and - for placeholders."""
-    if set(order) <= {"+", "-"}:
-        return ()
-    numbers = [as_number(name) for name in order]
-    if None in numbers:
-        return order
-    return tuple(f"{float(number or 0):g}" for number in numbers)

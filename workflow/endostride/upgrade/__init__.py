@@ -1,1 +1,7 @@
-"""Brings the stored work of earlier releases up to date."""
+"""All that knows of earlier releases, but for the readers of files that travel alone.
+
+- `receipts` keeps finished work that has no receipt. It alone writes, when a run begins.
+- `study_records` and `primaries` read what an earlier run recorded of its study.
+- `misread_stores`, `misimports`, `reread_labels` and `recordings` find stored work that was made
+  wrongly. Each verdict is kept in results/names.json, so that the work is examined only once.
+"""

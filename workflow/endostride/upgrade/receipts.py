@@ -42,7 +42,7 @@ def missing_receipt(job: Job, source: str) -> Receipt | None:
 
 
 def adopt(job: Job) -> Iterator[str]:
-    """Writes the stamps and the receipt that the job's files lack. Yields what the user should know.
+    """Writes the stamps and the receipt that the job's files lack. Yields notices for the user.
 
     That must happen before any job runs, since one that finds a folder without a stamp empties it.
     """

@@ -1,13 +1,24 @@
-"""Reads the record of a study in version 2 of the job format, where addresses were nested lists.
+"""Reads the record of a study in versions 1 and 2 of the job format.
 
-A cell was [[encoder, stride, arm, family, panel], eval_stride, task, protocol, external, fraction],
-and a comparison with its metric was [[cell, cell], metric].
+In version 2, addresses were nested lists. A cell was [[encoder, stride, arm, family, panel],
+eval_stride, task, protocol, external, fraction], and a comparison was [[cell, cell], metric].
 """
 
+import json
+from pathlib import Path
 from typing import Any
+
+from endostride.config.load import load_config
+from endostride.config.schema import Config
 
 _STRIDE, _FAMILY = 1, 3
 """Positions in a row."""
+
+
+def settings_in_version_1(file: Path) -> Config | None:
+    """Returns the settings of a record in version 1, which tells no more. None for a later one."""
+    saved = json.loads(file.read_bytes())
+    return None if "format" in saved else load_config(saved["config"], [file])
 
 
 def with_addresses(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The published values of Hirsch et al., "Self-supervised learning for endoscopic video analysis"."""
+"""Published values: Hirsch et al., Self-supervised learning for endoscopic video analysis."""
 
 from endostride.report.results import Results
 from endostride.report.table import Table

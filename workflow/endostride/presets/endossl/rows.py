@@ -1,4 +1,4 @@
-"""Looks up the rows of EndoSSL's tables, and writes their scores in per cent, as that paper does."""
+"""Looks up the rows of EndoSSL's tables, and writes their scores."""
 
 from pathlib import Path
 
@@ -71,7 +71,7 @@ def _seed_count(results: Results, of_ablations: bool) -> int:
 def shown_predictions(
     results: Results, task: str
 ) -> tuple[Address, dict[str, pd.DataFrame]] | None:
-    """Returns the first MSN row that ran, or else any; and its first seed's predictions by probe."""
+    """Returns the first MSN row that ran, or else any, with its first seed's predictions."""
     for row in sorted(rows_of(results), key=lambda row: row.family != "msn"):
         found = {}
         for probe in results.study.probes:

@@ -20,7 +20,9 @@ _CORPUS = {"train": "training", "unlabelled": "unlabelled", "both": "training an
 def about_seeds(results: Results) -> Iterator[str]:
     """Yields a warning if there are too few seeds for a verdict."""
     if len(results.study.seeds) < SEEDS_FOR_A_VERDICT:
-        yield "With under three seeds, one method may beat another by luck. List three in msn.seeds."
+        yield (
+            "With under three seeds, one method may beat another by luck. List three in msn.seeds."
+        )
 
 
 def chosen_on_val(results: Results) -> Iterator[str]:

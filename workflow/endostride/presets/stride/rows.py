@@ -26,7 +26,7 @@ def own_rows(config: Config, arm: Arm) -> dict[Address, Stride | None]:
 
 
 def baseline_row(config: Config, label: str, arm: Arm) -> Address:
-    """Returns a baseline's row. It has one for each arm that changes what it is, or what it sees."""
+    """Returns a baseline's row. Each arm that changes what it is or sees gives it another."""
     shaping: list[str] = []
     if config.encoders[label].kind == "untrained":
         shaping += _SHAPING_THE_UNTRAINED

@@ -1,4 +1,4 @@
-"""The methods' paragraph on the encoders: how the study's own were trained, and what the rest are."""
+"""The methods' paragraph on the encoders: how its own were trained, and what the rest are."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -51,7 +51,7 @@ class Command:
 
 
 def _parsed(flags: list[str]) -> tuple[ArgumentParser, Namespace]:
-    """Parses quietly. Snakemake would name its profiles, and answer a wrong flag with all it has."""
+    """Parses quietly. Snakemake would answer a wrong flag with all that it has."""
     try:
         with redirect_stderr(io.StringIO()) as told:
             return parse_args(flags)

@@ -27,6 +27,7 @@ class Step(NamedTuple):
 
 
 def unsupported(what: str) -> StudyError:
+    """Returns the error for a Snakemake that does not behave as the tested one does."""
     return StudyError(
         f"{what}. No job has run, and nothing was deleted. endostride may not work with Snakemake "
         f"{version('snakemake')}: install the version that envs/constraints.txt names."
@@ -44,7 +45,8 @@ class Engine:
     def __init__(self, workflow: Any, review: Callable[[list[Step]], None]) -> None:
         """`review` is called under Snakemake's lock, just before a run or a dry run. It is not
         called for a listing or a graph, or if the lock is refused."""
-        self._workflow, self._review = workflow, review
+        self._workflow = workflow
+        self._review = review
         self._dag: Any = None
         self._ours: set[str] = set()
         self._seen: set[Any] = set()
@@ -55,10 +57,12 @@ class Engine:
 
     @property
     def executes(self) -> bool:
+        """Whether jobs are to run, which they are not in a dry run."""
         return not self._workflow.dryrun
 
     @property
     def on_a_cluster(self) -> bool:
+        """Whether jobs run on other machines."""
         return not self.leads or bool(
             self._workflow.executor_plugin and self._workflow.non_local_exec
         )
@@ -70,16 +74,20 @@ class Engine:
 
     @property
     def skips_rules(self) -> bool:
-        """With --allowed-rules, a job may rest though it is due."""
+        """Whether --allowed-rules is given, so that a job may rest though it is due."""
         return bool(self._dag.rules_allowed_for_needrun)
 
     def attach(self) -> None:
-        """The graph exists only once the Snakefile is parsed, so input functions call this."""
+        """Turns off Snakemake's own reasons to run our jobs again.
+
+        The graph exists only once the Snakefile is parsed, so input functions call this.
+        """
         if self._dag is not None:
             return
         try:
             self._dag = dag = self._workflow.dag
-            self._forced_rules, self._forced_files = set(dag.forcerules), set(dag.forcefiles)
+            self._forced_rules = set(dag.forcerules)
+            self._forced_files = set(dag.forcefiles)
             records = self._workflow.persistence
             for name in _REASONS_TO_RERUN:
                 setattr(records, name, self._never_for_ours(getattr(records, name)))
@@ -102,23 +110,25 @@ class Engine:
         return lambda job, *rest, **more: () if self._is_ours(job) else changed(job, *rest, **more)
 
     def take_charge_of(self, output: Path, run: bool) -> None:
+        """Marks the job of that output as ours, and forces it if it is to `run`."""
         self._ours.add(str(output))
         if run:
             self._dag.forcefiles.add(str(output))
 
     def is_forced(self, outputs: Iterable[Path]) -> bool:
-        """By the user, with -R, -f or -F."""
+        """Tells whether the user has forced the job of these outputs, with -R, -f or -F."""
         names = [str(path) for path in outputs]
         return not self._forced_files.isdisjoint(names) or any(
             rule.is_producer(names[0]) for rule in self._forced_rules
         )
 
     def process(self) -> None:
-        """Snakemake calls this when the graph is complete, and again after each checkpoint."""
+        """Has the new jobs reviewed. Snakemake calls this whenever its graph is complete."""
         if not self.leads:
             return
         jobs = [job for job in self._dag.jobs if self._is_ours(job) and job not in self._seen]
         if jobs or not self.reviewed:
             self._seen.update(jobs)
-            self._review([Step(tuple(map(Path, j.output)), self._dag.needrun(j)) for j in jobs])
+            steps = [Step(tuple(map(Path, job.output)), self._dag.needrun(job)) for job in jobs]
+            self._review(steps)
         self.reviewed = True
