@@ -47,7 +47,7 @@ from support.studies import ROOT, videomae_settings
         ),
         ("pretrain: maybe", "write false, or 'key: value' lines"),
         ("pretrain: {objective: videmae}", "Did you mean 'videomae'?"),
-        ("pretrain: {objective: msn}", "add msn to baselines"),
+        ("pretrain: {objective: msn, steps: 9}", "pretrain.steps is not a setting"),
         ("pretrain: {objective: 'nowhere:Thing'}", "there is no module nowhere"),
         ("pretrain: {objective: 'json:loads'}", "json:loads is no endostride.Method"),
         ("{pretrain: false, baselines: []}", "name encoders to compare"),

@@ -208,7 +208,7 @@ def test_public_models_are_loaded_by_name_and_dinov2_can_start_msn(tmp_path):
 
 
 def stored_scores(folder, plan, encoder, protocol):
-    cells = {(e.cell.row.encoder, *e.cell[2:4]): e for e in plan.study.entries}
+    cells = {(e.cell.encoder, e.cell.task, e.cell.protocol): e for e in plan.study.entries}
     scores = cells[encoder, "polyp", protocol].scores
     return pd.read_parquet(folder / scores.with_name("predictions-3.parquet"))
 

@@ -106,8 +106,8 @@ def test_a_mixed_stride_draws_each_part_as_it_alone_would(tmp_path):
 def test_a_mixed_stride_is_compared_without_two_plain_ones(here, strides, first, second):
     write_folders(here / "colon")
     study = SECTIONS | {"strides": strides, "pretrain": {}, "evaluate": {"hop": 2}}
-    (cell, other), _ = planned(study).study.primary
-    assert (cell.row.stride, other.row.stride, cell.at) == (first, second, "mean")
+    cell, other = planned(study).study.primary
+    assert (cell.row.stride, other.row.stride, cell.eval_stride) == (first, second, "mean")
     with pytest.raises(StudyError, match="a mixed stride is for pre-training"):
         load_config(study | {"pretrain": False})
 

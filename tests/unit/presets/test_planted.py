@@ -59,7 +59,7 @@ def planted_study(embed, *changes):
         name="planted", kind="phantom", synthetic=True, credit="", videos=videos, warnings=()
     ).write(plan.study.indices[0])
     for training, job in zip(plan.of("pretrain"), plan.of("embed"), strict=True):
-        training.card.write(training.output)
+        training.card.model_copy(update={"training": training.settings}).write(training.output)
         for each in job.sets:
             grid = ClipGrid(LENGTH, 16, each.stride, 15)
             starts = grid.positions(grid.centres)[:, 0]

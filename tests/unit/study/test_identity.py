@@ -117,9 +117,8 @@ def test_a_source_edited_after_planning_is_refused(here):
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
-        ("plan.binding", "torch sklearn umap pandas pyarrow av cv2"),
-        ("studies.stride.plan", "torch sklearn scipy pandas pyarrow av cv2"),
-        ("studies.endossl.plan", "torch sklearn scipy pandas pyarrow av cv2"),
+        ("running.binding", "torch sklearn umap pandas pyarrow av cv2"),
+        ("running.plans", "torch sklearn scipy pandas pyarrow av cv2"),
         ("stages.extract_frames", "torch sklearn pandas"),
         ("stages.fit_probe", "torch matplotlib av"),
         ("stages.write_tables", "torch sklearn matplotlib.figure"),  # It measures with a font.

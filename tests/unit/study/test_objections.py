@@ -154,5 +154,6 @@ def test_the_product_of_the_grid_is_limited(check):
     assert "125,000 encoders" in output
     rows = [{"name": f"row{number}", "epochs": number} for number in fifty]
     low_shot = {"fractions": [number / 51 for number in fifty], "draws": 50}
+    in_folds = small(msn={"rows": rows, "low_shot": low_shot}, split={"folds": 2})
     with pytest.raises(StudyError, match="at most 25,000"):
-        build_plan(load_config(small(msn={"rows": rows, "low_shot": low_shot})), "msn")
+        build_plan(load_config(in_folds), "msn")

@@ -94,6 +94,8 @@ def _used(plan: Plan) -> Iterator[Path]:
     yield paths.roster(plan.study.rule, plan.study.name)
     for job in (*plan.jobs, *plan.finals, *plan.on_request, report):
         yield from (job.file, job.receipt)
+        if job.marker:
+            yield from (job.marker, job.marker.with_suffix(".json"))
         has_folder = job.output.name in (CARD, "scores.parquet")
         yield job.output.parent if has_folder else job.output
         if isinstance(job, IndexJob):

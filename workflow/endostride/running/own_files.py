@@ -25,6 +25,7 @@ _SCORES = r"scores\.parquet|predictions-[^/ ]+\.parquet"
 _FIT = rf"{_SCORES}|(?:[^/]+/)*(?:{_EMBEDDINGS}|{_TRAINING})"
 _VIEWS = "|".join(view.name for shown in PRESENTATIONS.values() for view in shown.views)
 _JOB = rf"{_ENCODER}(?:/{_HASH})?|{_HASH}|{paths.CURRENT}|{_VIEWS}"
+_BATCH = rf"{_NAME}|\w+/(?:{_ENCODER}|small-encoders-\d+)"
 
 STORED_WORK = {
     "downloads": rf"{_NAME}\.done",
@@ -37,7 +38,7 @@ STORED_WORK = {
     "embeddings": rf"{_ENCODER}/(?:{_HASH}\.(?:embedded|measured)|{_NAME}/(?:{_EMBEDDINGS}))",
     "evaluations": rf"\w+/{_ENCODER}/{_HASH}/(?:{_FIT})",
     "projections": rf"{_NAME}\.parquet",
-    "jobs": rf"\w+/(?:{_JOB})\.(?:json|receipt|roster)",
+    "jobs": rf"\w+/(?:{_JOB})\.(?:json|receipt|roster)|batches/\w+/(?:{_BATCH})\.(?:json|done)",
 }
 """The folders under results that hold stored work, and the names that the workflow gives there."""
 

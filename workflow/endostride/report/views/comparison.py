@@ -107,7 +107,7 @@ def _draw_differences(
 def _draw_dots(
     axes: Axes, names: Sequence[str], intervals: Sequence[Interval], styles: Sequence[int | None]
 ) -> bool:
-    """Draws a dot and a bar for each name, in black if it has no style. False if none has a value."""
+    """Draws a dot and a bar for each name, black without a style. Tells if any has a value."""
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.locator_params(axis="x", nbins=2)
