@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Writes files so that they appear whole or not at all."""
 
 import os
 from collections.abc import Iterator
@@ -28,11 +28,12 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str, durable: bool = True) -> None:
+    """Writes `text` as UTF-8, whole or not at all. See `replacing` for `durable`."""
     with replacing(path, durable) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
 def update_text(path: Path, text: str, durable: bool = True) -> None:
-    """Leaves the file and its modification time alone if it already holds `text`."""
+    """Writes `text`, unless the file already holds it and so can keep its modification time."""
     if not path.exists() or path.read_bytes() != text.encode():
         write_text(path, text, durable)

@@ -1,4 +1,4 @@
-"""Telling a damaged file from one that is missing or out of reach, and setting it aside."""
+"""Tells a damaged file from one that is missing or out of reach, and sets it aside."""
 
 import hashlib
 from collections.abc import Iterator
@@ -11,13 +11,19 @@ DAMAGED_SUFFIX = ".damaged"
 
 
 def checksum(path: Path) -> str:
+    """Returns the SHA-256 of the file's bytes, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
 def reading(path: Path, *symptoms: type[Exception]) -> Iterator[None]:
-    """`symptoms` are what the library raises for bad content, besides ValueError and OSError."""
+    """Turns the errors of reading `path` in this block into errors for the user.
+
+    Bad content raises `DamagedFile`, and a file that is missing or out of reach raises
+    `StudyError`. `symptoms` are what the library raises for bad content, besides ValueError and
+    OSError.
+    """
     expected: tuple[type[Exception], ...] = (OSError, ValueError, *symptoms)
     try:
         yield
@@ -31,11 +37,12 @@ def reading(path: Path, *symptoms: type[Exception]) -> Iterator[None]:
             raise StudyError(
                 f"{path} cannot be read: {error}. Check its permissions and its disk."
             ) from error
-        raise DamagedFile(path, str(error).strip().partition("\n")[0]) from error
+        first_line = str(error).strip().partition("\n")[0]
+        raise DamagedFile(path, first_line) from error
 
 
 def set_aside(path: Path) -> Path:
-    """Keeps the bytes, under a name that no job looks for."""
+    """Gives a damaged file, if it exists, a name that no job looks for. Returns that path."""
     aside = path.with_name(path.name + DAMAGED_SUFFIX)
     if path.exists():
         path.replace(aside)

@@ -1,4 +1,8 @@
-"""What is known of a data set: its videos before extraction, and its index after."""
+"""Records what is known of a data set: its videos before extraction, and its index after.
+
+Extraction decodes each video into a frame store, which is one file of JPEGs. A fingerprint is a
+short hash that stands for the content of a video or of its labels.
+"""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +16,7 @@ from endostride.formats.versions import Document
 
 
 class Download(Record):
-    """A published file."""
+    """A published file, with its size in bytes and the address to fetch it from."""
 
     name: str
     size: int
@@ -39,8 +43,9 @@ class Video(Record):
     files: tuple[str, ...] = ()
     """The video's images within `source`, where several videos share that folder."""
     picture: Picture | None = None
+    """The crop, the masks and the excluded ranges of time."""
     pixels: str | None = None
-    """Stands for the boxes that are cut out, if any are."""
+    """A hash of the boxes that are cut out, if any are."""
     reading: Reading | None = None
     """Its clock, colour matrix and bit depth, where the data set lets them be stated."""
     file_numbers: tuple[tuple[int, int, int], ...] = ()
@@ -48,12 +53,12 @@ class Video(Record):
 
     @property
     def own_source(self) -> Path:
-        """A path that is gone if the video is."""
+        """Returns a path that is gone if the video is: its first image if it shares a folder."""
         return self.source / self.files[0] if self.files else self.source
 
 
 class Box(NamedTuple):
-    """In the source's pixels."""
+    """A bounding box in one frame, in the source's pixels."""
 
     frame: int
     x1: float
@@ -67,7 +72,9 @@ class Crops(Record):
     """How a data set's boxes become images of their own."""
 
     margin: float
+    """What is added on each side of a box, as a share of its width or height."""
     every: int
+    """Only the boxes in frames whose number is a multiple of this are used."""
 
 
 class LabelColumns(Record):
@@ -80,14 +87,17 @@ class LabelColumns(Record):
     order: tuple[str, ...] = ()
     """Its classes, if the settings or their numbers give them an order."""
     of_video: bool = False
-    """They are in the video sheet."""
+    """Whether the columns are in the video sheet, and so label whole videos."""
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """Returns the names of the columns that the task reads."""
         return (self.classes,) if self.classes else self.flags
 
 
 class Lesion(Record):
+    """What the data set says about one lesion."""
+
     size_mm: float | None = None
     histology: str | None = None
 
@@ -106,25 +116,29 @@ class IndexedVideo(Record):
     fps: float
     labelled_frames: int
     positive_frames: int = Field(validation_alias=AliasChoices("positive_frames", "polyp_frames"))
-    """With any yes/no label of the task."""
+    """How many frames are positive for any yes/no label of the task."""
     lesions: dict[str, Lesion]
     gaps: tuple[tuple[int, int], ...] = ()
-    """Excluded stretches of frames."""
+    """The first frame of each excluded stretch, and the frame after its last."""
     fold: str = ""
-    """Under cross-validation, the one that tests it. `split` is that in the index's fold."""
+    """Under cross-validation, the fold that tests it. `split` is its split in the index's fold."""
     dataset: str = ""
-    """If it comes from another data set than the index is named after."""
+    """The data set that it comes from, if the index is named after another."""
 
     @property
     def is_tested(self) -> bool:
+        """Tells whether the video is in the test split, or is tested in some fold."""
         return self.split == "test" or bool(self.fold)
 
     @property
     def role(self) -> str:
+        """Returns the video's fold, such as "fold 2", or its split if it has no fold."""
         return f"fold {self.fold}" if self.fold else self.split
 
 
 class DatasetIndex(Document):
+    """A data set after extraction: its videos, their splits, and where they are stored."""
+
     KIND = "dataset"
 
     name: str
@@ -136,16 +150,27 @@ class DatasetIndex(Document):
     caveats: tuple[str, ...]
     """Those of the warnings that a table of scores has to repeat."""
     classes: tuple[str, ...] = ()
-    """Of the task that the labels were stored for, if it has any."""
+    """The classes of the task that the labels were stored for, if it has any."""
 
     def tested(self, on: str = "", fold: str = "") -> list[IndexedVideo]:
-        """The external videos of the data set `on`; or else the test's, in `fold` or in any."""
+        """Returns the test videos of `fold`, or of all folds if it is empty.
+
+        If `on` names a data set, it returns that data set's external videos instead.
+        """
         if on:
-            return [v for v in self.videos if (v.split, v.dataset or self.name) == ("external", on)]
-        return [video for video in self.videos if video.is_tested and fold in ("", video.fold)]
+            external = [video for video in self.videos if video.split == "external"]
+            return [video for video in external if (video.dataset or self.name) == on]
+        tested = [video for video in self.videos if video.is_tested]
+        if fold:
+            return [video for video in tested if video.fold == fold]
+        return tested
 
     @model_validator(mode="before")
     @classmethod
     def _from_version_1(cls, raw: Any) -> Any:
-        """Only PolypsSet was audited then."""
-        return {"caveats": raw.get("warnings") if raw.get("kind") == "polypsset" else (), **raw}
+        """Fills in `caveats`, which version 1 of the format lacks.
+
+        In that version only PolypsSet has an audit, so only its warnings are caveats.
+        """
+        caveats = raw.get("warnings") if raw.get("kind") == "polypsset" else ()
+        return {"caveats": caveats, **raw}

@@ -1,7 +1,10 @@
-"""One video's embeddings, keyed by the video and each clip's first frame."""
+"""Stores one video's embeddings in Parquet, keyed by the video and each clip's first frame.
+
+A folder of such files has an origin, which names the weights that made them (see `origins`).
+"""
 
 from collections.abc import Sequence
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +23,12 @@ def write_embeddings(
     vectors: np.ndarray,
     layers: Sequence[int] = (),
 ) -> None:
-    """`starts` [N] in frames, `times` [N] in seconds, `vectors` float32 [N, D]. If they are
-    several blocks' embeddings side by side, `layers` has their widths.
+    """Writes the embeddings of one video's clips.
 
-    The file repeats its folder's origin, so that it still tells when it is copied elsewhere.
+    `starts` [N] is in frames, `times` [N] in seconds, and `vectors` is float32 [N, D]. If the
+    vectors are several blocks' embeddings side by side, `layers` has their widths.
+
+    The file repeats its folder's origin, so that it names its weights even if copied elsewhere.
     """
     flat = pa.array(np.ascontiguousarray(vectors, np.float32).ravel())
     table = pa.table(
@@ -40,19 +45,26 @@ def write_embeddings(
 
 
 def layer_columns(folder: Path) -> list[slice]:
-    """Where each block lies in the vectors of a folder that has every layer."""
-    for path in islice(folder.glob("*.parquet"), 1):
-        widths = read_parquet(path, "embeddings").schema.metadata[b"layers"].split()
-        return [slice(*ends) for ends in pairwise(accumulate(map(int, widths), initial=0))]
-    return []
+    """Returns each block's columns in the vectors of a folder that has every layer.
+
+    The list is empty if the folder has no embeddings.
+    """
+    path = next(folder.glob("*.parquet"), None)
+    if path is None:
+        return []
+    widths = read_parquet(path, "embeddings").schema.metadata[b"layers"].split()
+    edges = accumulate(map(int, widths), initial=0)
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def read_embeddings(path: Path, starts: np.ndarray) -> np.ndarray:
-    """float32 [N, D], for the clips that begin at `starts`."""
-    table, origin = read_parquet(path, "embeddings"), origin_of(path.parent)
+    """Returns float32 [N, D]: the embeddings of the clips that begin at `starts` [N]."""
+    table = read_parquet(path, "embeddings")
+    origin = origin_of(path.parent)
     weights = table.schema.metadata.get(b"weights", b"").decode()
     if weights and origin and weights != origin.made_from:
         raise DamagedFile(path, "it comes from other weights than the files beside it")
     row_of = {start: row for row, start in enumerate(table["start"].to_pylist())}
     vectors = table["embedding"].combine_chunks().flatten().to_numpy()
-    return vectors.reshape(table.num_rows, -1)[[row_of[start] for start in starts.tolist()]]
+    rows = [row_of[start] for start in starts.tolist()]
+    return vectors.reshape(table.num_rows, -1)[rows]

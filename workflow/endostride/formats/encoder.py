@@ -1,4 +1,8 @@
-"""An encoder's folder: a JSON card, and its weights as safetensors if it has any."""
+"""Describes an encoder's folder: a JSON card, and its weights as safetensors if it has any.
+
+The card says how to rebuild the encoder, and what it was pre-trained on. An export is a copy of the
+folder that is meant for sharing.
+"""
 
 import json
 from pathlib import Path
@@ -38,14 +42,14 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class SeenVideo(Record):
-    """A video that an encoder was pre-trained on. An export has no name and no patient."""
+    """A video that an encoder was pre-trained on. In an export, it has no name and no patient."""
 
     dataset: str
     name: str
     patient: str
     fingerprint: str
     has_patient_id: bool | None = None
-    """False if `patient` is only the video's name, or is made up. Older cards do not say."""
+    """False if `patient` is only the video's name, or is made up. None if a card does not say."""
     key: str = ""
     """In an export, the name of the key that `patient_hashes` were made with."""
     patient_hashes: tuple[str, ...] = ()
@@ -64,6 +68,8 @@ class StoredTrace(Record):
 
 
 class EncoderCard(Document):
+    """What is needed to rebuild an encoder and feed it frames, and where it comes from."""
+
     KIND = "encoder"
 
     kind: str
@@ -76,9 +82,9 @@ class EncoderCard(Document):
     public_name: str | None = None
     image_size: int | None = None
     public_frames: int | None = None
-    """In a clip, if it is a public model that takes video."""
+    """The number of frames in a clip, if it is a public model that takes video."""
     arguments: dict[str, Any] | None = None
-    """For timm's constructor."""
+    """The keyword arguments for timm's constructor."""
     pooled: bool = False
     """Whether a public model's own pooled feature is taken."""
     plugin_weights: str | None = None
@@ -89,7 +95,7 @@ class EncoderCard(Document):
     """Which of red, green and blue a public model takes first, second and third. `mean` and `std`
     are in the frame's own order."""
     guesses: tuple[str, ...] = ()
-    """What its weights did not say."""
+    """What had to be guessed because its weights did not say."""
     mean: tuple[float, float, float] = IMAGENET_MEAN
     std: tuple[float, float, float] = IMAGENET_STD
     stride: int | str | None = None
@@ -99,27 +105,28 @@ class EncoderCard(Document):
     seen: tuple[SeenVideo, ...] = ()
     """What it was pre-trained on, so that leakage can be checked in any later study."""
     traces: dict[str, StoredTrace] = Field(default_factory=dict)
-    """Of the videos in `seen`, by fingerprint. Older cards have none."""
+    """The traces of the videos in `seen`, by fingerprint. A card may lack them."""
     training: dict[str, Any] = Field(default_factory=dict)
     performance: dict[str, Any] = Field(default_factory=dict)
 
     @property
     def offers(self) -> frozenset[Offer]:
-        """What it gives a probe."""
+        """Returns what the encoder can give a probe."""
         return _FEWER_OFFERS.get(self.kind, EVERY_OFFER)
 
     @property
     def frames(self) -> int | None:
-        """In a clip; None if it takes images."""
+        """Returns the number of frames in a clip, or None if the encoder takes images."""
         return self.architecture.frames if self.architecture else self.public_frames
 
     @property
     def own_stride(self) -> int | str | None:
-        """Of a mixed stride, the densest part."""
+        """Returns its pre-training stride, if any. Of a mixed stride, that is the densest part."""
         return self.stride and parts_of(self.stride)[0]
 
 
 def read_card(folder: Path) -> EncoderCard:
+    """Returns the card in an encoder's folder."""
     return EncoderCard.read(folder / CARD)
 
 
@@ -132,9 +139,12 @@ def study_of_encoder(folder: Path) -> Path | None:
 
 
 def training_stores(card: EncoderCard, folder: Path) -> dict[str, Path]:
-    """Returns the frame stores that the encoder was trained on, by the videos' fingerprints, as
-    far as its study still has them."""
-    if not (study := study_of_encoder(folder)):
+    """Returns the frame stores that the encoder was trained on, by the videos' fingerprints.
+
+    Stores that its study no longer has are left out.
+    """
+    study = study_of_encoder(folder)
+    if not study:
         return {}
     folder = folder.absolute()
     job_file = study / "results/jobs/pretrain" / folder.parent.name / f"{folder.name}.json"
@@ -145,4 +155,8 @@ def training_stores(card: EncoderCard, folder: Path) -> dict[str, Path]:
     except (OSError, ValueError, KeyError, TypeError):
         return {}
     seen = {video.fingerprint for video in card.seen}
-    return {key: store for key, store in stores.items() if key in seen and store.exists()}
+    return {
+        fingerprint: store
+        for fingerprint, store in stores.items()
+        if fingerprint in seen and store.exists()
+    }

@@ -1,7 +1,10 @@
-"""The frame store: one memory-mapped Arrow file of JPEGs per video.
+"""Reads and writes the frame store: one memory-mapped Arrow file of JPEGs per video.
 
-Each JPEG has a checksum that is verified when it is decoded, and each batch of rows has one for
-all else, verified on opening. Stores of the first release have neither.
+A frame's position is its row in the store, and its number is its place in the source. A frame that
+the user has excluded keeps its row, but has no pixels.
+
+Each JPEG has a checksum that is verified when it is decoded, and each batch of rows has one for all
+else, verified on opening. A store without the column `jpeg_crc32` has neither.
 """
 
 import json
@@ -25,6 +28,8 @@ from endostride.formats.versions import check_stamp, stamp
 
 _ROWS_PER_BATCH = 1024
 _UNEVEN_RATE = 0.2
+"""A mean frame rate that differs from the usual one by this share gets a warning."""
+_BYTES_PER_OFFSET = 8
 _COLUMNS = {
     "frame": pa.int64(),
     "time": pa.float64(),
@@ -39,6 +44,8 @@ EXCLUDED = (float("nan"), b"")
 
 
 class StoredFrame(NamedTuple):
+    """One row of a frame store."""
+
     frame: int
     """Its number in the source, from 0."""
     time: float
@@ -50,39 +57,50 @@ class StoredFrame(NamedTuple):
 
 @dataclass(frozen=True)
 class StoreInfo:
+    """What a store says about its video as a whole."""
+
     size: int
+    """The side of the square frames, in pixels."""
     nominal_fps: float
+    """The frame rate as it was known before decoding."""
     fps_assumed: bool = False
+    """Whether that rate is a default, because neither the source nor the user gave one."""
     warnings: list[str] = field(default_factory=list)
     """It may grow until the last frame has been decoded."""
 
 
 def write_frames(path: Path, info: StoreInfo, frames: Iterable[StoredFrame]) -> None:
+    """Writes a frame store, with only one batch of rows in memory at a time."""
     metadata = {"format": stamp("frames"), "info": json.dumps(asdict(info))}
     schema = pa.schema(_COLUMNS, metadata=metadata)
     remaining = iter(frames)
     with replacing(path) as temporary, pa.ipc.new_file(str(temporary), schema) as writer:
-        following = list(islice(remaining, 1))
-        while following:
-            rows = [*following, *islice(remaining, _ROWS_PER_BATCH - 1)]
-            batch, following = (
-                pa.record_batch(_columns(rows), schema=schema),
-                list(islice(remaining, 1)),
-            )
-            told = {} if following else {"warnings": json.dumps(info.warnings)}
-            writer.write_batch(batch, custom_metadata={"crc32": _checksum(batch), **told})
+        next_frame = next(remaining, None)
+        while next_frame is not None:
+            rows = [next_frame, *islice(remaining, _ROWS_PER_BATCH - 1)]
+            batch = pa.record_batch(_columns(rows), schema=schema)
+            batch_metadata: dict[str, bytes | str] = {"crc32": _checksum(batch)}
+            next_frame = next(remaining, None)
+            if next_frame is None:  # The warnings are complete only after the last frame.
+                batch_metadata["warnings"] = json.dumps(info.warnings)
+            writer.write_batch(batch, custom_metadata=batch_metadata)
 
 
 def _checksum(batch: pa.RecordBatch) -> bytes:
-    """Of the numbers, the JPEGs' places and the store's description."""
+    """Returns a CRC-32 of the store's description and all of a batch but the JPEGs' own bytes."""
     value = zlib.crc32(batch.schema.metadata[b"info"])
     for name, kind in _COLUMNS.items():
-        size = 8 * (len(batch) + 1) if name == "jpeg" else kind.byte_width * len(batch)
+        # A column's second buffer holds its numbers, or for the JPEGs their offsets.
+        if name == "jpeg":
+            size = _BYTES_PER_OFFSET * (len(batch) + 1)
+        else:
+            size = kind.byte_width * len(batch)
         value = zlib.crc32(batch[name].buffers()[1][:size], value)
     return b"%08x" % value
 
 
 def _columns(rows: list[StoredFrame]) -> list[pa.Array]:
+    """Returns the rows as one Arrow array for each of `_COLUMNS`."""
     # Built from buffers because pa.array() imports pandas, a second's work in every job.
     numbers, times, brightness, jpegs = zip(*rows, strict=True)
     buffers: list[list[object]] = [
@@ -98,6 +116,14 @@ def _columns(rows: list[StoredFrame]) -> list[pa.Array]:
     ]
 
 
+class _JpegBuffers(NamedTuple):
+    """The JPEGs of one batch of rows, as views into the file."""
+
+    offsets: memoryview
+    content: memoryview
+    checksums: memoryview
+
+
 class FrameStore:
     """Random access to one video. Only the frames that are asked for are read from the disk."""
 
@@ -105,17 +131,20 @@ class FrameStore:
         self.path = path
         with reading(path, pa.ArrowException, KeyError, TypeError):
             file = pa.ipc.open_file(pa.memory_map(str(path)))
-            metadata, batches = file.schema.metadata or {}, []
+            metadata = file.schema.metadata or {}
             check_stamp(metadata.get(b"format", b"").decode(), "frames", path)
             self.info = StoreInfo(**json.loads(metadata[b"info"]))
             self.has_checksums = len(file.schema) == len(_COLUMNS)
+            batches = []
             for number in range(file.num_record_batches):
-                batch, extras = file.get_batch_with_custom_metadata(number)
+                batch, batch_metadata = file.get_batch_with_custom_metadata(number)
                 batch.validate()
-                if self.has_checksums and extras[b"crc32"] != _checksum(batch):
+                if self.has_checksums and batch_metadata[b"crc32"] != _checksum(batch):
                     raise ValueError("its times or numbers differ from their checksum")
                 batches.append(batch)
-                self.info.warnings.extend(json.loads(dict(extras or {}).get(b"warnings", "[]")))
+                warnings = dict(batch_metadata or {}).get(b"warnings", "[]")
+                self.info.warnings.extend(json.loads(warnings))
+            # The last batch repeats the warnings that the header already has.
             self.info.warnings[:] = dict.fromkeys(self.info.warnings)
             self._table = pa.Table.from_batches(batches)
 
@@ -127,46 +156,61 @@ class FrameStore:
 
     @cached_property
     def numbers(self) -> np.ndarray:
+        """Returns int64 [N]: each frame's number in the source."""
         return self._column("frame")
 
     @cached_property
     def times(self) -> np.ndarray:
+        """Returns float64 [N]: each frame's time in seconds."""
         return self._column("time")
 
     @cached_property
     def brightness(self) -> np.ndarray:
+        """Returns float32 [N]: each frame's mean brightness from 0 to 1, or NaN if excluded."""
         return self._column("brightness")
 
     @cached_property
-    def _jpegs(self) -> tuple[list[int], list[tuple[memoryview, memoryview, memoryview]]]:
-        """Each batch's first row; and its offsets, bytes and checksums. Arrow's own scalars would
-        hold Python's lock for several times as long, which the decoding threads share."""
-        firsts, views = [0], []
+    def _jpegs(self) -> tuple[list[int], list[_JpegBuffers]]:
+        """Returns each batch's first row, followed by the number of rows; and each batch's JPEGs.
+
+        Arrow's own scalars would hold the GIL, which the decoding threads share, for several times
+        as long.
+        """
+        first_rows = [0]
+        buffers = []
         for batch in self._table.to_batches():
-            _, offsets, content = (memoryview(each or b"") for each in batch["jpeg"].buffers())
-            sums = memoryview(batch["jpeg_crc32"].buffers()[1] if self.has_checksums else b"")
-            views.append((offsets.cast("B").cast("q"), content.cast("B"), sums.cast("B").cast("I")))
-            firsts.append(firsts[-1] + len(batch))
-        return firsts, views
+            _, offsets, content = batch["jpeg"].buffers()
+            checksums = batch["jpeg_crc32"].buffers()[1] if self.has_checksums else b""
+            buffers.append(
+                _JpegBuffers(
+                    offsets=memoryview(offsets or b"").cast("B").cast("q"),
+                    content=memoryview(content or b"").cast("B"),
+                    checksums=memoryview(checksums).cast("B").cast("I"),
+                )
+            )
+            first_rows.append(first_rows[-1] + len(batch))
+        return first_rows, buffers
 
     @property
     def frames(self) -> int:
+        """Returns the number of frames, with the excluded ones."""
         return len(self)
 
     @cached_property
     def gaps(self) -> tuple[tuple[int, int], ...]:
-        """The first row of each excluded stretch, and the row after its last."""
+        """Returns the first row of each excluded stretch, and the row after its last."""
         edges = np.flatnonzero(np.diff(np.isnan(self.brightness), prepend=False, append=False))
         return tuple((start, stop) for start, stop in edges.reshape(-1, 2).tolist())
 
     @cached_property
     def fps(self) -> float:
-        """The mean rate of the frames that were decoded; container headers can be wrong."""
+        """Returns the mean rate of the stored frames, since a container's header can be wrong."""
         duration = self.times[-1] - self.times[0]
         return float((len(self) - 1) / duration) if duration > 0 else self.info.nominal_fps
 
     @property
     def warnings(self) -> list[str]:
+        """Returns the warnings from decoding, and one more if the frame rate is uneven."""
         usual = 1 / np.median(np.diff(self.times)) if len(self) > 2 else self.fps
         if abs(self.fps / usual - 1) < _UNEVEN_RATE:
             return self.info.warnings
@@ -177,35 +221,48 @@ class FrameStore:
         return [*self.info.warnings, uneven]
 
     def decode(self, positions: Iterable[int], out: np.ndarray | None = None) -> np.ndarray:
-        """uint8 RGB [N, size, size, 3]. An excluded frame is black."""
-        jpegs, side = self._verified(positions), self.info.size
+        """Returns the frames at `positions` as uint8 RGB [N, size, size, 3], in `out` if given.
+
+        An excluded frame is black.
+        """
+        jpegs = self._verified(positions)
+        side = self.info.size
         pixels = np.empty((len(jpegs), side, side, 3), np.uint8) if out is None else out
         for image, (position, jpeg) in zip(pixels, jpegs, strict=True):
-            self._unpack(position, jpeg, image)
+            self._decode_into(position, jpeg, image)
         return pixels
 
     def in_turn(self, positions: Iterable[int]) -> tuple[np.ndarray, Iterator[np.ndarray]]:
-        """One image [size, size, 3], and an iterator that puts each next frame into it. Whatever
-        reads a frame at once then finds it in the CPU's cache."""
+        """Returns one uint8 image [size, size, 3], and an iterator that decodes frames into it.
+
+        Each step overwrites the image with the next frame. A caller that reads it at once then
+        finds it in the CPU's cache.
+        """
         side = self.info.size
         # At an odd address, because libjpeg-turbo writes to an aligned one past the cache.
         image = np.empty(side * side * 3 + 1, np.uint8)[1:].reshape(side, side, 3)
-        return image, (self._unpack(*each, image) for each in self._verified(positions))
+        jpegs = self._verified(positions)
+        return image, (self._decode_into(position, jpeg, image) for position, jpeg in jpegs)
 
     def _verified(self, positions: Iterable[int]) -> list[tuple[int, memoryview]]:
-        (firsts, views), found = self._jpegs, []
+        """Returns each position's row and checked JPEG. Negative ones count from the end."""
+        first_rows, buffers = self._jpegs
+        count = first_rows[-1]
+        jpegs = []
         for position in map(int, positions):
-            if not -firsts[-1] <= position < firsts[-1]:
+            if not -count <= position < count:
                 raise IndexError(f"{self.path} has no frame {position}")
-            batch = bisect_right(firsts, position := position % firsts[-1]) - 1
-            (offsets, content, sums), row = views[batch], position - firsts[batch]
+            position %= count
+            batch = bisect_right(first_rows, position) - 1
+            offsets, content, checksums = buffers[batch]
+            row = position - first_rows[batch]
             jpeg = content[offsets[row] : offsets[row + 1]]
-            if self.has_checksums and zlib.crc32(jpeg) != sums[row]:
+            if self.has_checksums and zlib.crc32(jpeg) != checksums[row]:
                 raise self._damaged(position, "it differs from its checksum")
-            found.append((position, jpeg))
-        return found
+            jpegs.append((position, jpeg))
+        return jpegs
 
-    def _unpack(self, position: int, jpeg: memoryview, image: np.ndarray) -> np.ndarray:
+    def _decode_into(self, position: int, jpeg: memoryview, image: np.ndarray) -> np.ndarray:
         try:
             if jpeg:
                 simplejpeg.decode_jpeg(jpeg, buffer=image)

@@ -1,4 +1,4 @@
-"""A video's labels for one task, one row per stored frame, kept apart from its pixels."""
+"""Stores a video's labels for one task, one row per stored frame, apart from its pixels."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ from endostride.formats.parquet import read_parquet, write_parquet
 
 
 class Flag(NamedTuple):
-    """A yes/no label."""
+    """A yes/no label for each of a video's N frames."""
 
     values: np.ndarray
     """float [N]: 1, 0, or NaN where unknown (null in the file)."""
@@ -20,6 +20,7 @@ class Flag(NamedTuple):
 
     @classmethod
     def unknown(cls, frames: int) -> Self:
+        """Returns a flag that is unknown in all of its `frames` frames."""
         return cls(np.full(frames, np.nan), [()] * frames)
 
 
@@ -30,29 +31,37 @@ def write_labels(
     classes: list[str | None] | None = None,
     gaps: Iterable[tuple[int, int]] = (),
 ) -> None:
-    """The labels of the frames in `gaps` become unknown."""
+    """Writes the yes/no labels and the classes of a video that has `frames` frames.
+
+    `gaps` are the excluded stretches, each as (start, stop). Their labels become unknown.
+    """
     excluded = np.zeros(frames, bool)
     for start, stop in gaps:
         excluded[start:stop] = True
     columns = {"frame": np.arange(frames)}
     for name, (values, ids) in flags.items():
         columns[name] = pa.array(values, mask=excluded | np.isnan(values)).cast(pa.int8())
-        kept = [() if gone else each for each, gone in zip(ids, excluded, strict=True)]
-        columns[f"{name}_ids"] = pa.array(kept, pa.list_(pa.string()))
+        kept_ids = [
+            () if is_excluded else frame_ids
+            for frame_ids, is_excluded in zip(ids, excluded, strict=True)
+        ]
+        columns[f"{name}_ids"] = pa.array(kept_ids, pa.list_(pa.string()))
     if classes is not None:
         columns["class"] = pa.array(classes, pa.string(), mask=excluded)
     write_parquet(path, "labels", pa.table(columns))
 
 
 def read_flags(path: Path, names: Iterable[str]) -> np.ndarray:
-    """float [N, names], as `Flag.values`."""
+    """Returns float [N, names]: each frame's yes/no labels as 1, 0, or NaN where unknown."""
     table = read_parquet(path, "labels")
     return np.column_stack([table[name].cast(pa.float64()).to_numpy() for name in names])
 
 
 def read_ids(path: Path, name: str) -> list[tuple[str, ...]]:
+    """Returns for each frame the ids of what is in view, for the yes/no label `name`."""
     return list(map(tuple, read_parquet(path, "labels")[f"{name}_ids"].to_pylist()))
 
 
 def read_classes(path: Path) -> list[str | None]:
+    """Returns each frame's class, or None where it is unknown."""
     return read_parquet(path, "labels")["class"].to_pylist()

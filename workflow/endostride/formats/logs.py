@@ -1,4 +1,4 @@
-"""A job's log file, which also tells whether the job is running and why it failed."""
+"""Writes and reads a job's log, which also tells whether the job is running and why it failed."""
 
 import logging
 import re
@@ -14,6 +14,7 @@ _PYTHONS_OWN_WARNING = re.compile(r"\S*:\d+: \w+: |.*\.py:\d+: ")
 
 
 def open_log(path: Path) -> logging.FileHandler:
+    """Returns a handler that appends to the log, and locks the file to show that the job runs."""
     path.parent.mkdir(parents=True, exist_ok=True)
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
@@ -22,19 +23,24 @@ def open_log(path: Path) -> logging.FileHandler:
 
 
 def _messages(path: Path, level: str) -> list[str]:
+    """Returns the log's messages of one level, such as "ERROR", in order."""
     text = path.read_text("utf-8", "replace") if path.exists() else ""
-    parts = _RECORD.split(text)[1:]
-    pairs = zip(parts[::2], parts[1::2], strict=True)
-    return [message.strip() for each, message in pairs if each == level]
+    # After whatever precedes the first record, levels and messages alternate.
+    _, *parts = _RECORD.split(text)
+    records = zip(parts[::2], parts[1::2], strict=True)
+    return [message.strip() for record_level, message in records if record_level == level]
 
 
 def warnings_in(path: Path) -> list[str]:
-    """Those that are meant for the user."""
-    return [each for each in _messages(path, "WARNING") if not _PYTHONS_OWN_WARNING.match(each)]
+    """Returns the log's warnings for the user, without those of Python's `warnings` module."""
+    messages = _messages(path, "WARNING")
+    return [message for message in messages if not _PYTHONS_OWN_WARNING.match(message)]
 
 
 def failure_in(path: Path) -> str | None:
-    """The last error; of a traceback, its last line."""
-    if not (errors := _messages(path, "ERROR")):
+    """Returns the log's last error, if it has one. Of a traceback, it returns the last line."""
+    errors = _messages(path, "ERROR")
+    if not errors:
         return None
-    return errors[-1].splitlines()[-1] if errors[-1].startswith(CRASH) else errors[-1]
+    last_error = errors[-1]
+    return last_error.splitlines()[-1] if last_error.startswith(CRASH) else last_error

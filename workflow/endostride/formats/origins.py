@@ -13,6 +13,8 @@ ORIGIN = "_origin.json"
 
 
 class Origin(Document):
+    """What the files in a folder were made from, and at which numerical precision."""
+
     KIND = "origin"
 
     made_from: str
@@ -20,6 +22,7 @@ class Origin(Document):
 
 
 def origin_of(folder: Path) -> Origin | None:
+    """Returns the folder's origin, or None if its file is missing or damaged."""
     try:
         return Origin.read(folder / ORIGIN) if (folder / ORIGIN).exists() else None
     except DamagedFile:
@@ -27,30 +30,46 @@ def origin_of(folder: Path) -> Origin | None:
 
 
 def claim(folder: Path, made_from: str) -> Origin:
-    """Empties `folder`, unless what it holds was made from the same."""
-    if (origin := origin_of(folder)) and origin.made_from == made_from:
+    """Marks `folder` as made from `made_from`, and returns its origin.
+
+    Unless the folder already has that origin, it is first emptied of all but its lock.
+    """
+    origin = origin_of(folder)
+    if origin and origin.made_from == made_from:
         return origin
     (folder / ORIGIN).unlink(missing_ok=True)
-    for entry in list(folder.iterdir()) if folder.exists() else ():
-        if entry.is_dir():
-            shutil.rmtree(entry)
-        elif entry.name != RUN_LOCK:
-            entry.unlink(missing_ok=True)
+    if folder.exists():
+        _empty(folder)
     origin = Origin(made_from=made_from)
     origin.write(folder / ORIGIN)
     return origin
 
 
+def _empty(folder: Path) -> None:
+    for entry in list(folder.iterdir()):
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        elif entry.name != RUN_LOCK:
+            entry.unlink(missing_ok=True)
+
+
 def settled_precision(folders: Collection[Path], preferred: str) -> str:
-    """That of the first file in these claimed folders, so that a job which goes on with another
-    device does not mix two."""
+    """Returns the precision to work at in these claimed folders, and records it in all of them.
+
+    That is the first precision that one of them already records, or else `preferred`. So a job that
+    resumes on another device does not mix two.
+    """
     origins = {folder: Origin.read(folder / ORIGIN) for folder in folders}
-    precision = next((each.precision for each in origins.values() if each.precision), preferred)
+    recorded = (origin.precision for origin in origins.values() if origin.precision)
+    precision = next(recorded, preferred)
     for folder, origin in origins.items():
         origin.model_copy(update={"precision": precision}).write(folder / ORIGIN)
     return precision
 
 
 def embedding_file(folder: Path, store: Path) -> Path:
-    """Named after the video's frame store, whose name changes with its content."""
+    """Returns the path of a video's embeddings in `folder`.
+
+    The file is named after the video's frame store, whose name changes with its content.
+    """
     return folder / f"{store.stem}.parquet"

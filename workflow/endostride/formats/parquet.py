@@ -1,4 +1,4 @@
-"""Parquet files that carry their format version and a checksum.
+"""Reads and writes Parquet files that carry their format version and a checksum.
 
 Parquet's own checksums leave out the pages' headers, where one wrong byte gives other numbers. So
 the footer holds one of all the other bytes.
@@ -14,13 +14,17 @@ from endostride.formats.atomic import replacing
 from endostride.formats.damage import reading
 from endostride.formats.versions import check_stamp, stamp
 
-_MARK, _BLANK = b"crc32-of-file:", b"00000000"
+_MARK = b"crc32-of-file:"
+"""What stands before the checksum in the footer."""
+_BLANK = b"00000000"
+"""Keeps the checksum's place until all other bytes are known."""
 
 
 def write_parquet(path: Path, kind: str, table: pa.Table, **facts: str | None) -> None:
-    """The `facts` that are given go into the file's metadata."""
+    """Writes `table` as a file of the format `kind`. Non-empty `facts` go into its metadata."""
     metadata = {"format": stamp(kind)} | {key: fact for key, fact in facts.items() if fact}
-    table, sink = table.replace_schema_metadata(metadata), pa.BufferOutputStream()
+    table = table.replace_schema_metadata(metadata)
+    sink = pa.BufferOutputStream()
     with pq.ParquetWriter(sink, table.schema) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({"checksum": _MARK + _BLANK})
@@ -30,15 +34,21 @@ def write_parquet(path: Path, kind: str, table: pa.Table, **facts: str | None) -
 
 
 def read_parquet(path: Path, kind: str) -> pa.Table:
+    """Returns the table in a file of the format `kind`. Its checksum is verified if it has one."""
     with reading(path, pa.ArrowException):
         content = path.read_bytes()
-        before, mark, rest = content.rpartition(_MARK)  # The first release's files have none.
-        if mark and rest[: len(_BLANK)] != _checksum(before, rest[len(_BLANK) :]):
-            raise ValueError("it differs from its checksum")
+        before, mark, rest = content.rpartition(_MARK)
+        if mark:
+            recorded = rest[: len(_BLANK)]
+            after = rest[len(_BLANK) :]
+            if recorded != _checksum(before, after):
+                raise ValueError("it differs from its checksum")
         table = pq.ParquetFile(pa.BufferReader(content)).read()
-        check_stamp((table.schema.metadata or {}).get(b"format", b"").decode(), kind, path)
+        metadata = table.schema.metadata or {}
+        check_stamp(metadata.get(b"format", b"").decode(), kind, path)
     return table
 
 
 def _checksum(before: bytes, after: bytes) -> bytes:
+    """Returns the CRC-32 of the bytes on both sides of the checksum and its mark."""
     return b"%08x" % zlib.crc32(after, zlib.crc32(before))

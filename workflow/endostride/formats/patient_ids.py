@@ -1,4 +1,8 @@
-"""Compares patients' ids, also where an exported encoder holds only keyed hashes of them."""
+"""Compares patients' ids, also where an exported encoder holds only keyed hashes of them.
+
+A patient's marks are the two forms of the id that are compared. A key is a secret of one study,
+without which the hashes in its exports cannot be matched to ids.
+"""
 
 import hashlib
 import hmac
@@ -14,6 +18,8 @@ from endostride.formats.encoder import SeenVideo
 
 KEYS = Path("results/splits")
 """Where a study keeps the keys of its exports, beside the other files that name its patients."""
+_KEY_BYTES = 32
+_HASH_DIGITS = 20
 
 
 def loose_id(patient: str) -> str:
@@ -26,6 +32,7 @@ def loose_id(patient: str) -> str:
     text = re.sub("[\u0300-\u036f]", "", text)
     text = re.sub(r"(?<=\d)[.,]0+$", "", text)
     parts = []
+    # Unicode's categories begin with L for letters, M for their marks and N for numbers.
     for kind, run in groupby(text, key=lambda character: unicodedata.category(character)[0]):
         if kind in "LM":
             parts.append("".join(run))
@@ -44,15 +51,22 @@ class Marks(NamedTuple):
     """Holds in any data set. Empty if the id is only a video's name, or is made up."""
 
     def hashed(self, key: str) -> "Marks":
-        return Marks(_keyed(key, self.exact), _keyed(key, self.loose) if self.loose else "")
+        """Returns the marks hashed with `key`. An empty loose mark stays empty."""
+        loose = _keyed_hash(key, self.loose) if self.loose else ""
+        return Marks(_keyed_hash(key, self.exact), loose)
 
 
 def marks_of(dataset: str, patient: str, has_patient_id: bool) -> Marks:
+    """Returns a patient's marks. Only a real patient id gives a loose mark."""
     return Marks(f"{dataset}/{patient}", loose_id(patient) if has_patient_id else "")
 
 
 def seen_marks(video: SeenVideo, synthetic: bool) -> Marks | None:
-    """Returns the marks of a video in a card, which are hashed if it has a `key`."""
+    """Returns the marks of a video in an encoder's card, or None if it names no patient.
+
+    They are hashed if the video has a `key`. Where the card does not say whether the id is a real
+    one, it is taken as real unless the data are `synthetic`.
+    """
     if video.key:
         return Marks(*video.patient_hashes)
     if not video.patient:
@@ -61,13 +75,13 @@ def seen_marks(video: SeenVideo, synthetic: bool) -> Marks | None:
     return marks_of(video.dataset, video.patient, has_patient_id)
 
 
-def _keyed(key: str, text: str) -> str:
-    return hmac.new(key.encode(), text.encode(), hashlib.sha256).hexdigest()[:20]
+def _keyed_hash(key: str, text: str) -> str:
+    return hmac.new(key.encode(), text.encode(), hashlib.sha256).hexdigest()[:_HASH_DIGITS]
 
 
 def key_name(key: str) -> str:
-    """Keys are random and long, so their names give nothing away."""
-    return _keyed(key, "")
+    """Returns a key's public name. Keys are random and long, so the name gives nothing away."""
+    return _keyed_hash(key, "")
 
 
 def read_keys(study: Path = Path()) -> dict[str, str]:
@@ -81,7 +95,7 @@ def study_key(study: Path) -> str:
     """Returns a key of the study in this folder, and first makes one if it has none."""
     if keys := read_keys(study):
         return next(iter(keys.values()))
-    key = secrets.token_hex(32)
+    key = secrets.token_hex(_KEY_BYTES)
     file = study / KEYS / f"{key_name(key)}.key"
     write_text(file, key + "\n")
     return key

@@ -1,4 +1,4 @@
-"""Cholec80's text format: a frame number and a phase on each line."""
+"""Reads and writes Cholec80's text format: a frame number and a phase on each line."""
 
 import re
 from collections.abc import Iterable
@@ -16,12 +16,15 @@ CHOLEC80_PHASES = (
     "CleaningCoagulation",
     "GallbladderRetraction",
 )
-"""In surgical order."""
+"""Cholec80's phases, in surgical order."""
 _LINE = re.compile(r'"?(\d{1,12})"?\s*[\t,; ]\s*"?([^\t",;]+?)"?[\t,; ]*')
 
 
 def read_phases(path: Path) -> dict[int, str]:
-    """By frame. Lines above the first frame, such as a header, are passed over."""
+    """Returns the phases by frame number, with Cholec80's own in their usual letter case.
+
+    Lines above the first frame, such as a header, are passed over unless they start with a digit.
+    """
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeDecodeError) as error:
@@ -30,12 +33,15 @@ def read_phases(path: Path) -> dict[int, str]:
     phases: dict[int, str] = {}
     for number, line in enumerate(lines, 1):
         if match := _LINE.fullmatch(line.strip()):
-            if int(match[1]) in phases:
-                raise StudyError(
-                    f"{path}, line {number}: frame {match[1]} comes twice. Remove one."
-                )
-            phases[int(match[1])] = spelling.get(match[2].lower(), match[2])
-        elif line.strip(" \t,;") and (phases or line.strip(' "')[0].isdigit()):
+            frame, phase = match.groups()
+            if int(frame) in phases:
+                raise StudyError(f"{path}, line {number}: frame {frame} comes twice. Remove one.")
+            phases[int(frame)] = spelling.get(phase.lower(), phase)
+            continue
+        if not line.strip(" \t,;"):
+            continue
+        is_header = not phases and not line.strip(' "')[0].isdigit()
+        if not is_header:
             raise StudyError(
                 f"{path}, line {number} is '{line[:60]}'. Write a frame number, a tab and a phase."
             )
@@ -45,6 +51,7 @@ def read_phases(path: Path) -> dict[int, str]:
 
 
 def write_phases(path: Path, frames: Iterable[int], phases: Iterable[str]) -> None:
+    """Writes a header, and then a frame number, a tab and a phase on each line."""
     lines = (
         f"{frame}\t{' '.join(phase.split())}\n" for frame, phase in zip(frames, phases, strict=True)
     )

@@ -1,4 +1,4 @@
-"""Lets short jobs that share a process share what they read, too."""
+"""Caches what is read from files, so that short jobs in one process can share it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,13 +6,14 @@ from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
 Reader = TypeVar("Reader", bound=Callable[..., Any])
-_KEPT = 6
+_RESULTS_KEPT = 6
 _blocks: list[dict[Any, Any]] = []
+"""For each open `remembering` block, the cached form of each reader that was called in it."""
 
 
 @contextmanager
 def remembering() -> Iterator[None]:
-    """The files must not change inside this block."""
+    """Turns on the caches of `remembered` readers. The files must not change in this block."""
     _blocks.append({})
     try:
         yield
@@ -21,12 +22,17 @@ def remembering() -> Iterator[None]:
 
 
 def remembered(read: Reader) -> Reader:
-    """Inside `remembering`, the last few results are kept. Callers must not change them."""
+    """Decorates a reader so that its last few results are kept inside a `remembering` block.
+
+    Callers must not change the results.
+    """
 
     @wraps(read)
     def wrapper(*arguments: Any) -> Any:
         if not _blocks:
             return read(*arguments)
-        return _blocks[-1].setdefault(read, lru_cache(_KEPT)(read))(*arguments)
+        cached_readers = _blocks[-1]
+        cached_read = cached_readers.setdefault(read, lru_cache(_RESULTS_KEPT)(read))
+        return cached_read(*arguments)
 
     return cast(Reader, wrapper)

@@ -1,4 +1,4 @@
-"""The CSV files that users open, in pandas or in a spreadsheet."""
+"""Reads and writes the CSV files that users open, in pandas or in a spreadsheet."""
 
 import re
 from pathlib import Path
@@ -21,35 +21,43 @@ _TEXT_COLUMNS = (
 
 
 def write_results(path: Path, table: pd.DataFrame) -> None:
-    def as_text(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-    guarded = {name: table[name].map(as_text) for name in _TEXT_COLUMNS if name in table}
+    """Writes `table` as CSV, with one more column for the version of the format."""
+    escaped = {name: table[name].map(_escape_formula) for name in _TEXT_COLUMNS if name in table}
     with replacing(path) as temporary:
-        table.assign(**guarded, format=stamp("results")).to_csv(temporary, index=False)
+        table.assign(**escaped, format=stamp("results")).to_csv(temporary, index=False)
+
+
+def _escape_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def read_results(path: Path) -> pd.DataFrame:
-    """Names stay text, and an empty one is ""; an empty number is NaN."""
+    """Returns the table that `write_results` wrote.
 
-    numbers = [name for name in pd.read_csv(path, nrows=0) if name not in _TEXT_COLUMNS]
+    Names stay text, and an empty one is "". An empty number is NaN.
+    """
+    number_columns = [name for name in pd.read_csv(path, nrows=0) if name not in _TEXT_COLUMNS]
     table = pd.read_csv(
         path,
         dtype=dict.fromkeys(_TEXT_COLUMNS, str),
         keep_default_na=False,
-        # A fraction is part of an address, and so must be exact.
+        # A fraction of the labels identifies a result, and so must be exact.
         converters={"fraction": lambda text: float(text or "nan")},
-        na_values={name: [""] for name in numbers},
+        na_values={name: [""] for name in number_columns},
     )
     for name in table.columns.intersection(_TEXT_COLUMNS):
         table[name] = table[name].str.replace(f"^'({_FORMULA.pattern})", r"\1", regex=True)
-    for found in set(table.pop("format")):
-        check_stamp(found, "results", path)
+    for found_stamp in set(table.pop("format")):
+        check_stamp(found_stamp, "results", path)
     return table
 
 
 def read_history(encoder: Path, column: str) -> pd.Series | None:
-    """By step. None if it is lost or was not kept, since only training again might restore it."""
+    """Returns one column of the training history in an encoder's folder, by step.
+
+    It returns None if that is lost, damaged or was not kept. This is no error, since only training
+    again might restore it.
+    """
     path = encoder / HISTORY
     if not path.exists() or path in unsound_files(encoder):
         return None

@@ -1,4 +1,8 @@
-"""What a fitted probe leaves: its predictions, and facts about the fit. Metrics come later."""
+"""Stores what a fitted probe leaves: its predictions, and facts about the fit.
+
+Metrics are computed later, from the predictions. One job may make several fits, which are called
+its parts. pyarrow and pandas are imported only when a file is read or written.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FITTED = "fitted"
+"""The name of a part's first row, which holds `Outcome.fitted` and `Outcome.note`."""
 INNER_FOLDS = "inner_folds"
 """A fact of a fit that made its choices by cross-validation over train and val: in how many."""
 VAL_DRAWN_AGAIN = "val_drawn_again"
@@ -22,6 +27,8 @@ SHIFTED = "_of_shifts"
 
 
 class Fact(NamedTuple):
+    """One named number about a fit, such as the validation score of a trial."""
+
     metric: str
     value: float
     note: str = ""
@@ -33,7 +40,7 @@ class Fact(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Of one fit."""
+    """What one fit gave."""
 
     predictions: Path | None
     fitted: bool = True
@@ -44,37 +51,55 @@ class Outcome(NamedTuple):
 
 
 def write_outcomes(path: Path, outcomes: Mapping[str, Outcome], weights: str) -> None:
+    """Writes a job's outcomes by part, one row for each fact. `weights` identifies the encoder."""
     import pyarrow as pa
 
     from endostride.formats.parquet import write_parquet
 
-    rows = [
-        {"part": part, "predictions": str(each.predictions or ""), **fact._asdict()}
-        for part, each in outcomes.items()
-        for fact in (Fact(_FITTED, 1.0 if each.fitted else math.nan, each.note), *each.facts)
-    ]
-    # So that this file changes whenever a prediction does.
-    sums = " ".join(checksum(each.predictions) for each in outcomes.values() if each.predictions)
-    write_parquet(path, "scores", pa.Table.from_pylist(rows), weights=weights, predictions=sums)
+    rows = []
+    checksums = []  # So that this file changes whenever a prediction does.
+    for part, outcome in outcomes.items():
+        status = Fact(_FITTED, 1.0 if outcome.fitted else math.nan, outcome.note)
+        for fact in (status, *outcome.facts):
+            rows.append(
+                {"part": part, "predictions": str(outcome.predictions or ""), **fact._asdict()}
+            )
+        if outcome.predictions:
+            checksums.append(checksum(outcome.predictions))
+    table = pa.Table.from_pylist(rows)
+    write_parquet(path, "scores", table, weights=weights, predictions=" ".join(checksums))
 
 
 def read_outcomes(path: Path) -> dict[str, Outcome]:
-    """Version 1 names the parts of EndoSSL `subset`, and has the metrics among its facts."""
+    """Returns a job's outcomes by part.
+
+    Version 1 of the format names a part by its `subset` (EndoSSL) or its `eval_stride`, and has the
+    metrics among its facts.
+    """
     from endostride.formats.parquet import read_parquet
 
-    parts: dict[str, list[dict]] = {}
+    rows_by_part: dict[str, list[dict]] = {}
     for row in read_parquet(path, "scores").to_pylist():
-        parts.setdefault(row.get("part") or row.get("subset") or row["eval_stride"], []).append(row)
-    outcomes = {}
-    for part, rows in parts.items():
-        facts = [Fact(*(row[name] for name in Fact._fields)) for row in rows]
-        state = facts.pop(0) if facts[0].metric == _FITTED else Fact(_FITTED, 1)
-        where = Path(rows[0]["predictions"]) if rows[0]["predictions"] else None
-        outcomes[part] = Outcome(where, state.value == 1, state.note, facts)
-    return outcomes
+        part = row.get("part") or row.get("subset") or row["eval_stride"]
+        rows_by_part.setdefault(part, []).append(row)
+    return {part: _outcome(rows) for part, rows in rows_by_part.items()}
+
+
+def _outcome(rows: list[dict]) -> Outcome:
+    """Returns the outcome in one part's rows. Without a row that says otherwise, it was fitted."""
+    facts = [Fact(*(row[name] for name in Fact._fields)) for row in rows]
+    status = facts.pop(0) if facts[0].metric == _FITTED else Fact(_FITTED, 1)
+    predictions = rows[0]["predictions"]
+    return Outcome(
+        predictions=Path(predictions) if predictions else None,
+        fitted=status.value == 1,
+        note=status.note,
+        facts=facts,
+    )
 
 
 def write_predictions(path: Path, table: pd.DataFrame, weights: str) -> None:
+    """Writes the predictions of one fit. `weights` identifies the encoder."""
     import pyarrow as pa
 
     from endostride.formats.parquet import write_parquet
@@ -84,8 +109,9 @@ def write_predictions(path: Path, table: pd.DataFrame, weights: str) -> None:
 
 
 def read_predictions(path: Path | str) -> pd.DataFrame:
+    """Returns the predictions of one fit, always with a column `fold`."""
     from endostride.formats.parquet import read_parquet
 
     table = read_parquet(Path(path), "predictions").to_pandas()
-    # The earliest files were all of a fixed split, and have no such column.
+    # A file without that column is of a fixed split.
     return table if "fold" in table else table.assign(fold="")

@@ -1,4 +1,7 @@
-"""Tables that people type and save: CSV with any common separator, and Excel."""
+"""Reads the tables that people type and save: CSV with any common separator, and Excel.
+
+A sheet is one such file. It holds one table, or in a workbook one for each worksheet that is read.
+"""
 
 import csv
 import io
@@ -16,7 +19,8 @@ from endostride.errors import StudyError, suggest
 from endostride.formats.workbooks import Reread, is_workbook, worksheets
 
 REREAD = "+"
-"""Ends the fingerprint of rows that an earlier release read otherwise, or not at all."""
+"""Ends the fingerprint of labels that have a row with `is_reread`. That keeps them apart from
+labels that were stored from a plain reading of the same file."""
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED_FOR_HEADER = 30
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
@@ -24,18 +28,23 @@ _TRUTH = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "t"), True),
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", "f"), False),
 }
+_INVISIBLE = ("Cc", "Cf")
+"""Unicode's categories of control and format characters."""
 _DECIMAL = r"\d+(?:[.,]\d*)?|[.,]\d+"
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One row of a table, with methods that parse its cells and say where an error is."""
+
     path: Path
     line: int
     cells: dict[str, str]
     comma_is_decimal: bool
     is_reread: bool = False
+    """Whether it has a `Reread` cell, or is not on the first worksheet that is read."""
     worksheet: str = ""
-    """Its title, if the row is not on the first worksheet that is read."""
+    """The worksheet's title, if the row is not on the first worksheet that is read."""
 
     def place(self, line: int | None = None) -> str:
         """Returns where this row is, or another `line` of the same table."""
@@ -43,20 +52,25 @@ class Row:
         return f"{self.path}{worksheet}, row {line or self.line}"
 
     def error(self, message: str) -> StudyError:
+        """Returns an error with `message`, preceded by the row's place."""
         return StudyError(f"{self.place()}: {message}")
 
     def text(self, column: str) -> str | None:
-        """None for an empty cell or a placeholder such as NA."""
+        """Returns a cell's text, or None for an empty cell or a placeholder such as NA."""
         value = self.cells.get(column, "")
         return None if value.lower() in _NO_VALUE else value
 
     def required(self, column: str) -> str:
+        """Returns a cell's text, and raises if it is empty."""
         if not self.cells.get(column):
             raise self.error(f"'{column}' is empty. Fill it in, or delete the row.")
         return self.cells[column]
 
     def number(self, column: str, signed: bool = False) -> float | None:
-        """Zero or more unless `signed`, with a decimal point or a decimal comma."""
+        """Returns a cell's number, or None if the cell has no value.
+
+        It may have a decimal point or a decimal comma, and may be negative only if `signed`.
+        """
         value = self.text(column)
         if value is None:
             return None
@@ -65,13 +79,15 @@ class Row:
                 f"'{column}' is '{value}', where the comma may mark thousands or decimals. "
                 f"Write {value.replace(',', '')} or {value.replace(',', '.')}."
             )
-        if re.fullmatch(rf"[+{'-' * signed}]?(?:{_DECIMAL})(?:[eE][+-]?\d+)?", value):
+        sign = "[+-]" if signed else "[+]"
+        if re.fullmatch(rf"{sign}?(?:{_DECIMAL})(?:[eE][+-]?\d+)?", value):
             number = float(value.replace(",", "."))
             if math.isfinite(number):
                 return number
         raise self.error(f"'{column}' is '{value}'. Write a plain number, 0 or more.")
 
     def whole_number(self, column: str) -> int:
+        """Returns the whole number, 0 or more, that a cell must hold."""
         value = self.required(column)
         # R writes 100000 as 1e+05.
         if re.fullmatch(r"\d(?:\.\d+)?[eE]\+?0?\d", value) and float(value).is_integer():
@@ -82,7 +98,7 @@ class Row:
         return int(re.split("[.,]", value)[0])
 
     def seconds(self, column: str) -> float:
-        """From a number of seconds, mm:ss or hh:mm:ss."""
+        """Returns the time in seconds of a cell that must hold seconds, mm:ss or hh:mm:ss."""
         value = self.required(column)
         number = parse_seconds(value) if ":" in value else self.number(column)
         if number is None:
@@ -90,13 +106,16 @@ class Row:
         return number
 
     def flag(self, column: str) -> bool | None:
+        """Returns a cell's yes or no, or None if the cell has no value."""
         value = self.text(column)
-        if value is not None and value.lower() not in _TRUTH:
+        if value is None:
+            return None
+        if value.lower() not in _TRUTH:
             raise self.error(
                 f"'{column}' is '{value}'. Write 1 or 0 (or yes, no, true, false), "
                 "or leave it empty if it is unknown."
             )
-        return None if value is None else _TRUTH[value.lower()]
+        return _TRUTH[value.lower()]
 
 
 Lines = Iterator[tuple[int, list[str]]]
@@ -110,20 +129,21 @@ class Table:
     path: Path
     header: list[str]
     columns: list[str]
-    """The header in our names."""
+    """The header, with the file's own headings replaced by the column names that they stand for."""
     lines: Lines
     comma_is_decimal: bool = False
     worksheet: str = ""
     is_reread: bool = False
 
     def row(self, line: int, raw: Sequence[str]) -> Row | None:
-        """None for an empty line, or for the header once more."""
+        """Returns a line's cells as a row, or None if it is empty or repeats the header."""
         cells = [_tidy(cell) for cell in raw]
         if not any(cells) or self._repeats_the_header(cells):
             return None
         named = dict(zip(self.columns, cells, strict=False))
         if "" in named:  # Several columns may lack a heading.
-            named[""] = max(c for name, c in zip(self.columns, cells, strict=False) if not name)
+            pairs = zip(self.columns, cells, strict=False)
+            named[""] = max(cell for name, cell in pairs if not name)
         is_reread = self.is_reread or Reread in map(type, raw)
         row = Row(self.path, line, named, self.comma_is_decimal, is_reread, self.worksheet)
         if any(cells[len(self.columns) :]):
@@ -134,9 +154,9 @@ class Table:
         return row
 
     def _repeats_the_header(self, cells: list[str]) -> bool:
-        return (
-            column_name(cells[0]) == self.header[0] and list(map(column_name, cells)) == self.header
-        )
+        if column_name(cells[0]) != self.header[0]:  # This settles nearly every row quickly.
+            return False
+        return list(map(column_name, cells)) == self.header
 
 
 class Sheet:
@@ -153,17 +173,20 @@ class Sheet:
         headings: Mapping[str, str] | None = None,
         titles: Sequence[str] | None = None,
     ) -> None:
-        """`headings` has the file's own heading for any of our columns. `titles` are those of the
-        worksheets to read, if the user has chosen them."""
+        """Opens the file and finds its header.
+
+        `headings` maps a column's name to the file's own heading for it. `titles` are those of the
+        worksheets to read, if the user has chosen them.
+        """
         self.path = path
         self._required = required
-        self._ours = {
-            column_name(theirs): column_name(name) for name, theirs in (headings or {}).items()
+        self._name_of_heading = {
+            column_name(heading): column_name(name) for name, heading in (headings or {}).items()
         }
         self.tables: list[Table] = []
         self.read_worksheets: list[str] = []
         self.unread_worksheets: list[str] = []
-        """Those that hold anything."""
+        """The titles of the worksheets that are passed over although they are not empty."""
         try:
             if not is_workbook(path):
                 self._read_text()
@@ -181,9 +204,11 @@ class Sheet:
             self.columns += [name for name in table.columns if name not in self.columns]
 
     def __iter__(self) -> Iterator[Row]:
-        """Can be walked once, like a table's lines."""
+        """Yields the rows of all tables. This can be done only once, since it uses up the lines."""
         for table in self.tables:
-            yield from filter(None, (table.row(line, raw) for line, raw in table.lines))
+            for line, raw in table.lines:
+                if row := table.row(line, raw):
+                    yield row
 
     def _no_header(self, place: str) -> StudyError:
         return StudyError(
@@ -199,20 +224,28 @@ class Sheet:
 
     def _table(self, lines: Lines) -> Table | None:
         """Returns what follows the header, if the first lines hold one."""
-        ours = self._ours
         for _, cells in islice(lines, _ROWS_SEARCHED_FOR_HEADER):
             header = list(map(column_name, cells))
-            renamed = {ours[name] for name in header if name in ours}
-            # A heading that is merged across names only its first column.
-            columns = [
-                ""
-                if isinstance(cell, Reread) and name in header[:place]
-                else ours.get(name, f"other_{name}" if name in renamed else name)
-                for place, (name, cell) in enumerate(zip(header, cells, strict=True))
-            ]
+            columns = self._column_names(header, cells)
             if set(self._required) <= set(columns):
                 return Table(self.path, header, columns, lines)
         return None
+
+    def _column_names(self, header: list[str], cells: list[str]) -> list[str]:
+        """Returns each column's name, from a line's raw `cells` and their tidied form `header`."""
+        name_of = self._name_of_heading
+        taken = {name_of[heading] for heading in header if heading in name_of}
+        columns = []
+        for place, (heading, cell) in enumerate(zip(header, cells, strict=True)):
+            if isinstance(cell, Reread) and heading in header[:place]:
+                columns.append("")  # A heading that is merged across names only its first column.
+            elif heading in name_of:
+                columns.append(name_of[heading])
+            elif heading in taken:
+                columns.append(f"other_{heading}")
+            else:
+                columns.append(heading)
+        return columns
 
     def _add_worksheet(self, title: str, table: Table) -> None:
         if self.tables:
@@ -222,25 +255,30 @@ class Sheet:
         self.read_worksheets.append(title)
 
     def _read_worksheets(self) -> None:
+        """Reads the first worksheet that has a header, and the later ones that continue it."""
         for worksheet in worksheets(self.path):
             lines = enumerate(worksheet.rows, 1)
-            first_line = next((line for line in lines if any(line[1])), None)
+            first_line = next(((number, cells) for number, cells in lines if any(cells)), None)
             if first_line is None:
                 continue
             table = self._table(chain([first_line], lines))
-            if table and self.tables:
-                lacking = set(self.tables[0].columns) - {"", *table.columns}
-                table = None if lacking or worksheet.is_hidden else table
-            if table:
+            if table and (not self.tables or self._continues_first(table, worksheet.is_hidden)):
                 self._add_worksheet(worksheet.title, table)
             else:
                 self.unread_worksheets.append(worksheet.title)
 
+    def _continues_first(self, table: Table, is_hidden: bool) -> bool:
+        """Tells whether a later table is visible and has all the named columns of the first."""
+        lacking = set(self.tables[0].columns) - {"", *table.columns}
+        return not lacking and not is_hidden
+
     def _read_chosen_worksheets(self, titles: Sequence[str]) -> None:
-        by_title = {each.title.strip().casefold(): each for each in worksheets(self.path)}
+        by_title = {
+            worksheet.title.strip().casefold(): worksheet for worksheet in worksheets(self.path)
+        }
         for title in dict.fromkeys(title.strip().casefold() for title in titles):
             if title not in by_title:
-                known = [each.title for each in by_title.values()]
+                known = [worksheet.title for worksheet in by_title.values()]
                 raise StudyError(f"{self.path} has no worksheet '{title}'. {suggest(title, known)}")
             worksheet = by_title[title]
             table = self._table(enumerate(worksheet.rows, 1))
@@ -249,6 +287,7 @@ class Sheet:
             self._add_worksheet(worksheet.title, table)
 
     def _read_text(self) -> None:
+        """Reads a text file with the first separator that gives it a header."""
         content = self.path.read_bytes()
         try:
             content.decode("utf-8-sig")  # So that a wrong byte is found before any row is used.
@@ -265,6 +304,7 @@ class Sheet:
                 return
 
     def _delimited(self, content: bytes, separator: str) -> Lines:
+        """Yields each CSV record's cells, with the number of the line on which it starts."""
         is_past_the_end = False
 
         def text_lines() -> Iterator[str]:
@@ -291,9 +331,7 @@ class Records:
 
     def __init__(self, origin: str, records: Iterable[Mapping[str, object]]) -> None:
         self.path = Path(origin)
-        self.cells = [
-            {column_name(k): "" if v is None else str(v) for k, v in r.items()} for r in records
-        ]
+        self.cells = [_as_cells(record) for record in records]
         self.columns = list(dict.fromkeys(name for cells in self.cells for name in cells))
         self.tables = [self]
 
@@ -302,18 +340,27 @@ class Records:
 
     @property
     def lines(self) -> Lines:
-        return enumerate(([each.get(name, "") for name in self.columns] for each in self.cells), 1)
+        """Returns each record's number, from 1, and its cells in the order of `columns`."""
+        rows = ([cells.get(name, "") for name in self.columns] for cells in self.cells)
+        return enumerate(rows, 1)
 
     def row(self, line: int, raw: Sequence[str]) -> Row:
-        return Row(self.path, line, dict(zip(self.columns, raw, strict=True)), False)
+        """Returns one of `lines` as a row."""
+        cells = dict(zip(self.columns, raw, strict=True))
+        return Row(self.path, line, cells, comma_is_decimal=False)
+
+
+def _as_cells(record: Mapping[str, object]) -> dict[str, str]:
+    return {column_name(key): "" if value is None else str(value) for key, value in record.items()}
 
 
 def as_flag(cell: str) -> bool | None:
-    """None unless the cell says yes or no."""
+    """Returns True or False for a cell that says yes or no, and otherwise None."""
     return _TRUTH.get(cell.lower())
 
 
 def is_placeholder(cell: str) -> bool:
+    """Tells whether a cell is empty or stands for no value, as NA does."""
     return cell.lower() in _NO_VALUE
 
 
@@ -328,12 +375,16 @@ def class_key(name: str) -> str:
 
 
 def column_name(heading: str) -> str:
+    """Returns a heading in lower case, with underscores for its spaces and hyphens."""
     return re.sub(r"[\s-]+", "_", _tidy(heading).lower())
 
 
 def _tidy(cell: str) -> str:
-    """Without what cannot be seen, which would make two equal-looking names differ."""
+    """Returns the text without what cannot be seen, which would make equal-looking names differ."""
     if cell.isascii() and cell.isprintable():
         return cell.strip()
     spaced = re.sub(r"\s", " ", unicodedata.normalize("NFC", cell))
-    return "".join(c for c in spaced if unicodedata.category(c) not in ("Cc", "Cf")).strip()
+    visible = (
+        character for character in spaced if unicodedata.category(character) not in _INVISIBLE
+    )
+    return "".join(visible).strip()

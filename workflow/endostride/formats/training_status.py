@@ -1,4 +1,4 @@
-"""How far a training run has come, for `endostride status`."""
+"""Records how far a training run has come, for `endostride status`."""
 
 from endostride.formats.versions import Document
 
@@ -6,6 +6,8 @@ PROGRESS = "progress.json"
 
 
 class TrainingStatus(Document):
+    """The progress of a training run, at `step` of its `steps`."""
+
     KIND = "progress"
 
     step: int

@@ -1,4 +1,7 @@
-"""The version that each stored format is written in, and JSON documents that carry one."""
+"""Lists the version that each stored format is written in, and stores JSON that carries one.
+
+A stamp is the text in a file that names its format and version, such as "endostride.frames/1".
+"""
 
 import json
 from pathlib import Path
@@ -34,10 +37,12 @@ VERSIONS = {
 
 
 def stamp(kind: str) -> str:
+    """Returns the stamp that new files of the format `kind` get."""
     return f"endostride.{kind}/{VERSIONS[kind]}"
 
 
 def check_stamp(found: str | None, kind: str, path: Path) -> None:
+    """Raises unless the stamp `found` in `path` is of the format `kind`, in a readable version."""
     name, _, version = (found or "").partition("/")
     if name != f"endostride.{kind}" or not version.isdigit():
         raise DamagedFile(path, f"it is not an endostride {kind} file")
@@ -52,13 +57,16 @@ class Document(Record):
     """A record that is stored as a JSON file of its own."""
 
     KIND: ClassVar[str]
+    """The name of its format in `VERSIONS`."""
 
     def write(self, path: Path) -> None:
+        """Writes the record with its stamp. A file that would not change is left untouched."""
         content = {"format": stamp(self.KIND), **self.model_dump(mode="json")}
         update_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Returns the record in `path`, after checking its stamp and its fields."""
         with reading(path, AttributeError, TypeError):
             content = json.loads(path.read_bytes())
             check_stamp(content.pop("format", None), cls.KIND, path)
