@@ -1,4 +1,8 @@
-"""Which frames make up the evaluation clips of a video. A clip is never padded."""
+"""Chooses the frames that make up the evaluation clips of a video.
+
+The stride is the distance between a clip's frames, and the hop the distance between clips. Both are
+given in frames, or in seconds as text such as "0.5s". Only `TrailingGrid` ever pads a clip.
+"""
 
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -8,24 +12,32 @@ import numpy as np
 from endostride.config.base import in_frames
 from endostride.formats.encoder import EncoderCard
 
+_ROUNDING_ERROR = 1e-9
+
 
 class Timeline(Protocol):
-    """A frame store, or a video of the index."""
+    """What a grid needs to know of a video. A frame store and an indexed video both have it."""
 
     @property
-    def frames(self) -> int: ...
+    def frames(self) -> int:
+        """Returns the number of frames, with the excluded ones."""
+
     @property
-    def fps(self) -> float: ...
+    def fps(self) -> float:
+        """Returns the number of frames a second."""
+
     @property
-    def gaps(self) -> tuple[tuple[int, int], ...]: ...
+    def gaps(self) -> tuple[tuple[int, int], ...]:
+        """Returns the first frame of each excluded stretch, and the frame after its last."""
 
 
 def single_frames(video: Timeline, every: int | str) -> np.ndarray:
-    return ClipGrid.of(video, 1, 1, every).centres
+    """Returns [N]: the frames at multiples of `every` that are not excluded."""
+    return ClipGrid.of(video, frames=1, stride=1, hop=every).centres
 
 
 def span(frames: int, stride: int) -> int:
-    """How many frames of the video a clip covers, from its first to its last."""
+    """Returns how many frames of the video a clip covers, from its first to its last."""
     return (frames - 1) * stride + 1
 
 
@@ -37,7 +49,9 @@ class ClipGrid:
     """
 
     length: int
+    """The number of frames in the video."""
     frames: int
+    """The number of frames in a clip, T."""
     stride: int
     hop: int
     gaps: tuple[tuple[int, int], ...] = ()
@@ -45,11 +59,17 @@ class ClipGrid:
 
     @classmethod
     def of(cls, video: Timeline, frames: int, stride: int | str, hop: int | str) -> Self:
-        spacings = in_frames(stride, video.fps), in_frames(hop, video.fps)
-        return cls(video.frames, frames, *spacings, video.gaps)
+        """Returns the grid of a video, with seconds turned into frames at the video's rate."""
+        return cls(
+            length=video.frames,
+            frames=frames,
+            stride=in_frames(stride, video.fps),
+            hop=in_frames(hop, video.fps),
+            gaps=video.gaps,
+        )
 
     def fitting(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-        """bool [N]: whether all frames from each `first` to its `last` are there."""
+        """Returns bool [N]: whether the frames from `first` to `last` exist, with none excluded."""
         fits = (first >= 0) & (last < self.length)
         for start, stop in self.gaps:
             fits &= (last < start) | (first >= stop)
@@ -57,44 +77,48 @@ class ClipGrid:
 
     @property
     def offsets(self) -> np.ndarray:
-        """[T]: each frame's distance from the centre."""
+        """Returns [T]: each frame's signed distance from the clip's centre."""
         return (np.arange(self.frames) - self.frames // 2) * self.stride
 
     @property
     def centres(self) -> np.ndarray:
-        """[N]: every centre at which a whole clip fits."""
+        """Returns [N]: every centre at which a whole clip fits."""
         grid = np.arange(0, self.length, self.hop)
         return grid[self.fitting(grid + self.offsets[0], grid + self.offsets[-1])]
 
     def positions(self, centres: np.ndarray) -> np.ndarray:
-        """[N, T]: the frames of the clips at `centres`."""
+        """Returns [N, T]: the frames of the clips at `centres` [N]."""
         return centres[:, None] + self.offsets
 
     @property
     def keys(self) -> np.ndarray:
-        """[N]: the frame that each clip is stored under, its first."""
+        """Returns [N]: the frame that each clip is stored under, which is its first."""
         return self.centres + self.offsets[0]
 
 
 class TrailingGrid(ClipGrid):
-    """A clip that ends at every `hop`-th frame, for tasks that label single frames.
+    """Clips that end at every `hop`-th frame, for tasks that label single frames.
 
-    It holds nothing of the future. So that no frame goes unscored, the clips at the very start of
-    a video repeat its first frame; they are the only padded clips anywhere.
+    A clip holds nothing of the future. So that no frame goes unscored, the clips at the start of a
+    video, or just after an excluded stretch, repeat the first frame that there is.
     """
 
     @property
     def centres(self) -> np.ndarray:
+        """Returns [N]: the frames that are scored. Each is the last frame of its clip."""
         grid = np.arange(0, self.length, self.hop)
         return grid[self.fitting(grid, grid)]
 
     def positions(self, centres: np.ndarray) -> np.ndarray:
+        """Returns [N, T]: the frames of the clips that end at `centres` [N]."""
         beginnings = np.array([0, *(stop for _, stop in self.gaps)])
         earliest = beginnings[np.searchsorted(beginnings, centres, "right") - 1]
-        return np.maximum(centres[:, None] + self.offsets - self.offsets[-1], earliest[:, None])
+        unpadded = centres[:, None] + self.offsets - self.offsets[-1]
+        return np.maximum(unpadded, earliest[:, None])
 
     @property
     def keys(self) -> np.ndarray:
+        """Returns [N]: the frame that each clip is stored under, which is its last."""
         return self.centres
 
 
@@ -119,13 +143,16 @@ def encoder_grid(
 
 
 def clip_labels(flag: np.ndarray, rule: str, fraction: float) -> np.ndarray:
-    """From frame labels [N, T] to clip labels [N]; both are 1, 0 or NaN for unknown.
+    """Returns clip labels [N] from frame labels [N, T]. Both are 1, 0, or NaN for unknown.
 
-    A clip is known if its unknown frames could not change the outcome.
+    The `rule` "centre" takes the centre frame's label, "any" needs one positive frame, and
+    otherwise that `fraction` of the frames must be positive. A clip is known if its unknown frames
+    could not change the outcome.
     """
     frames = flag.shape[1]
     if rule == "centre":
         return flag[:, frames // 2]
-    needed = 1 if rule == "any" else fraction * frames - 1e-9
-    at_least, at_most = (flag == 1).sum(axis=1), (flag != 0).sum(axis=1)
-    return np.where(at_least >= needed, 1.0, np.where(at_most < needed, 0.0, np.nan))
+    needed = 1 if rule == "any" else fraction * frames - _ROUNDING_ERROR
+    surely_positive = (flag == 1).sum(axis=1)
+    possibly_positive = (flag != 0).sum(axis=1)
+    return np.select([surely_positive >= needed, possibly_positive < needed], [1.0, 0.0], np.nan)

@@ -1,4 +1,8 @@
-"""Turns a video file or a series of images into frames for the store."""
+"""Turns a video file or a series of images into frames for the frame store.
+
+A source is either of those. A `Picture` has its crop, its masks and its excluded ranges of time,
+and a `Reading` says which clock, colour matrix and bit depth to read it with.
+"""
 
 import logging
 import math
@@ -37,11 +41,13 @@ SourceImage = tuple[int, float, np.ndarray]
 WHOLE = Picture()
 _FRAMES_TO_FIND_A_CROP = 24
 _MOST_LOST_FRAMES = 2_000_000
+"""A damaged header can promise any number of frames."""
+_WHITE_OF_16_BITS = 2**16 - 1
 _ASSUMED = "{:g} frames a second are assumed. Give fps in the sheet."
 
 
 def estimate_length(path: Path, fps: float | None) -> tuple[int, float]:
-    """Frames and frames a second, without decoding."""
+    """Returns a source's number of frames and its frames a second, without decoding it."""
     if not is_series(path):
         frames, rate = header_length(path)
         return frames, fps or rate
@@ -56,8 +62,10 @@ def _mean_rate(times: np.ndarray) -> float:
 def estimate_times(
     path: Path, fps: float | None, reading: Reading | None = None
 ) -> tuple[np.ndarray, bool]:
-    """Returns each frame's time, and whether their rate is only assumed. It reads a video's
-    packets, but decodes only the first."""
+    """Returns each frame's time in seconds, and whether their rate is only assumed.
+
+    It reads a video's packets, but decodes only the first.
+    """
     if is_series(path):
         return _times_of(ImageSeries(path), fps)
     times = packet_times(path)
@@ -74,8 +82,15 @@ def start_time(path: Path, reading: Reading | None) -> float:
 
 
 def _times_of(series: ImageSeries, fps: float | None) -> tuple[np.ndarray, bool]:
-    if not fps and len(series) == len(series.names) and (named := seconds_in(series.names)):
-        return np.array(named), False
+    """Returns each image's time in seconds, and whether their rate is only assumed.
+
+    The times come from `fps`, or else from the images' names, or else from the nominal rate.
+    """
+    has_stacks = len(series) != len(series.names)
+    if not fps and not has_stacks:
+        named_seconds = seconds_in(series.names)
+        if named_seconds:
+            return np.array(named_seconds), False
     return np.arange(len(series)) / (fps or NOMINAL_FPS), not fps
 
 
@@ -87,16 +102,20 @@ def decode_source(
     every: int = 1,
     reading: Reading | None = None,
 ) -> Decoded:
-    """`fps`, if given, replaces the times in the source. A video keeps one frame in `every`."""
+    """Returns a store's description, and an iterator that decodes its frames.
+
+    `fps`, if given, replaces the times in the source. A video keeps one frame in `every`.
+    """
     picture = _with_crop_found(path, picture)
     reading = reading or Reading()
     if is_series(path):
         info, frames = _decode_series(path, fps, packer, picture, reading)
     else:
-        info = StoreInfo(packer.size, estimate_length(path, fps)[1] / every)
-        info.warnings.extend(_about_the_stream(path, fps, picture))
+        _, rate = estimate_length(path, fps)
+        info = StoreInfo(packer.size, rate / every)
+        info.warnings.extend(_stream_warnings(path, fps, picture))
         frames = _decode_video(path, fps, packer, picture, every, reading, info.warnings)
-    return info, _with_every_range_met(frames, picture, path)
+    return info, _with_exclusions_checked(frames, picture, path)
 
 
 def _lazy_images(
@@ -105,10 +124,11 @@ def _lazy_images(
     """Yields each frame's number and time, and a function that gives its pixels at full size."""
     if is_series(path):
         series = ImageSeries(path, reading.bit_depth if reading else None)
-        for number, time in enumerate(_times_of(series, fps)[0].tolist()):
+        times, _ = _times_of(series, fps)
+        for number, time in enumerate(times.tolist()):
             yield number, time, partial(series.image, number)
     else:
-        for frame in video_frames(path, fps, 1, reading=reading):
+        for frame in video_frames(path, fps, threads=1, reading=reading):
             yield frame.number, frame.time, frame.full_size
 
 
@@ -119,13 +139,17 @@ def source_images(
     picture: Picture = WHOLE,
     reading: Reading | None = None,
 ) -> Iterator[SourceImage]:
-    """The `wanted` frames that exist, in order and at full size."""
+    """Yields the `wanted` frames that exist, in order and at full size.
+
+    The masks, and all that is outside the crop, are blacked out. So boxes keep their coordinates.
+    """
     picture = _with_crop_found(path, picture)
-    redact, kept = Redactor(picture, path), {0, *wanted}  # The first sets the size.
-    for number, time, whole in islice(_lazy_images(path, fps, reading), max(kept) + 1):
-        if number not in kept:
+    redact = Redactor(picture, path)
+    needed = {0, *wanted}  # The first frame sets the size that the others must have.
+    for number, time, load in islice(_lazy_images(path, fps, reading), max(needed) + 1):
+        if number not in needed:
             continue
-        image = redact(whole(), number, cut=False)
+        image = redact(load(), number, cut=False)
         if number not in wanted:
             continue
         if picture.excludes(time):
@@ -138,22 +162,25 @@ def source_images(
 def shown_images(
     path: Path, fps: float | None, picture: Picture, count: int, reading: Reading | None = None
 ) -> Iterator[SourceImage]:
-    """The first `count` frames at full size, cropped and masked. Excluded ones are left out."""
-    redact = Redactor(picture := _with_crop_found(path, picture), path)
-    for number, time, image in islice(_lazy_images(path, fps, reading), count):
+    """Yields the first `count` frames, cropped and masked but not scaled, unless excluded."""
+    picture = _with_crop_found(path, picture)
+    redact = Redactor(picture, path)
+    for number, time, load in islice(_lazy_images(path, fps, reading), count):
         if not picture.excludes(time):
-            yield number, time, redact(image(), number)
+            yield number, time, redact(load(), number)
 
 
 def samples_of(path: Path, count: int) -> list[np.ndarray]:
-    """About `count` frames at full size, from all over a source."""
+    """Returns about `count` frames at full size, from all over a source."""
     if not is_series(path):
         return sample_frames(path, count)
     series = ImageSeries(path)
-    return list(map(series.image, range(0, len(series), max(1, len(series) // count))))
+    step = max(1, len(series) // count)
+    return [series.image(number) for number in range(0, len(series), step)]
 
 
 def _with_crop_found(path: Path, picture: Picture) -> Picture:
+    """Returns `picture`, with a crop of "auto" replaced by the one that the frames show."""
     if picture.crop != "auto":
         return picture
     crop = find_crop(samples_of(path, _FRAMES_TO_FIND_A_CROP), path)
@@ -161,11 +188,15 @@ def _with_crop_found(path: Path, picture: Picture) -> Picture:
     return picture.model_copy(update={"crop": crop})
 
 
-def _with_every_range_met(
+def _with_exclusions_checked(
     frames: Iterator[StoredFrame], picture: Picture, path: Path
 ) -> Iterator[StoredFrame]:
-    """A mistyped range would otherwise leave in what was meant to be taken out."""
-    last, kept = 0.0, 0
+    """Yields `frames`, and raises if an excluded range misses them all or if none is left.
+
+    A mistyped range would otherwise leave in what was meant to be taken out.
+    """
+    last_time = 0.0
+    keeps_a_frame = False
     for frame in frames:
         if frame.frame == 0 and any(stop and stop <= frame.time for _, stop in picture.exclude):
             raise StudyError(
@@ -173,22 +204,25 @@ def _with_every_range_met(
                 "before that. Correct the range; or if it counts from the first picture, state "
                 "times_from: first_picture."
             )
-        last, kept = frame.time, kept + (not math.isnan(frame.brightness))
+        last_time = frame.time
+        if not math.isnan(frame.brightness):
+            keeps_a_frame = True
         yield frame
-    if late := [start for start, _ in picture.exclude if start > last]:
+    late_starts = [start for start, _ in picture.exclude if start > last_time]
+    if late_starts:
         raise StudyError(
-            f"{path} ends at {last:.2f} s, so nothing from {late[0]:g} s on can be excluded. "
-            "Correct the range."
+            f"{path} ends at {last_time:.2f} s, so nothing from {late_starts[0]:g} s on can be "
+            "excluded. Correct the range."
         )
-    if not kept:
+    if not keeps_a_frame:
         raise StudyError(f"All of {path} is excluded. Take it out of the sheet instead.")
 
 
-def _about_the_stream(path: Path, fps: float | None, picture: Picture) -> Iterator[str]:
+def _stream_warnings(path: Path, fps: float | None, picture: Picture) -> Iterator[str]:
     with open_video(path) as container:
         stream = moving_pictures(container)[0]
         if not fps and has_flag(container, "no_timestamps"):
-            rate = header_length(path)[1]
+            _, rate = header_length(path)
             yield f"the stream has no container, and so no clock. {_ASSUMED.format(rate)}"
         if (picture.crop or picture.mask) and (stream.sample_aspect_ratio or 1) != 1:
             yield (
@@ -206,68 +240,90 @@ def _decode_video(
     reading: Reading,
     warnings: list[str],
 ) -> Iterator[StoredFrame]:
-    scaler, size, redact = VideoReformatter(), packer.size, Redactor(picture, path)
+    """Yields the frames to store. Damage is only a warning if all from there on is excluded."""
+    scaler = VideoReformatter()
+    size = packer.size
+    redact = Redactor(picture, path)
 
     def packed(frame: Frame) -> tuple[float, bytes]:
         if redact.is_needed or frame.picture.interlaced_frame:
-            return packer.pack(resize(redact(frame.full_size(), frame.number), size))
+            image = redact(frame.full_size(), frame.number)
+            return packer.pack(resize(image, size))
         # Scaling before the change to RGB spares most of the work.
         small = scaler.reformat(frame.picture, size, size, "rgb24", interpolation="AREA", threads=1)
         return packer.pack(frame.orientation.apply(small.to_ndarray()))
 
-    (promised, rate), count, time = estimate_length(path, fps), 0, 0.0
+    promised, rate = estimate_length(path, fps)
+    count = 0
+    time = 0.0
     try:
         for frame in video_frames(path, fps, packer.threads, warnings, reading):
-            count, time = count + 1, frame.time
+            count += 1
+            time = frame.time
             if frame.number % every == 0:
                 pixels = EXCLUDED if picture.excludes(time) else packed(frame)
                 yield StoredFrame(frame.number, time, *pixels)
     except DamagedVideo:
-        to_the_end = Picture(exclude=tuple(each for each in picture.exclude if each[1] is None))
-        if not (count and to_the_end.excludes(time + 1 / rate)):
+        open_ended = tuple((start, stop) for start, stop in picture.exclude if stop is None)
+        rest_is_excluded = Picture(exclude=open_ended).excludes(time + 1 / rate)
+        if not (count and rest_is_excluded):
             raise
         warnings.append(f"the file is damaged from {time:.2f} s on, in its excluded part.")
         # The lost frames keep their rows, so that their labels still have a place.
-        for lost in range(1, 1 + min(max(promised - count, 1), _MOST_LOST_FRAMES)):
+        lost_frames = min(max(promised - count, 1), _MOST_LOST_FRAMES)
+        for lost in range(1, 1 + lost_frames):
             yield StoredFrame(count + lost - 1, time + lost / rate, *EXCLUDED)
 
 
 def _decode_series(
     path: Path, fps: float | None, packer: Packer, picture: Picture, reading: Reading
 ) -> Decoded:
+    """Returns the description and the frames of an image series, which threads decode ahead."""
     series = ImageSeries(path, reading.bit_depth)
     redact = Redactor(picture, path)
-    warnings = []
-    times, assumed = _times_of(series, fps)
+    times, is_assumed = _times_of(series, fps)
+    if is_assumed and picture.exclude:
+        raise StudyError(f"{path} is a folder of frames, so exclude needs its fps. Give that.")
+    # This reads `series.white`, and so settles the bit depth before the threads start.
+    warnings = list(_series_warnings(path, series, fps, is_assumed, reading))
+    clipped = f"some pixels do not fit into {reading.bit_depth} bits, and are stored as white."
+    # A crop and masks count the source's pixels, so then a JPEG must not be shrunk in decoding.
+    least_side = 0 if redact.is_needed else packer.size
+
+    def stored(number: int) -> StoredFrame:
+        time = float(times[number])
+        if picture.excludes(time):
+            return StoredFrame(number, time, *EXCLUDED)
+        image = redact(series.image(number, least_side), number)
+        if series.has_clipped and clipped not in warnings:
+            warnings.append(clipped)
+        brightness, jpeg = packer.pack(resize(image, packer.size))
+        return StoredFrame(number, time, brightness, jpeg)
+
+    # The first frame that is kept sets the size, before the threads start.
+    kept = (number for number, time in enumerate(times) if not picture.excludes(time))
+    first_kept = next(kept, 0)
+    beginning = map(stored, range(first_kept + 1))
+    rest = map_ahead(stored, range(first_kept + 1, len(series)), packer.threads)
+    info = StoreInfo(packer.size, fps or _mean_rate(times), is_assumed, warnings)
+    return info, chain(beginning, rest)
+
+
+def _series_warnings(
+    path: Path, series: ImageSeries, fps: float | None, is_assumed: bool, reading: Reading
+) -> Iterator[str]:
+    """Yields what was guessed about the images' order, their times and their bit depth."""
     if place := irregularity(series.names):
-        warnings.append(
+        yield (
             f"the images in {path} are not evenly numbered ({place}). They are taken as "
             "consecutive frames."
         )
-    if assumed and picture.exclude:
-        raise StudyError(f"{path} is a folder of frames, so exclude needs its fps. Give that.")
-    if not fps:
-        named = "the images' names are taken as seconds. If they are not, give fps in the sheet."
-        warnings.append(_ASSUMED.format(NOMINAL_FPS) if assumed else named)
-    # This also settles the depth before the threads start.
-    if series.white not in (None, 1, 2**16 - 1) and not reading.bit_depth:
-        warnings.append(
+    if is_assumed:
+        yield _ASSUMED.format(NOMINAL_FPS)
+    elif not fps:
+        yield "the images' names are taken as seconds. If they are not, give fps in the sheet."
+    if series.white not in (None, 1, _WHITE_OF_16_BITS) and not reading.bit_depth:
+        yield (
             f"by the brightest pixel, {series.white} is taken as white in these images. If the "
             "camera has more bits, state its bit depth."
         )
-
-    clipped = f"some pixels do not fit into {reading.bit_depth} bits, and are stored as white."
-
-    def stored(number: int) -> StoredFrame:
-        if picture.excludes(time := float(times[number])):
-            return StoredFrame(number, time, *EXCLUDED)
-        image = redact(series.image(number, 0 if redact.is_needed else packer.size), number)
-        if series.has_clipped and clipped not in warnings:
-            warnings.append(clipped)
-        return StoredFrame(number, time, *packer.pack(resize(image, packer.size)))
-
-    # The first frame that is kept sets the size, before the threads start.
-    first = 1 + next((n for n, time in enumerate(times) if not picture.excludes(time)), 0)
-    rest = map_ahead(stored, range(first, len(series)), packer.threads)
-    info = StoreInfo(packer.size, fps or _mean_rate(times), assumed, warnings)
-    return info, chain(map(stored, range(first)), rest)

@@ -1,4 +1,4 @@
-"""Which files in a folder are frames, and their order."""
+"""Tells which files in a folder are frames, and what their names say of order and time."""
 
 import os
 import re
@@ -18,26 +18,42 @@ UNWRAP_DICOM = (
     "single frames into a folder with dcmj2pnm --all-frames --write-png in.dcm frame (DCMTK)."
 )
 _LONGEST_STEP_SECONDS = 5
+_DICOM_PREAMBLE_BYTES = 128
+_DICOM_SIGNATURE = b"DICM"
 
 
 def image_names(folder: Path) -> list[str]:
-    """In no particular order. Hidden files, such as macOS's ._ copies, are not frames."""
+    """Returns the names of the folder's images, in no particular order.
+
+    Hidden files, such as macOS's ._ copies, are not frames.
+    """
     names = os.listdir(folder)  # noqa: PTH208  (a Path per frame is several times slower)
-    return [n for n in names if n.lower().endswith(IMAGE_SUFFIXES) and not n.startswith(".")]
+    return [
+        name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+    ]
 
 
 def refuse_dicom(path: Path) -> None:
-    """FFmpeg finds a stream in some such files, but may lose frames and their rate."""
+    """Raises if `path` is a DICOM file.
+
+    FFmpeg finds a stream in some such files, but may lose frames and their rate.
+    """
     with suppress(OSError), path.open("rb") as file:
-        if file.read(132)[128:] == b"DICM":
+        head = file.read(_DICOM_PREAMBLE_BYTES + len(_DICOM_SIGNATURE))
+        if head[_DICOM_PREAMBLE_BYTES:] == _DICOM_SIGNATURE:
             raise StudyError(f"{path} is a DICOM file. {UNWRAP_DICOM}")
 
 
 def in_frame_order(names: list[str]) -> list[str]:
-    """frame9 comes before frame10, and 0.16 before 0.2, unless the names count up as 1.9, 1.10."""
-    counted = natsorted(sorted(names), alg=ns.IGNORECASE)
-    if not _uneven(counted) or len(set(map(_decimal, names))) < len(names):
-        return counted
+    """Returns the names sorted by the numbers in them.
+
+    frame9 comes before frame10, and 0.16 before 0.2, unless the names count up as 1.9, 1.10.
+    """
+    by_whole_numbers = natsorted(sorted(names), alg=ns.IGNORECASE)
+    if not _uneven(by_whole_numbers):
+        return by_whole_numbers
+    if len(set(map(_decimal, names))) < len(names):  # As decimals, 1.1 and 1.10 would be one frame.
+        return by_whole_numbers
     return sorted(names, key=_decimal)
 
 
@@ -45,20 +61,25 @@ _DECIMAL_KEY = natsort_keygen(alg=ns.IGNORECASE | ns.FLOAT | ns.NOEXP)
 
 
 def _decimal(name: str) -> tuple:
+    """Returns a key that sorts a name by its numbers, taking a dot for a decimal point."""
     return _DECIMAL_KEY(name.rpartition(".")[0])
 
 
 def seconds_in(names: list[str]) -> list[float] | None:
-    """Since the first, if the ordered names differ only in a decimal that could be a time."""
-    parts = [re.fullmatch(r"(.*?)(\d+(?:\.\d+)?)(\D*)\.\w+", name.lower()) for name in names]
-    if len({part and part.group(1, 3) for part in parts}) != 1 or not parts[0]:
+    """Returns the seconds since the first image, if the ordered names seem to hold times.
+
+    They must differ only in one number, which rises by plausible steps and is not always whole.
+    """
+    matches = [re.fullmatch(r"(.*?)(\d+(?:\.\d+)?)(\D*)\.\w+", name.lower()) for name in names]
+    texts_around = {match and match.group(1, 3) for match in matches}
+    if len(texts_around) != 1 or not matches[0]:
         return None
-    values = [float(part[2]) for part in parts if part]
+    values = [float(match[2]) for match in matches if match]
     steps = [after - before for before, after in pairwise(values)]
     if all(value.is_integer() for value in values) or not steps or min(steps) <= 0:
         return None
-    plausible = 1 / MOST_FPS <= statistics.median(steps) <= _LONGEST_STEP_SECONDS
-    return [value - values[0] for value in values] if plausible else None
+    is_plausible = 1 / MOST_FPS <= statistics.median(steps) <= _LONGEST_STEP_SECONDS
+    return [value - values[0] for value in values] if is_plausible else None
 
 
 def numbers_in(names: list[str]) -> list[int] | None:
@@ -76,24 +97,33 @@ def numbers_in(names: list[str]) -> list[int] | None:
 
 
 def irregularity(names: list[str]) -> str | None:
-    """The first place where ordered names do not count up evenly, if there is one."""
-    if not (place := _uneven(names)) or not (times := seconds_in(names)):
+    """Describes the first place where ordered names do not count up evenly, if there is one.
+
+    Where the names are times, a step may differ from the median step by up to half of it.
+    """
+    place = _uneven(names)
+    if not place:
+        return None
+    times = seconds_in(names)
+    if not times:
         return place
     steps = [after - before for before, after in pairwise(times)]
     usual = statistics.median(steps)
-    odd = (n for n, step in enumerate(steps) if abs(step - usual) > usual / 2)
-    return next((f"{names[n]} is followed by {names[n + 1]}" for n in odd), None)
+    for position, step in enumerate(steps):
+        if abs(step - usual) > usual / 2:
+            return f"{names[position]} is followed by {names[position + 1]}"
+    return None
 
 
 def _uneven(names: list[str]) -> str | None:
-    parts = [re.fullmatch(r"(.*?)(\d+)(?:\.0)?(\D*)\.\w+", name.lower()) for name in names]
-    step = None
-    for position in range(1, len(names)):
-        before, after = parts[position - 1], parts[position]
+    """Describes the first two names that differ otherwise than by one constant whole step."""
+    matches = [re.fullmatch(r"(.*?)(\d+)(?:\.0)?(\D*)\.\w+", name.lower()) for name in names]
+    first_step = None
+    for position, (before, after) in enumerate(pairwise(matches)):
         if before and after and before.group(1, 3) == after.group(1, 3):
-            gap = int(after[2]) - int(before[2])
-            step = step or gap
-            if gap == step != 0:
+            step = int(after[2]) - int(before[2])
+            first_step = first_step or step
+            if step != 0 and step == first_step:
                 continue
-        return f"{names[position - 1]} is followed by {names[position]}"
+        return f"{names[position]} is followed by {names[position + 1]}"
     return None

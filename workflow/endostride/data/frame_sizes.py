@@ -1,4 +1,4 @@
-"""The sizes of a recording's frames, found without reading it through."""
+"""Finds the sizes of a recording's frames without decoding all of it."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""A folder of images, or one TIFF stack, as a series of frames."""
+"""Reads a folder of images, or one TIFF stack, as a series of frames.
+
+A stack is a TIFF file, which may have many pages. A deep image has more than 8 bits a channel.
+"""
 
 from functools import cached_property
 from pathlib import Path
@@ -21,18 +24,27 @@ from endostride.errors import StudyError
 
 _STACKS = (".tif", ".tiff")
 _NEVER_DEEP = (".jpg", ".jpeg", ".bmp", ".webp")
-_SUBFILE_TYPE, _IS_A_THUMBNAIL = 254, 1
+_SUBFILE_TYPE = 254
+_IS_A_THUMBNAIL = 1
+"""The bit of the TIFF tag `_SUBFILE_TYPE` that marks a page as a smaller copy of another."""
 _USUAL_BITS = (8, 10, 12, 14, 16, 32)
 _THREADS = 4
 
 
 def is_series(path: Path) -> bool:
+    """Tells whether `path` is a folder or a TIFF file, and so is not read as a video file."""
     return path.is_dir() or (path.suffix.lower() in _STACKS and path.is_file())
 
 
 class ImageSeries:
+    """The frames of a folder or a stack, by their numbers from 0."""
+
     def __init__(self, path: Path, bit_depth: int | str | None = None) -> None:
-        """A number as `bit_depth` holds for deep images. Otherwise their brightest pixel tells."""
+        """Lists the frames.
+
+        If `bit_depth` is a number, deep images have that many bits. Otherwise their brightest pixel
+        tells.
+        """
         self._stated_bits = bit_depth if isinstance(bit_depth, int) else None
         self.has_clipped = False
         """Whether an image that was read did not fit into `bit_depth`."""
@@ -45,31 +57,40 @@ class ImageSeries:
         self._pages = [(name, page) for name in self.names for page in self._pages_of(name)]
 
     def _pages_of(self, name: str) -> list[int]:
+        """Returns the pages of a file that are frames: the first, and all but thumbnails."""
         if not name.lower().endswith(_STACKS):
             return [0]
         from PIL.ImageSequence import Iterator
 
-        with decoding(place := str(self._folder / name)), opened(Path(place), place) as stack:
+        file = self._folder / name
+        place = str(file)
+        with decoding(place), opened(file, place) as stack:
             kinds = []
             for page in Iterator(stack):
                 require_size(*page.size, place)
                 kinds.append(getattr(page, "tag_v2", {}).get(_SUBFILE_TYPE, 0))
-        return [page for page, kind in enumerate(kinds) if not (page and kind & _IS_A_THUMBNAIL)]
+        return [page for page, kind in enumerate(kinds) if page == 0 or not kind & _IS_A_THUMBNAIL]
 
     def __len__(self) -> int:
         return len(self._pages)
 
     def file(self, number: int) -> Path:
-        return self._folder / self._pages[number][0]
+        """Returns the file that holds a frame."""
+        name, _ = self._pages[number]
+        return self._folder / name
 
     def as_stored(self, number: int, at_least: int = 0) -> np.ndarray:
-        """Upright RGB [H, W, 3], in the file's own depth."""
-        file, page = self.file(number), self._pages[number][1]
+        """Returns a frame as upright RGB [H, W, 3], in the file's own depth.
+
+        With `at_least`, a JPEG may come back shrunk as far as that side.
+        """
+        name, page = self._pages[number]
+        file = self._folder / name
         if file.suffix.lower() not in _STACKS:
             return decode_image(file.read_bytes(), str(file), at_least)
         with decoding(str(file)):
-            read, pages = cv2.imreadmulti(str(file), page, 1, flags=ANY_DEPTH)
-            if not read:
+            was_read, pages = cv2.imreadmulti(str(file), page, 1, flags=ANY_DEPTH)
+            if not was_read:
                 raise ValueError(f"page {page + 1} cannot be read")
         return pages[0]
 
@@ -82,16 +103,22 @@ class ImageSeries:
 
     @cached_property
     def _deep_frames(self) -> list[int]:
-        """The frames that may have more than 8 bits; none unless the first of them has."""
+        """Returns the frames that may have more than 8 bits; none unless the first of them has."""
         candidates = [
-            n for n, (name, _) in enumerate(self._pages) if not name.lower().endswith(_NEVER_DEEP)
+            number
+            for number, (name, _) in enumerate(self._pages)
+            if not name.lower().endswith(_NEVER_DEEP)
         ]
-        return candidates if candidates and self.as_stored(candidates[0]).dtype != np.uint8 else []
+        if candidates and self.as_stored(candidates[0]).dtype != np.uint8:
+            return candidates
+        return []
 
     @cached_property
     def own_bits(self) -> int | None:
-        """The least usual depth that holds the brightest pixel of all frames, or 1 for floats from
-        0 to 1. None for 8-bit images. Cameras put 10 or 12 bits into files of 16, and do not say.
+        """Returns the least usual bit depth that holds the brightest pixel of all frames.
+
+        That is 1 for floats from 0 to 1, and None for 8-bit images. It has to be measured, since
+        cameras put 10 or 12 bits into files of 16 and do not say so.
         """
         if not self._deep_frames:
             return None
@@ -103,7 +130,7 @@ class ImageSeries:
 
     @cached_property
     def white(self) -> int | None:
-        """The value of white, if the images are deeper than 8 bits."""
+        """Returns the value of white, or None unless the images are deeper than 8 bits."""
         if not self._deep_frames:
             return None
         is_float = self.as_stored(self._deep_frames[0]).dtype.kind == "f"
@@ -112,7 +139,7 @@ class ImageSeries:
         return 2 ** (self._stated_bits or self.own_bits or 8) - 1
 
     def image(self, number: int, at_least: int = 0) -> np.ndarray:
-        """uint8 RGB [H, W, 3]."""
+        """Returns a frame as uint8 RGB [H, W, 3]. See `as_stored` for `at_least`."""
         image = self.as_stored(number, at_least)
         if self._stated_bits and self.white and image.max() > self.white:
             self.has_clipped = True

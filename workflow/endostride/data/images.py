@@ -1,4 +1,7 @@
-"""From an image to a stored frame."""
+"""Decodes image files, and resizes and encodes images as the frames of a store.
+
+Wherever a function takes `place`, that names the image in an error.
+"""
 
 import io
 import re
@@ -23,9 +26,14 @@ MAX_SIDE = 8192
 ANY_DEPTH = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
 _EXIF_ORIENTATION = 274
 _EXIF_SIDEWAYS = (5, 6, 7, 8)
+_BYTES_SEARCHED_FOR_EXIF = 1 << 17
+JPEG_START = b"\xff\xd8"
+_JPEG_START_OF_SCAN = b"\xff\xda"
+_JPEG_END = b"\xff\xd9"
 
 
 def require_size(width: int, height: int, place: str) -> None:
+    """Raises if an image is over `MAX_SIDE` pixels wide or high."""
     if max(width, height) > MAX_SIDE:
         raise StudyError(
             f"{place} has {width} x {height} pixels, and the limit is {MAX_SIDE} a side. "
@@ -34,7 +42,10 @@ def require_size(width: int, height: int, place: str) -> None:
 
 
 def resize(image: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
-    """uint8 [H, W, 3] squashed to [size, size, 3]: bilinear, or by area where that would alias."""
+    """Returns uint8 [H, W, 3] squashed to [size, size, 3], in `out` if given.
+
+    It interpolates bilinearly, or by area where both sides shrink and that would alias.
+    """
     shrinks = min(image.shape[:2]) > size
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     return cv2.resize(image, (size, size), dst=out, interpolation=method)
@@ -42,26 +53,33 @@ def resize(image: np.ndarray, size: int, out: np.ndarray | None = None) -> np.nd
 
 @dataclass(frozen=True)
 class Packer:
+    """Encodes frames as the store keeps them: square JPEGs of one size and quality."""
+
     size: int
     quality: int
     threads: int = 1
+    """How many threads may decode the source."""
 
     def pack(self, image: np.ndarray) -> tuple[float, bytes]:
-        """The brightness and the JPEG of a uint8 RGB image [size, size, 3]."""
+        """Returns the brightness (0 to 1) and the JPEG of a uint8 RGB image [size, size, 3]."""
         image = np.ascontiguousarray(image)
         brightness = sum(cv2.mean(image)) / (3 * 255)
         return brightness, simplejpeg.encode_jpeg(image, self.quality, colorsubsampling="420")
 
     def pack_file(self, content: bytes, place: str) -> tuple[float, bytes]:
-        """The same for an image file's bytes. `place` names the file in an error."""
-        return self.pack(resize(in_8_bits(decode_image(content, place, self.size)), self.size))
+        """Returns the brightness and the JPEG of an image file's bytes, resized to `size`."""
+        image = in_8_bits(decode_image(content, place, self.size))
+        return self.pack(resize(image, self.size))
 
 
 def decode_image(content: bytes, place: str, at_least: int = 0) -> np.ndarray:
-    """Upright RGB [H, W, 3], in the file's own depth. With `at_least`, a JPEG may come back shrunk
-    as far as that side, which skips most of its decoding."""
+    """Returns an image file's bytes as upright RGB [H, W, 3], in the file's own depth.
+
+    With `at_least`, a JPEG may come back shrunk as far as that side, which skips most of its
+    decoding.
+    """
     with decoding(place):
-        if content.startswith(b"\xff\xd8"):
+        if content.startswith(JPEG_START):
             return jpeg_orientation(content).apply(_decode_jpeg(content, place, at_least))
         with opened(io.BytesIO(content), place) as header:
             if header.format != "TIFF" and getattr(header, "is_animated", False):
@@ -74,6 +92,7 @@ def decode_image(content: bytes, place: str, at_least: int = 0) -> np.ndarray:
 
 @contextmanager
 def decoding(place: str) -> Iterator[None]:
+    """Turns what the image libraries raise in this block into an error that names the image."""
     try:
         yield
     except (OSError, ValueError, EOFError, SyntaxError, TypeError, cv2.error) as error:
@@ -83,11 +102,12 @@ def decoding(place: str) -> Iterator[None]:
 
 
 def opened(file: BinaryIO | Path, place: str) -> Any:
-    """As a Pillow image, of which only the header has been read."""
+    """Returns the file as a Pillow image, after reading only its header and checking its size."""
     from PIL import Image
 
     Image.MAX_IMAGE_PIXELS = None  # There is a limit of our own.
-    require_size(*(image := Image.open(file)).size, place)
+    image = Image.open(file)
+    require_size(image.width, image.height, place)
     return image
 
 
@@ -101,12 +121,15 @@ def image_size(file: Path) -> tuple[int, int]:
 
 
 def jpeg_orientation(content: bytes) -> Orientation:
-    if b"Exif\0\0" not in content[: 1 << 17]:
+    """Returns how a JPEG's EXIF tag says to turn it. Without a tag, it stays as it is."""
+    if b"Exif\0\0" not in content[:_BYTES_SEARCHED_FOR_EXIF]:
         return Orientation()
-    return of_exif(opened(io.BytesIO(content), "").getexif().get(_EXIF_ORIENTATION))
+    exif = opened(io.BytesIO(content), "").getexif()
+    return of_exif(exif.get(_EXIF_ORIENTATION))
 
 
 def _decode_jpeg(content: bytes, place: str, at_least: int) -> np.ndarray:
+    """Returns uint8 RGB [H, W, 3], and lets only harmless complaints of the decoder pass."""
     height, width, *_ = simplejpeg.decode_jpeg_header(content, strict=False)
     require_size(width, height, place)
     decode = partial(simplejpeg.decode_jpeg, content, min_height=at_least, min_width=at_least)
@@ -119,21 +142,35 @@ def _decode_jpeg(content: bytes, place: str, at_least: int) -> np.ndarray:
 
 
 def _is_harmless(complaint: str, content: bytes) -> bool:
-    """Cameras pad their files. Other bytes left over after the picture mean that it was misread."""
-    end = content.rfind(b"\xff\xd9")
-    if end < content.rfind(b"\xff\xda"):
+    """Tells whether the picture is whole in spite of this complaint of libjpeg's.
+
+    Cameras pad their files. Other bytes left over after the picture mean that it was misread.
+    libjpeg's complaints reach Python only as text.
+    """
+    end = content.rfind(_JPEG_END)
+    if end < content.rfind(_JPEG_START_OF_SCAN):  # The file is cut short.
         return False
-    if found := re.search(r"(\d+) extraneous bytes before marker 0x(\w+)", complaint):
-        if found[2] == "d9":
-            return len(set(content[end - int(found[1]) : end])) == 1
-        return not "d0" <= found[2] <= "d7"
-    return bool(re.search("Invalid SOS parameters|unknown JFIF revision", complaint))
+    extra_bytes = re.search(r"(\d+) extraneous bytes before marker 0x(\w+)", complaint)
+    if not extra_bytes:
+        return bool(re.search("Invalid SOS parameters|unknown JFIF revision", complaint))
+    count, marker = extra_bytes.groups()
+    if marker == "d9":  # Before the end of the image, padding repeats one byte.
+        return len(set(content[end - int(count) : end])) == 1
+    is_restart_marker = "d0" <= marker <= "d7"  # These stand within the picture's data.
+    return not is_restart_marker
 
 
 def in_8_bits(image: np.ndarray, white: float | None = None) -> np.ndarray:
-    """`white` is the largest value that the source can have; by default, that of its type."""
+    """Returns the image scaled to uint8.
+
+    `white` is the largest value that the source can have. By default, that is the largest of its
+    type, or 1 for floats.
+    """
     if image.dtype == np.uint8:
         return image
-    white = white or (np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1)
-    scale = 256 / (white + 1) if image.dtype.kind in "iu" else 255 / white
+    if image.dtype.kind in "iu":
+        white = white or np.iinfo(image.dtype).max
+        scale = 256 / (white + 1)
+    else:
+        scale = 255 / (white or 1)
     return (np.nan_to_num(image) * np.float32(scale)).clip(0, 255).astype(np.uint8)

@@ -4,30 +4,46 @@ from typing import NamedTuple
 
 import numpy as np
 
+_RIGHT_ANGLE_RATIO = 50
+"""A turn is a right angle if its sine and cosine differ by this factor: within about a degree."""
+
 
 class Orientation(NamedTuple):
-    """In the order in which they are applied."""
+    """The steps that make a picture upright, in the order in which they are applied."""
 
     transposed: bool = False
     mirrored: bool = False
     upside_down: bool = False
 
     def apply(self, image: np.ndarray) -> np.ndarray:
-        image = image.swapaxes(0, 1) if self.transposed else image
-        return image[:: -1 if self.upside_down else 1, :: -1 if self.mirrored else 1]
+        """Returns an upright view of `image` [H, W, 3], without copying it."""
+        if self.transposed:
+            image = image.swapaxes(0, 1)
+        row_step = -1 if self.upside_down else 1
+        column_step = -1 if self.mirrored else 1
+        return image[::row_step, ::column_step]
 
     @property
     def is_a_reflection(self) -> bool:
+        """Tells whether no turn alone could do the same. Each step reflects, so two make a turn."""
         return bool(sum(self) % 2)
 
 
 def of_display_matrix(content: bytes) -> Orientation | None:
-    """None unless it turns by right angles. It maps x, y to a x + c y, b x + d y."""
+    """Returns the orientation in FFmpeg's display matrix, or None unless it is by right angles."""
+    # The matrix is 3 x 3, and maps (x, y) to (a x + c y, b x + d y).
     a, b, _, c, d = np.frombuffer(content, np.int32)[:5].tolist()
-    if 50 * min(abs(a), abs(b)) > max(abs(a), abs(b)):
+    if _RIGHT_ANGLE_RATIO * min(abs(a), abs(b)) > max(abs(a), abs(b)):
         return None
-    return Orientation(False, a < 0, d < 0) if abs(a) >= abs(b) else Orientation(True, c < 0, b < 0)
+    if abs(a) >= abs(b):
+        return Orientation(transposed=False, mirrored=a < 0, upside_down=d < 0)
+    return Orientation(transposed=True, mirrored=c < 0, upside_down=b < 0)
 
 
 def of_exif(tag: object) -> Orientation:
-    return Orientation(tag in (5, 6, 7, 8), tag in (2, 3, 6, 7), tag in (3, 4, 7, 8))
+    """Returns the orientation for EXIF's values 1 to 8. Any other leaves the picture alone."""
+    return Orientation(
+        transposed=tag in (5, 6, 7, 8),
+        mirrored=tag in (2, 3, 6, 7),
+        upside_down=tag in (3, 4, 7, 8),
+    )

@@ -1,4 +1,4 @@
-"""Work done ahead on threads, in order and in bounded memory."""
+"""Does work ahead on threads, in order and in bounded memory."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,10 @@ Result = TypeVar("Result")
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """Like `map`. `Executor.map` would not do: it takes in all the items at once."""
+    """Yields `function(item)` for each item in order, computing the next few on `threads`.
+
+    `Executor.map` would not do: it takes in all the items at once.
+    """
     if threads <= 1:
         yield from map(function, items)
         return

@@ -1,6 +1,7 @@
-"""What an encoder's card keeps of each training video, so that a copy of it can be recognised.
+"""Makes traces: what an encoder's card keeps of each training video, to recognise a copy of it.
 
-That is the mean brightness of every frame, and grey thumbnails of 8 x 8 pixels of some frames.
+That is the time and the mean brightness of every frame, and grey thumbnails of 8 x 8 pixels of some
+frames.
 """
 
 import base64
@@ -15,10 +16,11 @@ from endostride.formats.encoder import EncoderCard, StoredTrace, training_stores
 from endostride.formats.frames import FrameStore
 
 SIDE = 8
-_LEVELS = 4096
+_BRIGHTNESS_LEVELS = 4096
 _TICKS_PER_SECOND = 1000
 _THUMBNAILS_IN_A_CARD = 32768
-_FEWEST_THUMBNAILS, _MOST_THUMBNAILS = 32, 2048
+_FEWEST_THUMBNAILS = 32
+_MOST_THUMBNAILS = 2048
 _THUMBNAILS_PER_SECOND = 2
 
 
@@ -29,7 +31,7 @@ class Trace:
         self.fps = stored.fps
         self.fps_assumed = stored.fps_assumed
         self.times = _unpack_numbers(stored.times) / _TICKS_PER_SECOND
-        self.brightness = _unpack_numbers(stored.brightness) / _LEVELS
+        self.brightness = _unpack_numbers(stored.brightness) / _BRIGHTNESS_LEVELS
         self.positions = _unpack_numbers(stored.positions)
         self._thumbnails = np.frombuffer(_unpack(stored.thumbnails), np.uint8).reshape(-1, SIDE**2)
 
@@ -42,7 +44,7 @@ class Trace:
 
 
 def grey_thumbnails(store: FrameStore, positions: np.ndarray, side: int) -> np.ndarray:
-    """Returns [N, side * side], from 0 to 255."""
+    """Returns the frames at `positions` as grey thumbnails [N, side * side], from 0 to 255."""
     _, frames = store.in_turn(positions)
     grey = [resize(frame, side).mean(axis=2) for frame in frames]
     return np.array(grey).reshape(len(positions), side * side)
@@ -56,11 +58,12 @@ def trace_stores(stores: Mapping[str, Path]) -> dict[str, StoredTrace]:
 
 
 def traces_in(card: EncoderCard, folder: Path) -> dict[str, StoredTrace]:
-    """Returns a card's traces. An older card has none, but its study may still have the frames."""
+    """Returns a card's traces. If it has none, they are made from the stores its study has."""
     return card.traces or trace_stores(training_stores(card, folder))
 
 
 def _trace(store: FrameStore, most: int) -> StoredTrace:
+    """Returns a video's trace. `most` limits its thumbnails, but not below the fewest."""
     seconds = len(store) / store.fps
     count = max(_FEWEST_THUMBNAILS, min(most, round(seconds * _THUMBNAILS_PER_SECOND)))
     positions = np.unique(np.linspace(0, len(store) - 1, count).round().astype(int))
@@ -69,7 +72,7 @@ def _trace(store: FrameStore, most: int) -> StoredTrace:
         fps=store.fps,
         fps_assumed=store.info.fps_assumed,
         times=_pack_numbers(store.times * _TICKS_PER_SECOND),
-        brightness=_pack_numbers(np.nan_to_num(store.brightness) * _LEVELS),
+        brightness=_pack_numbers(np.nan_to_num(store.brightness) * _BRIGHTNESS_LEVELS),
         positions=_pack_numbers(positions),
         thumbnails=_pack(thumbnails.tobytes()),
     )
@@ -84,7 +87,10 @@ def _unpack(text: str) -> bytes:
 
 
 def _pack_numbers(values: np.ndarray) -> str:
-    """Rounds them. Their steps are small, and so compress far better than they do."""
+    """Returns the values as compressed text, rounded to whole numbers.
+
+    It stores their differences, which are small and so compress far better.
+    """
     steps = np.diff(np.rint(values), prepend=0)
     return _pack(steps.astype("<i4").tobytes())
 

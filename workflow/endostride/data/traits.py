@@ -1,4 +1,7 @@
-"""What a recording's files leave open to more than one reading."""
+"""Measures a recording's traits: what its files leave open to more than one reading.
+
+A reading is a choice of where the clock starts, of the colour matrix, and of the bit depth.
+"""
 
 from collections.abc import Sequence
 from itertools import product
@@ -19,9 +22,12 @@ recording that every reading shows alike has one name.
 
 
 class Traits(Record):
+    """The facts about a recording that decide which readings of it differ."""
+
     late: float = 0.0
     """Seconds on a player's clock before the first picture."""
     has_matrix: bool = False
+    """Whether its colours are turned into RGB by a matrix."""
     matrix: str | None = None
     """The colour matrix that the file names."""
     is_hd: bool = False
@@ -30,13 +36,15 @@ class Traits(Record):
     bits: int | None = None
     """The depth that holds the brightest pixel, for images of whole numbers deeper than 8 bits."""
     file_numbers: Runs = ()
-    """Those in the images' names."""
+    """The numbers in the images' names."""
 
     @property
     def plain_matrix(self) -> str:
+        """Returns the plain reading's colour matrix: the file's own, or else BT.601."""
         return self.matrix or "bt601"
 
     def marks(self, reading: Reading) -> Marks:
+        """Returns the settings of `reading` that change this recording from its plain reading."""
         marks: Marks = {}
         if self.late and reading.times_from != "first_picture":
             marks["times_from"] = "player"
@@ -63,7 +71,10 @@ def possible_marks(traits: Traits | None) -> list[Marks]:
 
 
 def measure_traits(path: Path) -> Traits:
-    """Decodes one frame; or every frame, if they are images of more than 8 bits."""
+    """Returns the traits of a video file or a series of images.
+
+    It decodes at most one frame; or every frame, if they are images of more than 8 bits.
+    """
     from endostride.data.folders import numbers_in
     from endostride.data.image_series import ImageSeries, is_series
     from endostride.data.video_files import first_frame
@@ -84,6 +95,7 @@ def measure_traits(path: Path) -> Traits:
 
 
 def as_runs(numbers: Sequence[int]) -> Runs:
+    """Returns rising numbers as ranges with even steps, which is far shorter to store."""
     runs: list[range] = []
     for number in numbers:
         last = runs[-1] if runs else range(0)
@@ -97,4 +109,5 @@ def as_runs(numbers: Sequence[int]) -> Runs:
 
 
 def numbers_of(runs: Runs) -> list[int]:
+    """Returns all the numbers in `runs`, and so undoes `as_runs`."""
     return [number for run in runs for number in range(*run)]
