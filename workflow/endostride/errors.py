@@ -1,4 +1,4 @@
-"""Errors that the user can act on."""
+"""Errors that the user can act on, and helpers that word their messages."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,11 +7,14 @@ from pathlib import Path
 
 _DIGIT = re.compile(r"\d")
 _MOST_ALIKE = 5
-"""So many messages of one kind are still given one by one."""
+"""Up to this many messages of one kind are given one by one."""
 
 
 class StudyError(Exception):
-    """Names what is wrong, where, and the fix. Shown without a traceback."""
+    """An error whose message says what is wrong, where, and how to fix it.
+
+    It is shown without a traceback.
+    """
 
 
 class DamagedFile(StudyError):
@@ -19,7 +22,8 @@ class DamagedFile(StudyError):
 
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(path, reason)
-        self.path, self.reason = path, reason
+        self.path = path
+        self.reason = reason
 
     def __str__(self) -> str:
         return (
@@ -29,7 +33,10 @@ class DamagedFile(StudyError):
 
 
 def raise_all(problems: Sequence[str], limit: int = 30) -> None:
-    """Raise every problem at once, a line each, so that they need not be found one by one."""
+    """Raises one StudyError with a line for each problem. Does nothing if there is none.
+
+    The user then need not find them one by one. Lines beyond `limit` are only counted.
+    """
     if not problems:
         return
     lines = condensed(problems)
@@ -39,13 +46,15 @@ def raise_all(problems: Sequence[str], limit: int = 30) -> None:
 
 
 def condensed(messages: Iterable[str]) -> list[str]:
-    """Returns the messages, of which many that differ only in numbers or in numbered names are
-    given once, with a count."""
+    """Returns the distinct messages, with each large group of similar ones merged into one.
+
+    Messages are similar if they differ only in words that hold a digit, such as row numbers.
+    """
     distinct = list(dict.fromkeys(messages))
     groups: dict[tuple[str, ...], list[str]] = {}
     for message in distinct:
-        shape = tuple("" if _DIGIT.search(word) else word for word in message.split(" "))
-        groups.setdefault(shape, []).append(message)
+        template = tuple("" if _DIGIT.search(word) else word for word in message.split(" "))
+        groups.setdefault(template, []).append(message)
     lines = {message: message for message in distinct}
     for first, *others in groups.values():
         if len(others) >= _MOST_ALIKE:
@@ -56,19 +65,19 @@ def condensed(messages: Iterable[str]) -> list[str]:
 
 
 def _places(first: str, others: Sequence[str]) -> str:
-    """Lists the first word that tells the messages apart, such as the number of a row."""
+    """Lists the word by which each of `others` first differs, as in "row 3, 4, 7"."""
     columns = zip(*(message.split(" ") for message in (first, *others)), strict=True)
-    before = ""
-    for words in columns:
-        if len(set(words)) > 1:
+    preceding_word = ""
+    for first_word, *other_words in columns:
+        if any(word != first_word for word in other_words):
             break
-        before = words[0]
-    places = dict.fromkeys(word.rstrip(".,:;") for word in words[1:])
-    return f"{before} {listed(list(places))}".strip()
+        preceding_word = first_word
+    places = dict.fromkeys(word.rstrip(".,:;") for word in other_words)
+    return f"{preceding_word} {listed(list(places))}".strip()
 
 
 def suggest(word: str, choices: Sequence[str]) -> str:
-    """A sentence that offers the nearest valid word, or else lists them."""
+    """Returns a sentence that offers the choice nearest to `word`, or else lists the choices."""
     nearest = get_close_matches(word.lower(), choices, n=1)
     if nearest:
         return f"Did you mean '{nearest[0]}'?"
@@ -76,5 +85,6 @@ def suggest(word: str, choices: Sequence[str]) -> str:
 
 
 def listed(names: Sequence[str], limit: int = 8) -> str:
+    """Returns the first `limit` names, joined by commas, and a count of any others."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

@@ -14,37 +14,55 @@ from endostride.data.prefetch import map_ahead
 from endostride.errors import StudyError
 
 MAX_MEMBER_BYTES = 200_000_000
-_READERS, _FILES_FOR_A_THREAD = 32, 8
+_READER_THREADS = 32
 """A network file system can take 65 ms for each file, but serves many at once."""
+_FILES_PER_TASK = 8
+_CHUNK_BYTES = 1 << 20
+
+NumberOf = Callable[[str], int | None]
+"""Returns the frame number in a file's base name, or None if the file is not wanted."""
 
 
 class Member(NamedTuple):
+    """One file of a folder or an archive, with the frame number in its name."""
+
     number: int
     place: str
     """Names the file in an error."""
     content: bytes
 
 
-def _read(files: list[tuple[int, str]]) -> list[Member]:
+def numbered_files(source: Path, number_of: NumberOf) -> Iterator[Member]:
+    """Yields the files whose base name has a number, in the order that is quickest to read."""
+    if source.is_dir():
+        yield from _files_in_folder(source, number_of)
+    else:
+        yield from _files_in_archive(source, number_of)
+
+
+def _files_in_folder(folder: Path, number_of: NumberOf) -> Iterator[Member]:
+    with os.scandir(folder) as entries:
+        numbered = ((number_of(entry.name), entry.path) for entry in entries)
+        files = ((number, path) for number, path in numbered if number is not None)
+        groups = iter(lambda: list(islice(files, _FILES_PER_TASK)), [])
+        for group in map_ahead(_read_files, groups, _READER_THREADS):
+            yield from group
+
+
+def _read_files(files: list[tuple[int, str]]) -> list[Member]:
     return [Member(number, path, Path(path).read_bytes()) for number, path in files]
 
 
-def numbered_files(source: Path, number_of: Callable[[str], int | None]) -> Iterator[Member]:
-    """The files whose base name has a number, in the order that is quickest to read."""
-    if source.is_dir():
-        with os.scandir(source) as entries:
-            numbered = ((number_of(entry.name), entry.path) for entry in entries)
-            files = ((number, path) for number, path in numbered if number is not None)
-            groups = iter(lambda: list(islice(files, _FILES_FOR_A_THREAD)), [])
-            for group in map_ahead(_read, groups, _READERS):
-                yield from group
-        return
-    last = "its start"
+def _files_in_archive(source: Path, number_of: NumberOf) -> Iterator[Member]:
+    reached = "its start"
     try:
         with gzip.open(source) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
             while member := archive.next():
+                # tarfile would otherwise keep the header of every member in memory.
                 archive.members.clear()  # type: ignore[attr-defined]
-                last, number = member.name, number_of(member.name.rpartition("/")[2])
+                reached = member.name
+                _, _, base_name = member.name.rpartition("/")
+                number = number_of(base_name)
                 if number is None or not member.isfile():
                     continue
                 if member.size > MAX_MEMBER_BYTES:
@@ -53,20 +71,21 @@ def numbered_files(source: Path, number_of: Callable[[str], int | None]) -> Iter
                 assert file is not None
                 yield Member(number, f"{source}: {member.name}", file.read())
             # gzip compares its checksum only on reaching the end.
-            while stream.read(1 << 20):
+            while stream.read(_CHUNK_BYTES):
                 pass
     except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise StudyError(
-            f"{source} is truncated or damaged at {last} ({error}). Download it again."
+            f"{source} is truncated or damaged at {reached} ({error}). Download it again."
         ) from error
 
 
 def in_order(
     frames: Iterable[tuple[int, float, bytes]], count: int, source: Path, scratch: Path
 ) -> Iterator[tuple[int, float, bytes]]:
-    """Sorts (number, brightness, JPEG) through a file, since a long video outgrows the memory.
+    """Yields the `frames`, each a (number, brightness, JPEG), in the order of their numbers.
 
-    The numbers must be exactly 0 to `count` - 1.
+    The numbers must be exactly 0 to `count` - 1. The JPEGs wait in a temporary file in `scratch`,
+    since a long video outgrows the memory. `source` names the video in an error.
     """
     spooled: dict[int, tuple[float, int, int]] = {}
     with tempfile.TemporaryFile(dir=scratch) as spool:
@@ -74,7 +93,9 @@ def in_order(
             if number in spooled or number >= count:
                 fault = "twice" if number in spooled else f"but should end at {count - 1}"
                 raise StudyError(f"{source} has frame {number} {fault}. Download it again.")
-            spooled[number] = brightness, spool.tell(), spool.write(jpeg)
+            offset = spool.tell()
+            size = spool.write(jpeg)
+            spooled[number] = brightness, offset, size
         if len(spooled) < count:
             first = next(number for number in range(count) if number not in spooled)
             raise StudyError(

@@ -1,4 +1,12 @@
-"""What every kind of data set provides."""
+"""Defines what every kind of data set provides.
+
+- A video's *source* is the file, folder or archive that holds its frames.
+- Its *store* is the file of resized frames that a study makes from the source.
+- A *fingerprint* is a short text that stands for a source's content. See `fingerprints.py`.
+- A *flag* is a yes/no label. Any other label has *classes*.
+- A label's *level* says what it describes, such as a frame, a box or a whole video.
+- A *cell* is a label's value as it is written in a sheet.
+"""
 
 from __future__ import annotations
 
@@ -23,9 +31,11 @@ if TYPE_CHECKING:
     from endostride.formats.frames import FrameStore
     from endostride.formats.labels import Flag
 
-Given = TypeVar("Given")
+OptionsType = TypeVar("OptionsType")
 YES_OR_NO = ("0", "1")
-_SHORT_FRAMES, _SHORT_BYTES = 2000, 16_000_000
+"""The classes of a flag."""
+_SHORT_FRAMES = 2000
+_SHORT_BYTES = 16_000_000
 
 
 class Published(NamedTuple):
@@ -37,10 +47,17 @@ class Published(NamedTuple):
     """The videos and frames that they rest on."""
 
 
-class Dataset(ABC, Generic[Given]):
+class Dataset(ABC, Generic[OptionsType]):
+    """Lists the videos of one data set, and reads their frames and labels.
+
+    A subclass must implement `videos` and `frames`. It overrides the other methods where its
+    data need that.
+    """
+
     Options: ClassVar[type[KindOptions]]
-    """Of its entries under `datasets`."""
+    """The model of its entries under `datasets` in the settings."""
     synthetic = False
+    """Whether the videos are rendered rather than recorded."""
     credit = ""
     """Whose it is, and under which licence. Tables of the data carry this."""
     citation = ""
@@ -48,20 +65,21 @@ class Dataset(ABC, Generic[Given]):
     methods = ""
     """A sentence for a paper's methods, which says what the data are."""
     published_over_time: ClassVar[Published | None] = None
-    """For its labels over time, such as the sections of the colon."""
+    """Others' scores for its labels over time, such as the sections of the colon."""
     knows_patients = True
     """False if some video counts as a patient only because it is not known whose it is."""
     reader: str
-    """Kinds that would store one source differently must differ in this. It enters stored names."""
+    """A name that enters the names of stores. Kinds that store one source differently need two."""
     frame_step = 1
     """One source frame in this many is stored."""
     frame_labels: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """Each label of its frames, with its classes in their order; YES_OR_NO for a flag."""
     box_labels: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """Each label of its boxes, with its classes in their order."""
     usual_tasks: ClassVar[Mapping[str, Mapping[str, object]]] = {}
-    """Entries of `tasks` that come with it. A study's own keys go over them."""
+    """Entries of `tasks` that come with it. A study's own keys override theirs."""
 
-    def __init__(self, options: Given) -> None:
+    def __init__(self, options: OptionsType) -> None:
         self.options = options
         self.problems: list[str] = []
         """What `videos` found wrong. It goes on past them, so that all are shown at once."""
@@ -69,55 +87,67 @@ class Dataset(ABC, Generic[Given]):
 
     @abstractmethod
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
-        """The listing. It must be quick, and so decodes nothing."""
+        """Returns all its videos. This runs at every start, so it must decode nothing."""
 
     @abstractmethod
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
-        """Every frame in order. `scratch` is a folder on the disk of the results."""
+        """Returns a description of the video's store, and its packed frames in order.
+
+        `packer` resizes and compresses them. `scratch` is a folder on the disk of the results.
+        """
 
     def for_labels(self, video: Video, columns: Sequence[str], fingerprints: Fingerprints) -> Video:
-        """With the source of these labels, where labels come from several."""
+        """Returns `video` with the label source that holds these `columns`.
+
+        Only a data set whose labels come from several files has to change it.
+        """
         return video
 
     def published_folds(self) -> dict[str, dict[str, Split]]:
-        """Each fold's split, by video."""
+        """Returns the split of each video by its name, for each of the authors' folds."""
         raise StudyError(
             "split.folds is published, and this data set has no published folds. Write a number."
         )
 
     def _labels_at(self, level: Level) -> Mapping[str, tuple[str, ...]]:
-        return {"box": self.box_labels, "video": {}}.get(level, self.frame_labels)
+        if level == "box":
+            return self.box_labels
+        if level == "video":
+            return {}
+        return self.frame_labels
 
     def label_columns(self, level: Level) -> list[str]:
+        """Returns the names of the labels that it has at this level."""
         return list(self._labels_at(level))
 
     def label_cells(self, column: str, level: Level) -> dict[str, str]:
-        """Each different value of one of `label_columns`, and where it is first written."""
+        """Returns each different value of a label, with the place where it is first written."""
         return dict.fromkeys(self._labels_at(level)[column], self.reader)
 
     def cells_of(self, video: Video, column: str, level: Level) -> set[str] | None:
-        """The values that occur in one video, if that is known without decoding."""
+        """Returns a label's values in one video, or None if only decoding would tell."""
         return None
 
     def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
-        """A yes/no label of each stored frame. It is unknown if there is no such label."""
+        """Returns a yes/no label of each stored frame, all unknown if there is no such label."""
         from endostride.formats.labels import Flag
 
         return Flag.unknown(len(store))
 
     def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
-        """Each stored frame's class; None where it is unknown."""
+        """Returns each stored frame's class, with None where it is unknown."""
         raise NotImplementedError
 
     def class_order(self, column: str) -> tuple[str, ...]:
-        """Where classes have an order of their own, such as that of an operation."""
+        """Returns a label's classes if they have an order, as the phases of an operation do."""
         return {**self.frame_labels, **self.box_labels}.get(column, ())
 
     def boxes(self, video: Video, task: str | None) -> list[Box]:
+        """Returns the video's boxes in the source's pixels. `task` names their label."""
         raise StudyError("This kind of data set has no boxes to cut out.")
 
     def images(self, video: Video, wanted: Collection[int], scratch: Path) -> Iterator[SourceImage]:
-        """The `wanted` frames at full size, for cutting boxes out."""
+        """Yields the `wanted` frames at full size, for cutting boxes out."""
         from endostride.data.decoding import source_images
 
         picture = video.picture or Picture()
@@ -145,37 +175,49 @@ class Dataset(ABC, Generic[Given]):
         return {}
 
     def own_label_fingerprints(self, videos: Sequence[Video]) -> dict[str, str]:
-        """By video, where `label_fingerprint` is that of a file which they share."""
+        """Returns a fingerprint of each video's own labels, by the video's name.
+
+        It is needed only where `Video.label_fingerprint` is that of a file which videos share.
+        """
         return {}
 
     def lesions(self, video: Video) -> dict[str, Lesion]:
+        """Returns the size and histology of the video's lesions, by their ids."""
         return {}
 
     def lesion_fingerprint(self) -> str | None:
-        """Of the source of `lesions`, if that is not the labels themselves."""
+        """Returns the fingerprint of the source of `lesions`, unless that is the labels."""
         return None
 
     def audit(self, videos: Sequence[Video]) -> list[str]:
-        """Caveats on the scores that are too slow to work out at every start."""
+        """Returns the caveats on the scores that are too slow to work out at every start."""
         return []
 
     def check_labels(
         self, videos: Sequence[Video], task: str | None = None, of_boxes: bool = False
     ) -> list[str]:
-        """Problems in the labels that show without decoding."""
+        """Returns the problems in the labels that show without decoding.
+
+        `task` names the label whose classes are wanted, if any. With `of_boxes` it labels boxes.
+        """
         # A box has one class, whatever the settings call it.
-        if task is None or of_boxes or self.frame_labels.get(task, YES_OR_NO) != YES_OR_NO:
+        if task is None or of_boxes:
             return []
-        known = " or ".join(n for n, cells in self.frame_labels.items() if cells != YES_OR_NO)
-        fix = f"Set msn.phases.label to {known}." if known else "Set msn.phases to null."
+        with_classes = [name for name, cells in self.frame_labels.items() if cells != YES_OR_NO]
+        if task in with_classes:
+            return []
+        if with_classes:
+            fix = f"Set msn.phases.label to {' or '.join(with_classes)}."
+        else:
+            fix = "Set msn.phases to null."
         return [f"This data set's frames have no label '{task}'. {fix}"]
 
     def misreading(self, video: Video, store: FrameStore) -> str | None:
-        """What is wrong with a store that release 0.1.0 made, if anything is."""
+        """Returns what is wrong with a store in the format without checksums, if anything is."""
         return None
 
     def label_faults(self, video: Video, wanted: LabelColumns) -> list[str]:
-        """Those that show from the video's length and times, without decoding it."""
+        """Returns the faults in the labels that show from the video's length and times."""
         return []
 
     def videos_on_later_worksheets(self) -> list[str]:
@@ -187,11 +229,11 @@ class Dataset(ABC, Generic[Given]):
         return []
 
     def unused_columns(self, used: Collection[str]) -> list[str]:
-        """Warnings about what the user wrote, and nothing reads. `used` are the tasks' columns."""
+        """Returns warnings about columns that nothing reads. `used` are the tasks' columns."""
         return []
 
     def length(self, video: Video) -> tuple[int, float]:
-        """Frames and frames a second, as far as they are known without decoding."""
+        """Returns the number of frames and the frames a second, estimated without decoding."""
         if video.expected_frames and video.fps:
             return video.expected_frames, video.fps
         from endostride.data.decoding import estimate_length
@@ -199,27 +241,34 @@ class Dataset(ABC, Generic[Given]):
         return estimate_length(video.source, video.fps)
 
     def is_short(self, video: Video) -> bool:
-        """Whether storing it takes only seconds. It must be quick to tell."""
+        """Tells whether storing the video takes only seconds. The answer must come quickly."""
         if video.expected_frames:
             return video.expected_frames <= _SHORT_FRAMES
         if video.source.is_dir():
             with os.scandir(video.source) as files:
-                return next(islice(files, _SHORT_FRAMES, None), None) is None
+                files_beyond_limit = islice(files, _SHORT_FRAMES, None)
+                return next(files_beyond_limit, None) is None
         return video.source.exists() and video.source.stat().st_size <= _SHORT_BYTES
 
     def download_of(self, path: Path | None) -> Download | None:
-        """Where to fetch the file at `path`, if the study is to fetch it."""
+        """Returns where to fetch the file at `path`, or None if the study does not fetch it."""
         return None
 
     def can_read(self, path: Path) -> bool:
+        """Tells whether the source at `path` is there, or can be downloaded."""
         return holds_content(path) or self.download_of(path) is not None
 
     def measure(self, path: Path, expected_frames: int | None) -> str:
+        """Returns the fingerprint of a source of frames or labels, from samples of it."""
         return measure(path)
 
     def require_unchanged(self, video: Video, path: Path, fingerprint: str) -> None:
-        """A queued job must not store new content under the old content's name."""
+        """Raises a StudyError if the source at `path` is gone or no longer has `fingerprint`.
+
+        A queued job must not store new content under the old content's name.
+        """
         if not path.exists():
             raise StudyError(f"{path} is missing, and video {video.name} needs it. Put it back.")
-        if not still_matches(path, fingerprint, self.measure(path, video.expected_frames)):
+        measured = self.measure(path, video.expected_frames)
+        if not still_matches(path, fingerprint, measured):
             raise StudyError(f"{path} has changed since this run began. Start the workflow again.")

@@ -10,11 +10,16 @@ from endostride.formats.dataset import Box
 _LARGEST_SHARE = 2
 """A box that ends before this pixel is in shares of the frame, which may overshoot 1 a little."""
 _LARGEST_PER_CENT = 101
+_LEAST_SIDE_TO_TELL_PER_CENT = 1.5 * _LARGEST_PER_CENT
+"""In frames of no more pixels than this, per cent cannot be told from pixels."""
+_LEAST_SHARE_INSIDE = 0.5
+"""The share of a box's area that should lie in the picture."""
 _MOST_OVERSHOOT = 0.1
-"""Of the frame's side."""
+"""How far a box may reach over the frame's edge, as a share of the frame's side."""
 _RARE = 0.05
 """Up to this share of a data set's boxes may be of things that are leaving the picture."""
 _BOXES_THAT_SHOW_PER_CENT = 10
+"""A few lesions may well be in the top left corner, but not this many different boxes."""
 
 _IN_PIXELS = "Write x1, y1, x2 and y2 in pixels of the video as it is given here"
 _FAULTS = {
@@ -24,13 +29,15 @@ _FAULTS = {
     "far out": f"reach far outside the picture. {_IN_PIXELS}, before any crop",
     "per cent": f"all lie within 0 to 100, as if they were per cent of the frame. {_IN_PIXELS}",
 }
+"""What a message says of the boxes, by the kind of their fault."""
 
 
 class BoxFindings(Record):
-    """Of one video."""
+    """What `examine_boxes` found in one video's boxes."""
 
     boxes: int
     distinct: int
+    """How many different rectangles the boxes are."""
     faults: dict[str, tuple[int, str]]
     """For each kind of fault, how many boxes have it, and a description of the first."""
 
@@ -38,12 +45,17 @@ class BoxFindings(Record):
 def examine_boxes(
     boxes: Sequence[Box], sizes: Mapping[int, tuple[int, int]] | None, crop: Rectangle | None
 ) -> BoxFindings:
-    """`sizes` has the width and height of each frame that exists. None if the source is gone."""
+    """Counts the faults in one video's boxes.
+
+    `sizes` has the width and height of each frame that exists, and is None if the source is gone.
+    `crop` is the part of the frame that the study keeps.
+    """
     faults: dict[str, tuple[int, str]] = {}
     for box in boxes:
         size = sizes.get(box.frame) if sizes else None
         is_past_the_end = sizes is not None and size is None
-        if kind := "past the end" if is_past_the_end else _fault(box, size, crop):
+        kind = "past the end" if is_past_the_end else _fault(box, size, crop)
+        if kind:
             count, first = faults.get(kind, (0, _described(box, size)))
             faults[kind] = count + 1, first
     if sizes and not faults and _look_like_per_cent(boxes, sizes):
@@ -53,6 +65,7 @@ def examine_boxes(
 
 
 def _fault(box: Box, size: tuple[int, int] | None, crop: Rectangle | None) -> str | None:
+    """Returns the kind of a box's fault, which is a key of `_FAULTS`, or None."""
     if box.x2 > 0 and box.y2 > 0 and max(box.x2, box.y2) < _LARGEST_SHARE:
         return "shares"
     if size is None:
@@ -65,18 +78,23 @@ def _fault(box: Box, size: tuple[int, int] | None, crop: Rectangle | None) -> st
         return "outside"
     share_inside = inside_width * inside_height / ((box.x2 - box.x1) * (box.y2 - box.y1))
     overshoot = max(-box.x1 / width, -box.y1 / height, box.x2 / width - 1, box.y2 / height - 1)
-    return "far out" if share_inside < 0.5 or overshoot > _MOST_OVERSHOOT else None
+    if share_inside < _LEAST_SHARE_INSIDE or overshoot > _MOST_OVERSHOOT:
+        return "far out"
+    return None
 
 
 def _look_like_per_cent(boxes: Sequence[Box], sizes: Mapping[int, tuple[int, int]]) -> bool:
-    """Whether the boxes keep to the first 100 pixels of frames that are clearly larger."""
-    frames_are_larger = all(max(size) > 1.5 * _LARGEST_PER_CENT for size in sizes.values())
+    """Tells whether the boxes keep to the first 100 pixels of frames that are clearly larger."""
+    frames_are_larger = all(max(size) > _LEAST_SIDE_TO_TELL_PER_CENT for size in sizes.values())
     return frames_are_larger and all(max(box.x2, box.y2) <= _LARGEST_PER_CENT for box in boxes)
 
 
 def _described(box: Box, size: tuple[int, int] | None) -> str:
     text = f"{box.x1:g}, {box.y1:g}, {box.x2:g}, {box.y2:g} in frame {box.frame}"
-    return f"{text} ({size[0]} x {size[1]} pixels)" if size else text
+    if size is None:
+        return text
+    width, height = size
+    return f"{text} ({width} x {height} pixels)"
 
 
 def box_messages(origin: str, findings: Mapping[str, BoxFindings]) -> tuple[list[str], list[str]]:
@@ -86,23 +104,32 @@ def box_messages(origin: str, findings: Mapping[str, BoxFindings]) -> tuple[list
     """
     problems: list[str] = []
     warnings: list[str] = []
-    total = sum(each.boxes for each in findings.values())
+    total = sum(found.boxes for found in findings.values())
+    distinct = sum(found.distinct for found in findings.values())
     for kind, fault in _FAULTS.items():
-        faulty = {name: each.faults[kind] for name, each in findings.items() if kind in each.faults}
+        faulty = {
+            name: found.faults[kind] for name, found in findings.items() if kind in found.faults
+        }
         if not faulty:
             continue
         count = sum(number for number, _ in faulty.values())
-        video, (_, example) = next(iter(faulty.items()))
+        video = next(iter(faulty))
+        _, example = faulty[video]
         message = (
             f"{origin}: {count:,} of {total:,} boxes, in {listed(list(faulty))}, {fault}. "
             f"The first is {example} of {video}."
         )
-        if kind == "far out":
-            may_be_right = count <= _RARE * total
-        elif kind == "per cent":  # A few lesions may well be in the top left corner.
-            distinct = sum(each.distinct for each in findings.values())
-            may_be_right = count < total or distinct < _BOXES_THAT_SHOW_PER_CENT
+        if _may_be_right(kind, count, total, distinct):
+            warnings.append(message)
         else:
-            may_be_right = False
-        (warnings if may_be_right else problems).append(message)
+            problems.append(message)
     return problems, warnings
+
+
+def _may_be_right(kind: str, count: int, total: int, distinct: int) -> bool:
+    """Tells whether a fault in `count` of `total` boxes could also come of correct labels."""
+    if kind == "far out":
+        return count <= _RARE * total
+    if kind == "per cent":
+        return count < total or distinct < _BOXES_THAT_SHOW_PER_CENT
+    return False

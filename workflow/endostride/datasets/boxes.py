@@ -1,4 +1,4 @@
-"""A data set's boxes as images of their own, cut at the source's resolution."""
+"""Cuts a data set's boxes out at the source's resolution, to store them as images of their own."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from endostride.errors import StudyError
 from endostride.formats.dataset import Box, Crops, Video
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from endostride.data.decoding import Decoded
     from endostride.data.images import Packer
 
@@ -21,18 +23,29 @@ if TYPE_CHECKING:
 def chosen_boxes(
     dataset: Dataset, video: Video, crops: Crops, task: str | None = None
 ) -> list[Box]:
-    """In the order of the store's rows, which does not depend on their classes."""
-    boxes = sorted(dataset.boxes(video, task), key=lambda box: box[:5])
+    """Returns the boxes in every `crops.every`-th frame, in the order of the store's rows.
+
+    That order does not depend on their classes. `task` names the label that gives the classes.
+    """
+    boxes = sorted(dataset.boxes(video, task), key=_frame_and_corners)
     return [box for box in boxes if box.frame % crops.every == 0]
 
 
 def geometry(boxes: list[Box], crops: Crops) -> str:
-    """Leaves the classes out, so that correcting one cuts nothing again."""
-    corners = [tuple(map(float, box[:5])) for box in boxes]
+    """Returns a hash of the boxes' frames, corners and margin.
+
+    It leaves the classes out, so that correcting one cuts nothing again.
+    """
+    corners = [tuple(map(float, _frame_and_corners(box))) for box in boxes]
     return hashlib.sha256(repr((corners, crops.margin)).encode()).hexdigest()[:20]
 
 
+def _frame_and_corners(box: Box) -> tuple[int, float, float, float, float]:
+    return box.frame, box.x1, box.y1, box.x2, box.y2
+
+
 def cut_out(dataset: Dataset, video: Video, crops: Crops, packer: Packer, scratch: Path) -> Decoded:
+    """Returns a description of the store of the video's boxes, and a packed image of each box."""
     from endostride.data.images import resize
     from endostride.formats.frames import StoredFrame, StoreInfo
 
@@ -46,14 +59,7 @@ def cut_out(dataset: Dataset, video: Video, crops: Crops, packer: Packer, scratc
     def rows() -> Iterator[StoredFrame]:
         for frame, time, image in dataset.images(video, set(by_frame), scratch):
             for box in by_frame.pop(frame):
-                piece = image[
-                    _side(box.y1, box.y2, crops.margin), _side(box.x1, box.x2, crops.margin)
-                ]
-                if not piece.size:
-                    raise StudyError(
-                        f"The box {box[1:5]} in frame {frame} of {video.name} is outside its "
-                        f"{image.shape[1]} x {image.shape[0]} pixels. Correct it."
-                    )
+                piece = _cut(image, box, crops.margin, video.name)
                 yield StoredFrame(frame, time, *packer.pack(resize(piece, packer.size)))
         if by_frame:
             raise StudyError(
@@ -64,6 +70,21 @@ def cut_out(dataset: Dataset, video: Video, crops: Crops, packer: Packer, scratc
     return StoreInfo(packer.size, video.fps or 1.0), rows()
 
 
+def _cut(image: np.ndarray, box: Box, margin: float, video: str) -> np.ndarray:
+    """Returns the part of `image` [height, width, 3] that the box and its margin cover."""
+    rows = _side(box.y1, box.y2, margin)
+    columns = _side(box.x1, box.x2, margin)
+    piece = image[rows, columns]
+    if not piece.size:
+        corners = (box.x1, box.y1, box.x2, box.y2)
+        raise StudyError(
+            f"The box {corners} in frame {box.frame} of {video} is outside its "
+            f"{image.shape[1]} x {image.shape[0]} pixels. Correct it."
+        )
+    return piece
+
+
 def _side(low: float, high: float, margin: float) -> slice:
+    """Returns the pixels from `low` to `high`, with `margin` times that length at either end."""
     extra = margin * (high - low)
     return slice(max(0, math.floor(low - extra)), max(0, math.ceil(high + extra)))

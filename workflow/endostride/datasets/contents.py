@@ -1,4 +1,4 @@
-"""Every byte of a source, and the sizes and dates that tell whether it has to be read again."""
+"""Takes the checksum of a video's files, and notes the sizes and dates that show later edits."""
 
 import hashlib
 import os
@@ -22,9 +22,10 @@ class Contents(NamedTuple):
 
     @classmethod
     def at(cls, path: Path, names: Sequence[str] = ()) -> Self:
-        """Looks at each file's size and dates, and opens none."""
+        """Returns the contents of `path` by each file's size and dates. It opens no file."""
         state = hashlib.sha256()
-        size = modified = 0
+        size = 0
+        modified = 0
         for file in _files(path, names):
             found = os.stat(file)  # noqa: PTH116  (a Path per frame is several times slower)
             state.update(b"%d %d %d," % (found.st_size, found.st_mtime_ns, found.st_ctime_ns))
@@ -34,11 +35,13 @@ class Contents(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Tells it from the other sources of a study."""
-        return str(self.path / self.names[0] if self.names else self.path)
+        """Returns a path that tells this video from the other videos of a study."""
+        if self.names:
+            return str(self.path / self.names[0])
+        return str(self.path)
 
     def checksum(self) -> str:
-        """Reads every byte."""
+        """Returns a hash of every byte of the files."""
         whole = hashlib.sha256()
         for name in _files(self.path, self.names):
             with Path(name).open("rb") as file:
@@ -47,6 +50,7 @@ class Contents(NamedTuple):
 
 
 def _files(path: Path, names: Sequence[str]) -> list[str]:
+    """Returns `path` if it is a file, or else the paths of `names` or of all images in it."""
     if not path.is_dir():
         return [str(path)]
     from endostride.data.folders import image_names

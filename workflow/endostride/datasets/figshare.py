@@ -1,4 +1,4 @@
-"""Downloads from Figshare that resume, verify themselves and give up with a reason."""
+"""Downloads files from Figshare. A download resumes, verifies itself and gives up with a reason."""
 
 import hashlib
 import json
@@ -7,6 +7,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Sequence
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,14 +24,16 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 ATTEMPTS = 20
-"""In a job. Their waits add up to about an hour."""
+"""How often a job tries. The waits add up to about an hour."""
 ATTEMPTS_WHILE_PLANNING = 5
-"""Someone is waiting at the terminal."""
+"""Fewer, since someone is waiting at the terminal."""
 FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 300
 _LONGEST_ASKED_WAIT_SECONDS = 3600
 _TIMEOUT_SECONDS = 60
 _MEGABYTE = 1_000_000
+_MOST_WRONG_COPIES = 3
+"""Each can cost the whole file, so fewer are tried than `ATTEMPTS`."""
 
 
 class _Refused(Exception):
@@ -46,20 +49,23 @@ class _Failed(Exception):
 
 
 class Listing:
-    """An article's files. The list is kept in `cache`, and asked for again if it lacks a name."""
+    """The files of the Figshare article at `url`.
+
+    The list is kept in the file `cache`. It is asked for again, once, if it lacks a name.
+    """
 
     def __init__(self, url: str, cache: Path) -> None:
-        self._url, self._cache, self._asked = url.rstrip("/"), cache, False
+        self._url = url.rstrip("/")
+        self._cache = cache
+        self._asked = False
         self._files = self._by_name(json.loads(cache.read_bytes())) if cache.exists() else {}
 
     def get(self, name: str) -> Download | None:
-        """A name such as ".zip" stands for the first file with that ending."""
+        """Returns the file with this name, or None if the article lists none.
 
-        def found() -> Download | None:
-            alike = (file for each, file in self._files.items() if Path(each).suffix == name)
-            return self._files.get(name) or next(alike, None)
-
-        if not found() and not self._asked:
+        A name such as ".zip" stands for the first file with that ending.
+        """
+        if not self._find(name) and not self._asked:
             self._asked = True
             try:
                 self._refresh()
@@ -67,9 +73,16 @@ class Listing:
                 if not self._files:
                     raise
                 log.warning("%s The list in %s is used.", error, self._cache)
-        return found()
+        return self._find(name)
+
+    def _find(self, name: str) -> Download | None:
+        if name in self._files:
+            return self._files[name]
+        return next((file for file in self._files.values() if Path(file.name).suffix == name), None)
 
     def _refresh(self) -> None:
+        """Asks the server for the list, and keeps it unless it is shorter than the known one."""
+
         def ask(url: str) -> dict[str, Any]:
             with _get(url, {}) as response:
                 answer = response.json()
@@ -80,12 +93,13 @@ class Listing:
         answer = _with_retries(
             ask, "The list of files", urls, self._cache.parent, ATTEMPTS_WHILE_PLANNING
         )
-        if len(files := self._by_name(answer)) >= len(self._files):
+        files = self._by_name(answer)
+        if len(files) >= len(self._files):
             self._files = files
             write_text(self._cache, json.dumps(answer, indent=1))
 
     def _by_name(self, answer: dict[str, Any]) -> dict[str, Download]:
-        api = self._url.rpartition("/articles/")[0]
+        api, _, _ = self._url.rpartition("/articles/")
         return {
             file["name"]: Download(
                 name=file["name"],
@@ -99,56 +113,88 @@ class Listing:
 
 
 def fetch(download: Download, path: Path, attempts: int = ATTEMPTS) -> None:
-    """Leaves a verified copy at `path`. Until then the bytes are in `path`.part, and no answer of
-    the server can take away what earlier answers have brought."""
+    """Leaves a verified copy of the file at `path`, or raises a StudyError.
+
+    Until then the bytes are in `path`.part, and no answer of the server can take away what earlier
+    answers have brought.
+    """
     if path.exists():
         if fault := _fault(path, download):
             raise StudyError(f"{path} {fault}. Delete it, and it is downloaded again.")
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    first_copy = path.with_name(path.name + ".part")
-    second_copy = path.with_name(path.name + ".again.part")
-    part = second_copy if second_copy.exists() else first_copy
-    part.touch()
-    wrong_copies = 0
+    partial = _PartialFile(download, path)
+    urls = [url for url in (download.url, download.other_url) if url]
+    _with_retries(partial.complete, download.name, urls, path.parent, attempts)
+    partial.move_to(path)
 
-    def attempt(url: str) -> None:
-        nonlocal part, wrong_copies
-        before = part.stat().st_size
+
+class _PartialFile:
+    """The bytes of a download that have arrived so far.
+
+    They are in a first copy. If the whole file is wrong twice, a second copy is begun beside it.
+    """
+
+    def __init__(self, download: Download, path: Path) -> None:
+        self._download = download
+        self._first_copy = path.with_name(path.name + ".part")
+        self._second_copy = path.with_name(path.name + ".again.part")
+        self._part = self._second_copy if self._second_copy.exists() else self._first_copy
+        self._part.touch()
+        self._wrong_copies = 0
+
+    def complete(self, url: str) -> None:
+        """Makes one attempt to get the missing bytes from `url`, and verifies the whole file."""
+        size_before_last_answer = self._receive(url)
+        fault = _fault(self._part, self._download)
+        if not fault:
+            return
+        os.truncate(self._part, size_before_last_answer)  # That answer is the first suspect.
+        self._wrong_copies += 1
+        if self._wrong_copies > 1 and size_before_last_answer > 0:
+            # Either the earlier bytes are wrong, or the server is. A fresh copy will tell.
+            self._part = self._second_copy
+            self._part.write_bytes(b"")
+        if self._wrong_copies < _MOST_WRONG_COPIES:
+            raise _Failed(f"what arrived {fault}")
+        raise _Refused(f"what arrived {fault}")
+
+    def _receive(self, url: str) -> int:
+        """Asks until the file has its full size. Returns its size before the last answer."""
+        download = self._download
+        before = self._size()
         # A connection that broke after bringing new bytes does not use up an attempt.
-        while part.stat().st_size < download.size:
-            before = part.stat().st_size
+        while self._size() < download.size:
+            before = self._size()
             try:
-                _append(url, download, part)
+                _append(url, download, self._part)
             except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError) as error:
                 log.warning("%s: the connection broke (%s)", download.name, error)
-            if part.stat().st_size <= before:
+            if self._size() <= before:
                 raise _Failed(f"it is truncated at {before:,} of {download.size:,} bytes")
-        if fault := _fault(part, download):
-            os.truncate(part, before)  # The last answer is the first suspect.
-            wrong_copies += 1  # Each can cost the whole file, so patience is shorter here.
-            if wrong_copies > 1 and before:
-                # Either the earlier bytes are wrong, or the server is. A fresh copy will tell.
-                part = second_copy
-                part.write_bytes(b"")
-            raise (_Failed if wrong_copies < 3 else _Refused)(f"what arrived {fault}")
+        return before
 
-    urls = list(filter(None, (download.url, download.other_url)))
-    _with_retries(attempt, download.name, urls, path.parent, attempts)
-    part.replace(path)
-    first_copy.unlink(missing_ok=True)
+    def _size(self) -> int:
+        return self._part.stat().st_size
+
+    def move_to(self, path: Path) -> None:
+        """Gives the verified copy its final name, and removes a first copy that was given up."""
+        self._part.replace(path)
+        self._first_copy.unlink(missing_ok=True)
 
 
 def _append(url: str, download: Download, part: Path) -> None:
     """Adds the bytes that `part` lacks, as far as one answer brings them."""
     have = part.stat().st_size
+    headers = {"Range": f"bytes={have}-"} if have else {}
     # Always from a published address: the signed one that it redirects to expires.
-    with _get(url, {"Range": f"bytes={have}-"} if have else {}) as response:
+    with _get(url, headers) as response:
         position = _first_byte(response, download, have)
         progress = Progress(f"MB of {download.name}", (download.size - position) // _MEGABYTE)
         with part.open("ab") as file:
             for chunk in response.iter_content(_MEGABYTE):
-                file.write(chunk[max(have - position, 0) :])
+                already_there = max(have - position, 0)
+                file.write(chunk[already_there:])
                 position += len(chunk)
                 progress.advance()
                 if position > download.size:
@@ -160,13 +206,19 @@ def _append(url: str, download: Download, part: Path) -> None:
 
 
 def _first_byte(response: requests.Response, download: Download, have: int) -> int:
-    """Returns where in the file the answer begins. Fails if its headers show that it is not the
-    file, or that it leaves a gap after the `have` bytes that are there."""
+    """Returns where in the file the answer begins.
+
+    Fails if its headers show that it is not the file, or that it leaves a gap after the `have`
+    bytes that are there.
+    """
     headers = response.headers
     if "html" in headers.get("Content-Type", "").lower():
         raise _Failed("the server sent a web page in place of the file")
-    start, stop, total = 0, download.size, download.size  # A server may ignore the range.
-    if response.status_code == 206:
+    # A server may ignore the range, and send the whole file.
+    start = 0
+    stop = download.size
+    total = download.size
+    if response.status_code == HTTPStatus.PARTIAL_CONTENT:
         start = have
         if stated := re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", headers.get("Content-Range", "")):
             start, last, total = map(int, stated.groups())
@@ -178,10 +230,11 @@ def _first_byte(response: requests.Response, download: Download, have: int) -> i
 
 
 def _get(url: str, headers: dict[str, str]) -> requests.Response:
+    """Returns the streamed response to one request, or raises if it brings no content."""
     headers = {"Accept-Encoding": "identity", **headers}
     response = requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
     status = response.status_code
-    if status in (200, 206):
+    if status in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
         return response
     response.close()
     try:
@@ -196,7 +249,9 @@ def _get(url: str, headers: dict[str, str]) -> requests.Response:
 
 
 def _fault(path: Path, download: Download) -> str | None:
-    if (size := path.stat().st_size) != download.size:
+    """Returns how the file at `path` differs from the published one, or None if it does not."""
+    size = path.stat().st_size
+    if size != download.size:
         word = "truncated" if size < download.size else "too long"
         return f"is {word}: {size:,} bytes, where {download.size:,} are published"
     if not download.md5:
@@ -209,7 +264,10 @@ def _fault(path: Path, download: Download) -> str | None:
 def _with_retries(
     action: Callable[[str], Result], what: str, urls: Sequence[str], folder: Path, attempts: int
 ) -> Result:
-    """Takes the `urls` in turn, and drops one that refuses."""
+    """Returns the result of `action` for the first address at which it succeeds.
+
+    It takes the `urls` in turn, and drops one that refuses. `what` and `folder` are for messages.
+    """
     remaining = list(urls)
     for attempt in range(1, attempts + 1):
         url = remaining.pop(0)

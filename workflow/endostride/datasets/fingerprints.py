@@ -1,8 +1,11 @@
-"""Fingerprints of sources, which depend on their content but not on their place or date.
+"""Takes fingerprints of sources, which depend on their content but not on their place or date.
 
-A fingerprint is a hash of samples of the source, which is quick to take. An edit can miss every
-sample, so a study also keeps a checksum of every byte. The first content that it meets keeps the
-plain fingerprint, and any other with the same samples gets its checksum added.
+A source is a file or a folder that a data set is read from. Its fingerprint is a hash of samples
+of it, which is quick to take, and enters the names of the results that are made from it.
+
+An edit can miss every sample, so a study also keeps a checksum of every byte. The first content
+that it meets is the *owner* of the plain fingerprint. Any other content with the same samples
+gets its checksum added.
 """
 
 import hashlib
@@ -26,24 +29,29 @@ _LONG_READ_BYTES = 200_000_000
 _BLOCK = 1 << 16
 _BLOCKS_READ = 16
 SAMPLED_BYTES = _BLOCK * _BLOCKS_READ
+"""The samples cover every byte of a file that is no larger than this."""
 FILES_SIZED = 512
+"""Of so many files in a folder, the size enters its fingerprint."""
 _FILES_READ = 8
+"""Of so many files in a folder, the content does."""
 
 
 def evenly_spaced(items: Sequence, count: int) -> list:
-    """At most `count` items, the first and the last among them."""
+    """Returns at most `count` evenly spaced items, the first and the last among them."""
     if len(items) <= count:
         return list(items)
-    return [items[i * (len(items) - 1) // (count - 1)] for i in range(count)]
+    last = len(items) - 1
+    return [items[step * last // (count - 1)] for step in range(count)]
 
 
 def whole_file(path: Path) -> str:
+    """Returns a fingerprint of every byte of a file."""
     with path.open("rb") as file:
         return "file-" + hashlib.file_digest(file, "sha256").hexdigest()[:20]
 
 
 def sampled_file(path: Path) -> str:
-    """The size, and blocks from all over the file."""
+    """Returns a fingerprint of a file's size and of blocks from all over it."""
     size = path.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:
@@ -53,7 +61,7 @@ def sampled_file(path: Path) -> str:
 
 
 def sampled_folder(folder: Path, names: Sequence[str]) -> str:
-    """All `names`, the sizes of many of those files and the content of a few."""
+    """Returns a fingerprint of all `names`, the sizes of many files and the content of a few."""
     digest = hashlib.sha256(os.fsencode("/".join(names)))
     for name in evenly_spaced(names, FILES_SIZED):
         digest.update(b"%d," % (folder / name).stat().st_size)
@@ -63,6 +71,7 @@ def sampled_folder(folder: Path, names: Sequence[str]) -> str:
 
 
 def measure(path: Path) -> str:
+    """Returns the plain fingerprint of a file, or of the images in a folder."""
     if not path.is_dir():
         return sampled_file(path)
     from endostride.data.folders import image_names
@@ -71,12 +80,19 @@ def measure(path: Path) -> str:
 
 
 def sampled_part(fingerprint: str) -> str:
-    """Returns what `measure` gives. A source shares it with slightly edited versions of itself."""
-    return fingerprint.partition(_EDITED)[0]
+    """Returns the plain part of a fingerprint, which is what `measure` gives.
+
+    A source shares it with slightly edited versions of itself.
+    """
+    plain, _, _ = fingerprint.partition(_EDITED)
+    return plain
 
 
 def holds_content(path: Path) -> bool:
-    """False also for a file or a folder that has been emptied to free the space."""
+    """Tells whether `path` is a file with bytes, or a folder with images or XML files.
+
+    A user may have emptied a source, rather than deleted it, to free the space.
+    """
     if not path.is_dir():
         return path.exists() and path.stat().st_size > 0
     from endostride.data.folders import IMAGE_SUFFIXES
@@ -87,14 +103,24 @@ def holds_content(path: Path) -> bool:
 
 
 def _published(download: Download) -> str:
+    """Returns the fingerprint of a file that is known by what its publisher lists."""
     return f"published-{download.size}-{download.md5}-{download.name}"
 
 
 def _is_published_copy(path: Path, fingerprint: str) -> bool:
+    """Tells whether `fingerprint` is that of a published file of the size that `path` has."""
     return fingerprint.startswith(f"published-{path.stat().st_size}-")
 
 
+def _needs_measuring(path: Path, known: str | None) -> bool:
+    """Tells whether what is at `path` decides its fingerprint, rather than the `known` one."""
+    if not known:
+        return path.exists()
+    return holds_content(path) and not _is_published_copy(path, known)
+
+
 def still_matches(path: Path, recorded: str, measured: str) -> bool:
+    """Tells whether the source at `path`, which now gives `measured`, is the `recorded` one."""
     # A folder cannot be compared with the archive that it was unpacked from.
     unpacked_since = path.is_dir() != recorded.startswith("folder-")
     has_same_samples = sampled_part(recorded) == measured
@@ -102,6 +128,8 @@ def still_matches(path: Path, recorded: str, measured: str) -> bool:
 
 
 class _Record(Document):
+    """What a study remembers of its sources."""
+
     KIND = "sources"
 
     fingerprints: dict[str, str] = Field(default_factory=dict)
@@ -113,6 +141,7 @@ class _Record(Document):
 
 
 def _remembered(record: Path) -> _Record:
+    """Returns what the file `record` holds, or an empty record if it is missing or damaged."""
     try:
         return _Record.read(record) if record.exists() else _Record()
     except DamagedFile:
@@ -132,16 +161,18 @@ class Fingerprints:
         remembered = _remembered(record)
         self._known = remembered.fingerprints
         self._checksums = remembered.checksums
-        self._spare = record.with_suffix(".edited.json")
+        self._spare_record = record.with_suffix(".edited.json")
         """A second copy of the owners, once a source has been edited. Were they lost, that source
         would get the plain fingerprint, and with it the frames from before the edit."""
-        self._owners = _remembered(self._spare).owners | remembered.owners
+        self._owners = _remembered(self._spare_record).owners | remembered.owners
         self._used: dict[str, str] = {}
+        """By path: the fingerprints that `of` has returned."""
         self._unread: dict[str, Contents] = {}
-        """By plain fingerprint: the sources that are the first to have it."""
+        """By plain fingerprint: the first source to have it, until its checksum is taken."""
         self._unsaved_bytes = 0
 
     def knows(self, path: Path) -> bool:
+        """Tells whether the study has met a source at `path`, in this run or an earlier one."""
         return str(path) in self._known
 
     def of(
@@ -150,18 +181,25 @@ class Fingerprints:
         measure: Callable[[Path], str] = measure,
         download: Download | None = None,
     ) -> str | None:
-        """None if `path` is not there, never was, and is not to be downloaded."""
-        known = self._known.get(str(path)) or (download and _published(download))
-        there = holds_content(path) if known else path.exists()
-        if there and not (known and _is_published_copy(path, known)):
+        """Returns the fingerprint of the source at `path`. `measure` takes the plain one.
+
+        A source that is gone keeps the fingerprint that it had. Returns None if `path` is not
+        there, never was, and is not to be downloaded.
+        """
+        fingerprint = self._known.get(str(path))
+        if not fingerprint and download:
+            fingerprint = _published(download)
+        if _needs_measuring(path, fingerprint):
             # A download that is there in part is still going to be the published file.
             if download and path.stat().st_size != download.size:
-                known = _published(download)
+                fingerprint = _published(download)
             else:
-                known = self._exact(measure(path), path)
-        if known:
-            self._known[str(path)] = self._used[str(path)] = known
-        return known or None
+                fingerprint = self._exact(measure(path), path)
+        if not fingerprint:
+            return None
+        self._known[str(path)] = fingerprint
+        self._used[str(path)] = fingerprint
+        return fingerprint
 
     def of_images(self, folder: Path, names: Sequence[str]) -> str:
         """Returns the fingerprint of a video that is only some of the images in `folder`."""
@@ -181,9 +219,12 @@ class Fingerprints:
             self._owners[plain] = self._checksum(self._unread.pop(plain))
         checksum = self._checksum(contents)
         self._save_a_long_read()
-        return plain if checksum == self._owners[plain] else f"{plain}{_EDITED}{checksum}"
+        if checksum == self._owners[plain]:
+            return plain
+        return f"{plain}{_EDITED}{checksum}"
 
     def _checksum(self, contents: Contents) -> str:
+        """Returns the checksum, and reads the files only if their sizes or dates changed."""
         state, checksum = self._checksums.get(contents.key, ("", ""))
         if state != contents.state:
             if contents.size > _LONG_READ_BYTES:
@@ -196,14 +237,16 @@ class Fingerprints:
         return checksum
 
     def _save_a_long_read(self) -> None:
-        """So that neither a dry run nor an interrupted start has read in vain."""
+        """Saves the checksums after much reading, so that no dry or broken run read in vain."""
         if self._unsaved_bytes > _LONG_READ_BYTES:
             with suppress(OSError):  # A study may be looked at by someone who cannot write to it.
                 self._write({})
 
     def save(self) -> None:
+        """Takes the checksums that are still missing, and writes the record."""
         self._warn_of_unchecked_edits()
-        if (size := sum(each.size for each in self._unread.values())) > _LONG_READ_BYTES:
+        size = sum(contents.size for contents in self._unread.values())
+        if size > _LONG_READ_BYTES:
             log.warning(
                 "Reading %d source(s), %.1f GB in all, so that a later edit is noticed. This is "
                 "done once, and goes on where it was if it is interrupted.",
@@ -217,29 +260,34 @@ class Fingerprints:
             self._write(self._used)
 
     def _warn_of_unchecked_edits(self) -> None:
-        """Releases before 0.3.0 kept no checksums, so only a date can speak against a source."""
+        """Warns of sources that are newer than a record which has no checksum of them.
+
+        Without a checksum, only a date can speak against a source.
+        """
         earlier = _remembered(self._record).fingerprints
-        later = [
+        written_later = [
             str(contents.path)
             for plain, contents in self._unread.items()
             if earlier.get(str(contents.path)) == plain
             if contents.modified > self._record.stat().st_mtime_ns
         ]
-        if later:
+        if written_later:
             log.warning(
                 "Warning: these sources were copied or written after an earlier release had read "
                 "them, and it kept no checksum to compare them with: %s. If you edited their "
                 "frames, run again with: -R extract_frames embed embed_colour",
-                listed(later),
+                listed(written_later),
             )
 
     def _write(self, fingerprints: dict[str, str]) -> None:
+        """Adds `fingerprints`, the checksums and the owners to the saved record."""
         saved = _remembered(self._record)  # Another data set of this study may have saved since.
+        owners = self._owners | saved.owners
         _Record(
             fingerprints=saved.fingerprints | fingerprints,
             checksums=saved.checksums | self._checksums,
-            owners=self._owners | saved.owners,
+            owners=owners,
         ).write(self._record)
         if any(_EDITED in fingerprint for fingerprint in fingerprints.values()):
-            _Record(owners=self._owners | saved.owners).write(self._spare)
+            _Record(owners=owners).write(self._spare_record)
         self._unsaved_bytes = 0

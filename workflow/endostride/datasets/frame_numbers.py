@@ -1,11 +1,13 @@
 """Tells whether labels count a folder's images from 0, or give the numbers in their names."""
 
+import math
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 from endostride.config.base import Record
 
 _UNLIKELY = 0.05
+"""Below this chance, labels are not taken to meet the numbers in the names by luck."""
 
 
 class Fit(Record):
@@ -16,19 +18,24 @@ class Fit(Record):
     without_file: int
     """How many of those are in no image's name."""
     fits_positions: bool
+    """Whether every labelled frame is below the number of images."""
     has_zero: bool
+    """Whether frame 0 is labelled."""
     counts_from_one: bool
     """Whether the names are 1, 2, 3 and so on."""
     shows_positions: bool
     """Whether the labels leave no doubt that they count from 0."""
     chance: float
-    """That labels which count from 0 would meet as many of the names' numbers by luck."""
+    """The chance that labels which count from 0 meet as many of the names' numbers by luck."""
 
 
 def fit_of(frames: Collection[int], file_numbers: Sequence[int]) -> Fit:
+    """Returns how the labelled `frames` fit the ascending numbers in the images' names."""
     named = set(frames).intersection(file_numbers)
     count = len(file_numbers)
     fits_positions = max(frames) < count
+    labels_every_image = len(frames) == count
+    ends_before_the_names = max(frames) < file_numbers[0]
     # Labels come in stretches, which would meet a stretch of names without any luck.
     step = min(after - before for before, after in pairwise(file_numbers))
     return Fit(
@@ -37,7 +44,7 @@ def fit_of(frames: Collection[int], file_numbers: Sequence[int]) -> Fit:
         fits_positions=fits_positions,
         has_zero=0 in frames,
         counts_from_one=(file_numbers[0], file_numbers[-1]) == (1, count),
-        shows_positions=fits_positions and (len(frames) == count or max(frames) < file_numbers[0]),
+        shows_positions=fits_positions and (labels_every_image or ends_before_the_names),
         chance=(1 / step) ** len(named - {0}),
     )
 
@@ -47,12 +54,11 @@ def likely_numbering(fits: Collection[Fit]) -> str | None:
     fits_names = not any(fit.without_file for fit in fits)
     if not all(fit.fits_positions for fit in fits):
         return "file_name" if fits_names else None
-    chance = 1.0
-    for fit in fits:
-        chance *= fit.chance
+    chance = math.prod(fit.chance for fit in fits)
     return "file_name" if fits_names and chance < _UNLIKELY else "position"
 
 
 def surely_by_position(fits: Collection[Fit]) -> bool:
+    """Tells whether the labels of every folder leave no doubt that they count from 0."""
     has_zero = any(fit.has_zero for fit in fits)
     return all(fit.shows_positions or (fit.counts_from_one and has_zero) for fit in fits)

@@ -13,10 +13,15 @@ from endostride.formats.sheets import class_key
 
 
 def classes_of(videos: Sequence[IndexedVideo], order: Sequence[str]) -> tuple[tuple[str, ...], int]:
-    """The classes, in `order` if there is one; and how many frames have none."""
+    """Returns the videos' classes, and how many frames have none.
+
+    The classes in `order` come first, and any others follow in natural order.
+    """
     counts = Counter(name for video in videos for name in read_classes(video.labels))
     # Two data sets may write a class in different letter case or spacing.
-    spellings = {class_key(name): name for name in reversed([*order, *filter(None, counts)])}
+    spellings: dict[str, str] = {}
+    for name in [*order, *filter(None, counts)]:
+        spellings.setdefault(class_key(name), name)
     others = natsorted(set(spellings.values()) - set(order))
     return (*order, *others), counts[None]
 
@@ -27,33 +32,46 @@ def data_warnings(
     flags: Sequence[str],
     unlisted_is_negative: bool,
 ) -> list[str]:
+    """Returns the warnings from decoding the videos, and one about frames without a label.
+
+    `stores` hold the videos' frames, in the same order. `flags` names the task's yes/no labels.
+    """
     names_by_warning: dict[str, list[str]] = {}
     for video, store in zip(videos, stores, strict=True):
         for warning in store.warnings:
             names_by_warning.setdefault(warning, []).append(video.name)
     warnings = [f"{listed(names)}: {warning}" for warning, names in names_by_warning.items()]
     labelled = sum(video.labelled_frames for video in videos)
-    kept = [video.frames - sum(stop - start for start, stop in video.gaps) for video in videos]
-    partly = [v.name for v, frames in zip(videos, kept, strict=True) if v.labelled_frames < frames]
-    if flags and labelled and partly:
-        unknown = sum(kept) - labelled
-        if unlisted_is_negative:
-            advice = (
-                "unlisted: negative fills in only the frames that no row covers. An empty cell in "
-                "a row about something else stays unknown: write 0 there if it means no."
-            )
-        elif all(video.labelled_frames for video in videos):
-            advice = (
-                "If a sheet lists only the positive frames, give the data set the option "
-                "unlisted: negative."
-            )
-        else:
-            advice = (
-                "Only if every video was looked through, those without a label too, and a sheet "
-                "lists just the positive frames, give the data set the option unlisted: negative."
-            )
+    partly_labelled = [
+        video.name for video in videos if video.labelled_frames < _kept_frames(video)
+    ]
+    if flags and labelled and partly_labelled:
+        unknown = sum(map(_kept_frames, videos)) - labelled
+        advice = _advice_on_unlabelled_frames(videos, unlisted_is_negative)
         warnings.append(
-            f"{unknown:,} frames have no {listed(flags)} label, in {listed(partly)}. Clips "
-            f"whose label they leave open are not scored. {advice}"
+            f"{unknown:,} frames have no {listed(flags)} label, in {listed(partly_labelled)}. "
+            f"Clips whose label they leave open are not scored. {advice}"
         )
     return warnings
+
+
+def _kept_frames(video: IndexedVideo) -> int:
+    """Returns how many of the video's frames are not excluded."""
+    return video.frames - sum(stop - start for start, stop in video.gaps)
+
+
+def _advice_on_unlabelled_frames(videos: Sequence[IndexedVideo], unlisted_is_negative: bool) -> str:
+    if unlisted_is_negative:
+        return (
+            "unlisted: negative fills in only the frames that no row covers. An empty cell in "
+            "a row about something else stays unknown: write 0 there if it means no."
+        )
+    if all(video.labelled_frames for video in videos):
+        return (
+            "If a sheet lists only the positive frames, give the data set the option "
+            "unlisted: negative."
+        )
+    return (
+        "Only if every video was looked through, those without a label too, and a sheet "
+        "lists just the positive frames, give the data set the option unlisted: negative."
+    )

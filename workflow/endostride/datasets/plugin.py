@@ -13,10 +13,11 @@ from endostride.formats.sheets import Records
 
 
 class PluginDataset(SheetDataset):
+    """Reads the dicts that a plug-in's `videos()` and `labels()` yield as the rows of sheets."""
+
     Options = PluginOptions
 
     def __init__(self, options: PluginOptions) -> None:
-        # The name stands where the sheet's would: in messages, and as the base of relative paths.
         unlisted = getattr(options, "unlisted", "unknown")
         if unlisted not in ("unknown", "negative"):
             raise StudyError(
@@ -27,6 +28,7 @@ class PluginDataset(SheetDataset):
             reading = with_cells(Reading(), stated).model_dump(include=set(READING_COLUMNS))
         except ValueError as error:
             raise StudyError(f"{options.kind}: {error}") from error
+        # The name stands where the sheet's would: in messages, and as the base of relative paths.
         super().__init__(
             SheetOptions(kind="sheet", videos=Path(options.kind), unlisted=unlisted, **reading)
         )
@@ -44,12 +46,17 @@ class PluginDataset(SheetDataset):
     @cached_property
     @fixed_seed()
     def _given_labels(self) -> Records | None:
+        """Returns the plug-in's labels, or None if it has no method `labels`."""
         labels = getattr(self._plugin, "labels", None)
-        return Records(f"{self.options.videos}.labels()", labels()) if labels else None
+        if not labels:
+            return None
+        return Records(f"{self.options.videos}.labels()", labels())
 
     def _label_rows(self) -> Records | None:
         return self._given_labels
 
     def _label_fingerprint(self) -> str | None:
         labels = self._given_labels
-        return hashlib.sha256(repr(labels.cells).encode()).hexdigest() if labels else None
+        if labels is None:
+            return None
+        return hashlib.sha256(repr(labels.cells).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""PolypsSet (doi:10.7910/DVN/FCBUOR), which is read as box crops only."""
+"""Reads PolypsSet (doi:10.7910/DVN/FCBUOR), of which only the boxes can be used."""
 
 from __future__ import annotations
 
@@ -42,10 +42,14 @@ _ORIGINS = [
 
 
 class PolypsSetOptions(KindOptions):
+    """The settings of a data set of the kind polypsset."""
+
     root: UserPath
 
 
 class PolypsSet(Dataset[PolypsSetOptions]):
+    """Colonoscopy images, with a box around each polyp that gives its type."""
+
     Options = PolypsSetOptions
     box_labels: ClassVar = {"polyp_type": CLASSES}
     credit = "PolypsSet: Harvard Dataverse, doi:10.7910/DVN/FCBUOR."
@@ -59,7 +63,10 @@ class PolypsSet(Dataset[PolypsSetOptions]):
         self._annotations: dict[Path, voc.Annotation] = {}
 
     def _annotation(self, images: Path, file: str) -> voc.Annotation:
-        """Paired by place: the names inside an annotation do not match the shipped files."""
+        """Returns the annotation of the image `file` in the folder `images`.
+
+        It is found by its place, since the names inside do not match the shipped files.
+        """
         path = (images.with_name("Annotation") / file).with_suffix(".xml")
         if path not in self._annotations:
             if not path.exists():
@@ -70,22 +77,12 @@ class PolypsSet(Dataset[PolypsSetOptions]):
         return self._annotations[path]
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
-        # Some copies unpack to PolypsSet/PolypsSet.
-        roots = (self.options.root / inner for inner in ("", "PolypsSet", "PolypsSet/PolypsSet"))
-        root = next((root for root in roots if (root / "train2019").is_dir()), None)
-        if root is None:
-            raise StudyError(
-                f"{self.options.root} has no folder train2019. Set root to PolypsSet's."
-            )
+        """Returns the videos that the images come from, in the published split."""
+        root = self._find_root()
         videos = []
         for split, folder in _FOLDERS.items():
-            images, groups = root / folder / "Image", defaultdict(list)
-            for file in _image_files(images):
-                try:
-                    groups[self._video_of(split, images, file)].append(file)
-                except StudyError as error:
-                    self.problems.append(str(error))
-            for name, files in groups.items():
+            images = root / folder / "Image"
+            for name, files in self._files_by_video(split, images).items():
                 annotations = [self._annotation(images, file).objects for file in files]
                 videos.append(
                     Video(
@@ -102,10 +99,32 @@ class PolypsSet(Dataset[PolypsSetOptions]):
                 )
         return videos
 
+    def _find_root(self) -> Path:
+        given = self.options.root
+        # Some copies unpack to PolypsSet/PolypsSet.
+        for root in (given, given / "PolypsSet", given / "PolypsSet" / "PolypsSet"):
+            if (root / "train2019").is_dir():
+                return root
+        raise StudyError(f"{given} has no folder train2019. Set root to PolypsSet's.")
+
+    def _files_by_video(self, split: Split, images: Path) -> dict[str, list[str]]:
+        """Groups the images of one split by the video that they come from."""
+        files_by_video = defaultdict(list)
+        for file in _image_files(images):
+            try:
+                name = self._video_of(split, images, file)
+            except StudyError as error:
+                self.problems.append(str(error))
+            else:
+                files_by_video[name].append(file)
+        return files_by_video
+
     def _video_of(self, split: Split, images: Path, file: str) -> str:
+        """Returns the name of the video that an image comes from."""
         origin = self._annotation(images, file).path.replace("\\", "/")
         if split != "train":
-            return f"{split}-{file.partition('/')[0]}"
+            subfolder, _, _ = file.partition("/")
+            return f"{split}-{subfolder}"
         for pattern in _ORIGINS:
             if match := pattern.search(origin):
                 return "-".join(match.groups())
@@ -115,16 +134,20 @@ class PolypsSet(Dataset[PolypsSetOptions]):
         )
 
     def require_unchanged(self, video: Video, path: Path, fingerprint: str) -> None:
+        """Raises a StudyError if the video's own images in `path` have changed."""
         if sampled_folder(path, video.files) != sampled_part(fingerprint):
             raise StudyError(f"{path} has changed since this run began. Start the workflow again.")
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
+        """Raises a StudyError, since the images are not in the order of time."""
         raise StudyError("PolypsSet's frames are not in order. Use it only for tasks on boxes.")
 
     def class_order(self, column: str) -> tuple[str, ...]:
+        """Returns the two types of polyp, whatever the settings call the label."""
         return CLASSES
 
     def boxes(self, video: Video, task: str | None) -> list[Box]:
+        """Returns the video's boxes. A box's frame is its image's index in `video.files`."""
         boxes = []
         for frame, file in enumerate(video.files):
             place = f"The annotation of {video.source / file}"
@@ -136,15 +159,21 @@ class PolypsSet(Dataset[PolypsSetOptions]):
         return boxes
 
     def images(self, video: Video, wanted: Collection[int], scratch: Path) -> Iterator[SourceImage]:
+        """Yields the `wanted` images at full size, with times at a nominal frame rate."""
         from endostride.data.images import decode_image, in_8_bits
 
         for frame in sorted(wanted):
             path = video.source / video.files[frame]
-            yield frame, frame / NOMINAL_FPS, in_8_bits(decode_image(path.read_bytes(), str(path)))
+            image = in_8_bits(decode_image(path.read_bytes(), str(path)))
+            yield frame, frame / NOMINAL_FPS, image
 
     def audit(self, videos: Sequence[Video]) -> list[str]:
+        """Returns a caveat if held-out images are copies of training images."""
         trained = {
-            whole_file(v.source / file) for v in videos if v.split == "train" for file in v.files
+            whole_file(video.source / file)
+            for video in videos
+            if video.split == "train"
+            for file in video.files
         }
         copies = [
             f"{video.source.parent.name}/{file}"
@@ -152,14 +181,16 @@ class PolypsSet(Dataset[PolypsSetOptions]):
             for file in video.files
             if video.split != "train" and whole_file(video.source / file) in trained
         ]
-        warning = (
+        if not copies:
+            return []
+        return [
             f"{len(copies)} held-out image(s) are byte-identical to training images, and are "
             f"scored as published: {listed(copies)}."
-        )
-        return [warning] if copies else []
+        ]
 
 
 def _image_files(folder: Path) -> list[str]:
+    """Returns the paths of all images below `folder`, relative to it, in natural order."""
     return natsorted(
         Path(parent, name).relative_to(folder).as_posix()
         for parent, _, names in os.walk(folder)

@@ -1,4 +1,8 @@
-"""REAL-Colon (Biffi et al., 2024), unpacked, in its archives, or still to be downloaded."""
+"""Reads REAL-Colon (Biffi et al., 2024), unpacked, in its archives, or still to be downloaded.
+
+A video's name, such as 002-013, gives the number of its clinical study and its number in that.
+Its frames and its annotations each come in several *forms*: as a folder, or as an archive.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from endostride.config.base import Count, Split, UserPath
 from endostride.config.parts import Level
@@ -36,26 +40,52 @@ if TYPE_CHECKING:
     from endostride.formats.frames import FrameStore
     from endostride.formats.labels import Flag
 
-VIDEO_INFO, LESION_INFO, LISTING = "video_info.csv", "lesion_info.csv", "figshare.json"
+VIDEO_INFO = "video_info.csv"
+LESION_INFO = "lesion_info.csv"
+LISTING = "figshare.json"
 SECTIONS_ZIP = "sections.zip"
 _FRAME_FORMS = ("_frames", "_frames.tar.gz")
 # The authors' README spells the folder without its s.
 _LABEL_FORMS = ("_annotations", "_annotation", "_annotations.tar.gz")
+_NOT_SEARCHED = re.compile(r"\d{3}-\d{3}_|\.|__")
+"""Matches the folders of a video's frames or annotations, and hidden ones."""
+_LAST_TRAIN_VIDEO = 10
+_LAST_VAL_VIDEO = 12
+
+
+class _Source(NamedTuple):
+    """Where a video's frames or annotations are read, and their fingerprint."""
+
+    path: Path
+    fingerprint: str
 
 
 def official_split(name: str) -> Split:
-    """Of each study's 15 videos, 1-10 train, 11-12 validate and 13-15 test."""
-    number = int(name[4:])
-    return "train" if number <= 10 else "val" if number <= 12 else "test"
+    """Returns a video's split. Of each study's 15, 1-10 train, 11-12 validate and 13-15 test."""
+    _, _, digits = name.partition("-")
+    number = int(digits)
+    if number <= _LAST_TRAIN_VIDEO:
+        return "train"
+    if number <= _LAST_VAL_VIDEO:
+        return "val"
+    return "test"
 
 
 def _frame_number(video: str, suffix: str) -> Callable[[str], int | None]:
+    """Returns a function that reads the frame number in the name of one of a video's files."""
     # One video numbers its files 0.0, 1.0, ...
     pattern = re.compile(rf"{video}_(\d+)(?:\.0)?\.{suffix}", re.IGNORECASE)
-    return lambda name: int(match[1]) if (match := pattern.fullmatch(name)) else None
+
+    def number_of(name: str) -> int | None:
+        match = pattern.fullmatch(name)
+        return int(match[1]) if match else None
+
+    return number_of
 
 
 class RealColonOptions(KindOptions):
+    """The settings of a data set of the kind real-colon."""
+
     root: UserPath
     videos: tuple[str, ...] | None = None
     download: bool = False
@@ -65,11 +95,13 @@ class RealColonOptions(KindOptions):
     sections: UserPath | None = None
 
 
-def _sections(f1: float, jaccard: float, **others: float) -> dict[str, float]:
+def _scores(f1: float, jaccard: float, **others: float) -> dict[str, float]:
     return {"weighted_f1": f1, "weighted_jaccard": jaccard, **others}
 
 
 class RealColon(Dataset[RealColonOptions]):
+    """Whole colonoscopies, labelled with their polyps and the sections of the colon."""
+
     Options = RealColonOptions
     frame_labels: ClassVar = {"polyp": YES_OR_NO, "section": SECTIONS}
     usual_tasks: ClassVar = {"section": {"metric": "weighted_f1", "metrics": ["withdrawal_error"]}}
@@ -78,10 +110,10 @@ class RealColon(Dataset[RealColonOptions]):
     # By Biffi et al. (ColonTCN), and by the authors of Colon-Audit and Colon-Audit-Mamba.
     published_over_time = Published(
         {
-            "Linear probe on one frame (GastroNet)": _sections(0.529, 0.369),
-            "ColonTCN, which sees the future": _sections(0.762, 0.647, withdrawal_error=0.031),
-            "Colon-Audit": _sections(0.741, 0.613, withdrawal_error=0.091),
-            "Colon-Audit-Mamba, causal": _sections(0.772, 0.652, withdrawal_error=0.076),
+            "Linear probe on one frame (GastroNet)": _scores(0.529, 0.369),
+            "ColonTCN, which sees the future": _scores(0.762, 0.647, withdrawal_error=0.031),
+            "Colon-Audit": _scores(0.741, 0.613, withdrawal_error=0.091),
+            "Colon-Audit-Mamba, causal": _scores(0.772, 0.652, withdrawal_error=0.076),
         },
         "all 60 videos at 5 frames a second",
     )
@@ -96,21 +128,29 @@ class RealColon(Dataset[RealColonOptions]):
 
     @cached_property
     def _published_sections(self) -> Download | None:
+        """Returns the zip file of the sections, which is in a Figshare article of its own."""
         from endostride.datasets.figshare import Listing
 
-        url = f"{self.options.url.rstrip('/').rpartition('/')[0]}/{ARTICLE}"
-        return Listing(url, self.options.root / f"figshare-{ARTICLE}.json").get(".zip")
+        articles_url, _, _ = self.options.url.rstrip("/").rpartition("/")
+        cache = self.options.root / f"figshare-{ARTICLE}.json"
+        return Listing(f"{articles_url}/{ARTICLE}", cache).get(".zip")
 
     def download_of(self, path: Path | None) -> Download | None:
-        if self.options.download and path == self.options.root / SECTIONS_ZIP:
+        """Returns where to fetch an archive, a table or the sections, if `download` is set."""
+        if not self.options.download or path is None:
+            return None
+        if path == self.options.root / SECTIONS_ZIP:
             return self._published_sections
-        if self.options.download and path and path.name.endswith((".tar.gz", "_info.csv")):
+        if path.name.endswith((".tar.gz", "_info.csv")):
             return self._listing.get(path.name)
         return None
 
-    def _info(self, name: str) -> Path:
+    def _info_file(self, name: str) -> Path:
+        """Returns the path of one of the two tables, after downloading it if need be."""
         path = self.options.root / name
-        if not path.exists() and (download := self.download_of(path)):
+        if path.exists():
+            return path
+        if download := self.download_of(path):
             from endostride.datasets.figshare import ATTEMPTS_WHILE_PLANNING, fetch
 
             fetch(download, path, ATTEMPTS_WHILE_PLANNING)
@@ -118,14 +158,15 @@ class RealColon(Dataset[RealColonOptions]):
 
     @property
     def _or_download(self) -> str:
-        """Ends a sentence that tells where to put a missing file."""
+        """Returns the end of a sentence that tells where to put a missing file."""
         if self.options.download:
             return f", or start again later: {self.options.url} does not list it now."
         return ", or set download: true."
 
     @cached_property
     def _rows(self) -> dict[str, Row]:
-        path = self._info(VIDEO_INFO)
+        """Returns the rows of video_info.csv, by the videos' names."""
+        path = self._info_file(VIDEO_INFO)
         if not path.exists():
             raise StudyError(
                 f"{path} is missing. Set root to the folder of REAL-Colon{self._or_download}"
@@ -139,11 +180,13 @@ class RealColon(Dataset[RealColonOptions]):
         return rows
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
-        self._info(LESION_INFO)
+        """Returns the videos that the settings name, or else all that can be had."""
+        self._info_file(LESION_INFO)
         videos = []
         for name in sorted(set(self.options.videos or self._rows)):
             try:
-                videos += self._video(name, fingerprints)
+                if video := self._video(name, fingerprints):
+                    videos.append(video)
             except StudyError as error:
                 self.problems.append(str(error))
         if not videos and not self.problems:
@@ -157,79 +200,97 @@ class RealColon(Dataset[RealColonOptions]):
             )
         return videos
 
-    def _video(self, name: str, fingerprints: Fingerprints) -> list[Video]:
-        """Empty if the user neither holds this video nor asked for it."""
+    def _video(self, name: str, fingerprints: Fingerprints) -> Video | None:
+        """Returns the video, or None if the user neither holds it nor asked for it."""
         if name not in self._rows:
             raise StudyError(
                 f"videos: '{name}' is not in {VIDEO_INFO}. {suggest(name, list(self._rows))}"
             )
         row = self._rows[name]
-        count, fps = row.whole_number("num_frames"), row.number("fps")
+        count = row.whole_number("num_frames")
+        fps = row.number("fps")
         if not fps or not count:
             raise row.error("fps and num_frames must be above 0. Restore the file.")
-        frames = self._find(name, _FRAME_FORMS, count, fingerprints)
-        labels = self._find(name, _LABEL_FORMS, count, fingerprints)
+        frames = self._find_frames(name, count, fingerprints)
+        labels = self._find_labels(name, count, fingerprints)
         if not frames and not self.options.videos:
-            return []
+            return None
         if not frames or not labels:
             missing = self.options.root / (name + ("_annotations" if frames else "_frames"))
             raise StudyError(
                 f"{missing} is missing. Place that folder or its .tar.gz there{self._or_download}"
             )
-        video = Video(
+        study, _, _ = name.partition("-")
+        return Video(
             name=name,
             patient=name,
-            site=name[:3],
+            site=study,
             split=official_split(name),
             fps=fps,
             expected_frames=count,
-            source=frames[0],
-            fingerprint=frames[1],
-            label_source=labels[0],
-            label_fingerprint=labels[1],
+            source=frames.path,
+            fingerprint=frames.fingerprint,
+            label_source=labels.path,
+            label_fingerprint=labels.fingerprint,
         )
-        return [video]
 
-    def _find(
-        self, name: str, forms: tuple[str, ...], count: int, fingerprints: Fingerprints
-    ) -> tuple[Path, str] | None:
-        """Where to read, and the identity.
+    def _find_frames(self, name: str, count: int, fingerprints: Fingerprints) -> _Source | None:
+        """Returns the source of a video's frames, or None if it has none.
 
-        Of frames, the form seen first keeps giving the identity, so that unpacking or deleting an
-        archive reruns nothing. Labels get corrected, so theirs follows the form that is there.
+        The form that was seen first keeps giving the fingerprint, so that unpacking or deleting
+        an archive reruns nothing.
         """
-        paths = [self.options.root / (name + form) for form in forms]
-        paths.sort(key=lambda path: not (forms is _LABEL_FORMS and holds_content(path)))
-        ranked = sorted(paths, key=lambda path: not fingerprints.knows(path))
-        for path in paths if forms is _LABEL_FORMS and holds_content(paths[0]) else ranked:
-            measure = partial(self.measure, expected_frames=count)
+        paths = [self.options.root / (name + form) for form in _FRAME_FORMS]
+        known_first = sorted(paths, key=lambda path: not fingerprints.knows(path))
+        found = self._first_source(known_first, count, fingerprints)
+        if found is None:
+            return None
+        readable = next(filter(holds_content, (found.path, *paths)), found.path)
+        return _Source(readable, found.fingerprint)
+
+    def _find_labels(self, name: str, count: int, fingerprints: Fingerprints) -> _Source | None:
+        """Returns the source of a video's annotations, or None if it has none.
+
+        Labels get corrected, so their fingerprint follows the form that is there.
+        """
+        paths = [self.options.root / (name + form) for form in _LABEL_FORMS]
+        present = [path for path in paths if holds_content(path)]
+        known_first = sorted(paths, key=lambda path: not fingerprints.knows(path))
+        return self._first_source(present or known_first, count, fingerprints)
+
+    def _first_source(
+        self, paths: Sequence[Path], count: int, fingerprints: Fingerprints
+    ) -> _Source | None:
+        """Returns the first of `paths` that is there, once was, or is to be downloaded."""
+        measure = partial(self.measure, expected_frames=count)
+        for path in paths:
             if fingerprint := fingerprints.of(path, measure, self.download_of(path)):
-                return next(filter(holds_content, (path, *paths)), path), fingerprint
+                return _Source(path, fingerprint)
         return None
 
     def measure(self, path: Path, expected_frames: int | None) -> str:
-        if not path.is_dir():
-            return sampled_file(path) if path.name.endswith(".tar.gz") else whole_file(path)
-        # Names are predicted, not listed: stored frames are named after this fingerprint.
-        video, is_frames = path.name[:7], path.name.endswith("_frames")
-        suffix = ".jpg" if is_frames else ".xml"
-        suffix = ".0" + suffix if (path / f"{video}_0.0{suffix}").exists() else suffix
-        numbers = evenly_spaced(range(expected_frames or 0), FILES_SIZED // 2)
-        names = [f"{video}_{number}{suffix}" for number in numbers]
-        sampled = sampled_folder(path, [name for name in names if (path / name).exists()])
-        # Labels are cheap to redo, so any change to their folder counts.
-        return sampled if is_frames else f"{sampled}-{path.stat().st_mtime_ns}"
+        """Returns the fingerprint of a folder or an archive, or of every byte of another file."""
+        if path.is_dir():
+            return _folder_fingerprint(path, expected_frames or 0)
+        if path.name.endswith(".tar.gz"):
+            return sampled_file(path)
+        return whole_file(path)
 
     @cached_property
     def _section_files(self) -> dict[str, Path]:
-        """By name. The folders of frames and annotations are too large to search."""
+        """Returns the paths that may hold the sections, by their base names."""
         if given := self.options.sections:
             return {path.name: path for path in (given, *given.rglob("*.csv"))}
         entries = sorted(self.options.root.iterdir())
-        folders = (p for p in entries if p.is_dir() and not re.match(r"\d{3}-\d{3}_|\.|__", p.name))
-        return {p.name: p for p in (*(p for f in folders for p in f.rglob("*.csv")), *entries)}
+        nested: list[Path] = []
+        for entry in entries:
+            # The folders of frames and annotations are too large to search.
+            if entry.is_dir() and not _NOT_SEARCHED.match(entry.name):
+                nested += entry.rglob("*.csv")
+        return {path.name: path for path in (*nested, *entries)}
 
     def for_labels(self, video: Video, columns: Sequence[str], fingerprints: Fingerprints) -> Video:
+        """Returns `video` with its sections as the label source, if `columns` asks for them."""
         if "section" not in columns:
             return video
         files = self._section_files
@@ -237,7 +298,8 @@ class RealColon(Dataset[RealColonOptions]):
         source = files.get(f"{video.name}.csv", self.options.root / SECTIONS_ZIP)
         if not source.exists() and len(zips) == 1:
             source = zips[0]
-        if not (fingerprint := fingerprints.of(source, whole_file, self.download_of(source))):
+        fingerprint = fingerprints.of(source, whole_file, self.download_of(source))
+        if not fingerprint:
             raise StudyError(
                 f"The sections of {video.name} are missing. Place {video.name}.csv, or the zip "
                 f"file of doi:10.6084/m9.figshare.{ARTICLE}, in "
@@ -246,17 +308,25 @@ class RealColon(Dataset[RealColonOptions]):
         return video.model_copy(update={"label_source": source, "label_fingerprint": fingerprint})
 
     def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
+        """Returns each frame's section of the colon."""
         assert video.label_source
         return read_sections(video.label_source, video.name, len(store))
 
     def published_folds(self) -> dict[str, dict[str, Split]]:
+        """Returns the five folds that were published with the sections."""
         return five_folds()
 
     def cells_of(self, video: Video, column: str, level: Level) -> set[str] | None:
-        lesions = self._rows[video.name].number("num_lesions") if column != "section" else None
-        return None if lesions is None else set(YES_OR_NO) if lesions else {"0"}
+        """Returns the values of the polyp label, by the count of lesions in video_info.csv."""
+        if column == "section":
+            return None
+        lesions = self._rows[video.name].number("num_lesions")
+        if lesions is None:
+            return None
+        return set(YES_OR_NO) if lesions else {"0"}
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
+        """Returns the video's frames in order, from its folder or straight from its archive."""
         from endostride.data.prefetch import map_ahead
         from endostride.formats.frames import StoredFrame, StoreInfo
         from endostride.progress import Progress
@@ -269,11 +339,18 @@ class RealColon(Dataset[RealColonOptions]):
             return member.number, *packer.pack_file(member.content, member.place)
 
         members = numbered_files(video.source, _frame_number(video.name, "jpg"))
-        ordered = in_order(map_ahead(pack, members, packer.threads), count, video.source, scratch)
-        frames = (StoredFrame(n, n / fps, brightness, jpeg) for n, brightness, jpeg in ordered)
+        packed = map_ahead(pack, members, packer.threads)
+        frames = (
+            StoredFrame(number, number / fps, brightness, jpeg)
+            for number, brightness, jpeg in in_order(packed, count, video.source, scratch)
+        )
         return StoreInfo(packer.size, fps), frames
 
     def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
+        """Returns whether each frame has a box, with the polyps' ids.
+
+        A frame without an annotation file is unknown.
+        """
         from endostride.formats.labels import Flag
 
         assert video.label_source
@@ -292,17 +369,39 @@ class RealColon(Dataset[RealColonOptions]):
 
     @cached_property
     def _lesions(self) -> dict[str, dict[str, Lesion]]:
+        """Returns the lesions in lesion_info.csv, by video and then by id."""
         lesions: dict[str, dict[str, Lesion]] = defaultdict(dict)
         path = self.options.root / LESION_INFO
-        for row in Sheet(path, ("unique_object_id", "unique_video_name")) if path.exists() else ():
-            lesions[row.required("unique_video_name")][row.required("unique_object_id")] = Lesion(
-                size_mm=row.number("size_[mm]"), histology=row.text("histology_class")
-            )
+        if not path.exists():
+            return lesions
+        for row in Sheet(path, ("unique_object_id", "unique_video_name")):
+            lesion = Lesion(size_mm=row.number("size_[mm]"), histology=row.text("histology_class"))
+            video = row.required("unique_video_name")
+            lesions[video][row.required("unique_object_id")] = lesion
         return lesions
 
     def lesions(self, video: Video) -> dict[str, Lesion]:
+        """Returns the video's lesions by their ids, or none without lesion_info.csv."""
         return self._lesions[video.name]
 
     def lesion_fingerprint(self) -> str | None:
+        """Returns the fingerprint of lesion_info.csv, or None if it is not there."""
         path = self.options.root / LESION_INFO
         return sampled_file(path) if path.exists() else None
+
+
+def _folder_fingerprint(folder: Path, frames: int) -> str:
+    """Returns the fingerprint of an unpacked folder of a video's frames or annotations."""
+    video, _, _ = folder.name.partition("_")
+    holds_frames = folder.name.endswith("_frames")
+    suffix = ".jpg" if holds_frames else ".xml"
+    if (folder / f"{video}_0.0{suffix}").exists():  # One video numbers its files 0.0, 1.0, ...
+        suffix = f".0{suffix}"
+    # Names are predicted, not listed: stored frames are named after this fingerprint.
+    numbers = evenly_spaced(range(frames), FILES_SIZED // 2)
+    names = [f"{video}_{number}{suffix}" for number in numbers]
+    sampled = sampled_folder(folder, [name for name in names if (folder / name).exists()])
+    if holds_frames:
+        return sampled
+    # Labels are cheap to redo, so any change to their folder counts.
+    return f"{sampled}-{folder.stat().st_mtime_ns}"

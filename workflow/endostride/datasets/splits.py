@@ -1,4 +1,8 @@
-"""Splits by patient, and the refusal of splits that leak."""
+"""Splits videos by patient into train, val and test, and finds splits that leak.
+
+The split is stratified by *findings*: the classes, or the positive labels, that occur in a video.
+A *fingerprint* stands for a video's content, whatever its name is.
+"""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -17,19 +21,24 @@ Saved = TypeVar("Saved", bound=Document)
 
 
 class Placement(Record):
+    """The patient and the split of one video, as they are saved."""
+
     patient: str
     split: Split
     fingerprint: str | None = None
 
 
 class SavedSplit(Document):
-    """Only ever appended to: a moved video would leak into encoders that are already trained."""
+    """The saved split of a data set, by the videos' names.
+
+    It is only ever appended to: a moved video would leak into encoders that are already trained.
+    """
 
     KIND = "splits"
 
     videos: dict[str, Placement]
     settings: SplitSettings | None = None
-    """None in the first release's files."""
+    """None in a file that does not record them."""
     follows_settings: bool = True
     """False if it was first seen with settings that do not give it."""
 
@@ -41,30 +50,45 @@ Findings = Callable[[Video], Collection[str]]
 def assign_splits(
     videos: Sequence[Video], findings: Findings, settings: SplitSettings, path: Path
 ) -> SavedSplit:
-    """The split saved at `path`, with any new `videos` added. Nothing is written."""
+    """Returns the split saved at `path`, with any new `videos` added. Nothing is written."""
     before = read_saved(SavedSplit, path, settings) or SavedSplit(videos={}, settings=settings)
-    shares = {"train": 1 - settings.val - settings.test, "test": settings.test, "val": settings.val}
-
-    def extended(saved: dict[str, Placement], listed: Sequence[Video]) -> dict[str, Placement]:
-        split_of = known_splits(saved, listed)
-        deal(split_of, listed, findings, shares, settings.seed)
-        return placed(saved, listed, split_of)
-
-    saved, follows = extended(before.videos, videos), before.follows_settings
-    if before.settings is None:  # The first release did not stratify by site.
-        fresh = extended({}, [video.model_copy(update={"site": None}) for video in videos])
-        follows = all(fresh[video.name].split == saved[video.name].split for video in videos)
+    placements = _extended(before.videos, videos, findings, settings)
+    follows_settings = before.follows_settings
+    if before.settings is None:
+        # The split in a file without settings is not stratified by site.
+        without_sites = [video.model_copy(update={"site": None}) for video in videos]
+        fresh = _extended({}, without_sites, findings, settings)
+        follows_settings = all(
+            fresh[video.name].split == placements[video.name].split for video in videos
+        )
     patients = {video.patient for video in videos}
-    if empty := set(SPLITS) - {saved[video.name].split for video in videos}:
-        fix = f"Delete {path} to split afresh." if len(patients) >= 3 else "Add patients."
+    if empty := set(SPLITS) - {placements[video.name].split for video in videos}:
+        fix = f"Delete {path} to split afresh." if len(patients) >= len(SPLITS) else "Add patients."
         raise StudyError(
             f"The {len(patients)} patient(s) leave {' and '.join(sorted(empty))} empty. "
             f"{fix} Or give the sheet a split column."
         )
-    return SavedSplit(videos=saved, settings=settings, follows_settings=follows)
+    return SavedSplit(videos=placements, settings=settings, follows_settings=follows_settings)
+
+
+def _extended(
+    saved: dict[str, Placement],
+    videos: Sequence[Video],
+    findings: Findings,
+    settings: SplitSettings,
+) -> dict[str, Placement]:
+    """Returns the `saved` placements, with the new patients among `videos` dealt to the splits."""
+    shares = {"train": 1 - settings.val - settings.test, "test": settings.test, "val": settings.val}
+    split_of = known_splits(saved, videos)
+    deal(split_of, videos, findings, shares, settings.seed)
+    return placed(saved, videos, split_of)
 
 
 def read_saved(kind: type[Saved], path: Path, settings: SplitSettings) -> Saved | None:
+    """Returns the split or the folds saved at `path`, or None if there is no such file.
+
+    Raises a StudyError if the file is damaged, or was made with other `settings`.
+    """
     try:
         saved = kind.read(path) if path.exists() else None
     except DamagedFile as error:
@@ -72,7 +96,8 @@ def read_saved(kind: type[Saved], path: Path, settings: SplitSettings) -> Saved 
             f"{path} cannot be read: {error.reason}. Restore it from a copy, or delete it to split "
             "afresh; the encoders are trained again if that gives other training patients."
         ) from error
-    if (earlier := getattr(saved, "settings", None)) and earlier != settings:
+    earlier = getattr(saved, "settings", None)
+    if earlier and earlier != settings:
         was = ", ".join(f"{key}: {value}" for key, value in earlier if value is not None)
         raise StudyError(
             f"The patients were split with split: {{{was}}}, and other values cannot apply to "
@@ -83,25 +108,35 @@ def read_saved(kind: type[Saved], path: Path, settings: SplitSettings) -> Saved 
 
 
 def _known(saved: Mapping[str, Placement], videos: Sequence[Video]) -> dict[str, Placement]:
-    """A video is known by its content, so that renaming it moves nothing; or else by its name."""
-    by_content = {each.fingerprint: each for each in saved.values()}
-    return {
-        video.name: found
-        for video in videos
-        if (found := by_content.get(video.fingerprint) or saved.get(video.name))
-    }
+    """Returns the saved placement of each video that has one, by its present name.
+
+    A video is looked up by its content first, so that renaming it moves nothing.
+    """
+    by_content = {placement.fingerprint: placement for placement in saved.values()}
+    known = {}
+    for video in videos:
+        if placement := by_content.get(video.fingerprint) or saved.get(video.name):
+            known[video.name] = placement
+    return known
 
 
 def known_splits(saved: Mapping[str, Placement], videos: Sequence[Video]) -> dict[str, str]:
-    """By patient."""
+    """Returns the split of each patient who is in `saved`, or who has a video that is."""
+    split_of: dict[str, str] = {placement.patient: placement.split for placement in saved.values()}
     known = _known(saved, videos)
-    split_of: dict[str, str] = {each.patient: each.split for each in saved.values()}
-    return split_of | {v.patient: known[v.name].split for v in videos if v.name in known}
+    for video in videos:
+        if video.name in known:
+            split_of[video.patient] = known[video.name].split
+    return split_of
 
 
 def placed(
     saved: dict[str, Placement], videos: Sequence[Video], split_of: Mapping[str, Any]
 ) -> dict[str, Placement]:
+    """Returns `saved` with a placement for each of the `videos`.
+
+    A video that is saved keeps its split. A new one gets its patient's, from `split_of`.
+    """
     known = _known(saved, videos)
     return saved | {
         video.name: Placement(
@@ -114,16 +149,18 @@ def placed(
 
 
 def _strata(videos: Sequence[Video], findings: Findings) -> list[set[str]]:
-    """Patients by their rarest finding, from the rarest on; then those who have none."""
-    having: dict[str, set[str]] = defaultdict(set)
+    """Groups the patients by their rarest finding, rarest first. Those with none come last."""
+    patients_with: dict[str, set[str]] = defaultdict(set)
     for video in videos:
         for finding in findings(video):
-            having[finding].add(video.patient)
-    strata, left = [], {video.patient for video in videos}
-    for finding in sorted(having, key=lambda finding: (len(having[finding]), finding)):
-        strata.append(having[finding] & left)
-        left -= having[finding]
-    return [*strata, left]
+            patients_with[finding].add(video.patient)
+    rarest_first = sorted(patients_with, key=lambda finding: (len(patients_with[finding]), finding))
+    strata = []
+    remaining = {video.patient for video in videos}
+    for finding in rarest_first:
+        strata.append(patients_with[finding] & remaining)
+        remaining -= patients_with[finding]
+    return [*strata, remaining]
 
 
 def deal(
@@ -135,35 +172,45 @@ def deal(
 ) -> None:
     """Adds the patients that `part_of` lacks, so that each part gets its share of each stratum.
 
-    A stratum is dealt site by site, which spreads each site over the parts as well.
+    A part is a split or a fold, and `part_of` gives each patient's. A stratum is the patients who
+    have the same rarest finding. It is dealt site by site, which spreads each site over the parts.
     """
     site_of = {video.patient: video.site or "" for video in videos}
     if site_of.keys() <= part_of.keys():
         return
-    overall, alike = Counter(map(part_of.get, site_of)), len(set(shares.values())) == 1
+    overall = Counter(map(part_of.get, site_of))
+    shares_are_equal = len(set(shares.values())) == 1
 
-    def shuffled(patient: str) -> tuple[str, bytes]:
+    def by_site_then_at_random(patient: str) -> tuple[str, bytes]:
         return site_of[patient], hashlib.sha256(f"{seed}/{patient}".encode()).digest()
 
     for stratum in _strata(videos, findings):
-        within = Counter(map(part_of.get, stratum))
-        for patient in sorted(stratum - part_of.keys(), key=shuffled):
+        in_stratum = Counter(map(part_of.get, stratum))
+        for patient in sorted(stratum - part_of.keys(), key=by_site_then_at_random):
             # Empty parts first, then those without this kind of patient, then by shortfall.
-            need = {
+            rank = {
                 part: (
                     overall[part] > 0,
-                    within[part] and (within[part] + 0.5) / share,
-                    overall[part] if alike else 0,
+                    _fullness(in_stratum[part], share),
+                    overall[part] if shares_are_equal else 0,
                 )
                 for part, share in shares.items()
             }
-            part_of[patient] = min(need, key=need.__getitem__)
-            for counts in (overall, within):
-                counts[part_of[patient]] += 1
+            chosen = min(rank, key=rank.__getitem__)
+            part_of[patient] = chosen
+            overall[chosen] += 1
+            in_stratum[chosen] += 1
+
+
+def _fullness(patients: int, share: float) -> float:
+    """Returns how full a part is for its share, by the Sainte-Laguë method, and 0 if empty."""
+    if patients == 0:
+        return 0
+    return (patients + 0.5) / share
 
 
 def leaks(videos: Sequence[Video], saved: Path | None = None) -> list[str]:
-    """Patients, and identical sources, that are in more than one split.
+    """Returns a message for each patient, and each content, that is in more than one split.
 
     `saved` is the file of the split, if the data set does not bring one.
     """
@@ -173,15 +220,16 @@ def leaks(videos: Sequence[Video], saved: Path | None = None) -> list[str]:
             f"Give these videos one patient, and delete {saved} to split afresh; the encoders are "
             "then trained again."
         )
-    by_patient, by_content = defaultdict(list), defaultdict(list)
+    by_patient = defaultdict(list)
+    by_content = defaultdict(list)
     for video in videos:
         by_patient[video.patient].append(video)
         by_content[sampled_part(video.fingerprint)].append(video)
     groups = [(f"patient {patient} is", group) for patient, group in by_patient.items()]
     groups += [("the same video is", group) for group in by_content.values()]
-    return [
-        f"Leakage: {what} in more than one split: "
-        f"{listed([f'{video.name} ({video.split})' for video in group])}. {fix}"
-        for what, group in groups
-        if len({video.split for video in group}) > 1
-    ]
+    messages = []
+    for subject, group in groups:
+        if len({video.split for video in group}) > 1:
+            places = listed([f"{video.name} ({video.split})" for video in group])
+            messages.append(f"Leakage: {subject} in more than one split: {places}. {fix}")
+    return messages

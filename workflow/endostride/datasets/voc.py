@@ -1,4 +1,4 @@
-"""Pascal VOC annotations."""
+"""Reads Pascal VOC annotations, which are one XML file for each image."""
 
 import math
 from typing import NamedTuple
@@ -10,13 +10,16 @@ MAX_XML_BYTES = 1_000_000
 
 
 class Annotation(NamedTuple):
+    """The annotation of one image."""
+
     path: str
+    """The image's path as the annotation gives it. It may be empty."""
     objects: list[dict[str, str]]
     """The text fields of each object, by lower-case tag."""
 
 
 def parse(content: bytes, place: str) -> Annotation:
-    """`place` names the file in an error."""
+    """Returns the annotation in the bytes of an XML file. `place` names the file in an error."""
     try:
         if len(content) > MAX_XML_BYTES:
             raise ValueError(f"it is over {MAX_XML_BYTES:,} bytes")
@@ -28,11 +31,15 @@ def parse(content: bytes, place: str) -> Annotation:
             f"{place} is not a Pascal VOC annotation: {error}. Replace it with a good copy."
         ) from error
     path = next((element.text or "" for element in root if _tag(element) == "path"), "")
-    return Annotation(path.strip(), [_fields(each) for each in root if _tag(each) == "object"])
+    objects = [_fields(element) for element in root if _tag(element) == "object"]
+    return Annotation(path.strip(), objects)
 
 
 def corners(fields: dict[str, str], place: str) -> tuple[float, float, float, float]:
-    """x1, y1, x2, y2, by name: data sets differ in their order."""
+    """Returns x1, y1, x2 and y2 of one object's box, in pixels.
+
+    They are read by name, since data sets differ in their order.
+    """
     try:
         x1, y1, x2, y2 = (float(fields[name]) for name in ("xmin", "ymin", "xmax", "ymax"))
         if not (x1 < x2 and y1 < y2 and math.isfinite(x1 + y1 + x2 + y2)):
@@ -43,10 +50,13 @@ def corners(fields: dict[str, str], place: str) -> tuple[float, float, float, fl
 
 
 def _fields(element: ElementTree.Element) -> dict[str, str]:
+    """Returns the text of each field of an object and of its box, by tag."""
     # A <part> has a name and a box of its own, so only the object's own box is entered.
     box = [field for child in element if _tag(child) == "bndbox" for field in child]
     return {_tag(field): (field.text or "").strip() for field in (*element, *box)}
 
 
 def _tag(element: ElementTree.Element) -> str:
-    return element.tag.rpartition("}")[2].lower()
+    """Returns the element's tag in lower case, without its namespace."""
+    _, _, name = element.tag.rpartition("}")
+    return name.lower()
