@@ -1,6 +1,9 @@
-"""Scores and their uncertainty. Each kind of target names the modules that hold its metrics.
+"""Defines what a metric is, and finds one by its name.
 
-An undefined score is NaN with a reason, never 0.
+A metric scores the predictions of a probe, the small model that is fitted on an encoder's features.
+Each kind of target, such as yes/no, names the modules that hold its metrics. A reference is what a
+predictor without skill would score. A block is a group of patients that the jackknife leaves out
+together. An undefined score is NaN with a reason, never 0.
 """
 
 import math
@@ -20,11 +23,14 @@ if TYPE_CHECKING:
 
 
 class Value(NamedTuple):
+    """A score, or NaN with the reason why it is undefined."""
+
     value: float
     reason: str = ""
 
 
 def undefined(reason: str) -> Value:
+    """Returns the value of a score that cannot be computed, for that reason."""
     return Value(math.nan, reason)
 
 
@@ -51,31 +57,39 @@ class Predictions:
 
     @property
     def decided(self) -> np.ndarray:
+        """Returns `predicted`, for a metric that cannot do without answers."""
         assert self.predicted is not None
         return self.predicted
 
     def where(self, mask: np.ndarray) -> Self:
-        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        return replace(self, **{name: each[mask] for name, each in arrays.items()})
+        """Returns the predictions of the samples that `mask` [N] selects."""
+        selected = {
+            name: field[mask] for name, field in vars(self).items() if isinstance(field, np.ndarray)
+        }
+        return replace(self, **selected)
 
     @property
     def target_kind(self) -> "TargetKind":
-        """The kind that `kind` names."""
+        """Returns the kind of target that `kind` names."""
         return kind_named(self.kind)
 
     def constant(self) -> "Predictions":
-        """Returns them as if the probe had always given the commonest answer."""
+        """Returns the predictions of a probe that always gives the commonest answer."""
         return self.target_kind.trivial_answer(self)
 
 
 def all_patients(predictions: Predictions) -> int:
+    """Returns how many patients have a sample."""
     return len(set(predictions.patient))
 
 
 @dataclass(frozen=True)
 class Metric:
+    """A way to score predictions, with what tables and intervals need to know about it."""
+
     compute: Callable[[Predictions], float | Value]
-    """Never gets an empty set. It may return NaN, or raise ValueError, where it is undefined."""
+    """The formula. It always gets at least one sample, and may return NaN, or raise ValueError,
+    where it is undefined."""
     title: str = ""
     kinds: tuple[str, ...] = ()
     """The kinds of target that it is for, unless a kind names it. Empty: all that have classes."""
@@ -86,19 +100,19 @@ class Metric:
     reference: str | float | None = None
     """What no skill gives: a number, or another metric's name. None: that of a constant answer."""
     is_reference: bool = False
-    """It reads only the labels."""
+    """True if it reads only the labels, and so tells what no skill gives."""
     has_interval: bool = True
     usual: bool = False
-    """Every task of its kinds gets it."""
+    """True if every task of its kinds gets it."""
     over_time: bool = False
-    """Every task of its kinds gets it, if it labels clips or frames."""
+    """True if every task of its kinds that labels clips or frames gets it."""
     explanation: str = ""
     """What the report tells a reader who has not met it."""
     rests_on: Callable[[Predictions], int] = all_patients
     """How many patients tell anything about it, which sets its interval's degrees of freedom."""
     leaving_out: Callable[[Predictions, np.ndarray, int], np.ndarray] | None = None
-    """From each sample's block [N] and the number of blocks G, to the metric without each [G].
-    Only a shortcut: without it, the metric is computed G times."""
+    """Returns the metric without each block [G], from the predictions, each sample's block [N]
+    and G. It is only a shortcut: without it, the metric is computed G times."""
     ranks: bool = False
     """True if it reads only the order of `scores`, as AUROC does. Under cross-validation it then
     gets the scores of yes/no labels as balanced ranks. All others stay as each probe gave them."""
@@ -111,6 +125,7 @@ class Metric:
         return kind.name in self.kinds if self.kinds else kind.has_classes
 
     def __call__(self, predictions: Predictions) -> Value:
+        """Returns the score of `predictions`, or the reason why there is none."""
         if not len(predictions):
             return undefined("there are no labelled clips")
         if predictions.predicted is None and self.needs_decisions and not self.is_reference:
@@ -130,6 +145,7 @@ def reference_metric(
     needs_decisions: bool = True,
     usual: bool = True,
 ) -> Metric:
+    """Returns a metric that reads only the labels, and so gets no interval."""
     return Metric(
         compute,
         title,
@@ -158,7 +174,10 @@ def metrics_of(kind: str) -> dict[str, Metric]:
 
 
 def metric_named(name: str, kind: str) -> Metric | None:
-    """None if a task of this kind has no such metric. A name with a colon is a user's own."""
+    """Returns the metric of that name, or None if this kind of target has no such metric.
+
+    A name with a colon, such as "my_module:thing", is a user's own. It runs under a fixed seed.
+    """
     if not is_plugin(name):
         return metrics_of(kind).get(name)
     found = find_plugin(name.removesuffix(CONSTANT))
@@ -168,7 +187,9 @@ def metric_named(name: str, kind: str) -> Metric | None:
     metric = replace(metric, compute=fixed_seed()(metric.compute))
     if name.endswith(CONSTANT):
         return reference_metric(
-            lambda p: metric(p.constant()), "Constant answer", metric.needs_decisions
+            lambda predictions: metric(predictions.constant()),
+            "Constant answer",
+            metric.needs_decisions,
         )
     reference = name + CONSTANT if metric.reference is None else metric.reference
     return replace(metric, title=metric.title or name.partition(":")[2], reference=reference)

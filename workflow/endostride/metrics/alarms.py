@@ -1,4 +1,8 @@
-"""Alarms as the endoscopist meets them: each clip's answer arrives with its last frame."""
+"""Scores alarms as the endoscopist meets them: each clip's answer arrives with its last frame.
+
+An event is one thing to be found, such as one polyp. The hop is the number of frames from one clip
+to the next.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +14,19 @@ from endostride.formats.labels import Flag
 DEADLINES = (2, 5)
 """Seconds from an event's first frame, within which an alarm counts at the matched rate."""
 WINDOW_SECONDS = 5
+"""At the matched rate, all false alarms within a window of this length count as one."""
+_ROUNDING_SECONDS = 1e-6
+"""Keeps an alarm that comes exactly at a deadline from being late by a rounding error."""
 
 
 def runs(flags: np.ndarray) -> list[range]:
-    """The stretches of consecutive true values."""
+    """Returns the stretches of consecutive true values in `flags` [N]."""
     edges = np.flatnonzero(np.diff(np.concatenate([[0], flags.astype(int), [0]])))
     return [range(start, stop) for start, stop in edges.reshape(-1, 2)]
 
 
 def events_in(flag: Flag) -> dict[str, np.ndarray]:
-    """The frames of each event, such as a polyp: by its id, or else each unbroken run."""
+    """Returns the frames of each event: by its id, or else one event for each unbroken run."""
     frames: dict[str, list[int]] = {}
     unnamed = flag.values == 1
     for frame in np.flatnonzero(unnamed):
@@ -27,7 +34,7 @@ def events_in(flag: Flag) -> dict[str, np.ndarray]:
             frames.setdefault(name, []).append(int(frame))
             unnamed[frame] = False
     frames |= {f"from frame {run.start}": list(run) for run in runs(unnamed)}
-    return {name: np.array(where) for name, where in frames.items()}
+    return {name: np.array(numbers) for name, numbers in frames.items()}
 
 
 def best_f1_threshold(target: np.ndarray, score: np.ndarray) -> float:
@@ -40,9 +47,12 @@ def best_f1_threshold(target: np.ndarray, score: np.ndarray) -> float:
     if len(np.unique(target)) < 2:
         return np.nan
     levels, level_of = np.unique(score, return_inverse=True)
+    # Both count the samples at or above each level.
     hits = np.bincount(level_of, target)[::-1].cumsum()[::-1]
     alarms = np.bincount(level_of)[::-1].cumsum()[::-1]
-    best = int(np.argmax(hits / (alarms + hits[0])))
+    positives = hits[0]
+    half_f1 = hits / (alarms + positives)
+    best = int(np.argmax(half_f1))
     below = levels[max(best - 1, 0)]
     halfway = (levels[best] + below) / 2
     return float(halfway if halfway > below else levels[best])
@@ -50,6 +60,8 @@ def best_f1_threshold(target: np.ndarray, score: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class AlarmSummary:
+    """What one video's alarms found, and how many of them were false."""
+
     delays: dict[str, float]
     """Seconds from each event's first frame to the first alarm on it; NaN if it was missed."""
     false_alarms: int
@@ -66,11 +78,14 @@ def score_alarms(
     events: dict[str, np.ndarray],
     times: np.ndarray,
 ) -> AlarmSummary:
-    """One video. `ends` [N] are the clips' last frames, in order and `hop` frames apart where
-    none is left out; `times` holds every frame's time in seconds.
+    """Returns the delays and the false alarms of one video.
 
-    An alarm is on an event if that was in view since the answer before. Clips that alarm one
-    after another are one alarm, which is false if none of them is on an event.
+    `ends` [N] are the clips' last frames, in order and `hop` frames apart where none is left out.
+    `alarming` [N] tells which clips raise an alarm, and `times` holds every frame's time in
+    seconds.
+
+    An alarm is on an event if that was in view since the answer before. Clips that alarm one after
+    another are one alarm, which is false if none of them is on an event.
     """
     on_any = np.zeros(len(ends), bool)
     delays = {}
@@ -83,18 +98,23 @@ def score_alarms(
     continues[1:] = alarming[:-1] & (np.diff(ends) == hop)
     alarm_of = np.cumsum(alarming & ~continues)
     false_alarms = set(alarm_of[alarming]) - set(alarm_of[alarming & on_any])
-    minutes = _minutes(len(ends) * hop, times)
     free = ~on_any
     return AlarmSummary(
-        delays, len(false_alarms), minutes, int(free.sum()), int((free & alarming).sum())
+        delays=delays,
+        false_alarms=len(false_alarms),
+        minutes=_minutes(len(ends) * hop, times),
+        free_clips=int(free.sum()),
+        free_clips_alarming=int((free & alarming).sum()),
     )
 
 
 def _in_view(frames: np.ndarray, ends: np.ndarray, hop: int) -> np.ndarray:
+    """Tells for each clip [N] whether one of `frames` lies in the `hop` frames up to its end."""
     return np.searchsorted(frames, ends, "right") > np.searchsorted(frames, ends - hop, "right")
 
 
 def _minutes(frames: int, times: np.ndarray) -> float:
+    """Returns how many minutes that many frames last, at the video's mean frame rate."""
     return float(frames * (times[-1] - times[0]) / max(len(times) - 1, 1) / 60)
 
 
@@ -118,24 +138,35 @@ def peaks(
     events: dict[str, np.ndarray],
     times: np.ndarray,
 ) -> Peaks:
-    """As `score_alarms`, with each clip's `score` [N] and whether its label is `negative` [N]."""
-    on_events, free = np.empty((len(events), len(DEADLINES))), negative.copy()
+    """Returns one video's highest scores on its events, and in its windows without one.
+
+    `score` [N] is each clip's score, and `negative` [N] tells whether its label is no. The other
+    arguments are those of `score_alarms`.
+    """
+    on_events = np.empty((len(events), len(DEADLINES)))
+    free = negative.copy()
     for row, frames in zip(on_events, events.values(), strict=True):
-        free &= ~(on_this := _in_view(frames, ends, hop))
-        waited = times[ends] - times[frames[0]] - 1e-6
+        on_this = _in_view(frames, ends, hop)
+        free &= ~on_this
+        waited = times[ends] - times[frames[0]] - _ROUNDING_SECONDS
         row[:] = [score[on_this & (waited <= limit)].max(initial=-np.inf) for limit in DEADLINES]
-    firsts = np.unique(times[ends[free]] // WINDOW_SECONDS, return_index=True)[1]
+    _, window_starts = np.unique(times[ends[free]] // WINDOW_SECONDS, return_index=True)
     return Peaks(
-        on_events, np.maximum.reduceat(score[free], firsts), _minutes(free.sum() * hop, times)
+        on_events=on_events,
+        in_windows=np.maximum.reduceat(score[free], window_starts),
+        negative_minutes=_minutes(free.sum() * hop, times),
     )
 
 
 def found_at_rate(videos: Sequence[Peaks], per_minute: float) -> np.ndarray:
-    """[E, D]: whether each event is found in time, at the lowest threshold that gives these videos
-    no more than `per_minute` false alarms. Without a negative clip there is none, and E is 0."""
-    windows = np.sort(np.concatenate([[], *(each.in_windows for each in videos)]))[::-1]
+    """Tells for each event and each of the `DEADLINES` [E, D] whether it is found in time.
+
+    The threshold is the lowest that gives these videos no more than `per_minute` false alarms.
+    Without a negative clip there is no such threshold, and E is 0.
+    """
+    windows = np.sort(np.concatenate([[], *(video.in_windows for video in videos)]))[::-1]
     if not len(windows):
         return np.empty((0, len(DEADLINES)), bool)
-    allowed = int(per_minute * sum(each.negative_minutes for each in videos))
+    allowed = int(per_minute * sum(video.negative_minutes for video in videos))
     threshold = windows[allowed] if allowed < len(windows) else -np.inf
-    return np.concatenate([each.on_events for each in videos]) > threshold
+    return np.concatenate([video.on_events for video in videos]) > threshold

@@ -1,4 +1,8 @@
-"""Scores of a yes-or-no prediction."""
+"""The metrics of a yes/no prediction.
+
+Most are a formula of the confusion matrix. A block is a group of patients that the jackknife leaves
+out together, and G is the number of blocks.
+"""
 
 import math
 from collections.abc import Callable
@@ -19,77 +23,87 @@ class Counts(NamedTuple):
     rejections: np.ndarray
 
     @classmethod
-    def of_blocks(cls, p: Predictions, block: np.ndarray, blocks: int) -> Self:
+    def of_blocks(cls, predictions: Predictions, block: np.ndarray, blocks: int) -> Self:
         """Counts the samples of each block [G]. A probe that only ranks counts as saying no."""
-        said = np.zeros(len(p)) if p.predicted is None else p.predicted
-        cell = (4 * block + 2 * p.target + said).astype(int)
+        answers = predictions.predicted
+        if answers is None:
+            answers = np.zeros(len(predictions))
+        cell = (4 * block + 2 * predictions.target + answers).astype(int)
         table = np.bincount(cell, minlength=4 * blocks).reshape(blocks, 4)
         rejections, false_alarms, misses, hits = table.T
         return cls(hits, misses, false_alarms, rejections)
 
     @property
     def positives(self) -> np.ndarray:
+        """Returns how many samples have the label."""
         return self.hits + self.misses
 
     @property
     def negatives(self) -> np.ndarray:
+        """Returns how many samples do not have the label."""
         return self.false_alarms + self.rejections
 
     @property
     def errors(self) -> np.ndarray:
+        """Returns how many answers are wrong."""
         return self.misses + self.false_alarms
 
     @property
     def total(self) -> np.ndarray:
+        """Returns how many samples there are."""
         return self.positives + self.negatives
 
 
 # Each of these is NaN where it is undefined.
 
 
-def _f1(c: Counts) -> np.ndarray:
-    return np.where(c.positives > 0, 2 * c.hits / (2 * c.hits + c.errors), np.nan)
+def _f1(counts: Counts) -> np.ndarray:
+    f1 = 2 * counts.hits / (2 * counts.hits + counts.errors)
+    return np.where(counts.positives > 0, f1, np.nan)
 
 
-def _macro_f1(c: Counts) -> np.ndarray:
-    swapped = Counts(c.rejections, c.false_alarms, c.misses, c.hits)
-    return (_f1(c) + _f1(swapped)) / 2
+def _macro_f1(counts: Counts) -> np.ndarray:
+    swapped = Counts(counts.rejections, counts.false_alarms, counts.misses, counts.hits)
+    return (_f1(counts) + _f1(swapped)) / 2
 
 
-def _precision(c: Counts) -> np.ndarray:
-    return np.where(c.positives > 0, c.hits / (c.hits + c.false_alarms), np.nan)
+def _precision(counts: Counts) -> np.ndarray:
+    return np.where(counts.positives > 0, counts.hits / (counts.hits + counts.false_alarms), np.nan)
 
 
-def _recall(c: Counts) -> np.ndarray:
-    return c.hits / c.positives
+def _recall(counts: Counts) -> np.ndarray:
+    return counts.hits / counts.positives
 
 
-def _accuracy(c: Counts) -> np.ndarray:
-    return (c.hits + c.rejections) / c.total
+def _accuracy(counts: Counts) -> np.ndarray:
+    return (counts.hits + counts.rejections) / counts.total
 
 
-def _balanced_accuracy(c: Counts) -> np.ndarray:
-    return (_recall(c) + c.rejections / c.negatives) / 2
+def _balanced_accuracy(counts: Counts) -> np.ndarray:
+    return (_recall(counts) + counts.rejections / counts.negatives) / 2
 
 
-def _prevalence(c: Counts) -> np.ndarray:
-    return c.positives / c.total
+def _prevalence(counts: Counts) -> np.ndarray:
+    return counts.positives / counts.total
 
 
-def _f1_always_positive(c: Counts) -> np.ndarray:
-    return 2 * c.positives / (c.positives + c.total)
+def _f1_always_positive(counts: Counts) -> np.ndarray:
+    return 2 * counts.positives / (counts.positives + counts.total)
 
 
-def _accuracy_majority(c: Counts) -> np.ndarray:
-    return np.maximum(c.positives, c.negatives) / c.total
+def _accuracy_majority(counts: Counts) -> np.ndarray:
+    return np.maximum(counts.positives, counts.negatives) / counts.total
 
 
-def _with_positives(p: Predictions) -> int:
-    return len(set(p.patient[p.target == 1]))
+def _with_positives(predictions: Predictions) -> int:
+    """Returns how many patients have a positive sample."""
+    return len(set(predictions.patient[predictions.target == 1]))
 
 
-def _with_the_rarer_class(p: Predictions) -> int:
-    return min(len(set(p.patient[p.target == 0])), _with_positives(p))
+def _with_the_rarer_class(predictions: Predictions) -> int:
+    """Returns how many patients have the class that fewer patients have."""
+    with_negatives = len(set(predictions.patient[predictions.target == 0]))
+    return min(with_negatives, _with_positives(predictions))
 
 
 def _counted(
@@ -104,16 +118,16 @@ def _counted(
     `otherwise` is the reason if it is undefined although some sample is positive.
     """
 
-    def compute(p: Predictions) -> Value:
-        counts = Counts.of_blocks(p, np.zeros(len(p), int), 1)
+    def compute(predictions: Predictions) -> Value:
+        counts = Counts.of_blocks(predictions, np.zeros(len(predictions), int), 1)
         with np.errstate(invalid="ignore"):
             value = formula(counts).item()
         if math.isnan(value):
-            return undefined(otherwise if p.target.any() else "no clip is positive")
+            return undefined(otherwise if predictions.target.any() else "no clip is positive")
         return Value(value)
 
-    def leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
-        others = [count.sum() - count for count in Counts.of_blocks(p, block, blocks)]
+    def leaving_out(predictions: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
+        others = [count.sum() - count for count in Counts.of_blocks(predictions, block, blocks)]
         with np.errstate(invalid="ignore"):
             return formula(Counts(*others))
 
@@ -129,7 +143,7 @@ def _counted(
     )
 
 
-def _of_the_labels(
+def _reference(
     formula: Callable[[Counts], np.ndarray], title: str, needs_decisions: bool = True
 ) -> Metric:
     """Makes a reference: what the balance of the classes alone gives."""
@@ -145,12 +159,12 @@ def _ranked(
 ) -> Metric:
     """Makes the metric of a `formula` of the targets and the scores."""
 
-    def compute(p: Predictions) -> Value:
-        if not p.target.any():
+    def compute(predictions: Predictions) -> Value:
+        if not predictions.target.any():
             return undefined("no clip is positive")
-        if p.target.all():
+        if predictions.target.all():
             return undefined("no clip is negative")
-        return Value(formula(p.target, ranking.finite_scores(p)))
+        return Value(formula(predictions.target, ranking.finite_scores(predictions)))
 
     return Metric(
         compute,
@@ -193,9 +207,9 @@ METRICS = {
         rests_on=ranking.patients_with_both_classes,
         leaving_out=ranking.within_patients_leaving_out,
     ),
-    "prevalence": _of_the_labels(_prevalence, "prevalence", needs_decisions=False),
-    "f1_always_positive": _of_the_labels(_f1_always_positive, "F1 of always saying yes"),
-    "accuracy_majority": _of_the_labels(_accuracy_majority, "share of the commoner class"),
+    "prevalence": _reference(_prevalence, "prevalence", needs_decisions=False),
+    "f1_always_positive": _reference(_f1_always_positive, "F1 of always saying yes"),
+    "accuracy_majority": _reference(_accuracy_majority, "share of the commoner class"),
 }
 
 
@@ -206,8 +220,14 @@ def binary_metric(
 
     `target` and `predicted` are 0 or 1, and a higher `score` means positive.
     """
-    nobody = np.zeros(len(target), int)
-    scores = score[:, None]
-    return METRICS[name](
-        Predictions("binary", ("0", "1"), target, scores, predicted, nobody, nobody)
+    all_the_same = np.zeros(len(target), int)
+    predictions = Predictions(
+        kind="binary",
+        classes=("0", "1"),
+        target=target,
+        scores=score[:, None],
+        predicted=predicted,
+        video=all_the_same,
+        patient=all_the_same,
     )
+    return METRICS[name](predictions)

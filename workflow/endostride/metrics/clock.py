@@ -1,15 +1,22 @@
-"""What can be predicted without looking, where classes keep their order, as phases do."""
+"""Predicts a class from the time alone, which works where classes keep their order, as phases do.
+
+A clock divides a video into moments: by the elapsed time, or by the share of the video's length.
+"""
 
 import numpy as np
 
-SECONDS_IN_A_PART, PARTS_OF_A_VIDEO = 10, 100
+SECONDS_IN_A_PART = 10
+PARTS_OF_A_VIDEO = 100
 CLOCKS = {"_time_only": "Elapsed time alone", "_clock_only": "Share of the video's length alone"}
-"""What each is called, by the ending of its metrics' names."""
+"""What each clock is called, by the ending of its metrics' names."""
 
 
 def usual_at(known: np.ndarray, target: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """The commonest of the classes `target` [N] at each of `moments` [M], where `known` [N] are
-    their own moments. A moment that is not among those takes the nearest that is."""
+    """Returns the commonest of the classes `target` [N] at each of `moments` [M].
+
+    `known` [N] are the moments of `target`. A moment that is not among those takes the nearest that
+    is.
+    """
     import pandas as pd
 
     usual = pd.crosstab(known, target).idxmax(axis=1)

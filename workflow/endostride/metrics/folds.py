@@ -16,7 +16,9 @@ from endostride.metrics.intervals import MIN_PATIENTS_PER_CLASS, blocks_of
 from endostride.metrics.rare_classes import ClassCounts
 from endostride.metrics.scale import balanced_ranks
 
-_ONE_CLASS = "a fold lacks a class, so its scores are ranked against those of other folds' probes"
+_ONE_CLASS_CAVEAT = (
+    "a fold lacks a class, so its scores are ranked against those of other folds' probes"
+)
 
 
 class Estimate(NamedTuple):
@@ -32,7 +34,7 @@ class Estimate(NamedTuple):
     """How many patients it rests on, as `intervals.Sample` takes it."""
     samples: int
     patients: int
-    """Those with at least one of the samples."""
+    """How many patients have at least one of the samples."""
     caveat: str
     """What a reader of the value should know, or else empty."""
 
@@ -53,26 +55,28 @@ def estimate(
     if any(metric.ranks for metric in metrics.values()):
         ranked = on_one_scale(folds)
     counts = ClassCounts.of(together)
-    rare = counts.caveat(noun)
-    borrowed = _ONE_CLASS if _has_a_fold_of_one_class(folds) else ""
+    rare_class_caveat = counts.caveat(noun)
+    fold_caveat = _ONE_CLASS_CAVEAT if _has_a_fold_of_one_class(folds) else ""
     blocks = None if patients is None else blocks_of(together.patient, patients)
 
     estimates = {}
     for name, metric in metrics.items():
         predictions = ranked if metric.ranks else together
         value, reason = metric(predictions)
-        spread = np.empty(0)
+        replicates = np.empty(0)
         if blocks and not reason and (metric.has_interval or metric.is_reference):
-            spread = _leaving_out(metric, predictions, value, *blocks)
+            replicates = _leaving_out(metric, predictions, value, *blocks)
         informative = counts.contrasting
         if informative >= MIN_PATIENTS_PER_CLASS:
             informative = metric.rests_on(predictions)
-        caveats = [rare, borrowed] if metric.ranks else [rare]
+        caveats = [rare_class_caveat]
+        if metric.ranks:
+            caveats.append(fold_caveat)
         caveat = "; ".join(filter(None, caveats))
         estimates[name] = Estimate(
             value=value,
             reason=reason,
-            replicates=spread,
+            replicates=replicates,
             informative=informative,
             samples=len(predictions),
             patients=counts.patients,
@@ -129,7 +133,7 @@ def on_one_scale(folds: Sequence[Predictions]) -> Predictions:
 
 
 def _has_a_fold_of_one_class(folds: Sequence[Predictions]) -> bool:
-    """Whether a fold has only one answer to a yes/no label of which other folds have the other."""
+    """Tells whether a fold has only one answer to a yes/no label that has both elsewhere."""
     targets = [fold.target.reshape(len(fold), -1) for fold in folds if len(fold)]
     if not targets or not folds[0].target_kind.has_thresholds:
         return False
@@ -146,7 +150,7 @@ def _leaving_out(
     """Returns the metric without each block [G]. `value` is the metric with all of them."""
     if metric.leaving_out:
         return metric.leaving_out(predictions, block_of, blocks)
-    found = np.full(blocks, value)
+    replicates = np.full(blocks, value)
     for block in np.unique(block_of):
-        found[block] = metric(predictions.where(block_of != block)).value
-    return found
+        replicates[block] = metric(predictions.where(block_of != block)).value
+    return replicates

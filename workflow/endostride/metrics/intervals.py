@@ -6,6 +6,10 @@ Satterthwaite's degrees of freedom.
 
 Under cross-validation each patient also trains the other folds' models, which a jackknife of fixed
 predictions cannot see. Its variance is then scaled as Nadeau and Bengio (2003) scale that of folds.
+
+A block is a group of patients that the jackknife leaves out together, and a replicate is the score
+without one block. In the shapes, G is the number of blocks and S that of the runs. A draw is one
+random choice of the labelled training data. A verdict is a test of whether a difference is real.
 """
 
 import math
@@ -21,6 +25,10 @@ MAX_BLOCKS = 40
 """More patients than this are left out in blocks, which bounds the cost."""
 MIN_PATIENTS_PER_CLASS = 3
 SEEDS_FOR_A_VERDICT = 3
+_UPPER_QUANTILE = 0.975
+"""The upper end of a two-sided 95 % interval."""
+_POWER = 0.8
+"""How often a study finds a difference that counts as detectable."""
 _ROUNDING = 1e-12
 """Scores that differ by less are equal: a perfect average precision can be 0.9999999999999998."""
 
@@ -28,27 +36,28 @@ _ROUNDING = 1e-12
 def jackknife(
     statistic: Callable[[np.ndarray], Result], patient_of: np.ndarray, patients: Sequence[str]
 ) -> list[Result]:
-    """`statistic` of the clips that remain when each of `patients` is left out in turn.
+    """Returns `statistic` of the clips that remain when each block is left out in turn.
 
     `patient_of` [N] names each clip's patient, and `statistic` takes a mask [N]. `patients` is the
     whole split, with or without clips, so that the results of any two encoders line up.
     """
     block_of, count = blocks_of(patient_of, patients)
-    return [statistic(block_of != i) for i in range(count)]
+    return [statistic(block_of != block) for block in range(count)]
 
 
 def blocks_of(patient_of: np.ndarray, patients: Sequence[str]) -> tuple[np.ndarray, int]:
-    """The block of each sample [N], and how many blocks there are."""
-    block = {patient: i % MAX_BLOCKS for i, patient in enumerate(sorted(patients))}
-    return np.array([block[p] for p in patient_of.tolist()], int), min(len(patients), MAX_BLOCKS)
+    """Returns the block of each sample [N], and how many blocks there are."""
+    block = {patient: number % MAX_BLOCKS for number, patient in enumerate(sorted(patients))}
+    block_of = np.array([block[patient] for patient in patient_of.tolist()], int)
+    return block_of, min(len(patients), MAX_BLOCKS)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One number of one encoder, over its seeds."""
+    """One score of one encoder over its seeds, with all that its interval is made from."""
 
     values: np.ndarray
-    """[S]"""
+    """[S], the score of each run."""
     replicates: np.ndarray
     """[S, G], from `jackknife`."""
     patients: int
@@ -57,7 +66,7 @@ class Sample:
     seeded: bool = True
     """False if neither the encoder nor the probe has any randomness: one seed is then enough."""
     limits: tuple[float, float] = (0, 1)
-    """Of the metric."""
+    """The lowest and the highest value that the metric can have."""
     folds: int = 1
     one_encoder: bool = False
     """True if all `values` come from one trained encoder, such as a saved one, whatever seeds its
@@ -70,12 +79,14 @@ class Sample:
 
     @property
     def seeds(self) -> int:
-        """How many seeds it has."""
+        """Returns how many seeds it has."""
         return len(self.values) // self.draws
 
     def plus(self, other: "Sample", weight: float = 1, scale: float = 1) -> "Sample":
-        """scale * (self + weight * other), paired by patient and by seed. Where one has fewer
-        seeds, they are used in turn."""
+        """Returns scale * (self + weight * other), paired by patient and by seed.
+
+        Where one has fewer seeds, they are used in turn.
+        """
         seeds = np.arange(max(len(self.values), len(other.values)))
         own = seeds % len(self.values)
         theirs = seeds % len(other.values)
@@ -94,12 +105,17 @@ class Sample:
 
 
 def by_seed(replicates: Sequence[Sequence[float]]) -> np.ndarray:
-    """[S, G]. A seed whose score is undefined has none, and keeps its place as a row of NaN."""
-    blocks = max(map(len, replicates))
-    return np.array([each if len(each) else [math.nan] * blocks for each in replicates], float)
+    """Returns the replicates of all seeds as one array [S, G].
+
+    A seed whose score is undefined has none, and keeps its place as a row of NaN.
+    """
+    missing = [math.nan] * max(map(len, replicates))
+    return np.array([row if len(row) else missing for row in replicates], float)
 
 
 class Interval(NamedTuple):
+    """A mean and a standard deviation over runs, with a 95 % interval or a note on its lack."""
+
     mean: float
     sd: float
     low: float = math.nan
@@ -110,7 +126,7 @@ class Interval(NamedTuple):
     detectable: float = math.nan
     """The true difference that a study like this one finds four times in five."""
     from_patients: float = math.nan
-    """Their share of the variance. The rest is the seeds'."""
+    """The patients' share of the variance. The rest is the seeds'."""
     p_holm: float = math.nan
     """`p`, corrected for the number of comparisons in the study's family, if it is one of them."""
     lead_low: float = math.nan
@@ -125,15 +141,15 @@ def score_interval(sample: Sample, min_patients: int, noun: str = "patient") -> 
     """
     mean, sd = _mean_and_sd(sample)
     least, most = sample.limits
-    if reason := _obstacle(sample, min_patients, noun):
+    if reason := _why_no_interval(sample, min_patients, noun):
         return Interval(mean, sd, note=reason)
     if min(mean - least, most - mean) < _ROUNDING:
         return Interval(mean, sd, note="the score is at the end of its range")
 
-    above = below = _Spread.of(sample).times(0.975)
+    above = below = _Spread.of(sample).margin(_UPPER_QUANTILE)
     # The variance of several folds is already more than doubled, which widens as much.
     if sample.skewed and sample.folds == 1:
-        below = _Spread.of(sample, _effective_freedom(sample)).times(0.975)
+        below = _Spread.of(sample, _effective_freedom(sample)).margin(_UPPER_QUANTILE)
     span = most - least
     if math.isfinite(span):
         share = (mean - least) / span
@@ -151,18 +167,25 @@ def score_interval(sample: Sample, min_patients: int, noun: str = "patient") -> 
 def difference_interval(
     sample: Sample, reference: Sample, min_patients: int, noun: str = "patient"
 ) -> Interval:
-    """For `sample` minus `reference`, paired by patient and by seed."""
+    """Returns the interval of `sample` minus `reference`, paired by patient and by seed.
+
+    It has a p-value if the seeds allow a verdict, and else a note that says why they do not.
+    """
     difference = sample.plus(reference, -1)
     mean, sd = _mean_and_sd(difference)
-    seeds = min((each.seeds for each in (sample, reference) if each.seeded), default=0)
-    reason = _obstacle(difference, min_patients, noun)
-    if not (reason or difference.one_encoder) and seeds == len(difference.values) == 1:
-        reason = "one seed cannot tell an effect from the luck of initialisation"
-    if reason:
+    seeds = min((side.seeds for side in (sample, reference) if side.seeded), default=0)
+    if reason := _why_no_interval(difference, min_patients, noun):
         return Interval(mean, sd, note=reason)
-    spread, span = _Spread.of(difference), sample.limits[1] - sample.limits[0]
-    reach = spread.times(0.975)
-    interval = Interval(mean, sd, max(mean - reach, -span), min(mean + reach, span))
+    is_single_run = seeds == 1 and len(difference.values) == 1
+    if is_single_run and not difference.one_encoder:
+        reason = "one seed cannot tell an effect from the luck of initialisation"
+        return Interval(mean, sd, note=reason)
+
+    spread = _Spread.of(difference)
+    margin = spread.margin(_UPPER_QUANTILE)
+    least, most = sample.limits
+    span = most - least
+    interval = Interval(mean, sd, max(mean - margin, -span), min(mean + margin, span))
     if difference.one_encoder:
         return interval._replace(note="a verdict needs three seeds, and a saved encoder has one")
     if 0 < seeds < SEEDS_FOR_A_VERDICT:
@@ -170,28 +193,37 @@ def difference_interval(
         return interval._replace(note=f"a verdict needs three seeds, and there {present}")
     if not spread.error:
         return interval._replace(note="it does not vary at all, so it cannot be tested")
-    p = 2 * float(stdtr(spread.freedom, -abs(mean) / spread.error))
-    detectable = reach + spread.times(0.8)
-    return interval._replace(p=p, detectable=detectable, from_patients=spread.from_patients)
+    return interval._replace(
+        p=2 * float(stdtr(spread.freedom, -abs(mean) / spread.error)),
+        detectable=margin + spread.margin(_POWER),
+        from_patients=spread.from_patients,
+    )
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """The p-values [N] of one family, corrected for their number. NaN stays, and does not count."""
-    order, corrected = np.argsort(p)[: int((~np.isnan(p)).sum())], np.full(len(p), math.nan)
-    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    """Returns the p-values [N] of one family, corrected for their number by Holm's method.
+
+    NaN stays, and does not count.
+    """
+    count = int((~np.isnan(p)).sum())
+    order = np.argsort(p)[:count]  # NaN sorts last.
+    corrected = np.full(len(p), math.nan)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(count, 0, -1)).clip(max=1)
     return corrected
 
 
 def _mean_and_sd(sample: Sample) -> tuple[float, float]:
-    several = len(sample.values) > 1
-    return float(sample.values.mean()), float(sample.values.std(ddof=1)) if several else math.nan
+    values = sample.values
+    sd = float(values.std(ddof=1)) if len(values) > 1 else math.nan
+    return float(values.mean()), sd
 
 
-def _obstacle(sample: Sample, min_patients: int, noun: str) -> str:
+def _why_no_interval(sample: Sample, min_patients: int, noun: str) -> str:
     """Returns why `sample` can have no interval. It is empty if it can."""
     if undefined := int(np.isnan(sample.values).sum()):
-        some = f" for {undefined} of {len(sample.values)} seeds"
-        return "the score is undefined" + (some if undefined < len(sample.values) else "")
+        if undefined == len(sample.values):
+            return "the score is undefined"
+        return f"the score is undefined for {undefined} of {len(sample.values)} seeds"
     if sample.patients < min_patients:
         subject = (
             f"1 test {noun} is" if sample.patients == 1 else f"{sample.patients} test {noun}s are"
@@ -227,6 +259,8 @@ def _effective_freedom(sample: Sample) -> float:
 
 
 class _Spread(NamedTuple):
+    """A standard error, its degrees of freedom, and the patients' share of its variance."""
+
     error: float
     freedom: float
     from_patients: float
@@ -246,11 +280,12 @@ class _Spread(NamedTuple):
         for means in (runs.mean(axis=1), runs.mean(axis=0)):
             if len(means) > 1:
                 sources.append((means.var(ddof=1) / len(means), len(means) - 1))
-        if (total := sum(variance for variance, _ in sources)) < _ROUNDING**2:
+        total = sum(variance for variance, _ in sources)
+        if total < _ROUNDING**2:
             return cls(0, 1, 0)
         freedom = total**2 / sum(variance**2 / degrees for variance, degrees in sources)
         return cls(math.sqrt(total), float(freedom), float(patients / total))
 
-    def times(self, probability: float) -> float:
-        """The error, times Student's quantile."""
+    def margin(self, probability: float) -> float:
+        """Returns the standard error times Student's quantile at that probability."""
         return float(stdtrit(self.freedom, probability) * self.error)

@@ -1,4 +1,7 @@
-"""Multi-class scores, from a confusion matrix for each video. No boundary is relaxed."""
+"""The metrics of several classes, computed from a confusion matrix for each video.
+
+No boundary is relaxed: an answer that is wrong next to a change of class counts as any other error.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,22 +14,29 @@ from endostride.metrics import Metric, Predictions, reference_metric
 def confusions(
     target: np.ndarray, predicted: np.ndarray, video: np.ndarray, classes: int, videos: int = 0
 ) -> np.ndarray:
-    """[videos, true class, predicted class], from class and video numbers [N]."""
+    """Returns the counts [videos, true class, predicted class], from class and video numbers [N].
+
+    Without `videos`, the highest video number tells how many there are.
+    """
+    videos = videos or video.max() + 1
     cells = (video * classes + target) * classes + predicted
-    return np.bincount(cells, minlength=(videos or video.max() + 1) * classes**2).reshape(
-        -1, classes, classes
-    )
+    return np.bincount(cells, minlength=videos * classes**2).reshape(-1, classes, classes)
 
 
 def per_class(matrices: np.ndarray, jaccard: bool = False) -> np.ndarray:
-    """[..., C]: each class's F1, or its Jaccard index."""
-    hits, either = matrices.diagonal(axis1=-2, axis2=-1), matrices.sum(-1) + matrices.sum(-2)
-    return hits / np.maximum(either - hits, 1) if jaccard else 2 * hits / np.maximum(either, 1)
+    """Returns each class's F1 or Jaccard index [..., C], from confusion matrices [..., C, C]."""
+    hits = matrices.diagonal(axis1=-2, axis2=-1)
+    true_plus_predicted = matrices.sum(-1) + matrices.sum(-2)
+    if jaccard:
+        return hits / np.maximum(true_plus_predicted - hits, 1)
+    return 2 * hits / np.maximum(true_plus_predicted, 1)
 
 
 def _macro(matrices: np.ndarray, jaccard: bool = False, truth_only: bool = False) -> np.ndarray:
-    """Each matrix's mean over the classes that are true or predicted in it (or only true)."""
-    counted = matrices.sum(-1) + (0 if truth_only else matrices.sum(-2))
+    """Returns each matrix's mean over the classes that are true or predicted in it (or true)."""
+    counted = matrices.sum(-1)
+    if not truth_only:
+        counted = counted + matrices.sum(-2)
     return per_class(matrices, jaccard).mean(axis=-1, where=counted > 0)
 
 
@@ -40,7 +50,7 @@ def _balanced_accuracy(pooled: np.ndarray) -> np.ndarray:
 
 
 def _vote_is_right(matrices: np.ndarray) -> np.ndarray:
-    """Whether each matrix's commonest prediction is its commonest true class."""
+    """Tells whether each matrix's commonest prediction is its commonest true class."""
     return matrices.sum(axis=1).argmax(axis=1) == matrices.sum(axis=2).argmax(axis=1)
 
 
@@ -84,22 +94,24 @@ REFERENCES = ("f_f1_majority", "accuracy_majority")
 """What always answering the commonest class gives."""
 
 
-def _by_video(p: Predictions) -> np.ndarray:
+def _by_video(predictions: Predictions) -> np.ndarray:
     """Returns each video's confusion matrix. A reference needs no answers, and may get none."""
-    answers = p.target if p.predicted is None else p.predicted
-    return confusions(p.target, answers, p.video, len(p.classes))
+    answers = predictions.target if predictions.predicted is None else predictions.predicted
+    return confusions(predictions.target, answers, predictions.video, len(predictions.classes))
 
 
 def _metric(name: str, title: str, reference: str | None = None, usual: bool = False) -> Metric:
-    def compute(p: Predictions) -> float:
-        return class_metric(_by_video(p), name)
+    """Makes a metric of the formula that `class_metric` knows as `name`."""
 
-    def leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
-        matrices = _by_video(p)
+    def compute(predictions: Predictions) -> float:
+        return class_metric(_by_video(predictions), name)
+
+    def leaving_out(predictions: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
+        matrices = _by_video(predictions)
         block_of_video = np.zeros(len(matrices), int)
-        block_of_video[p.video] = block
+        block_of_video[predictions.video] = block
         remaining = (matrices[block_of_video != left_out] for left_out in range(blocks))
-        return np.array([class_metric(each, name) for each in remaining])
+        return np.array([class_metric(kept, name) for kept in remaining])
 
     if name in (*REFERENCES, "chance"):
         metric = reference_metric(compute, title, usual=usual)
@@ -118,7 +130,8 @@ METRICS = {
     # EndoSSL's names: F1 over all frames, and the mean over videos.
     "f_f1": replace(
         _metric("f_f1", "F-F1", "f_f1_majority"),
-        explanation="F-F1 is the F1 score over all frames, averaged over the classes; 1 is perfect.",
+        explanation="F-F1 is the F1 score over all frames, averaged over the classes; "
+        "1 is perfect.",
     ),
     "f_f1_majority": _metric("f_f1_majority", "F-F1 of the commonest class"),
     "v_f1": _metric("v_f1", "V-F1"),

@@ -1,4 +1,7 @@
-"""Means over yes/no labels. A label counts if it is both present and absent among the samples."""
+"""The metrics of several yes/no labels. Each is the mean of a binary metric over the labels.
+
+A label counts if it is both present and absent among the samples.
+"""
 
 from dataclasses import replace
 
@@ -7,26 +10,29 @@ import numpy as np
 from endostride.metrics import Metric, Predictions, Value, all_patients, binary, undefined
 
 
-def _one_label(p: Predictions, column: int) -> tuple[Predictions, np.ndarray]:
+def _one_label(predictions: Predictions, column: int) -> tuple[Predictions, np.ndarray]:
     """Returns one label as a yes/no task, and the mask [N] of the samples in which it is known."""
-    known = ~np.isnan(p.target[:, column])
+    known = ~np.isnan(predictions.target[:, column])
+    predicted = predictions.predicted
+    if predicted is not None:
+        predicted = predicted[known, column]
     alone = Predictions(
         kind="binary",
         classes=("0", "1"),
-        target=p.target[known, column].astype(int),
-        scores=p.scores[known, column, None],
-        predicted=None if p.predicted is None else p.predicted[known, column],
-        video=p.video[known],
-        patient=p.patient[known],
+        target=predictions.target[known, column].astype(int),
+        scores=predictions.scores[known, column, None],
+        predicted=predicted,
+        video=predictions.video[known],
+        patient=predictions.patient[known],
     )
     return alone, known
 
 
-def by_label(name: str, p: Predictions) -> dict[str, Value]:
-    """The binary metric `name` of each label, over the samples in which that label is known."""
+def by_label(name: str, predictions: Predictions) -> dict[str, Value]:
+    """Returns the binary metric `name` of each label, over the samples in which it is known."""
     values = {}
-    for column, label in enumerate(p.classes):
-        alone, _ = _one_label(p, column)
+    for column, label in enumerate(predictions.classes):
+        alone, _ = _one_label(predictions, column)
         if 0 < alone.target.sum() < len(alone):
             values[label] = binary.METRICS[name](alone)
         else:
@@ -38,18 +44,18 @@ def _mean_of(name: str, title: str, reference: str | float | None = None) -> Met
     """Makes the mean over labels of the binary metric `name`."""
     metric = binary.METRICS[name]
 
-    def compute(p: Predictions) -> float | Value:
-        values = [value for value, reason in by_label(name, p).values() if not reason]
+    def compute(predictions: Predictions) -> float | Value:
+        values = [value for value, reason in by_label(name, predictions).values() if not reason]
         if not values:
             return undefined("no label is both present and absent")
         return float(np.mean(values))
 
-    def leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
+    def leaving_out(predictions: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
         assert metric.leaving_out
         sums = np.zeros(blocks)
         labels = np.zeros(blocks)
-        for column in range(len(p.classes)):
-            alone, known = _one_label(p, column)
+        for column in range(len(predictions.classes)):
+            alone, known = _one_label(predictions, column)
             if not len(alone):
                 continue
             counts = binary.Counts.of_blocks(alone, block[known], blocks)

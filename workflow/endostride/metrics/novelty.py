@@ -1,4 +1,4 @@
-"""Whether a new video is unlike those that a probe was fitted on."""
+"""Tells whether a new video is unlike those that a probe was fitted on."""
 
 from typing import NamedTuple
 
@@ -6,18 +6,26 @@ import numpy as np
 import pandas as pd
 
 _FOLDS = 10
-_ODD = 0.05
+_UNUSUAL_SHARE = 0.05
 """This share of the patients may be unusual themselves, without hiding an unusual video."""
+_LEAST_PATIENTS = 3
+_LEAST_CLIPS = 3
+"""The fewest from which a covariance is estimated."""
 
 
 class Standing(NamedTuple):
+    """Where a new video ranks among the study's patients, by distance from the training clips."""
+
     closer: int
     """How many of the study's patients lie closer to the training clips than the video does."""
     patients: int
 
     @property
     def is_unlike(self) -> bool:
-        return self.patients > 2 and self.patients - self.closer <= int(_ODD * self.patients + 0.5)
+        """Tells whether the video lies further out than all but the most unusual patients."""
+        further_out = self.patients - self.closer
+        tolerated = int(_UNUSUAL_SHARE * self.patients + 0.5)
+        return self.patients >= _LEAST_PATIENTS and further_out <= tolerated
 
 
 def _distances(known: np.ndarray, clips: np.ndarray) -> np.ndarray:
@@ -37,17 +45,22 @@ def _distances(known: np.ndarray, clips: np.ndarray) -> np.ndarray:
 def standing(
     vectors: np.ndarray, patients: np.ndarray, is_train: np.ndarray, new: np.ndarray
 ) -> Standing:
-    """From the study's embeddings [N, D] and the video's [M, D], by the Mahalanobis distance of
-    the median clip. Patients count alike, and none is measured against their own clips."""
-    fold = np.full(len(vectors), -1)
-    fold[is_train] = pd.factorize(patients[is_train])[0] % _FOLDS
-    own = np.full(len(vectors), np.nan)
-    for each in np.unique(fold):
-        if (others := is_train & (fold != each)).sum() > 2:
-            own[fold == each] = _distances(vectors[others], vectors[fold == each])
-    medians = pd.Series(own).groupby(patients).median().dropna()
+    """Ranks a new video among the study's patients, by the median clip's Mahalanobis distance.
+
+    `vectors` [N, D] are the study's embeddings, and `new` [M, D] the video's. `patients` and
+    `is_train` are [N]. Patients count alike, and none is measured against their own clips.
+    """
+    fold_of = np.full(len(vectors), -1)
+    patient_numbers, _ = pd.factorize(patients[is_train])
+    fold_of[is_train] = patient_numbers % _FOLDS
+    distances = np.full(len(vectors), np.nan)
+    for fold in np.unique(fold_of):
+        in_fold = fold_of == fold
+        others = is_train & ~in_fold
+        if others.sum() >= _LEAST_CLIPS:
+            distances[in_fold] = _distances(vectors[others], vectors[in_fold])
+    medians = pd.Series(distances).groupby(patients).median().dropna()
     if medians.empty:
-        return Standing(0, 0)
-    return Standing(
-        int((medians < np.median(_distances(vectors[is_train], new))).sum()), len(medians)
-    )
+        return Standing(closer=0, patients=0)
+    new_median = np.median(_distances(vectors[is_train], new))
+    return Standing(closer=int((medians < new_median).sum()), patients=len(medians))

@@ -1,4 +1,4 @@
-"""Scores that count how far off a prediction is."""
+"""The metrics that count how far off a prediction is, for grades and for quantities."""
 
 import math
 
@@ -9,11 +9,11 @@ from endostride.metrics import Metric, Predictions, Value, reference_metric, und
 from endostride.metrics.multiclass import confusions
 
 
-def _levels(p: Predictions) -> np.ndarray:
+def _levels(predictions: Predictions) -> np.ndarray:
     """Returns each class's distance [C] from the first: by their numbers, or in steps if words."""
-    numbers = [number for name in p.classes if (number := as_number(name)) is not None]
-    if len(numbers) < len(p.classes):
-        return np.arange(len(p.classes))
+    numbers = [number for number in map(as_number, predictions.classes) if number is not None]
+    if len(numbers) < len(predictions.classes):
+        return np.arange(len(predictions.classes))
     return np.array([float(number - numbers[0]) for number in numbers])
 
 
@@ -24,38 +24,46 @@ def _kappa_of(matrices: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """
     weights = np.subtract.outer(levels, levels) ** 2
     true = matrices.sum(axis=2)
-    said = matrices.sum(axis=1)
+    predicted = matrices.sum(axis=1)
     observed = (matrices * weights).sum(axis=(1, 2)) * true.sum(axis=1)
-    by_chance = (true @ weights * said).sum(axis=1)
+    by_chance = (true @ weights * predicted).sum(axis=1)
     varies = np.count_nonzero(true, axis=1) > 1
     return 1 - np.divide(observed, by_chance, out=np.full(len(true), np.nan), where=varies)
 
 
-def _kappa(p: Predictions) -> float | Value:
-    if np.ptp(p.target) == 0:
+def _kappa(predictions: Predictions) -> float | Value:
+    if np.ptp(predictions.target) == 0:
         return undefined("all clips are of one class")
-    matrix = confusions(p.target, p.decided, np.zeros(len(p), int), len(p.classes))
-    return _kappa_of(matrix, _levels(p)).item()
+    one_group = np.zeros(len(predictions), int)
+    matrix = confusions(
+        predictions.target, predictions.decided, one_group, len(predictions.classes)
+    )
+    return _kappa_of(matrix, _levels(predictions)).item()
 
 
-def _kappa_leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
-    matrices = confusions(p.target, p.decided, block, len(p.classes), blocks)
-    return _kappa_of(matrices.sum(axis=0) - matrices, _levels(p))
+def _kappa_leaving_out(predictions: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
+    matrices = confusions(
+        predictions.target, predictions.decided, block, len(predictions.classes), blocks
+    )
+    return _kappa_of(matrices.sum(axis=0) - matrices, _levels(predictions))
 
 
-def _mae(p: Predictions) -> float:
-    return np.abs(_levels(p)[p.target] - _levels(p)[p.decided]).mean()
+def _mae(predictions: Predictions) -> float:
+    levels = _levels(predictions)
+    return np.abs(levels[predictions.target] - levels[predictions.decided]).mean()
 
 
-def _mae_of_the_median(p: Predictions) -> float:
-    true = _levels(p)[p.target]
+def _mae_of_the_median(predictions: Predictions) -> float:
+    true = _levels(predictions)[predictions.target]
     return np.abs(true - np.median(true)).mean()
 
 
-def _r2(p: Predictions) -> float | Value:
+def _r2(predictions: Predictions) -> float | Value:
     from sklearn.metrics import r2_score
 
-    return r2_score(p.target, p.scores[:, 0]) if np.ptp(p.target) else undefined("nothing varies")
+    if np.ptp(predictions.target) == 0:
+        return undefined("nothing varies")
+    return r2_score(predictions.target, predictions.scores[:, 0])
 
 
 METRICS = {

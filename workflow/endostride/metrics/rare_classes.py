@@ -10,6 +10,8 @@ from endostride.metrics.intervals import MIN_PATIENTS_PER_CLASS
 
 
 class ClassCounts(NamedTuple):
+    """How the classes are spread over the tested patients."""
+
     patients: int
     contrasting: int
     """The patients with a sample outside the class that most patients have. Of two classes, those
@@ -19,6 +21,7 @@ class ClassCounts(NamedTuple):
 
     @classmethod
     def of(cls, predictions: Predictions) -> Self:
+        """Counts the patients of these predictions. For a quantity, all of them contrast."""
         patient, names = pd.factorize(predictions.patient)
         questions = predictions.target_kind.questions(predictions.classes, predictions.target)
         if not (questions and len(predictions)):

@@ -1,7 +1,10 @@
-"""Scores of labels that follow one another in time. A segment is a longest run of one label.
+"""The metrics of labels that follow one another in time, such as phases.
 
-Every flicker is a segment, so these depend on how far apart the samples are. Samples without a
-label are dropped before the runs are found.
+A segment is a longest run of one label. Every flicker is a segment, so these metrics depend on how
+far apart the samples are. Samples without a label are dropped before the runs are found.
+
+Each metric has a tally, which gives counts for each video, and a formula of their sum. The
+jackknife can then leave a block of patients out by a subtraction.
 """
 
 from collections.abc import Callable
@@ -14,97 +17,125 @@ from endostride.metrics import Metric, Predictions
 from endostride.metrics.multiclass import confusions, per_class
 
 OVERLAPS = (10, 25, 50)
-"""In per cent."""
+"""The least intersection over union at which a segment counts as found, in per cent."""
 SEGMENT_SCORES = ("edit", *(f"f1@{overlap}" for overlap in OVERLAPS))
 _BEFORE_WITHDRAWAL = ("outside", "insertion")
 
 
 def _segments(labels: np.ndarray, video: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's segment [N], and each segment's first sample [S]."""
+    """Returns each sample's segment [N], and each segment's first sample [S]."""
     begins = (np.diff(labels, prepend=-1) != 0) | (np.diff(video, prepend=-1) != 0)
     return np.cumsum(begins) - 1, np.flatnonzero(begins)
 
 
-def _edit(p: Predictions, videos: int) -> np.ndarray:
+def _labels_in_order(labels: np.ndarray, video: np.ndarray) -> dict[int, list[int]]:
+    """Returns the labels of each video's segments, in the order of time."""
+    _, starts = _segments(labels, video)
+    by_video: dict[int, list[int]] = {}
+    for number, label in zip(video[starts].tolist(), labels[starts].tolist(), strict=True):
+        by_video.setdefault(number, []).append(label)
+    return by_video
+
+
+def _edit(predictions: Predictions, videos: int) -> np.ndarray:
+    """Tallies each video's edit score, and a 1 if it has samples: [videos, 2]."""
     from rapidfuzz.distance.Levenshtein import normalized_similarity
 
-    orders: list[dict[int, list[int]]] = [{}, {}]
-    for order, labels in zip(orders, (p.target, p.decided), strict=True):
-        firsts = _segments(labels, p.video)[1]
-        for video, label in zip(p.video[firsts].tolist(), labels[firsts].tolist(), strict=True):
-            order.setdefault(video, []).append(label)
+    true = _labels_in_order(predictions.target, predictions.video)
+    predicted = _labels_in_order(predictions.decided, predictions.video)
     sums = np.zeros((videos, 2))
-    for video, true in orders[0].items():
-        sums[video] = normalized_similarity(true, orders[1][video]), 1
+    for video in true:
+        sums[video] = normalized_similarity(true[video], predicted[video]), 1
     return sums
 
 
-def _overlap_f1(least: float, p: Predictions, videos: int) -> np.ndarray:
-    """Each predicted segment claims the true one of its label that it overlaps most, the earliest
-    on a tie. A true segment can be claimed once."""
-    (true, true_firsts), (said, said_firsts) = (
-        _segments(x, p.video) for x in (p.target, p.decided)
-    )
-    firsts = np.union1d(true_firsts, said_firsts)  # Of the stretches that two segments share.
-    right = p.target[firsts] == p.decided[firsts]
-    shared, firsts = np.diff(firsts, append=len(p))[right], firsts[right]
-    union = np.bincount(true)[true[firsts]] + np.bincount(said)[said[firsts]] - shared
-    order = np.lexsort((-shared / union, said[firsts]))
-    best = order[np.unique(said[firsts][order], return_index=True)[1]]
-    hits = np.unique(true[firsts][best[(shared / union)[best] >= least]])
-    counts = [true_firsts[hits], np.concatenate([true_firsts, said_firsts])]
-    found, segments = (np.bincount(p.video[each], minlength=videos) for each in counts)
+def _overlap_f1(least_overlap: float, predictions: Predictions, videos: int) -> np.ndarray:
+    """Tallies twice each video's found segments, and its true plus predicted ones: [videos, 2].
+
+    Each predicted segment claims the true one of its label that it overlaps most, the earliest on
+    a tie. A true segment can be claimed once.
+    """
+    video = predictions.video
+    true_segment, true_starts = _segments(predictions.target, video)
+    predicted_segment, predicted_starts = _segments(predictions.decided, video)
+
+    # A stretch is what one true and one predicted segment share. Only those of one label count.
+    starts = np.union1d(true_starts, predicted_starts)
+    is_right = predictions.target[starts] == predictions.decided[starts]
+    intersection = np.diff(starts, append=len(predictions))[is_right]
+    true = true_segment[starts[is_right]]
+    predicted = predicted_segment[starts[is_right]]
+    lengths = np.bincount(true_segment)[true] + np.bincount(predicted_segment)[predicted]
+    overlap = intersection / (lengths - intersection)
+
+    order = np.lexsort((-overlap, predicted))
+    _, first_in_order = np.unique(predicted[order], return_index=True)
+    claims = order[first_in_order]
+    hits = np.unique(true[claims[overlap[claims] >= least_overlap]])
+
+    found = np.bincount(video[true_starts[hits]], minlength=videos)
+    segments = np.bincount(video[np.concatenate([true_starts, predicted_starts])], minlength=videos)
     return np.column_stack([2 * found, segments])
 
 
-def _withdrawal_error(p: Predictions, videos: int) -> np.ndarray:
-    """How far each video's predicted time of withdrawal is off, as a share of the true time. As in
-    the published code, a video without any counts as right."""
-    names = [name.casefold() for name in p.classes]
+def _withdrawal_error(predictions: Predictions, videos: int) -> np.ndarray:
+    """Tallies each video's error in withdrawal time, and a 1 if it has samples: [videos, 2].
+
+    The error is a share of the true time. As in the published code, a video without any withdrawal
+    counts as right.
+    """
+    names = [name.casefold() for name in predictions.classes]
     if "insertion" not in names:
         raise ValueError("it needs the class insertion, which ends where withdrawal begins")
     withdrawing = ~np.isin(names, _BEFORE_WITHDRAWAL)
-    true, said = (np.bincount(p.video, withdrawing[x], videos) for x in (p.target, p.decided))
-    error = np.abs(true - said) / np.maximum(true, 1) * (true > 0)
-    return np.column_stack([error, np.bincount(p.video, minlength=videos) > 0])
+    true = np.bincount(predictions.video, withdrawing[predictions.target], videos)
+    predicted = np.bincount(predictions.video, withdrawing[predictions.decided], videos)
+    error = np.abs(true - predicted) / np.maximum(true, 1) * (true > 0)
+    has_samples = np.bincount(predictions.video, minlength=videos) > 0
+    return np.column_stack([error, has_samples])
 
 
-def _matrices(p: Predictions, videos: int) -> np.ndarray:
-    return confusions(p.target, p.decided, p.video, len(p.classes), videos)
+def _matrices(predictions: Predictions, videos: int) -> np.ndarray:
+    """Tallies each video's confusion matrix: [videos, C, C]."""
+    return confusions(
+        predictions.target, predictions.decided, predictions.video, len(predictions.classes), videos
+    )
 
 
 def _ratio(sums: np.ndarray) -> np.ndarray:
+    """Divides the first of a tally's two counts by the second."""
     return sums[..., 0] / sums[..., 1]
 
 
 def _weighted(jaccard: bool, matrices: np.ndarray) -> np.ndarray:
+    """Returns the classes' mean F1 or Jaccard index, weighted by their true samples."""
     true = matrices.sum(axis=-1)
     return (per_class(matrices, jaccard) * true).sum(axis=-1) / true.sum(axis=-1)
 
 
 def _of_the_commonest(matrices: np.ndarray) -> np.ndarray:
+    """Returns the weighted F1 of always answering the commonest class."""
     share = matrices.sum(axis=-1).max(axis=-1) / matrices.sum(axis=(-2, -1))
     return share * 2 * share / (1 + share)
 
 
-def _labels_of(p: Predictions) -> list[Predictions]:
-    """A multilabel task's labels that occur, each as a yes/no task. Any other task is itself."""
-    if p.predicted is None:  # Nothing was fitted, and only a reference is asked for.
-        p = replace(p, predicted=np.nan_to_num(p.target).astype(int))
-    if not p.target_kind.has_several_labels:
-        return [p]
-    alone = (
-        replace(p, classes=("0", "1"), target=target, predicted=said).where(~np.isnan(target))
-        for target, said in zip(p.target.T, p.decided.T, strict=True)
-    )
-    found = [
-        replace(each, target=each.target.astype(int), predicted=each.decided.astype(int))
-        for each in alone
-        if each.target.any()
-    ]
-    if not found:
+def _labels_of(predictions: Predictions) -> list[Predictions]:
+    """Returns each label that occurs in a multilabel task as a yes/no task; or else the task."""
+    if predictions.predicted is None:  # Nothing was fitted, and only a reference is asked for.
+        predictions = replace(predictions, predicted=np.nan_to_num(predictions.target).astype(int))
+    if not predictions.target_kind.has_several_labels:
+        return [predictions]
+    labels = []
+    for target, predicted in zip(predictions.target.T, predictions.decided.T, strict=True):
+        label = replace(predictions, classes=("0", "1"), target=target, predicted=predicted)
+        known = label.where(~np.isnan(target))
+        if known.target.any():
+            labels.append(
+                replace(known, target=known.target.astype(int), predicted=known.decided.astype(int))
+            )
+    if not labels:
         raise ValueError("no label is present")
-    return found
+    return labels
 
 
 def _summed_over_videos(
@@ -112,30 +143,34 @@ def _summed_over_videos(
     value: Callable[[np.ndarray], np.ndarray],
     title: str,
 ) -> Metric:
-    """`tally` gives counts for each video, and `value` makes the score of their sum."""
+    """Makes a metric whose `tally` counts in each video, and whose `value` scores the sum.
 
-    def tallies(p: Predictions) -> np.ndarray:
-        """[videos, labels, ...]."""
-        return np.stack([tally(each, p.video.max() + 1) for each in _labels_of(p)], axis=1)
+    With several labels, it is the mean of their scores.
+    """
 
-    def leaving_out(p: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
-        by_video = tallies(p)
+    def tallies(predictions: Predictions) -> np.ndarray:
+        """Returns the counts [videos, labels, ...]."""
+        videos = predictions.video.max() + 1
+        return np.stack([tally(label, videos) for label in _labels_of(predictions)], axis=1)
+
+    def leaving_out(predictions: Predictions, block: np.ndarray, blocks: int) -> np.ndarray:
+        by_video = tallies(predictions)
         block_of = np.zeros(len(by_video), int)
-        block_of[p.video] = block
+        block_of[predictions.video] = block
         by_block = np.zeros((blocks, *by_video.shape[1:]))
         np.add.at(by_block, block_of, by_video)
         stays = np.ones(by_block.shape[:2], bool)
-        if p.target_kind.has_several_labels:
+        if predictions.target_kind.has_several_labels:
             # Without the block that holds all its positives, a label leaves the mean.
-            for number, label in enumerate(_labels_of(p)):
+            for number, label in enumerate(_labels_of(predictions)):
                 positives = np.bincount(block_of[label.video], label.target, blocks)
                 stays[:, number] = positives < positives.sum()
         with np.errstate(invalid="ignore"):
             values = value(by_block.sum(axis=0) - by_block)
             return values.sum(axis=1, where=stays) / stays.sum(axis=1)
 
-    def compute(p: Predictions) -> float:
-        return float(value(tallies(p).sum(axis=0)).mean())
+    def compute(predictions: Predictions) -> float:
+        return float(value(tallies(predictions).sum(axis=0)).mean())
 
     return Metric(compute, title, limits=(0, 1), over_time=True, leaving_out=leaving_out)
 
@@ -157,8 +192,10 @@ METRICS = {
 OVERLAP = {
     "edit": _summed_over_videos(_edit, _ratio, "edit score"),
     **{
-        f"f1@{k}": _summed_over_videos(partial(_overlap_f1, k / 100), _ratio, f"F1@{k}")
-        for k in OVERLAPS
+        f"f1@{percent}": _summed_over_videos(
+            partial(_overlap_f1, percent / 100), _ratio, f"F1@{percent}"
+        )
+        for percent in OVERLAPS
     },
 }
 WITHDRAWAL = {
