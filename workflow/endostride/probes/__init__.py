@@ -2,6 +2,9 @@
 
 A probe fits on train, chooses on val, and scores every sample that is not in train. It computes no
 test metric, and the test labels are hidden from it.
+
+A trial is one setting of a probe's grid, such as one learning rate. Its merit is the task's metric
+on val, signed so that more is better. A fact is a number that is reported beside the scores.
 """
 
 from __future__ import annotations
@@ -24,10 +27,13 @@ GRID_SENTENCE = (
     "{{ learning_rate | joined('or') }} and a weight decay of {{ weight_decay | joined('or') }}."
 )
 """Ends the methods' sentence of a probe that trains a network."""
-_CLEARLY = 0.005
+_CLEAR_LEAD = 0.005
+"""One trial is clearly better than another if its merit is higher by more than this."""
 
 
 class Fit(NamedTuple):
+    """What a probe returns: its scores, and what it found while it was fitted."""
+
     scores: np.ndarray | None
     """[N, C] for `samples.held_out`. The highest class is the answer. A yes/no answer is made from
     these by a threshold; a multilabel task's are 0 where yes and no are equally likely.
@@ -40,14 +46,14 @@ class Fit(NamedTuple):
 
 
 class CannotFit(Exception):
-    """Says why. The scores are then undefined, and the study goes on."""
+    """The samples do not allow a fit. The scores are then undefined, and the study goes on."""
 
 
 class Workplace(NamedTuple):
-    """For a probe that trains a network."""
+    """The folders, the seed and the hardware that a probe may use."""
 
     folder: Path
-    """Its own, and kept between attempts."""
+    """The probe's own folder, which is kept between attempts."""
     seed: int
     encoder: Path
     plugin: str | None
@@ -61,16 +67,18 @@ class Workplace(NamedTuple):
 
 
 def training_samples(samples: Samples) -> Samples:
-    """Those with a label, if there is anything to learn from them."""
+    """Returns the labelled training samples. Raises CannotFit unless they have two classes."""
     train = samples.where(samples.in_split("train") & samples.labelled)
     if not len(train):
         raise CannotFit(f"no training clip has a {samples.task.name} label")
-    if all(len(np.unique(each[~np.isnan(each)])) < 2 for each in np.atleast_2d(train.target.T)):
+    columns = np.atleast_2d(train.target.T)
+    if all(len(np.unique(column[~np.isnan(column)])) < 2 for column in columns):
         raise CannotFit("the training clips are all of one class")
     return train
 
 
 def trial_fact(samples: Samples, trial: str, merit: float, note: str = "") -> Fact:
+    """Returns a trial's score on val as a fact, with the metric's own sign."""
     from endostride.metrics import metric_named
 
     metric = metric_named(samples.task.merit, samples.task.kind)
@@ -79,14 +87,24 @@ def trial_fact(samples: Samples, trial: str, merit: float, note: str = "") -> Fa
 
 
 def at_the_end(name: str, merits: Mapping[float, float]) -> list[Fact]:
-    """If the best of a grid's values is at one of its ends, and clearly better than the next."""
+    """Returns a warning if a grid's best value is at one end, and clearly better than the next.
+
+    `name` is the setting's, and `merits` holds the merit of each of its values.
+    """
+    if len(merits) < 2:
+        return []
     values = sorted(merits)
-    for end, inner in zip((values[0], values[-1]), (values[1:2], values[-2:-1]), strict=True):
-        if inner and merits[end] == max(merits.values()) > merits[inner[0]] + _CLEARLY:
+    best = max(merits.values())
+    for end, neighbour in ((values[0], values[1]), (values[-1], values[-2])):
+        if merits[end] == best and best > merits[neighbour] + _CLEAR_LEAD:
             return [Fact("at_grid_end", end, f"{name} was chosen at the end of its grid", "val")]
     return []
 
 
 def label_by_label(train: Samples) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For a multilabel task: which samples have each label, as a mask, and their 1 or 0."""
-    return [(~np.isnan(each), each[~np.isnan(each)].astype(np.int64)) for each in train.target.T]
+    """Returns for each label of a multilabel task where it is known [N], and its 1 or 0 there."""
+    labels = []
+    for column in train.target.T:
+        known = ~np.isnan(column)
+        labels.append((known, column[known].astype(np.int64)))
+    return labels

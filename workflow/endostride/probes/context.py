@@ -1,4 +1,4 @@
-"""Facts that go beside a probe's scores, and that depend on the samples alone."""
+"""Computes the numbers that are reported beside a probe's scores, from the samples alone."""
 
 import math
 from collections.abc import Iterator
@@ -10,12 +10,16 @@ from endostride.tasks.samples import Samples
 
 
 def about_labels(samples: Samples, split: str) -> Iterator[Fact]:
-    unknown = samples.in_split(split) & ~samples.labelled
-    train = samples.where(samples.in_split("train") & samples.labelled)
+    """Yields how many clips of `split` have no label.
+
+    For a task of frames or boxes, it yields how many training videos have one.
+    """
     if samples.task.has_strides:  # Which clips have a label depends on the stride.
-        yield Fact("unlabelled_clips", float(unknown.sum()), split=split)
+        unlabelled = samples.in_split(split) & ~samples.labelled
+        yield Fact("unlabelled_clips", float(unlabelled.sum()), split=split)
     else:
-        yield Fact("training_videos", float(train.table["video"].nunique()), split="train")
+        train = samples.table[samples.in_split("train") & samples.labelled]
+        yield Fact("training_videos", float(train["video"].nunique()), split="train")
 
 
 def training_patients(samples: Samples) -> Fact:
@@ -25,11 +29,17 @@ def training_patients(samples: Samples) -> Fact:
 
 
 def similarity(natural: Samples, reordered: Samples) -> Fact:
-    """The mean cosine between each test clip and its reordered self, about the test mean."""
-    test, name = natural.in_split("test"), "cosine_to_natural_order"
+    """Returns the mean cosine between each test clip and the same clip with reordered frames.
+
+    Both embeddings are taken about the mean of the natural test clips.
+    """
+    name = "cosine_to_natural_order"
+    test = natural.in_split("test")
     if test.sum() < 2:
         return Fact(name, math.nan, "the test split has fewer than 2 clips")
     centre = natural.vectors[test].mean(axis=0)
-    first, second = natural.vectors[test] - centre, reordered.vectors[test] - centre
+    first = natural.vectors[test] - centre
+    second = reordered.vectors[test] - centre
     lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
-    return Fact(name, float(np.mean((first * second).sum(axis=1) / np.maximum(lengths, 1e-12))))
+    cosines = (first * second).sum(axis=1) / np.maximum(lengths, 1e-12)
+    return Fact(name, float(np.mean(cosines)))

@@ -1,4 +1,4 @@
-"""What the probes that run the encoder themselves share: their samples' frames."""
+"""Finds the frames of each sample, for the probes that run the encoder themselves."""
 
 from endostride.data.clips import encoder_grid
 from endostride.data.embedding import VideoClips
@@ -8,17 +8,30 @@ from endostride.formats.frames import FrameStore
 from endostride.tasks.samples import Samples
 
 FRAMES_AT_ONCE = 128
+"""How many frames go through the encoder in one batch, when it is not being trained."""
 
 
 def clips_of(samples: Samples, card: EncoderCard) -> list[VideoClips]:
-    clips, s = [], samples.sampling
+    """Returns for each video the frames that the encoder of `card` sees of its samples."""
+    sampling = samples.sampling
+    centres = samples.table["centre"].to_numpy()
+    clips = []
     for name, rows in samples.by_video().items():
         store = FrameStore(samples.stores[name])
-        grid = encoder_grid(card, store, s.frames, s.stride, s.hop, s.trailing, s.trailing_stride)
-        clips.append(VideoClips(store, grid.positions(samples.table["centre"].to_numpy()[rows])))
+        grid = encoder_grid(
+            card,
+            store,
+            sampling.frames,
+            sampling.stride,
+            sampling.hop,
+            sampling.trailing,
+            sampling.trailing_stride,
+        )
+        clips.append(VideoClips(store, grid.positions(centres[rows])))
     return clips
 
 
 def sampler_of(clips: list[VideoClips], batch_size: int, seed: int) -> ImageSampler:
+    """Returns a sampler that draws shuffled training batches from these clips."""
     stores, positions, _ = zip(*clips, strict=True)
     return ImageSampler(stores, positions, batch_size, seed)

@@ -1,4 +1,8 @@
-"""Logistic regression on standardised embeddings."""
+"""The linear probe: logistic regression on standardised embeddings.
+
+A strength is one value of scikit-learn's `C`, the inverse of the L2 penalty. Its merit is the
+task's metric on validation patients, signed so that more is better.
+"""
 
 from __future__ import annotations
 
@@ -45,11 +49,15 @@ def fit(samples: Samples, settings: LinearSettings, workplace: Workplace | None 
     if validation.scores:
         merits[:] = [validation.samples.merit(scores) for scores in validation.scores]
     best = len(strengths) // 2 if np.isnan(merits).all() else int(np.nanargmax(merits))
-    facts = [trial_fact(samples, f"c={c:g}", m) for c, m in zip(strengths, merits, strict=True)]
+    facts = [
+        trial_fact(samples, f"c={strength:g}", merit)
+        for strength, merit in zip(strengths, merits, strict=True)
+    ]
     facts += at_the_end("c", dict(zip(strengths, merits, strict=True)))
     if validation.inner_folds:
         facts.append(Fact(INNER_FOLDS, validation.inner_folds, split="val"))
-    facts.append(Fact("c", strengths[best], "", "val", int(validation.samples.labelled.sum())))
+    validation_count = int(validation.samples.labelled.sum())
+    facts.append(Fact("c", strengths[best], "", "val", validation_count))
     return Fit(trials[best], facts, chosen={"c": (strengths[best],)})
 
 
@@ -62,24 +70,30 @@ def _scores_by_strength(samples: Samples, settings: LinearSettings) -> list[np.n
     known = scaler.fit_transform(train.vectors.astype(np.float64))
     new = (samples.held_out.vectors - scaler.mean_) / scaler.scale_
     if samples.kind.has_several_labels:
-        paths = [_path(known[rows], each, new, settings) for rows, each in label_by_label(train)]
+        paths = [
+            _regularisation_path(known[rows], label, new, settings)
+            for rows, label in label_by_label(train)
+        ]
         return [np.column_stack(logits) for logits in zip(*paths, strict=True)]
     target = train.target.astype(np.int64)
     if samples.kind.is_yes_or_no:
         # Logits, since probabilities round to 1 and would then tie in a ranking.
-        path = _path(known, target, new, settings)
+        path = _regularisation_path(known, target, new, settings)
         return [np.column_stack([np.zeros_like(logits), logits]) for logits in path]
-    return list(_path(known, target, new, settings, len(samples.classes)))
+    return list(_regularisation_path(known, target, new, settings, len(samples.classes)))
 
 
-def _path(
+def _regularisation_path(
     train: np.ndarray,
     target: np.ndarray,
     new: np.ndarray,
     settings: LinearSettings,
     classes: int | None = None,
 ) -> Iterator[np.ndarray]:
-    """For each strength: logits [M] for `new`; or with `classes`, probabilities [M, classes]."""
+    """Fits on `train` [N, D] at each strength, the smallest first, and yields scores for `new`.
+
+    Those are logits [M]; or with `classes`, probabilities [M, classes].
+    """
     from sklearn.linear_model import LogisticRegression
 
     present = np.unique(target)
@@ -91,17 +105,17 @@ def _path(
         max_iter=100 if newton else 300,
         warm_start=True,
     )
-    for c in sorted(settings.c):
+    for strength in sorted(settings.c):
         # A class that the training videos lack can never be predicted.
         scores = np.zeros((len(new), classes) if classes else len(new))
         if len(present) < 2:
             scores[:] = 1 if target.any() else -1
         elif len(new):
             # With hardly any penalty, classes that can be told apart have no finite optimum.
-            with warnings.catch_warnings(action="ignore" if c > 1 else "default"):
+            with warnings.catch_warnings(action="ignore" if strength > 1 else "default"):
                 # scikit-learn 1.10 announces the removal of C, which a user cannot act on.
                 warnings.simplefilter("ignore", FutureWarning)
-                model.set_params(C=c).fit(train, target)
+                model.set_params(C=strength).fit(train, target)
             if classes:
                 scores[:, present] = model.predict_proba(new)
             else:
@@ -110,20 +124,25 @@ def _path(
 
 
 def fit_ridge(samples: Samples, settings: LinearSettings, workplace: Workplace) -> Fit:
-    """For R², which unlike an accuracy does not depend on where a threshold falls."""
+    """Estimates a quantity by ridge regression, at the strength with the least error on val.
+
+    It is scored by R², which unlike an accuracy does not depend on where a threshold falls.
+    """
     from sklearn.linear_model import Ridge
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    train, held_out = samples.of("train"), samples.held_out
-    if not (len(train) and (val := held_out.in_split("val")).any()):
+    train = samples.of("train")
+    held_out = samples.held_out
+    val = held_out.in_split("val")
+    if not len(train) or not val.any():
         raise CannotFit("it needs clips in train and in val")
     # One fit gives every strength: each is a copy of the target with its own penalty.
     ridge = make_pipeline(StandardScaler(), Ridge(1 / np.array(settings.c)))
     ridge.fit(train.vectors.astype(np.float64), np.tile(train.target[:, None], len(settings.c)))
-    guesses = ridge.predict(held_out.vectors.astype(np.float64)).reshape(len(held_out), -1)
-    errors = ((guesses[val] - held_out.target[val, None]) ** 2).sum(axis=0)
-    return Fit(guesses[:, [errors.argmin()]])
+    estimates = ridge.predict(held_out.vectors.astype(np.float64)).reshape(len(held_out), -1)
+    errors = ((estimates[val] - held_out.target[val, None]) ** 2).sum(axis=0)
+    return Fit(estimates[:, [errors.argmin()]])
 
 
 PROBE = Probe(

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class NeighbourSettings(Record):
+    """How many neighbours vote, and how sharply their weights fall with the cosine."""
+
     k: Count
     temperature: Positive
 
@@ -25,11 +27,15 @@ class NeighbourSettings(Record):
 def vote(
     bank: np.ndarray, target: np.ndarray, new: np.ndarray, classes: int, settings: NeighbourSettings
 ) -> np.ndarray:
-    """Each class's share of the votes [M, classes], for `new` [M, D], of a `bank` [N, D]."""
+    """Returns each class's share of the votes [M, classes] for the embeddings `new` [M, D].
+
+    The voters are the embeddings `bank` [N, D], whose classes are `target` [N].
+    """
     from sklearn.neighbors import KNeighborsClassifier
     from sklearn.preprocessing import normalize
 
     def weights(distances: np.ndarray) -> np.ndarray:
+        # Between vectors of length 1, this is the cosine.
         similarity = 1 - distances**2 / 2
         return np.exp((similarity - similarity.max(axis=1, keepdims=True)) / settings.temperature)
 
@@ -42,13 +48,18 @@ def vote(
 
 
 def fit(samples: Samples, settings: NeighbourSettings, workplace: Workplace | None = None) -> Fit:
-    train, new = training_samples(samples), samples.held_out.vectors
+    """Scores the held-out samples by the vote of the labelled training samples."""
+    train = training_samples(samples)
+    new = samples.held_out.vectors
     note = f"k is above the {len(train)} training samples" if settings.k > len(train) else ""
     if not samples.kind.has_several_labels:
-        target, classes = train.target.astype(np.int64), len(samples.classes)
-        return Fit(vote(train.vectors, target, new, classes, settings), note=note)
-    each = [vote(train.vectors[rows], y, new, 2, settings) for rows, y in label_by_label(train)]
-    return Fit(np.column_stack([shares[:, 1] for shares in each]) - 0.5, note=note)
+        target = train.target.astype(np.int64)
+        return Fit(vote(train.vectors, target, new, len(samples.classes), settings), note=note)
+    shares_of_yes = [
+        vote(train.vectors[rows], label, new, 2, settings)[:, 1]
+        for rows, label in label_by_label(train)
+    ]
+    return Fit(np.column_stack(shares_of_yes) - 0.5, note=note)
 
 
 PROBE = Probe(

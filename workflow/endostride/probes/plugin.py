@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Arguments(Record):
+    """The keys of the probe's entry, all of which are passed to the user's classifier."""
+
     model_config = ConfigDict(extra="allow")
 
 
@@ -28,17 +30,25 @@ def _takes_a_seed(name: str) -> bool:
 
 
 def probe_of(name: str) -> Probe:
+    """Returns the probe that fits the classifier "my_module:Thing"."""
     title = name.partition(":")[2]
     return Probe(title, partial(_fit, name), Arguments, seeded=_takes_a_seed(name))
 
 
 def _fit(name: str, samples: Samples, settings: Arguments, workplace: Workplace) -> Fit:
-    train, new = training_samples(samples), samples.held_out.vectors
-    seed = workplace.seed if _takes_a_seed(name) else 0
-    arguments = {"random_state": seed} if _takes_a_seed(name) else {}
+    """Fits the user's classifier, once or for each label, and scores the held-out samples."""
+    train = training_samples(samples)
+    new = samples.held_out.vectors
+    seed = 0
+    arguments = {}
+    if _takes_a_seed(name):
+        seed = workplace.seed
+        arguments["random_state"] = seed
 
     def probabilities(vectors: np.ndarray, target: np.ndarray, classes: int) -> np.ndarray:
-        present, scores = np.unique(target), np.zeros((len(new), classes))
+        """Fits a new classifier, and returns its probabilities [M, classes] for `new`."""
+        present = np.unique(target)
+        scores = np.zeros((len(new), classes))
         if len(present) < 2 or not len(new):
             scores[:, present] = 1
             return scores
@@ -58,5 +68,7 @@ def _fit(name: str, samples: Samples, settings: Arguments, workplace: Workplace)
 
     if not samples.kind.has_several_labels:
         return Fit(probabilities(train.vectors, train.target.astype(int), len(samples.classes)))
-    each = [probabilities(train.vectors[rows], y, 2)[:, 1] for rows, y in label_by_label(train)]
-    return Fit(np.column_stack(each) - 0.5)
+    chances_of_yes = [
+        probabilities(train.vectors[rows], label, 2)[:, 1] for rows, label in label_by_label(train)
+    ]
+    return Fit(np.column_stack(chances_of_yes) - 0.5)

@@ -1,4 +1,8 @@
-"""What the probes that train a network share: a grid of trials, of which val chooses one."""
+"""Searches a grid, for the probes that train a network.
+
+A trial is one learning rate and weight decay. Its merit is the task's metric on val, signed so that
+more is better. A recipe tells the training loop its model, batches and updates.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -24,13 +28,17 @@ Chosen = TypeVar("Chosen", bound=SupervisedRecipe)
 
 
 def as_targets(samples: Samples) -> np.ndarray:
-    """int64 [N], -1 if unknown; or for a multilabel task, float32 [N, C], NaN if unknown."""
+    """Returns the targets as a loss takes them.
+
+    They are int64 [N], -1 if unknown; or for a multilabel task, float32 [N, C], NaN if unknown.
+    """
     if samples.kind.has_several_labels:
         return samples.target.astype(np.float32)
     return np.nan_to_num(samples.target, nan=-1).astype(np.int64)
 
 
 def trials_of(grid: TrialGrid, samples: Samples, seed: int) -> list[Trial]:
+    """Returns a trial for each point of the grid. Raises CannotFit if val cannot rank them."""
     if not can_choose_on_val(samples):
         raise CannotFit(f"val has too few {samples.task.name} labels to choose an epoch by")
     val = samples.of("val")
@@ -39,18 +47,26 @@ def trials_of(grid: TrialGrid, samples: Samples, seed: int) -> list[Trial]:
 
 
 def finish(recipe: Recipe, folder: Path, team: Team, options: LoopOptions) -> None:
-    if name := train(recipe, folder, team, options).stopped_by:
-        raise StudyError(f"Stopped by {name}. This trial is saved; a rerun goes on after it.")
+    """Trains a recipe to its end, from its checkpoint in `folder` if it has one."""
+    stopped_by = train(recipe, folder, team, options).stopped_by
+    if stopped_by:
+        raise StudyError(f"Stopped by {stopped_by}. This trial is saved; a rerun goes on after it.")
     recipe.model.eval()
 
 
 def chosen_fit(
     samples: Samples, merits: Iterable[tuple[Trial, Tensor]], logits: Callable[[str], np.ndarray]
 ) -> Fit:
-    """From each trial's merit by epoch, and the best one's `logits` [N, classes] of a split."""
-    facts, by_rate = [], dict[float, float]()
+    """Returns the best trial's scores of the held-out samples, with a fact for every trial.
+
+    `merits` pairs each trial with its merit by epoch. For the name of a split, `logits` returns the
+    best trial's logits [N, C].
+    """
+    facts = []
+    by_rate: dict[float, float] = {}
     for trial, by_epoch in merits:
-        best, note = float(by_epoch.max()), f"best epoch {int(by_epoch.argmax()) + 1}"
+        best = float(by_epoch.max())
+        note = f"best epoch {int(by_epoch.argmax()) + 1}"
         facts.append(trial_fact(samples, trial.name, best, note))
         by_rate[trial.learning_rate] = max(by_rate.get(trial.learning_rate, best), best)
     facts += at_the_end("learning_rate", by_rate)
@@ -69,10 +85,15 @@ def best_of_grid(
     team: Team,
     options: LoopOptions,
 ) -> tuple[Chosen, Fit]:
-    """One trial after another. Each resumes on its own."""
-    best, merits = None, []
+    """Trains one trial after another, and returns the best one's recipe and its scores.
+
+    `make` builds a trial's recipe. Each trial has a folder, from which it resumes on its own.
+    """
+    best = None
+    merits = []
     for trial in trials_of(grid, samples, workplace.seed):
-        finish(recipe := make(trial), workplace.folder / trial.name, team, options)
+        recipe = make(trial)
+        finish(recipe, workplace.folder / trial.name, team, options)
         merits.append((trial, recipe.model.merits))
         if best is None or recipe.model.merits.max() > best.model.merits.max():
             best = recipe

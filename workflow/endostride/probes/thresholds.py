@@ -1,4 +1,4 @@
-"""The score from which on a probe answers yes. It is never chosen on the test."""
+"""Chooses the threshold, the score from which on a probe answers yes. The test plays no part."""
 
 import math
 
@@ -57,4 +57,6 @@ def cross_validated_thresholds(
     facts = [
         Fact(name, value, split="val") for name, value in found.items() if not math.isnan(value)
     ]
-    return [*facts, Fact(INNER_FOLDS, validation.inner_folds, split="val")] if facts else []
+    if facts:
+        facts.append(Fact(INNER_FOLDS, validation.inner_folds, split="val"))
+    return facts

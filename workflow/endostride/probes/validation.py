@@ -1,4 +1,4 @@
-"""What stands in for the validation split where that lacks a class.
+"""Replaces the validation split (val) where that lacks a class.
 
 Such a split can neither rank a probe's settings nor give a threshold. Train and val are then
 cross-validated together, with each patient's samples kept on one side. The test plays no part.
@@ -69,7 +69,8 @@ def inner_validation_patients(samples: Samples) -> list[set[str]]:
     known = samples.in_split("train", "val") & samples.labelled
     patients = samples.table["patient"].to_numpy()[known]
     strata = _strata(samples.target[known])
-    largest_class = np.unique(strata, return_counts=True)[1].max(initial=0)
+    _, class_sizes = np.unique(strata, return_counts=True)
+    largest_class = class_sizes.max(initial=0)
     count = int(min(MOST_INNER_FOLDS, len(set(patients)), largest_class))
     if count < 2:
         return []
@@ -108,15 +109,19 @@ def cross_validate(
     scored = np.concatenate(rows)
     in_order = np.argsort(scored)
     scores = [np.concatenate(setting)[in_order] for setting in zip(*by_fold, strict=True)]
-    return Validation(known.where(np.isin(np.arange(len(known)), scored)), scores, len(rows))
+    is_scored = np.isin(np.arange(len(known)), scored)
+    return Validation(known.where(is_scored), scores, inner_folds=len(rows))
 
 
 def can_choose_on_val(samples: Samples) -> bool:
     """Tells whether the task's metric has a value on val, so that it can rank epochs."""
     val = samples.of("val")
     known = np.nan_to_num(val.target)
-    perfect = known - 0.5 if known.ndim > 1 else np.eye(len(val.classes))[known.astype(np.int64)]
-    return not np.isnan(val.merit(perfect))
+    if known.ndim > 1:
+        perfect_scores = known - 0.5
+    else:
+        perfect_scores = np.eye(len(val.classes))[known.astype(np.int64)]
+    return not np.isnan(val.merit(perfect_scores))
 
 
 def with_usable_val(samples: Samples) -> Samples | None:

@@ -1,1 +1,1 @@
-"""What is predicted, and from which samples."""
+"""Defines what is predicted (a task), and from which clips, frames, boxes or videos (samples)."""

@@ -13,7 +13,7 @@ from endostride.tasks.samples import Samples
 
 
 def _is_internal(samples: Samples) -> np.ndarray:
-    """bool [C], for each of `samples.classes`."""
+    """Tells for each of `samples.classes` [C] whether it is not one of the external classes."""
     external = {as_class(cell, samples.classes) for cell in samples.task.external_classes}
     return np.array([name not in external for name in samples.classes], bool)
 
@@ -32,7 +32,9 @@ def without_external_classes(samples: Samples) -> Samples:
 
 def with_external_classes(samples: Samples, scores: np.ndarray) -> np.ndarray:
     """Widens a probe's `scores` [N, internal classes] to [N, C], for all of `samples.classes`.
-    An external class is never the answer."""
+
+    An external class is never the answer.
+    """
     is_internal = _is_internal(samples)
     if is_internal.all():
         return scores

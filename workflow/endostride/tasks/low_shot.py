@@ -14,14 +14,17 @@ def draw(classes: Mapping[str, set[Any]], subset: Subset) -> list[str]:
     is lengthened until it has two classes, since no probe could be fitted on one.
     """
 
-    def luck(name: str) -> bytes:
+    def random_key(name: str) -> bytes:
         return hashlib.sha256(f"{subset.draw}/{name}".encode()).digest()
 
-    order = sorted(classes, key=luck)
-    least = 1
-    with_another_class = [name for name in order if classes[name] - classes[order[0]]]
-    if with_another_class and len(classes[order[0]]) < 2:
+    order = sorted(classes, key=random_key)
+    if not order:
+        return []
+    least_count = 1
+    first_classes = classes[order[0]]
+    with_another_class = [name for name in order if classes[name] - first_classes]
+    if with_another_class and len(first_classes) < 2:
         order.remove(with_another_class[0])
         order.insert(1, with_another_class[0])
-        least = 2
-    return order[: max(least, round(subset.fraction * len(order)))]
+        least_count = 2
+    return order[: max(least_count, round(subset.fraction * len(order)))]

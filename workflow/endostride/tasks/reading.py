@@ -1,4 +1,7 @@
-"""Works out what kind of label a column holds. It also has the checks that the kinds share."""
+"""Works out what kind of label a column holds. It also has the checks that the kinds share.
+
+A cell is one value of a column in the user's sheet, as text. A flag is a yes or a no.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,20 +25,24 @@ _ROUNDED_CODE = re.compile(r"\d(?:[.,]\d+)?[eE]\+[1-9]\d")
 """How a spreadsheet writes a long number of which it has kept only the first digits."""
 
 
-def _plain(cell: str) -> str | Decimal:
+def _comparable(cell: str) -> str | Decimal:
+    """Returns a cell in a form that is equal for all spellings of one class."""
     number = as_number(cell)
     return class_key(cell) if number is None else number
 
 
 def as_class(cell: str, order: Sequence[str]) -> str | None:
-    """The class that a cell stands for; None if it is unknown."""
+    """Returns the class that a cell stands for, or None if it is unknown or not in `order`.
+
+    Without an `order`, each cell is its own class.
+    """
     if not order:
         return None if is_placeholder(cell) else cell
     if tuple(order) == YES_OR_NO:
         # As a class, a sheet spells out its column polyp.
         flag = {"polyp": True, "no polyp": False}.get(cell, as_flag(cell))
         return None if flag is None else order[flag]
-    return next((name for name in order if _plain(name) == _plain(cell)), None)
+    return next((name for name in order if _comparable(name) == _comparable(cell)), None)
 
 
 def read_task(
@@ -70,7 +77,7 @@ def holds_numbers(cells: Cells) -> bool:
 
 def require_few_classes(column: str, cells: Cells) -> None:
     """Refuses a column with more than MOST_CLASSES different labels."""
-    if len({_plain(cell) for cell in known_cells(cells)}) > MOST_CLASSES:
+    if len({_comparable(cell) for cell in known_cells(cells)}) > MOST_CLASSES:
         raise StudyError(
             f"'{column}' has more than {MOST_CLASSES} different values. Group them into classes."
         )
@@ -143,7 +150,7 @@ def require_listed_classes(name: str, column: str, cells: Cells, order: Sequence
     if len(order) < 2:
         raise StudyError(f"tasks.{name}.classes needs two classes, or more if it is not binary.")
     for listed_class in order:
-        first = next(each for each in order if class_key(each) == class_key(listed_class))
+        first = next(other for other in order if class_key(other) == class_key(listed_class))
         if first.casefold() != listed_class.casefold():
             raise StudyError(
                 f"tasks.{name}.classes has '{first}' and '{listed_class}', which differ only in "

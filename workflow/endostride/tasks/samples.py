@@ -1,4 +1,9 @@
-"""The samples of a task: clips, frames, boxes or videos, with their labels and embeddings."""
+"""Loads the samples of a task: clips, frames, boxes or videos, with labels and embeddings.
+
+A store is the file of one video's frames, and the index lists a data set's videos with their
+splits. In the shapes, N is the number of samples, C that of the classes or labels, and D the width
+of an embedding.
+"""
 
 import math
 from collections.abc import Mapping
@@ -26,6 +31,8 @@ from endostride.tasks.task import Sampling, Subset, Task
 
 @dataclass(frozen=True)
 class Samples:
+    """The samples of one task in all splits. Row i of each array belongs to row i of `table`."""
+
     task: Task
     sampling: Sampling
     classes: tuple[str, ...]
@@ -37,17 +44,18 @@ class Samples:
     vectors: np.ndarray
     """float32 [N, D]. D is 0 for a probe that reads pixels."""
     stores: Mapping[str, Path]
-    """By video."""
+    """The file of each video's frames, by the video's name."""
 
     def __len__(self) -> int:
         return len(self.table)
 
     @property
     def kind(self) -> TargetKind:
-        """The kind of the targets."""
+        """Returns the kind of the targets."""
         return self.task.target_kind
 
     def where(self, mask: np.ndarray | pd.Series) -> Self:
+        """Returns the samples that `mask` [N] selects."""
         chosen = np.asarray(mask, bool)
         if chosen.all():
             return self
@@ -55,26 +63,30 @@ class Samples:
         return replace(self, table=table, target=self.target[chosen], vectors=self.vectors[chosen])
 
     def in_split(self, *splits: str) -> np.ndarray:
+        """Tells for each sample [N] whether it is in one of these splits."""
         return self.table["split"].isin(splits).to_numpy()
 
     def of(self, *splits: str) -> Self:
+        """Returns the samples of these splits."""
         return self.where(self.in_split(*splits))
 
     @property
     def labelled(self) -> np.ndarray:
+        """Tells for each sample [N] whether its label, or at least one of its labels, is known."""
         known = ~np.isnan(self.target)
         return known.any(axis=1) if known.ndim > 1 else known
 
     @property
     def held_out(self) -> Self:
-        """The samples that a probe has to score."""
+        """Returns the samples that a probe has to score: all that are not in train."""
         return self.where(~self.in_split("train"))
 
     def by_video(self) -> dict[str, np.ndarray]:
-        """Each video's positions in `table`."""
+        """Returns the positions of each video's samples in `table`."""
         return self.table.groupby("video", sort=False).indices
 
     def hiding(self, *splits: str) -> Self:
+        """Returns the samples with the labels of these splits made unknown."""
         target = self.target.copy()
         target[self.in_split(*splits)] = np.nan
         return replace(self, target=target)
@@ -112,7 +124,10 @@ class Samples:
         )
 
     def merit(self, scores: np.ndarray) -> float:
-        """The task's metric of `scores` [N, C], signed so that more is better. May be NaN."""
+        """Returns the metric that val chooses by, for `scores` [N, C]. It may be NaN.
+
+        It is signed so that more is better.
+        """
         metric = metric_named(self.task.merit, self.task.kind)
         assert metric
         value = metric(self.predictions(scores)).value
@@ -120,20 +135,30 @@ class Samples:
 
 
 def load_samples(task: Task, sampling: Sampling, features: Path | None = None) -> Samples:
-    """`features` is a folder of embeddings."""
-    index, table = _index(task.index), _table(task.index, sampling)
+    """Returns the task's samples, with their embeddings if `features` names a folder of those."""
+    index = _index(task.index)
+    table = _table(task.index, sampling)
     vectors = np.empty((len(table), 0), np.float32)
     if features:
         vectors = _vectors(task.index, sampling, features)
     if task.labels.columns:
         target = _labels(task, sampling)
     else:
-        target, train = table["brightness"].to_numpy(), (table["split"] == "train").to_numpy()
-        if task.target_kind.is_yes_or_no:
-            target = (target > np.median(target[train])) * 1.0 if train.any() else target * np.nan
+        target = _brightness_targets(table, task.target_kind)
     stores = {video.name: video.store for video in index.videos}
     samples = Samples(task, sampling, classes_of(task, index), table, target, vectors, stores)
     return _pooled(samples) if task.level == "video" else samples
+
+
+def _brightness_targets(table: pd.DataFrame, kind: TargetKind) -> np.ndarray:
+    """Returns each sample's brightness [N]; or as yes/no, whether it is above train's median."""
+    brightness = table["brightness"].to_numpy()
+    if not kind.is_yes_or_no:
+        return brightness
+    in_train = (table["split"] == "train").to_numpy()
+    if not in_train.any():
+        return np.full_like(brightness, np.nan)
+    return (brightness > np.median(brightness[in_train])).astype(float)
 
 
 def classes_of(task: Task, index: DatasetIndex) -> tuple[str, ...]:
@@ -142,10 +167,13 @@ def classes_of(task: Task, index: DatasetIndex) -> tuple[str, ...]:
 
 
 def frame_labels(task: Task, index: DatasetIndex, video: IndexedVideo) -> np.ndarray:
-    """float [frames, columns]: 1 and 0, or positions in the classes; NaN is unknown."""
+    """Returns a video's labels as floats [frames, columns].
+
+    They are 1 and 0, or positions in the data set's classes. NaN is unknown.
+    """
     if not task.labels.classes:
         return read_flags(video.labels, task.labels.flags)
-    number = {class_key(name): float(i) for i, name in enumerate(index.classes)}
+    number = {class_key(name): float(position) for position, name in enumerate(index.classes)}
     names = read_classes(video.labels)
     return np.array([[number.get(class_key(name or ""), math.nan)] for name in names])
 
@@ -156,19 +184,23 @@ def _index(path: Path) -> DatasetIndex:
 
 
 def _positions(video: IndexedVideo, sampling: Sampling) -> np.ndarray:
-    """[N, T]: the frames that each sample's label comes from."""
+    """Returns the frames [N, T] that each sample's label comes from, as rows of the store."""
     shapes = ((sampling.frames, sampling.stride), *sampling.shared_with)
     grids = [ClipGrid.of(video, frames, stride, sampling.hop) for frames, stride in shapes]
-    return grids[0].positions(reduce(np.intersect1d, [grid.centres for grid in grids]))
+    shared_centres = reduce(np.intersect1d, [grid.centres for grid in grids])
+    return grids[0].positions(shared_centres)
 
 
 @remembered
 def _table(index: Path, sampling: Sampling) -> pd.DataFrame:
+    """Returns `Samples.table` for all videos of the data set."""
     parts = []
     for video in _index(index).videos:
-        positions, store = _positions(video, sampling), FrameStore(video.store)
+        positions = _positions(video, sampling)
+        store = FrameStore(video.store)
         centres = positions[:, sampling.frames // 2]
-        lit_by = centres[:, None] if sampling.shared_with else positions
+        # Clips that the strides share must have the same brightness at each of them.
+        measured = centres[:, None] if sampling.shared_with else positions
         columns = {
             **video.model_dump(include={"patient", "site", "split"}),
             "start": positions[:, 0],
@@ -176,7 +208,7 @@ def _table(index: Path, sampling: Sampling) -> pd.DataFrame:
             "end": positions[:, -1],
             "frame": store.numbers[centres],
             "time": store.times[positions[:, 0]],
-            "brightness": store.brightness[lit_by].mean(axis=1, dtype=np.float64),
+            "brightness": store.brightness[measured].mean(axis=1, dtype=np.float64),
         }
         parts.append(pd.DataFrame({"video": video.name, **columns}))
     return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
@@ -193,7 +225,9 @@ def _labels(task: Task, sampling: Sampling) -> np.ndarray:
         columns = kind.frame_targets(frame_labels(task, index, video), index.classes).T
         if sampling.guard_seconds and kind.has_thresholds:
             times = FrameStore(video.store).times
-            columns = np.array([_guarded(flag, times, sampling.guard_seconds) for flag in columns])
+            columns = np.array(
+                [_with_guard(flag, times, sampling.guard_seconds) for flag in columns]
+            )
         positions = _positions(video, sampling)
         labels = [
             clip_labels(column[positions], rule, sampling.label_fraction) for column in columns
@@ -220,9 +254,12 @@ def _classes_of_training_patients(task: Task) -> dict[str, set[float]]:
     return classes
 
 
-def _guarded(flag: np.ndarray, times: np.ndarray, seconds: float) -> np.ndarray:
-    seen = times[flag == 1]
-    near = np.searchsorted(seen, times + seconds, "right") > np.searchsorted(seen, times - seconds)
+def _with_guard(flag: np.ndarray, times: np.ndarray, seconds: float) -> np.ndarray:
+    """Makes unknown the negative frames of `flag` that lie within `seconds` of a positive one."""
+    positive_times = times[flag == 1]
+    first_in_reach = np.searchsorted(positive_times, times - seconds)
+    first_beyond_reach = np.searchsorted(positive_times, times + seconds, "right")
+    near = first_beyond_reach > first_in_reach
     return np.where(near & (flag == 0), np.nan, flag)
 
 
@@ -233,6 +270,7 @@ def _vectors(index: Path, sampling: Sampling, folder: Path) -> np.ndarray:
 
 
 def read_vectors(table: pd.DataFrame, stores: Mapping[str, Path], folder: Path) -> np.ndarray:
+    """Returns the embeddings [N, D] of the samples in `table`, from the files in `folder`."""
     parts = [
         read_embeddings(embedding_file(folder, stores[name]), rows.to_numpy())
         for name, rows in table.groupby("video", sort=False)["start"]
@@ -241,12 +279,16 @@ def read_vectors(table: pd.DataFrame, stores: Mapping[str, Path], folder: Path) 
 
 
 def _pooled(clips: Samples) -> Samples:
-    """A video is the mean of its clips."""
-    if not (videos := list(clips.by_video().values())):
+    """Returns one sample for each video, whose embedding is the mean of its clips' embeddings."""
+    videos = list(clips.by_video().values())
+    if not videos:
         return clips
-    first, middle, last = np.array([(rows[0], rows[len(rows) // 2], rows[-1]) for rows in videos]).T
+    first = [rows[0] for rows in videos]
+    middle = [rows[len(rows) // 2] for rows in videos]
+    last = [rows[-1] for rows in videos]
     table = clips.table.iloc[first].reset_index(drop=True)
-    for column, rows in (("centre", middle), ("frame", middle), ("end", last)):
-        table[column] = clips.table[column].to_numpy()[rows]
+    table["centre"] = clips.table["centre"].to_numpy()[middle]
+    table["frame"] = clips.table["frame"].to_numpy()[middle]
+    table["end"] = clips.table["end"].to_numpy()[last]
     vectors = np.stack([clips.vectors[rows].mean(axis=0) for rows in videos])
     return replace(clips, table=table, target=clips.target[first], vectors=vectors)

@@ -1,4 +1,8 @@
-"""A planned task, and which clips or frames stand for it."""
+"""Describes a planned task, and which clips or frames are its samples.
+
+The stride is the distance between the frames of a clip, and the hop that between one sample and the
+next. Both are a number of frames, or seconds as text such as "1s".
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -24,13 +28,13 @@ class Task(Record):
     """The name of its kind of target."""
     level: Level
     labels: LabelColumns
-    """Without columns for BRIGHTNESS."""
+    """The columns that its labels come from. BRIGHTNESS has none."""
     index: Path
     """The file that lists the data set's videos with their splits."""
     every: int | str = 1
     """The distance between its samples, in frames or as seconds such as "1s"."""
     metric: str
-    """The one that tables show."""
+    """The metric that tables show."""
     metrics: tuple[str, ...]
     chosen_by: str | None = None
     """The metric of the primary comparison, if it is about this task."""
@@ -46,7 +50,7 @@ class Task(Record):
 
     @property
     def target_kind(self) -> "TargetKind":
-        """The kind that `kind` names."""
+        """Returns the kind of target that `kind` names."""
         return kind_named(self.kind)
 
     def probe(self, name: str) -> Probe:
@@ -55,32 +59,32 @@ class Task(Record):
 
     @property
     def is_over_time(self) -> bool:
-        """Whether it has a label that can change during a video."""
+        """Tells whether it has a label that can change during a video."""
         return self.level in ("clip", "frame") and bool(self.labels.columns)
 
     @property
     def is_a_finding(self) -> bool:
-        """Whether it asks if something is there, so that samples without it count as normal."""
+        """Tells whether it asks if something is there, so that samples without it are normal."""
         return self.target_kind.is_yes_or_no and bool(self.labels.columns)
 
     @property
     def merit(self) -> str:
-        """The metric that the validation split chooses by."""
+        """Returns the name of the metric that the validation split chooses by."""
         return self.chosen_by or self.metric
 
     @property
     def ranking_metric(self) -> str:
-        """A metric that needs no threshold, if its kind has one; and else `metric`."""
+        """Returns a metric that needs no threshold, if its kind has one; and else `metric`."""
         return self.target_kind.ranking_metric or self.metric
 
     @property
     def has_strides(self) -> bool:
-        """Whether its samples and labels depend on the stride. A frame or a box does not."""
+        """Tells whether its samples and labels depend on the stride. Frames and boxes do not."""
         return self.level in ("clip", "video")
 
     @property
     def cells_have_stride(self) -> bool:
-        """Whether it is scored at each stride, so that its scores have an `eval_stride`."""
+        """Tells whether it is scored at each stride, so that its scores have an `eval_stride`."""
         return self.has_strides or self.at_each_stride
 
 
@@ -91,14 +95,16 @@ class Sampling(Record):
     stride: int | str = 1
     hop: int | str
     trailing: bool = False
-    """A sample is one frame, and a video encoder sees the clip that ends there."""
+    """True if a sample is one frame, and a video encoder sees the clip that ends there."""
     trailing_stride: int | str | None = None
     """The stride of that clip. None: the one that the encoder was pre-trained at, or else 1."""
     shared_with: tuple[tuple[int, int | str], ...] = ()
-    """Frames and strides. If there are any, only centres at which all of them fit are kept."""
+    """Other clips' frames and strides. Only centres at which all of them fit are kept."""
     label_rule: str = "centre"
     label_fraction: float = 1
+    """For the rule "fraction": the least share of positive frames in a positive clip."""
     guard_seconds: float = 0
+    """Negative frames this close to a positive one count as unlabelled."""
 
 
 class Subset(NamedTuple):
@@ -111,17 +117,17 @@ class Subset(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """Whether it keeps all the training data."""
+        """Tells whether it keeps all the training data."""
         return self.fraction == 1
 
     @property
     def is_shared(self) -> bool:
-        """Whether it is one of the draws of patients that all of a study's encoders get."""
+        """Tells whether it is one of the draws of patients that all of a study's encoders get."""
         return self.unit == "patient"
 
     @property
     def identity(self) -> tuple[float | str, ...]:
-        """What stands for it in the hash of a stored name."""
+        """Returns what stands for it in the hash of a stored name."""
         return (self.fraction, self.draw) if self.unit == "video" else tuple(self)
 
     def __str__(self) -> str:

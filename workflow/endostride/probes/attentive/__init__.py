@@ -1,4 +1,4 @@
-"""One learned query that attends to the frozen encoder's tokens."""
+"""The attentive probe: one learned query that attends to the frozen encoder's tokens."""
 
 from typing import Annotated
 
@@ -11,6 +11,8 @@ from endostride.probes import GRID_SENTENCE
 
 
 class AttentiveSettings(FinetuneSettings):
+    """The attentive probe's grid and size. The meanings stand in config.yaml."""
+
     depth: Annotated[Count, Field(le=12)]
     heads: Annotated[Count | None, OrAuto]
     balanced: bool

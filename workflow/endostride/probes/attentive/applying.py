@@ -1,4 +1,4 @@
-"""A trained attentive probe, applied to new clips."""
+"""Applies a trained attentive probe to new clips, and tells where in the frame it attends."""
 
 import math
 from pathlib import Path
@@ -15,10 +15,12 @@ from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.recipe import classifier_for
 from endostride.training.checkpoints import newest_whole
 
-_BEST = "model/best."
+_BEST_PREFIX = "model/best."
 
 
 class Seen(NamedTuple):
+    """What the encoder and its attentive probe give for N clips."""
+
     vectors: np.ndarray
     """[N, D], the encoder's usual embeddings."""
     logits: np.ndarray
@@ -28,21 +30,30 @@ class Seen(NamedTuple):
 
 
 class Looking(ReadOut):
-    """Its vectors are the parts of `Seen`, side by side."""
+    """An encoder with its attentive probe. Its vectors are the parts of `Seen`, side by side."""
 
     def __init__(self, encoder: ClipEncoder, fit: Path, settings: AttentiveSettings) -> None:
-        """`fit` is the folder that the probe was trained in."""
-        super().__init__(encoder, self._look)
-        if not (found := newest_whole(fit / CHECKPOINTS)):
+        """Loads the probe's best weights from `fit`, the folder that it was trained in."""
+        super().__init__(encoder, self._read_out)
+        checkpoint = newest_whole(fit / CHECKPOINTS)
+        if not checkpoint:
             raise StudyError(
                 f"{fit} has lost the probe's weights. Delete {fit.parent}, and run the study."
             )
-        best = {k.removeprefix(_BEST): v for k, v in found[1].items() if k.startswith(_BEST)}
+        _, tensors = checkpoint
+        best = {
+            name.removeprefix(_BEST_PREFIX): tensor
+            for name, tensor in tensors.items()
+            if name.startswith(_BEST_PREFIX)
+        }
         self._classes, width = best["linear.weight"].shape
-        self.classifier, self._side = classifier_for(width, self._classes, settings).eval(), 0
+        self.classifier = classifier_for(width, self._classes, settings).eval()
         self.classifier.load_state_dict(best)
+        self._side = 0
+        """The patches along one side of a frame, or 0 while that is not known."""
 
-    def _look(self, frames: Tensor, clips: Tensor) -> Tensor:
+    def _read_out(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns each clip's embedding, logits and attention: [N, D + C + side * side]."""
         encoder = self.network
         assert isinstance(encoder, ClipEncoder)
         tokens = encoder.tokens(frames, clips).float()
@@ -50,13 +61,16 @@ class Looking(ReadOut):
             self._side = encoder.network.architecture.side
         elif not encoder.frames:  # A frame's patches come after its class token and registers.
             self._side = math.isqrt(tokens.shape[1] // clips.shape[1])
-        weights = self.classifier.attend(tokens)[1].mean(dim=1)
-        last = weights[:, weights.shape[1] - self._side**2 :]
-        return torch.cat([encoder.embed(frames, [clips])[0], self.classifier(tokens), last], dim=1)
+        _, weights_by_head = self.classifier.attend(tokens)
+        weights = weights_by_head.mean(dim=1)
+        on_last_frames = weights[:, weights.shape[1] - self._side**2 :]
+        vectors = encoder.embed(frames, [clips])[0]
+        return torch.cat([vectors, self.classifier(tokens), on_last_frames], dim=1)
 
     def parts(self, joined: np.ndarray) -> Seen:
-        end = joined.shape[1] - self._side**2
-        vectors, logits, weights = np.split(joined, [end - self._classes, end], axis=1)
-        return Seen(
-            vectors, logits, weights.reshape(-1, self._side, self._side) if self._side else None
-        )
+        """Splits the vectors that this encoder gave into embeddings, logits and attention."""
+        attention_start = joined.shape[1] - self._side**2
+        logits_start = attention_start - self._classes
+        vectors, logits, weights = np.split(joined, [logits_start, attention_start], axis=1)
+        attention = weights.reshape(-1, self._side, self._side) if self._side else None
+        return Seen(vectors, logits, attention)

@@ -1,4 +1,4 @@
-"""The whole encoder and a linear layer, trained end to end."""
+"""Fine-tuning as a probe: the whole encoder and a linear layer, trained end to end."""
 
 from endostride.config.parts import Probe, lazily
 from endostride.config.probes import FinetuneSettings

@@ -1,8 +1,13 @@
-"""How an encoder is fine-tuned."""
+"""Fine-tunes an encoder with a linear layer, once for each trial.
+
+A trial is one learning rate and weight decay of the grid. A recipe tells the training loop its
+model, batches and updates. A view is a randomly cropped and augmented copy of a frame.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,7 +20,7 @@ from endostride.data.embedding import VideoClips, embed_videos
 from endostride.data.sampling import ImageSampler, Purpose, keyed_rng
 from endostride.data.view_draws import GLOBAL_AREA, Augmentation
 from endostride.formats.embeddings import write_embeddings
-from endostride.formats.encoder import read_card
+from endostride.formats.encoder import EncoderCard, read_card
 from endostride.formats.origins import claim, embedding_file
 from endostride.models.encoders import ClipEncoder, ImageClipEncoder, open_encoder
 from endostride.models.mstcn import label_loss
@@ -34,22 +39,34 @@ from endostride.training.schedules import warm_cosine
 from endostride.training.supervised import SupervisedRecipe, Trial
 
 _VIEWS = Augmentation(blur=False)
+_ADAM_BETAS = (0.9, 0.999)
 
 
 class _Classifier(nn.Module):
+    """An encoder with a linear head, which augments its own input and returns its loss."""
+
     def __init__(self, encoder: ClipEncoder, classes: int, frames: int, size: int) -> None:
         super().__init__()
-        self.encoder, self.frames, self.size = encoder, frames, encoder.size or size
-        mean, std = (0.0,) * 3, (1 / 255,) * 3  # Others take grey levels.
+        self.encoder = encoder
+        self.frames = frames
+        self.size = encoder.size or size
         if isinstance(encoder, ImageClipEncoder):
-            mean, std = (tuple((levels / 255).tolist()) for levels in (encoder.mean, encoder.std))
+            mean = tuple((encoder.mean / 255).tolist())
+            std = tuple((encoder.std / 255).tolist())
+        else:  # These take grey levels from 0 to 255.
+            mean = (0.0,) * 3
+            std = (1 / 255,) * 3
         self.views = ViewMaker(_VIEWS, mean, std)
         with torch.no_grad():
             blank = torch.zeros(1, frames, 3, self.size, self.size, dtype=torch.uint8)
-            self.head = nn.Linear(encoder.eval()(blank).shape[1], classes)
+            width = encoder.eval()(blank).shape[1]
+            self.head = nn.Linear(width, classes)
 
     def forward(self, images: Tensor, draws: Tensor, target: Tensor) -> Tensor:
-        """`images` is uint8 [B * T, S, S, 3]. All frames of a clip get the same view."""
+        """Returns the loss on uint8 `images` [B * T, S, S, 3].
+
+        `draws` holds each clip's random augmentation, so all frames of a clip get the same view.
+        """
         draws = draws.repeat_interleave(self.frames, dim=0)
         views = self.views(to_planes(images), draws, self.size)[0]
         if isinstance(self.encoder, ImageClipEncoder):
@@ -57,11 +74,15 @@ class _Classifier(nn.Module):
         else:
             features = self.encoder(views.round().byte().unflatten(0, (-1, self.frames)))
         logits = self.head(features).float()
-        return (label_loss if target.ndim > 1 else functional.cross_entropy)(logits, target)
+        if target.ndim > 1:
+            return label_loss(logits, target)
+        return functional.cross_entropy(logits, target)
 
 
 @dataclass(frozen=True)
 class _LabelledImages:
+    """Makes the batches, which hold the arguments of `_Classifier.forward`."""
+
     sampler: ImageSampler
     target: np.ndarray
 
@@ -69,7 +90,9 @@ class _LabelledImages:
         self, step: int, positions: range, canvas: Canvas = PLAIN
     ) -> dict[str, np.ndarray]:
         items = self.sampler.items(step, positions)
-        rngs = (keyed_rng(self.sampler.seed, Purpose.CROP, step, p) for p in positions)
+        rngs = (
+            keyed_rng(self.sampler.seed, Purpose.CROP, step, position) for position in positions
+        )
         draws = np.stack([_VIEWS.draw(rng, [GLOBAL_AREA]) for rng in rngs])
         return {
             "images": self.sampler.images(items, canvas),
@@ -79,6 +102,8 @@ class _LabelledImages:
 
 
 class FinetuneRecipe(SupervisedRecipe):
+    """Trains an encoder and its linear head, for one trial."""
+
     unit = "samples"
     if_diverging = (
         "Lower learning_rate, or set precision: float32, under probes.finetune or msn.finetune."
@@ -96,7 +121,9 @@ class FinetuneRecipe(SupervisedRecipe):
         precision: str = "auto",
     ) -> None:
         """`target` has the label of each of the sampler's items; `scored` is by split."""
-        self.batch_size, self.scored, self.threads = sampler.batch_size, scored, threads
+        self.batch_size = sampler.batch_size
+        self.scored = scored
+        self.threads = threads
         self._precision = precision
         self.batches = _LabelledImages(sampler, target)
         torch.manual_seed(trial.seed)
@@ -105,28 +132,37 @@ class FinetuneRecipe(SupervisedRecipe):
         super().__init__(network, trial, math.ceil(len(sampler) / self.batch_size))
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return adamw(self.model.live, self.trial.weight_decay, (0.9, 0.999))
+        """Returns AdamW with the trial's weight decay."""
+        return adamw(self.model.live, self.trial.weight_decay, _ADAM_BETAS)
 
     def learning_rate(self, step: int) -> float:
+        """Returns the rate at that step: a warm-up from a tenth of the peak, then a cosine to 0."""
         peak = self.trial.learning_rate
-        return warm_cosine(step, self.steps, self.steps // 20, peak / 10, peak, 0)
+        warmup_steps = self.steps // 20
+        return warm_cosine(step, self.steps, warmup_steps, peak / 10, peak, 0)
 
     def features(self, network: nn.Module, videos: Sequence[VideoClips]) -> Iterator[np.ndarray]:
-        """[N, D] of each."""
+        """Yields the embeddings [N, D] that the network's encoder gives for each video."""
         assert isinstance(network, _Classifier)
         encoder = DeviceEncoder(network.encoder, self.device, self._precision)
         batch_size = max(1, FRAMES_AT_ONCE // network.frames)
-        return (each for (each,) in embed_videos(encoder, videos, batch_size, self.threads))
+        return (vectors for (vectors,) in embed_videos(encoder, videos, batch_size, self.threads))
 
     @torch.no_grad()
     def logits(self, network: nn.Module, split: str) -> np.ndarray:
+        """Returns the network's logits [N, C] for the samples of a split."""
         assert isinstance(network, _Classifier)
         features = np.concatenate(list(self.features(network, self.scored[split])))
         return network.head(torch.from_numpy(features).to(self.device)).cpu().numpy()
 
 
 def fit(samples: Samples, settings: FinetuneSettings, workplace: Workplace) -> Fit:
-    team, card = Team(choose_device(workplace.device, workplace.gpus)), read_card(workplace.encoder)
+    """Fine-tunes once for each trial, and returns the scores of the one that did best on val.
+
+    It also stores that encoder's embeddings, if `workplace.features` names a folder for them.
+    """
+    team = Team(choose_device(workplace.device, workplace.gpus))
+    card = read_card(workplace.encoder)
     options = loop_options(workplace.compute, settings.precision, team.device, workplace.threads)
 
     train = training_samples(samples)
@@ -136,22 +172,31 @@ def fit(samples: Samples, settings: FinetuneSettings, workplace: Workplace) -> F
         read_ahead([store.path for store in sampler.stores])
 
     def make(trial: Trial) -> FinetuneRecipe:
-        encoder, classes = open_encoder(workplace.encoder, workplace.plugin), len(samples.classes)
+        encoder = open_encoder(workplace.encoder, workplace.plugin)
+        classes = len(samples.classes)
         target = as_targets(train)
         return FinetuneRecipe(
             encoder, sampler, target, scored, classes, trial, options.workers, options.precision
         )
 
     best, result = best_of_grid(make, samples, settings, workplace, team, options)
-    if folder := workplace.features:
-        # A trial that was trained again may have ended elsewhere.
-        claim(folder, tensors_checksum(best.model.best.state_dict()))
-        for (name, rows), clips in zip(
-            samples.by_video().items(), clips_of(samples, card), strict=True
-        ):
-            store = clips.store
-            if not (path := embedding_file(folder, store.path)).exists():
-                starts = samples.table["start"].to_numpy()[rows]
-                (vectors,) = best.features(best.model.best, [clips])
-                write_embeddings(path, name, starts, store.times[starts], vectors)
+    if workplace.features:
+        _write_features(best, samples, card, workplace.features)
     return result
+
+
+def _write_features(
+    recipe: FinetuneRecipe, samples: Samples, card: EncoderCard, folder: Path
+) -> None:
+    """Stores the embeddings of the recipe's best epoch, for each video that `folder` lacks."""
+    network = recipe.model.best
+    # A trial that was trained again may have ended elsewhere.
+    claim(folder, tensors_checksum(network.state_dict()))
+    videos = samples.by_video()
+    for name, clips in zip(videos, clips_of(samples, card), strict=True):
+        path = embedding_file(folder, clips.store.path)
+        if path.exists():
+            continue
+        starts = samples.table["start"].to_numpy()[videos[name]]
+        (vectors,) = recipe.features(network, [clips])
+        write_embeddings(path, name, starts, clips.store.times[starts], vectors)

@@ -1,4 +1,4 @@
-"""MS-TCN, over a video's sequence of embeddings."""
+"""The temporal probe: MS-TCN, a convolutional network over a video's sequence of embeddings."""
 
 from endostride.config.parts import Probe, lazily
 from endostride.config.probes import TemporalSettings

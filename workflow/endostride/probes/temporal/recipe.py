@@ -1,4 +1,8 @@
-"""How MS-TCN is trained."""
+"""Trains MS-TCN on stored embeddings, once for each trial.
+
+A trial is one learning rate and weight decay of the grid. A recipe tells the training loop its
+model, batches and updates.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -19,6 +23,8 @@ from endostride.training.supervised import SupervisedRecipe, Trial
 
 
 class _Temporal(nn.Module):
+    """MS-TCN on features that are standardised by the training videos. It returns its loss."""
+
     def __init__(self, network: MsTcn, train: np.ndarray) -> None:
         super().__init__()
         self.network = network
@@ -26,6 +32,7 @@ class _Temporal(nn.Module):
         self.std = nn.Buffer(torch.from_numpy(train.std(axis=0) + 1e-6))
 
     def logits(self, features: Tensor) -> Tensor:
+        """Returns each stage's logits [stages, T, C] for one video's `features` [T, D]."""
         return self.network((features - self.mean) / self.std)
 
     def forward(self, features: Tensor, target: Tensor) -> Tensor:
@@ -33,9 +40,10 @@ class _Temporal(nn.Module):
 
 
 class TemporalRecipe(SupervisedRecipe):
-    """MS-TCN, a video at a time."""
+    """Trains MS-TCN for one trial, a video at a time."""
 
-    batch_size, unit = 1, "videos"
+    batch_size = 1
+    unit = "videos"
     if_diverging = "Lower learning_rate, under probes.temporal or msn.temporal."
 
     def __init__(
@@ -47,13 +55,14 @@ class TemporalRecipe(SupervisedRecipe):
         trial: Trial,
     ) -> None:
         """`features` holds [T, D] for each video of each split; `targets` are train's."""
-        self.features, train = features, features["train"]
+        self.features = features
+        train = features["train"]
         torch.manual_seed(trial.seed)
         shape = settings.model_dump(include={"stages", "layers", "channels", "causal"})
-        network = _Temporal(
-            MsTcn(train[0].shape[1], classes, **shape, exclusive=targets[0].ndim == 1),
-            np.concatenate(train),
-        )
+        width = train[0].shape[1]
+        has_one_label = targets[0].ndim == 1
+        mstcn = MsTcn(width, classes, **shape, exclusive=has_one_label)
+        network = _Temporal(mstcn, np.concatenate(train))
         super().__init__(network, trial, len(train))
 
         def batch(step: int, positions: range, canvas: Canvas = PLAIN) -> dict[str, np.ndarray]:
@@ -63,21 +72,26 @@ class TemporalRecipe(SupervisedRecipe):
         self.batches = batch
 
     def optimiser(self) -> torch.optim.Optimizer:
+        """Returns Adam with the trial's weight decay."""
         return torch.optim.Adam(
             self.model.live.parameters(), weight_decay=self.trial.weight_decay, fused=True
         )
 
     def learning_rate(self, step: int) -> float:
+        """Returns the trial's learning rate, which is the same at every step."""
         return self.trial.learning_rate
 
     @torch.no_grad()
     def logits(self, network: nn.Module, split: str) -> np.ndarray:
+        """Returns the last stage's logits [N, C] for the samples of a split."""
         assert isinstance(network, _Temporal)
         videos = (torch.from_numpy(video).to(self.device) for video in self.features[split])
         return torch.cat([network.logits(video)[-1] for video in videos]).cpu().numpy()
 
 
 def fit(samples: Samples, settings: TemporalSettings, workplace: Workplace) -> Fit:
+    """Trains MS-TCN for each trial, and returns the scores of the one that did best on val."""
+    # This only checks that there is something to learn. Unlabelled samples stay in the sequences.
     training_samples(samples)
     team = Team(choose_device(workplace.device, workplace.gpus))
     # Not compiled, since every video has a length of its own.
@@ -86,8 +100,8 @@ def fit(samples: Samples, settings: TemporalSettings, workplace: Workplace) -> F
     )
     splits = {split: samples.of(split) for split in set(samples.table["split"])}
     features = {
-        split: [each.vectors[rows] for rows in each.by_video().values()]
-        for split, each in splits.items()
+        split: [in_split.vectors[rows] for rows in in_split.by_video().values()]
+        for split, in_split in splits.items()
     }
     target = as_targets(splits["train"])
     targets = [target[rows] for rows in splits["train"].by_video().values()]
@@ -95,4 +109,5 @@ def fit(samples: Samples, settings: TemporalSettings, workplace: Workplace) -> F
     def make(trial: Trial) -> TemporalRecipe:
         return TemporalRecipe(features, targets, len(samples.classes), settings, trial)
 
-    return best_of_grid(make, samples, settings, workplace, team, options)[1]
+    _, result = best_of_grid(make, samples, settings, workplace, team, options)
+    return result

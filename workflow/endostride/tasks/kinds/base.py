@@ -49,7 +49,7 @@ class TargetKind:
 
     @property
     def is_yes_or_no(self) -> bool:
-        """Whether it asks a single yes/no question. Such a task gets anomaly scores and alarms."""
+        """Tells whether it asks one yes/no question. Such a task gets anomaly scores and alarms."""
         return self.has_thresholds and not self.has_several_labels
 
     # Reading the labels
