@@ -13,14 +13,16 @@ from endostride.config.sources import PluginOptions
 
 
 def run(arguments: Namespace) -> int:
+    """Prints the schema, and returns the exit status."""
     print(schema_text())
     return 0
 
 
 def _as_written() -> Any:
-    """The settings as a study file has them, before their parts are looked up."""
+    """Returns a model of the settings as a study file has them, with every kind's options."""
 
     def with_kind(name: str, model: Any) -> Any:
+        """Returns the options `model`, with a `kind` that can only be `name`."""
         kind: Any = Literal[name]
         return create_model(f"{name} options", __base__=model, kind=(kind, ...))
 
@@ -39,16 +41,23 @@ def _as_written() -> Any:
 
 
 def schema_text() -> str:
+    """Returns the JSON Schema of a study file, with the defaults of config.yaml."""
     schema = _as_written().model_json_schema()
-    del schema["properties"]["arms"], schema["$defs"]["Arm"]
-    # Another objective has keys of its own.
-    own = {"properties": {"objective": {"not": {"const": "videomae"}}}, "required": ["objective"]}
-    schema["properties"]["pretrain"]["anyOf"].append({"type": "object", **own})
     definitions = schema["$defs"]
+    # The arms follow from other settings, and cannot be written.
+    del schema["properties"]["arms"]
+    del definitions["Arm"]
+    # Another objective has keys of its own, so any are allowed.
+    other_objective = {
+        "type": "object",
+        "properties": {"objective": {"not": {"const": "videomae"}}},
+        "required": ["objective"],
+    }
+    schema["properties"]["pretrain"]["anyOf"].append(other_objective)
     for record in (schema, *definitions.values()):
         record.pop("required", None)  # A study file holds only what it changes.
-        for field in record.get("properties", {}).values():
-            _as_typed(field)
+        for name, field in record.get("properties", {}).items():
+            _allow_written_forms(name, field)
     _add_defaults(schema, default_settings(), definitions)
     schema |= {"title": "An endostride study", "description": "Overrides config.yaml."}
     return json.dumps(
@@ -56,11 +65,11 @@ def schema_text() -> str:
     )
 
 
-def _as_typed(field: dict[str, Any]) -> None:
-    """Allows what the settings accept besides the value that they turn it into."""
-    if field.get("title") == "Name":
+def _allow_written_forms(name: str, field: dict[str, Any]) -> None:
+    """Widens a field's type to what users may write, where the settings convert that."""
+    if name == "name":
         field["type"] = ["string", "number"]
-    elif field.get("title") in ("Crop", "Mask"):
+    elif name in ("crop", "mask"):
         field.pop("anyOf", None)
         field.pop("items", None)
         field["type"] = ["string", "array", "null"]
@@ -69,10 +78,13 @@ def _as_typed(field: dict[str, Any]) -> None:
 def _add_defaults(
     record: dict[str, Any], defaults: dict[str, Any], definitions: dict[str, Any]
 ) -> None:
+    """Writes `defaults` into a record's fields, and allows "auto" where that is the default."""
     for name, field in record["properties"].items():
-        target = field.get("$ref") or field.get("anyOf", [{}])[0].get("$ref")
-        if target:
-            _add_defaults(definitions[target.rpartition("/")[2]], defaults[name], definitions)
+        first_choice = field.get("anyOf", [{}])[0]
+        reference = field.get("$ref") or first_choice.get("$ref")
+        if reference:
+            section = definitions[reference.rpartition("/")[2]]
+            _add_defaults(section, defaults[name], definitions)
         elif defaults[name] == "auto" and "enum" not in field:
             record["properties"][name] = {"anyOf": [field, {"const": "auto"}], "default": "auto"}
         elif not isinstance(defaults[name], dict):

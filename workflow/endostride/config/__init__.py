@@ -1,1 +1,1 @@
-"""Typed settings, checked before any job starts."""
+"""Reads the settings of a study, and checks them before any job starts."""

@@ -1,10 +1,12 @@
-"""From clip, pretrain and sweep to the arms of a study."""
+"""Turns the sections clip, pretrain and sweep into the arms of a study.
+
+`sweep` lists values to try for keys of the other two sections. A point is one combination of those
+values, and an arm is the checked settings at one point. An objective is a way to pre-train.
+"""
 
 import math
-from collections.abc import Iterator, Mapping
-from functools import reduce
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
-from operator import getitem
 from typing import Any
 
 from endostride.config.base import Record, Spacing
@@ -17,7 +19,10 @@ MOST_ARMS = 50
 
 
 def read_sweep(raw: Any, pretrains: bool) -> dict[str, tuple[Any, ...]]:
-    """By dotted key. The keys may also be nested, as they are in the rest of the file."""
+    """Returns the values to try, by dotted key such as "pretrain.mask_ratio".
+
+    In `raw`, the keys may also be nested, as they are in the rest of the file.
+    """
     if not isinstance(raw, Mapping):
         raise StudyError("sweep: write it as lines such as 'pretrain.mask_ratio: [0.75, 0.9]'.")
     sweep = {}
@@ -35,12 +40,14 @@ def read_sweep(raw: Any, pretrains: bool) -> dict[str, tuple[Any, ...]]:
         if key in sweep:
             raise StudyError(f"sweep has {key} twice. Join the two.")
         sweep[key] = tuple(values)
-    if (count := math.prod(map(len, sweep.values()))) > MOST_ARMS:
+    count = math.prod(map(len, sweep.values()))
+    if count > MOST_ARMS:
         raise StudyError(f"sweep has {count:,} combinations, and at most {MOST_ARMS} are allowed.")
     return sweep
 
 
 def _dotted(raw: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each value of a nested mapping, with the keys that lead to it joined by dots."""
     for key, value in raw.items():
         if isinstance(value, Mapping):
             yield from _dotted(value, f"{prefix}{key}.")
@@ -75,7 +82,8 @@ def arms_of(
 
         found: list[str] = []
         arm = _arm(name, sections, point, defaults, found)
-        problems += [f"with sweep's {_shown(point)}, {text}" if point else text for text in found]
+        prefix = f"with sweep's {_shown(point)}, " if point else ""
+        problems += [prefix + problem for problem in found]
         if not arm:
             continue
         twin = next((other for other in arms if _same_work(other, arm)), None)
@@ -84,18 +92,25 @@ def arms_of(
         elif len(arm.coordinates) == len(point):  # Else they differ in a key that this arm lacks.
             problems.append(f"sweep: {twin.label} and {arm.label} are the same. Remove one.")
 
-    swept = [key.removeprefix("pretrain.") for key in sweep if key.startswith("pretrain.")]
-    problems += [
-        f"pretrain.{key} is not a setting. {suggest(str(key), sorted(known_keys))}"
-        for key in (*(pretrain or ()), *swept)
-        if key not in known_keys
-    ]
+    problems += _unknown_keys(pretrain or {}, sweep, known_keys)
     if problems:
         raise StudyError("\n".join(dict.fromkeys(problems)))
     return arms
 
 
+def _unknown_keys(pretrain: Iterable[str], sweep: Iterable[str], known: set[str]) -> list[str]:
+    """Returns a message for each key of pretrain, set or swept, that no arm's objective has."""
+    swept = [key.removeprefix("pretrain.") for key in sweep if key.startswith("pretrain.")]
+    return [
+        f"pretrain.{key} is not a setting. {suggest(str(key), sorted(known))}"
+        for key in (*pretrain, *swept)
+        if key not in known
+    ]
+
+
 class _Spacing(Record):
+    """Checks `pretrain.every`, which is not among an objective's own settings."""
+
     every: Spacing
 
 
@@ -107,14 +122,14 @@ def _arm(
     problems: list[str],
 ) -> Arm | None:
     """Returns the arm at one `point` of the sweep; or None, after adding to `problems`."""
-    shape = validated(ClipSettings, sections["clip"], ("clip",), problems)
+    clip = validated(ClipSettings, sections["clip"], ("clip",), problems)
     used = {f"clip.{key}" for key in ClipSettings.model_fields}
     fields: dict[str, Any] = {"pretrain": {}}
     if name:
         objective = objective_named(name)
         given = sections["pretrain"]
         used |= {f"pretrain.{key}" for key in ("objective", *_keys_of(objective))}
-        fields["pretrain"] = settings_of(objective, given, defaults, shape, problems)
+        fields["pretrain"] = settings_of(objective, given, defaults, clip, problems)
         fields["takes_images"] = objective.takes == "image"
         if objective.every:
             written = {"every": given.get("every", objective.every)}
@@ -123,15 +138,19 @@ def _arm(
     if problems:
         return None
     coordinates = {key: _as_typed(value) for key, value in point.items() if key in used}
-    return Arm(coordinates=coordinates, clip=shape, objective=name, **fields)
+    return Arm(coordinates=coordinates, clip=clip, objective=name, **fields)
 
 
 def _keys_of(objective: Objective) -> set[str]:
+    """Returns the keys of pretrain that the objective takes."""
     keys = set(objective.Settings.model_fields)
-    return keys | {"every"} if objective.every else keys
+    if objective.every:
+        keys.add("every")
+    return keys
 
 
 def _objective_name(written: Any) -> str:
+    """Returns the name that the user wrote, as `objective_named` takes it."""
     name = str(written).strip()
     if is_plugin(name):
         return name
@@ -154,23 +173,28 @@ def settings_of(
 
     `defaults` is config.yaml. What is wrong is added to `problems`.
     """
-    usual = reduce(getitem, objective.defaults, defaults)
+    usual = defaults
+    for section in objective.defaults:
+        usual = usual[section]
     fields = objective.Settings.model_fields
     raw = {key: usual[key] for key in fields if key in usual and fields[key].is_required()}
     raw |= {key: value for key, value in given.items() if key in fields}
     settings = validated(objective.Settings, raw, ("pretrain",), problems)
     if not settings:
         return {}
-    if clip and (reason := objective.check(settings, clip)):
+    reason = objective.check(settings, clip) if clip else None
+    if reason:
         problems.append(f"{reason}.")
     return settings.model_dump(mode="json")
 
 
 def _same_work(first: Arm, second: Arm) -> bool:
+    """Tells whether two arms differ in nothing but their coordinates."""
     return first.model_copy(update={"coordinates": second.coordinates}) == second
 
 
 def _as_typed(value: Any) -> str:
+    """Returns a value in YAML's spelling, with spaces between the items of a list."""
     if isinstance(value, list | tuple):
         return f"[{' '.join(map(_as_typed, value))}]"
     if value is None or isinstance(value, bool):

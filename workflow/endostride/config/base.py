@@ -1,4 +1,9 @@
-"""Building blocks of the settings: a strict record, and values that users type."""
+"""The building blocks of the settings: a strict record, and the types of the values in it.
+
+A spacing is a distance in a video: a number of frames, or seconds as text such as "0.5s". A stride
+is the spacing of a clip's frames. A mixed stride, such as "1+30", has several spacings, and the
+densest is the shortest.
+"""
 
 import math
 import re
@@ -10,14 +15,18 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 Split = Literal["train", "val", "test", "external"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
-NOMINAL_FPS, MOST_FPS = 30.0, 1000
+NOMINAL_FPS = 30.0
+"""The frame rate at which spacings in seconds are compared with those in frames."""
+MOST_FPS = 1000
 MOST_FRAMES = 256
-"""In a clip."""
-MOST_COUNT, _LONGEST_SPACING = 10**7, 10**6
+"""The most frames in a clip."""
+MOST_COUNT = 10**7
+_LONGEST_SPACING = 10**6
+_PLUS_OUTSIDE_EXPONENT = re.compile(r"(?<![eE])\+")
 
 
 class Record(BaseModel):
-    """Immutable, and refuses unknown keys."""
+    """A pydantic model that is immutable, and refuses unknown keys."""
 
     # Schemas are built on first use, since every job imports all of them and needs few.
     model_config = ConfigDict(
@@ -36,6 +45,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 def lower_case(value: Any) -> Any:
+    """Returns text in lower case and without surrounding spaces, and anything else as it is."""
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -44,6 +54,7 @@ def _auto_as_none(value: Any) -> Any:
 
 
 def parse_spacing(value: Any) -> int | str:
+    """Returns a number of frames, or seconds in one spelling. Raises ValueError for all else."""
     text = str(value).strip().lower()
     try:
         number = float(text.removesuffix("s"))
@@ -60,26 +71,30 @@ def parse_spacing(value: Any) -> int | str:
 
 
 def parts_of(stride: int | str) -> list[int | str]:
-    """A mixed stride such as "1+30" has several, the densest first."""
-    parts = {parse_spacing(part) for part in re.split(r"(?<![eE])\+", str(stride), maxsplit=50)}
+    """Returns a stride's different spacings, the densest first. Only a mixed one has several."""
+    written = _PLUS_OUTSIDE_EXPONENT.split(str(stride), maxsplit=50)
+    parts = {parse_spacing(part) for part in written}
     return sorted(parts, key=by_density)
 
 
 def by_density(stride: int | str) -> tuple[int, str]:
+    """Returns a key that sorts spacings from the densest to the sparsest."""
     return in_frames(stride, NOMINAL_FPS), str(stride)
 
 
 def parse_stride(value: Any) -> int | str:
+    """Returns a stride in one spelling, in which "30+1" becomes "1+30"."""
     parts = parts_of(value)
-    return "+".join(map(str, parts)) if parts[1:] else parts[0]
+    return "+".join(map(str, parts)) if len(parts) > 1 else parts[0]
 
 
 def macro_key(text: str) -> str:
-    """What stands for a name in macros.tex."""
+    """Returns what stands for a name in macros.tex."""
     return re.sub(r"[^A-Za-z0-9.]+", "-", text)
 
 
 def _distinct(values: tuple) -> tuple:
+    """Refuses a list that has a value twice, or two records of one name."""
     names = [getattr(value, "name", value) for value in values]
     for name, count in Counter(names).items():
         if count > 1:
@@ -88,6 +103,7 @@ def _distinct(values: tuple) -> tuple:
 
 
 def _usable_path(path: Path) -> Path:
+    """Returns the path with ~ expanded, and refuses one that no file can have."""
     try:
         path.expanduser().exists()
     except PermissionError:
@@ -100,6 +116,7 @@ def _usable_path(path: Path) -> Path:
 
 
 AnyCase = BeforeValidator(lower_case)
+"""Reads text in any letter case."""
 OrAuto = BeforeValidator(_auto_as_none)
 """Reads "auto" as None."""
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
@@ -110,8 +127,6 @@ Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
 Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_boolean)]
 Spacing = Annotated[int | str, BeforeValidator(parse_spacing)]
 """A distance in a video: a number of frames, or seconds as text such as "0.5s"."""
-
-
 TrainingStride = Annotated[int | str, BeforeValidator(parse_stride)]
 """A spacing; or several, such as "1+30", of which each clip takes one."""
 Pixels = Annotated[Count, Field(ge=32, le=2048)]
@@ -119,6 +134,7 @@ Precision = Annotated[Literal["auto", "float32", "bf16", "fp16"], AnyCase]
 ModelSize = Annotated[Literal["tiny", "small", "base", "large"], AnyCase]
 Distinct = AfterValidator(_distinct)
 GRID_SIDE = Field(min_length=1, max_length=50)
+"""Limits a list of which a study runs every value."""
 Seeds = Annotated[tuple[Annotated[Whole, Field(lt=2**32)], ...], GRID_SIDE, Distinct]
 Grid = Annotated[tuple[Positive, ...], GRID_SIDE]
 NotNegative = Annotated[float, Field(ge=0)]
@@ -129,7 +145,7 @@ UserPath = Annotated[Path, AfterValidator(_usable_path)]
 
 
 def in_frames(spacing: int | str, fps: float) -> int:
-    """The nearest whole number of frames, at least one."""
+    """Returns a spacing as the nearest whole number of frames, and at least one."""
     if isinstance(spacing, int):
         return spacing
     # A measured rate carries rounding noise, which must not decide a tie such as 0.5 s at 25 fps.

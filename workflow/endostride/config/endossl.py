@@ -1,4 +1,8 @@
-"""The settings of the EndoSSL study. Their defaults and meanings stand in config.yaml."""
+"""The settings of the EndoSSL study. Their defaults and meanings stand in config.yaml, under `msn`.
+
+MSN (masked Siamese networks) is the paper's way to pre-train. A variant is `msn.pretrain` with some
+keys changed, and a panel is the variants of one ablation.
+"""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -38,16 +42,22 @@ TASKS = ("phases", "polyps")
 
 
 class EndoSslTask(Record):
+    """Where one of the study's two tasks finds its labels, and its unlabelled videos."""
+
     dataset: Annotated[str | None, OrAuto]
     label: str
     unlabelled: str | None
 
 
 class PhaseTask(EndoSslTask):
+    """The task on whole frames, such as the phases of an operation."""
+
     every: Spacing
 
 
 class PolypTask(EndoSslTask):
+    """The task on boxes that are cut out of frames, such as the types of polyps."""
+
     every: Annotated[Count | None, OrAuto]
     margin: Annotated[float, Field(ge=0, le=2)]
 
@@ -91,13 +101,17 @@ class Variant(MsnSettings):
 
     name: str
     frozen: str | None = None
+    """An entry of `encoders` that is used as it is, in place of pre-training."""
 
     @property
     def settings(self) -> MsnSettings:
+        """Returns the variant's settings of MSN alone."""
         return MsnSettings(**self.model_dump(exclude={"name", "frozen"}))
 
 
 class TemporalOnFeatures(TemporalSettings):
+    """MS-TCN's settings, and whether it reads frozen or fine-tuned features."""
+
     features: Annotated[Literal["frozen", "finetuned"], AnyCase]
 
 
@@ -105,6 +119,8 @@ Variants = Annotated[tuple[Variant, ...], GRID_SIDE, Distinct]
 
 
 class EndoSslSettings(Record):
+    """The whole section `msn`."""
+
     phases: PhaseTask | None
     polyps: PolypTask | None
     size: Pixels
@@ -121,26 +137,34 @@ class EndoSslSettings(Record):
     low_shot: LowShotSettings
     ablations: Annotated[Names, FEW]
     panels: dict[str, Variants]
-    """Only those that `ablations` names."""
+    """The variants of each ablation. It holds only those that `ablations` names."""
 
     @model_validator(mode="before")
     @classmethod
     def _lay_variants_over_pretrain(cls, raw: Any) -> Any:
+        """Fills each variant with the keys of `pretrain` that it does not set.
+
+        What has the wrong type is passed on, so that its field reports it.
+        """
         if not (isinstance(raw, Mapping) and isinstance(raw.get("pretrain"), Mapping)):
             return raw
 
         def filled(variants: Any) -> Any:
             if not isinstance(variants, list | tuple):
                 return variants
-            return [{**raw["pretrain"], **v} if isinstance(v, Mapping) else v for v in variants]
+            return [
+                {**raw["pretrain"], **variant} if isinstance(variant, Mapping) else variant
+                for variant in variants
+            ]
 
-        panels, names = raw.get("panels"), raw.get("ablations") or ()
+        panels = raw.get("panels")
+        names = raw.get("ablations") or ()
         if isinstance(panels, Mapping) and isinstance(names, list | tuple):
             for name in map(str, names):
                 if name not in panels:
-                    raise ValueError(
-                        f"'{name}' is not one of panels. {suggest(name, list(panels))[:-1]}"
-                    )
+                    # Without its last mark, since every message gets a full stop later.
+                    hint = suggest(name, list(panels))[:-1]
+                    raise ValueError(f"'{name}' is not one of panels. {hint}")
             panels = {name: filled(panels[name]) for name in map(str, names)}
         return {**raw, "rows": filled(raw.get("rows")), "panels": panels}
 
@@ -154,16 +178,27 @@ class EndoSslSettings(Record):
 
     @property
     def tasks(self) -> dict[str, PhaseTask | PolypTask]:
-        return {name: task for name in TASKS if (task := getattr(self, name))}
+        """Returns the tasks that are not null, by name."""
+        tasks = {name: getattr(self, name) for name in TASKS}
+        return {name: task for name, task in tasks.items() if task}
 
     def is_default(self, variant: Variant) -> bool:
         """Tells whether an ablation changes nothing of `pretrain`."""
         return variant.settings == self.pretrain and not variant.frozen
 
     def datasets_named(self) -> list[str]:
-        return [name for t in self.tasks.values() for name in (t.dataset, t.unlabelled) if name]
+        """Returns the entries of `datasets` that the tasks name."""
+        names = []
+        for task in self.tasks.values():
+            names += [task.dataset, task.unlabelled]
+        return [name for name in names if name]
 
     def encoders_named(self) -> list[str]:
-        variants = [*self.rows, *(cell for panel in self.panels.values() for cell in panel)]
-        named = [self.pretrain.start, *(name for v in variants for name in (v.start, v.frozen))]
-        return [*self.supervised, *self.frozen, *filter(None, named)]
+        """Returns the entries of `encoders` that are compared, or that a variant starts from."""
+        variants = list(self.rows)
+        for panel in self.panels.values():
+            variants += panel
+        optional = [self.pretrain.start]
+        for variant in variants:
+            optional += [variant.start, variant.frozen]
+        return [*self.supervised, *self.frozen, *filter(None, optional)]

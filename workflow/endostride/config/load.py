@@ -1,8 +1,13 @@
-"""Lays a study over config.yaml."""
+"""Reads a study's settings, lays them over the defaults in config.yaml, and checks the result.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+The sections datasets, encoders, tasks and probes hold entries: options under a name of the user's
+choice. An entry's `kind` tells which options it has. Only the entries that a study uses are checked
+and kept. Mistakes are collected in a list, `problems`, so that one run reports them all.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -20,20 +25,41 @@ from endostride.config.parts import (
     objective_named,
     probe_named,
 )
+from endostride.config.report import ReportSettings
 from endostride.config.schema import Config
 from endostride.config.sources import ENCODER_KINDS, PluginOptions
 from endostride.errors import StudyError, raise_all, suggest
 
-MOST_YAML_BYTES, MOST_YAML_VALUES, _DEEPEST = 1_000_000, 100_000, 30
+MOST_YAML_BYTES = 1_000_000
+MOST_YAML_VALUES = 100_000
+_MOST_YAML_LEVELS = 30
+
+
+class _Section(NamedTuple):
+    """A section whose entries each have a kind."""
+
+    name: str
+    kinds: Collection[str]
+    """The built-in kinds. A user's own is written "my_module:Thing"."""
+    options_of: Callable[[str], type[Record]]
+    """Returns the class that checks an entry of that kind."""
+
+
+_DATASET_SECTION = _Section("datasets", DATASETS, lambda kind: dataset_named(kind).Options)
+_ENCODER_SECTION = _Section(
+    "encoders", ENCODER_KINDS, lambda kind: ENCODER_KINDS.get(kind, PluginOptions)
+)
+_PROBE_SECTION = _Section("probes", PROBES, lambda kind: probe_named(kind).Settings)
 
 
 def workflow_root() -> Path:
-    """The folder of the Snakefile: the checkout if there is one, else the wheel's copy."""
+    """Returns the Snakefile's folder: the checkout if there is one, else the wheel's copy."""
     package = Path(__file__).resolve().parents[1]
     return package.parents[1] if package.parent.name == "workflow" else package / "bundle"
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Returns the mapping in a YAML file. Raises StudyError if there is none, or it is unsafe."""
     try:
         if path.stat().st_size > MOST_YAML_BYTES:
             raise ValueError(f"it is over {MOST_YAML_BYTES:,} bytes")
@@ -49,31 +75,45 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _require_plain(root: yaml.Node | None) -> None:
-    """YAML readers keep the last of two keys, so a second pretrain: would silently undo the first.
-    And a few lines of aliases can stand for billions of values."""
-    waiting, count = [(root, 0)], 0
+    """Refuses YAML that repeats a key, or that is huge once its aliases are written out.
+
+    YAML readers keep the last of two keys, so a second pretrain: would silently undo the first.
+    And a few lines of aliases can stand for billions of values.
+    """
+    waiting = [(root, 0)]
+    visited = 0
     while waiting:
-        (node, depth), count = waiting.pop(), count + 1
-        if count + len(waiting) > MOST_YAML_VALUES or depth > _DEEPEST:
+        node, depth = waiting.pop()
+        visited += 1
+        if visited + len(waiting) > MOST_YAML_VALUES or depth > _MOST_YAML_LEVELS:
             raise ValueError(
                 f"with its aliases written out, it has over {MOST_YAML_VALUES:,} values or "
-                f"{_DEEPEST} levels. Simplify it."
+                f"{_MOST_YAML_LEVELS} levels. Simplify it."
             )
         if isinstance(node, yaml.SequenceNode):
             waiting += [(item, depth + 1) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
-            seen = set()
+            _require_distinct_keys(node)
             for key, value in node.value:
-                if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                    raise ValueError(
-                        f"line {key.start_mark.line + 1} repeats '{key.value}'. Join the two."
-                    )
-                seen |= {key.value} if isinstance(key, yaml.ScalarNode) else set()
                 waiting += [(key, depth + 1), (value, depth + 1)]
 
 
+def _require_distinct_keys(mapping: yaml.MappingNode) -> None:
+    seen = set()
+    for key, _ in mapping.value:
+        if not isinstance(key, yaml.ScalarNode):
+            continue
+        if key.value in seen:
+            raise ValueError(f"line {key.start_mark.line + 1} repeats '{key.value}'. Join the two.")
+        seen.add(key.value)
+
+
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings are merged and all else is replaced, as Snakemake does."""
+    """Returns `base` with `overrides` laid over it.
+
+    Mappings are merged and all else is replaced, as Snakemake does. A mapping with another `kind`
+    replaces the old one too.
+    """
     result = dict(base)
     for key, value in overrides.items():
         old = result.get(key)
@@ -87,12 +127,53 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
 
 
 def default_settings() -> dict[str, Any]:
+    """Returns the content of config.yaml, unchecked."""
     return read_yaml(workflow_root() / "config.yaml")
 
 
+class _WrittenEntries(NamedTuple):
+    """The sections of entries as they are written, with the entries that the study does not use."""
+
+    datasets: Any
+    encoders: Any
+    tasks: Any
+    probes: Any
+
+
 def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) -> Config:
-    """The checked settings. `files` are where the overrides came from, for messages."""
+    """Returns the checked settings, or raises StudyError with every mistake that it finds.
+
+    `files` are where the overrides came from, for messages.
+    """
     defaults = default_settings()
+    raw = _over_defaults(overrides, defaults)
+    written = _WrittenEntries(raw["datasets"], raw["encoders"], raw["tasks"], raw["probes"])
+    problems: list[str] = []
+    if "arms" in raw:
+        problems.append("arms is not a setting. Did you mean 'sweep'?")
+    _add_arms(raw, defaults, problems)
+    msn = validated(EndoSslSettings, raw["msn"], ("msn",), problems)
+    raw["msn"] = msn or defaults["msn"]
+    raw["datasets"] = _checked_entries(
+        _DATASET_SECTION, written.datasets, _datasets_in_use(raw, msn), problems
+    )
+    raw["encoders"] = _checked_entries(
+        _ENCODER_SECTION, written.encoders, _encoders_in_use(raw, msn), problems
+    )
+    _add_tasks(raw)
+    _add_probes(raw, problems)
+
+    # Without its arms and entries, the checks of the whole would only add false complaints.
+    config = validated(Config, raw, (), problems, as_a_whole=not problems)
+    if config and not problems:
+        problems += _mistakes_in_names(config, written, defaults)
+    origin = ", ".join(map(str, files)) or "config.yaml or --config"
+    raise_all([f"{origin}: {problem}" for problem in dict.fromkeys(problems)])
+    return config
+
+
+def _over_defaults(overrides: Mapping[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Returns all settings, unchecked. `pretrain` gets no defaults, as they vary by objective."""
     if is_the_demonstration(overrides):
         demonstration = read_yaml(workflow_root() / "workflow/studies/demonstration.yaml")
         overrides = merged(demonstration, overrides)
@@ -101,55 +182,44 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
     split = overrides.get("split")
     if isinstance(split, Mapping) and "test" in split and "folds" not in split:
         raw["split"]["folds"] = None  # A share of test patients asks for one fixed split.
-    problems: list[str] = []
-    if "arms" in raw:
-        problems.append("arms is not a setting. Did you mean 'sweep'?")
-    _add_arms(raw, defaults, problems)
-    entries = [raw[section] for section in ("datasets", "encoders", "tasks", "probes")]
-    datasets = {str(raw["dataset"]): "dataset"}
-    if isinstance(raw["evaluate"], Mapping):
-        datasets = (
-            dict.fromkeys(_listed(raw["evaluate"]["external"]), "evaluate.external") | datasets
-        )
-    encoders = dict.fromkeys(_listed(raw["baselines"]), "baselines")
-    sections = [raw["pretrain"] or {}, *(arm.pretrain for arm in raw["arms"])]
-    encoders |= {str(each["start"]): "pretrain.start" for each in sections if each.get("start")}
-    msn = validated(EndoSslSettings, raw["msn"], ("msn",), problems)
-    raw["msn"] = msn or defaults["msn"]
-    if msn:
-        datasets = dict.fromkeys(msn.datasets_named(), "msn") | datasets
-        encoders = dict.fromkeys(msn.encoders_named(), "msn") | encoders
-    raw["datasets"] = _chosen(
-        raw, "datasets", datasets, DATASETS, lambda kind: dataset_named(kind).Options, problems
-    )
-    raw["encoders"] = _chosen(
-        raw,
-        "encoders",
-        encoders,
-        ENCODER_KINDS,
-        lambda kind: ENCODER_KINDS.get(kind, PluginOptions),
-        problems,
-    )
-    _add_tasks_and_probes(raw, problems)
-    # Without its arms and entries, the checks of the whole would only add false complaints.
-    config = validated(Config, raw, (), problems, as_a_whole=not problems)
-    if config and not problems:
-        problems += _names_of_nothing(config, [*entries, defaults["report"]["names"]])
-        problems += _shared_names(config)
-        problems += _strangers_among_different_people(config, [*entries[0], *entries[1]])
-        problems += _misspelt_entries("tasks", entries[2], config.evaluate.tasks, ())
-        own_probes = [name for name in entries[3] if name not in defaults["probes"]]
-        problems += _misspelt_entries("probes", own_probes, config.evaluate.probes, PROBES)
-    origin = ", ".join(map(str, files)) or "config.yaml or --config"
-    raise_all([f"{origin}: {problem}" for problem in dict.fromkeys(problems)])
-    return config
+    return raw
 
 
-def _names_of_nothing(config: Config, sections: Sequence[Iterable[Any]]) -> Iterator[str]:
+def _mistakes_in_names(
+    config: Config, written: _WrittenEntries, defaults: Mapping[str, Any]
+) -> Iterator[str]:
+    """Yields a message for each name that is valid by itself, but does not fit the others."""
     objectives = [arm.objective for arm in config.arms if arm.objective]
-    used = config.tasks, config.probes, objectives, [row.name for row in config.msn.rows]
-    known = [str(name).lower() for names in (*sections, *used, OBJECTIVES) for name in names]
-    for name in config.report.names:
+    msn_rows = [row.name for row in config.msn.rows]
+    nameable: list[Iterable[Any]] = [
+        *written,
+        defaults["report"]["names"],
+        config.tasks,
+        config.probes,
+        objectives,
+        msn_rows,
+        OBJECTIVES,
+    ]
+    yield from _unknown_report_names(config.report, nameable)
+
+    encoders_by_study = {
+        "stride": [*objectives, *config.baselines],
+        "msn": [*msn_rows, *config.msn.supervised, *config.msn.frozen],
+    }
+    for study in config.studies:
+        yield from _shared_report_names(config.report, encoders_by_study[study], objectives)
+
+    sources = [*written.datasets, *written.encoders]
+    yield from _unknown_different_people(config.different_people, sources)
+    yield from _misspelt_entries("tasks", written.tasks, config.evaluate.tasks, ())
+    own_probes = [name for name in written.probes if name not in defaults["probes"]]
+    yield from _misspelt_entries("probes", own_probes, config.evaluate.probes, PROBES)
+
+
+def _unknown_report_names(report: ReportSettings, groups: Sequence[Iterable[Any]]) -> Iterator[str]:
+    """Yields a message for each key of report.names that is in none of these groups of names."""
+    known = [str(name).lower() for names in groups for name in names]
+    for name in report.names:
         if name.lower() not in known:
             yield (
                 f"report.names: '{name}' is no data set, encoder, objective, task or probe. "
@@ -157,32 +227,28 @@ def _names_of_nothing(config: Config, sections: Sequence[Iterable[Any]]) -> Iter
             )
 
 
-def _shared_names(config: Config) -> Iterator[str]:
-    """Two encoders of one study that report.names would show alike."""
-    objectives = [arm.objective for arm in config.arms if arm.objective]
-    msn = config.msn
-    rows_by_study = {
-        "stride": [*objectives, *config.baselines],
-        "msn": [*(row.name for row in msn.rows), *msn.supervised, *msn.frozen],
-    }
-    for study in config.studies:
-        owners: dict[str, str] = {}
-        for name in dict.fromkeys(rows_by_study[study]):
-            shown = config.report.shown(name)
-            if shown == name and name in objectives and name in OBJECTIVES:
-                shown = objective_named(name).title
-            owner = owners.setdefault(shown.casefold(), name)
-            is_renamed = any(config.report.shown(each) != each for each in (owner, name))
-            if owner != name and is_renamed:
-                yield (
-                    f"report.names: '{owner}' and '{name}' would both be called '{shown}'. Give "
-                    "each a name of its own."
-                )
+def _shared_report_names(
+    report: ReportSettings, encoders: Sequence[str], objectives: Sequence[str]
+) -> Iterator[str]:
+    """Yields a message if report.names would show two of one study's `encoders` alike."""
+    first_shown_as: dict[str, str] = {}
+    for name in dict.fromkeys(encoders):
+        shown = report.shown(name)
+        if shown == name and name in objectives and name in OBJECTIVES:
+            shown = objective_named(name).title
+        first = first_shown_as.setdefault(shown.casefold(), name)
+        is_renamed = report.shown(first) != first or report.shown(name) != name
+        if first != name and is_renamed:
+            yield (
+                f"report.names: '{first}' and '{name}' would both be called '{shown}'. Give "
+                "each a name of its own."
+            )
 
 
-def _strangers_among_different_people(config: Config, entries: Iterable[Any]) -> Iterator[str]:
+def _unknown_different_people(names: Sequence[str], entries: Iterable[Any]) -> Iterator[str]:
+    """Yields a message for each of the `names` under different_people that is no entry."""
     known = list(map(str, entries))
-    for name in config.different_people:
+    for name in names:
         if name not in known:
             yield (
                 f"different_people: '{name}' is not an entry of datasets or of encoders. "
@@ -193,7 +259,10 @@ def _strangers_among_different_people(config: Config, entries: Iterable[Any]) ->
 def _misspelt_entries(
     section: str, entries: Iterable[Any], used: Sequence[str], built_in: Iterable[str]
 ) -> Iterator[str]:
-    """An entry that is not used is allowed, unless it looks meant for a name that has none."""
+    """Yields a message for each unused entry that looks meant for a used name that has none.
+
+    Any other unused entry is allowed.
+    """
     written = [str(entry).casefold() for entry in entries]
     meant = {name.casefold() for name in (*used, *built_in)}
     for name in used:
@@ -208,93 +277,152 @@ def _misspelt_entries(
 
 
 def _listed(names: Any) -> list[str]:
+    """Returns the items of a list as text, or nothing if it is no list, which `Config` reports."""
     return list(map(str, names)) if isinstance(names, list | tuple) else []
 
 
+def _as_mapping(section: Any) -> Mapping[Any, Any]:
+    """Returns a section as it is, or an empty one if it is no mapping."""
+    return section if isinstance(section, Mapping) else {}
+
+
 def _add_arms(raw: dict[str, Any], defaults: Mapping[str, Any], problems: list[str]) -> None:
+    """Sets `raw["arms"]`, the checked settings for each combination of the swept values."""
     pretrain = {} if raw["pretrain"] is True else raw["pretrain"]
-    sweep, raw["sweep"], raw["arms"], raw["pretrain"] = raw["sweep"], {}, [], False
-    if pretrain is not False and not isinstance(pretrain, Mapping):
+    written_sweep = raw["sweep"]
+    # These stay after a mistake, so that `Config` does not report it again.
+    raw.update(sweep={}, arms=[], pretrain=False)
+    pretrains = pretrain is not False
+    if pretrains and not isinstance(pretrain, Mapping):
         problems.append(f"pretrain is {pretrain!r}: write false, or 'key: value' lines.")
         return
     if not isinstance(raw["clip"], Mapping):
         return
     try:
-        raw["pretrain"], raw["sweep"] = pretrain, read_sweep(sweep, pretrain is not False)
-        given = None if pretrain is False else pretrain
-        raw["arms"] = arms_of(raw["clip"], given, raw["sweep"], defaults)
+        raw["sweep"] = read_sweep(written_sweep, pretrains)
+        raw["pretrain"] = pretrain
+        raw["arms"] = arms_of(raw["clip"], pretrain if pretrains else None, raw["sweep"], defaults)
     except StudyError as error:
         problems += str(error).splitlines()
     if raw["arms"] and all(arm.clip.frames == 1 for arm in raw["arms"]):
         raw["strides"] = [1]  # One frame has no stride.
 
 
-def _add_tasks_and_probes(raw: dict[str, Any], problems: list[str]) -> None:
-    evaluate = raw["evaluate"] if isinstance(raw["evaluate"], Mapping) else {}
-    if isinstance(raw["tasks"], Mapping):
-        entries = {str(name).casefold(): entry for name, entry in raw["tasks"].items()}
-        names = _listed(evaluate.get("tasks"))
-        own = raw["datasets"].get(str(raw["dataset"]))
-        brought = dataset_named(own["kind"]).usual_tasks if own else {}
-        raw["tasks"] = merged(
-            {name: brought.get(name.casefold(), {}) for name in names},
-            {name: entries.get(name.casefold()) or {} for name in names},
-        )
-    names = _listed(evaluate.get("probes"))
-    if isinstance(raw["probes"], Mapping):
-        usual: dict[str, Any] = {kind: {} for kind in PROBES} | {"linear": evaluate.get("probe")}
-        usual = merged(
-            {k: v if isinstance(v, Mapping) else {} for k, v in usual.items()}, raw["probes"]
-        )
-        for name in names:
-            entry = usual.get(name, usual.get(name.lower(), {} if is_plugin(name) else None))
-            if isinstance(entry, Mapping):
-                kind = str(entry.get("kind", name))
-                inherited = usual.get(kind.lower())
-                usual[name] = {**(inherited if isinstance(inherited, Mapping) else {}), **entry}
-                usual[name]["kind"] = kind
-        raw["probes"] = usual
-    raw["probes"] = _chosen(
-        raw,
-        "probes",
-        dict.fromkeys(names, "evaluate.probes"),
-        PROBES,
-        lambda kind: probe_named(kind).Settings,
-        problems,
+def _datasets_in_use(raw: Mapping[str, Any], msn: EndoSslSettings | None) -> dict[str, str]:
+    """Returns the name of each data set in use, with the setting that names it."""
+    named_by = {}
+    if msn:
+        named_by = dict.fromkeys(msn.datasets_named(), "msn")
+    for name in _listed(_as_mapping(raw["evaluate"]).get("external")):
+        named_by[name] = "evaluate.external"
+    named_by[str(raw["dataset"])] = "dataset"
+    return named_by
+
+
+def _encoders_in_use(raw: Mapping[str, Any], msn: EndoSslSettings | None) -> dict[str, str]:
+    """Returns the name of each entry of encoders in use, with the setting that names it."""
+    named_by = {}
+    if msn:
+        named_by = dict.fromkeys(msn.encoders_named(), "msn")
+    for name in _listed(raw["baselines"]):
+        named_by[name] = "baselines"
+    pretrain_sections = [raw["pretrain"] or {}, *(arm.pretrain for arm in raw["arms"])]
+    for pretrain in pretrain_sections:
+        if pretrain.get("start"):
+            named_by[str(pretrain["start"])] = "pretrain.start"
+    return named_by
+
+
+def _add_tasks(raw: dict[str, Any]) -> None:
+    """Gives each task in use an entry: its own keys, over those that the data set brings."""
+    if not isinstance(raw["tasks"], Mapping):
+        return
+    entries = {str(name).casefold(): entry for name, entry in raw["tasks"].items()}
+    names = _listed(_as_mapping(raw["evaluate"]).get("tasks"))
+    dataset = raw["datasets"].get(str(raw["dataset"]))
+    usual_tasks = dataset_named(dataset["kind"]).usual_tasks if dataset else {}
+    raw["tasks"] = merged(
+        {name: usual_tasks.get(name.casefold(), {}) for name in names},
+        {name: entries.get(name.casefold()) or {} for name in names},
     )
 
 
-def _chosen(
-    raw: Mapping[str, Any],
-    section: str,
-    names: Mapping[str, str],
-    kinds: Mapping[str, Any],
-    options_of: Callable[[str], type[Record]],
-    problems: list[str],
+def _add_probes(raw: dict[str, Any], problems: list[str]) -> None:
+    """Gives each probe in use a checked entry, with its kind and all its settings."""
+    evaluate = _as_mapping(raw["evaluate"])
+    names = _listed(evaluate.get("probes"))
+    entries = raw["probes"]
+    if isinstance(entries, Mapping):
+        entries = _completed_probes(entries, names, _as_mapping(evaluate.get("probe")))
+    named_by = dict.fromkeys(names, "evaluate.probes")
+    raw["probes"] = _checked_entries(_PROBE_SECTION, entries, named_by, problems)
+
+
+def _completed_probes(
+    written: Mapping[str, Any], names: Sequence[str], linear: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The entries of `section` that are in use. `names` says which setting chose each."""
-    if not isinstance(raw[section], Mapping):
-        problems.append(f"{section}: write it as 'name: {{kind: ...}}' lines.")
+    """Returns the entries of probes, in which those of `names` have their kind and its settings.
+
+    Without a `kind`, an entry's name is its kind. It inherits from the entry that is named after
+    its kind. `linear` is evaluate.probe, where the linear probe's settings stand.
+    """
+    built_in: dict[str, Any] = {kind: {} for kind in PROBES}
+    built_in["linear"] = linear
+    entries = merged(built_in, written)
+    for name in names:
+        if name in entries:
+            entry = entries[name]
+        elif name.lower() in entries:
+            entry = entries[name.lower()]
+        elif is_plugin(name):
+            entry = {}
+        else:
+            continue
+        if isinstance(entry, Mapping):
+            kind = str(entry.get("kind", name))
+            inherited = _as_mapping(entries.get(kind.lower()))
+            entries[name] = {**inherited, **entry, "kind": kind}
+    return entries
+
+
+def _checked_entries(
+    section: _Section, written: Any, named_by: Mapping[str, str], problems: list[str]
+) -> dict[str, Any]:
+    """Returns the entries that are in use, checked and with their defaults.
+
+    `written` is the whole section. `named_by` holds each name in use, with the setting that has it.
+    """
+    if not isinstance(written, Mapping):
+        problems.append(f"{section.name}: write it as 'name: {{kind: ...}}' lines.")
         return {}
-    entries = {str(name): entry for name, entry in raw[section].items()}
-    chosen = {}
-    for name, chooser in names.items():
+    entries = {str(name): entry for name, entry in written.items()}
+    checked = {}
+    for name, setting in named_by.items():
         if name not in entries:
-            problems.append(
-                f"{chooser}: '{name}' is not an entry of {section}. {suggest(name, list(entries))}"
-            )
-            continue
-        entry = dict(entries[name]) if isinstance(entries[name], Mapping) else {}
-        kind = str(entry.pop("kind", "")).strip()
-        kind = kind if is_plugin(kind) else kind.lower()
-        if not is_plugin(kind) and kind not in kinds:
-            problems.append(
-                f"{section}.{name}.kind is {repr(kind) if kind else 'missing'}. "
-                + suggest(kind, list(kinds))
-            )
-            continue
-        model = options_of(kind)
-        entry |= {"kind": kind} if "kind" in model.model_fields else {}
-        if options := validated(model, entry, (section, name), problems):
-            chosen[name] = {"kind": kind, **options.model_dump(mode="json")}
-    return chosen
+            hint = suggest(name, list(entries))
+            problems.append(f"{setting}: '{name}' is not an entry of {section.name}. {hint}")
+        elif entry := _checked_entry(section, name, _as_mapping(entries[name]), problems):
+            checked[name] = entry
+    return checked
+
+
+def _checked_entry(
+    section: _Section, name: str, written: Mapping[str, Any], problems: list[str]
+) -> dict[str, Any] | None:
+    """Checks an entry by the options of its kind. Returns None after adding to `problems`."""
+    fields = dict(written)
+    kind = str(fields.pop("kind", "")).strip()
+    if not is_plugin(kind):
+        kind = kind.lower()
+        if kind not in section.kinds:
+            shown = repr(kind) if kind else "missing"
+            hint = suggest(kind, list(section.kinds))
+            problems.append(f"{section.name}.{name}.kind is {shown}. {hint}")
+            return None
+    model = section.options_of(kind)
+    if "kind" in model.model_fields:  # A probe's settings do not hold their kind.
+        fields["kind"] = kind
+    options = validated(model, fields, (section.name, name), problems)
+    if not options:
+        return None
+    return {"kind": kind, **options.model_dump(mode="json")}

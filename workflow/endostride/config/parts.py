@@ -1,4 +1,7 @@
-"""What a study is put together from. A new part is a module, and a line in its table here.
+"""Lists the parts that a study is put together from, and finds one by its name.
+
+The parts are objectives (ways to pre-train), probes (ways to get from an encoder to predictions),
+kinds of target, metrics and data sets. A new part is a module, and a line in its table here.
 
 The plan reads these modules at every start, so they import torch, scikit-learn, pandas and the
 like only inside their functions.
@@ -76,7 +79,7 @@ class Objective:
     Settings: type[Record]
     """A field without a default takes the one in config.yaml."""
     build: Callable[..., Any]
-    """From an `objectives.Material` and the settings, to an `objectives.Built`."""
+    """Returns an `objectives.Built`, from an `objectives.Material` and the settings."""
     takes: Literal["clip", "image"] = "clip"
     """An objective on images has no stride, so it is trained once for each seed."""
     every: str | None = None
@@ -87,17 +90,17 @@ class Objective:
     version: int = 1
     """Raise it when the same settings start to give other weights."""
     check: Callable[..., str | None] = lambda settings, clip: None
-    """Why the settings do not suit the clips, if they do not."""
+    """Returns why the settings do not suit the clips, or None if they do."""
     family: Family = "videomae"
     flop: Callable[..., float] | None = None
-    """From the settings and a `VideoArchitecture`, to the arithmetic of training on one clip."""
+    """Returns the operations of training on one clip, from the settings and `VideoArchitecture`."""
     cited_as: str = ""
     """Its name in the methods, with its citation. It is a Jinja template of its settings, in
     LaTeX, in which cite() takes a key of report/templates/references.bib or a whole entry."""
     methods: str = ""
     """Sentences on how it was trained, as such a template."""
     collapse: Callable[[Path], str | None] = lambda folder: None
-    """From a finished run's folder, to a warning if a sign of its own shows a collapse."""
+    """Returns a warning if a sign of its own, in a finished run's folder, shows a collapse."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ class Probe:
 
     title: str
     fit: Callable[..., Any]
-    """From `tasks.samples.Samples`, the settings and a `probes.Workplace`, to a `probes.Fit`."""
+    """Returns a `probes.Fit`, from `tasks.samples.Samples`, settings and a `probes.Workplace`."""
     Settings: type[Record] = NoSettings
     reads: Literal["vectors", "sequence", "tokens", "pixels"] = "vectors"
     kinds: tuple[str, ...] = ()
@@ -114,6 +117,7 @@ class Probe:
     decides: bool = True
     """False if its scores only rank the samples."""
     seeded: bool = False
+    """Whether its fit is random, so that it is repeated for each seed."""
     in_matrix: bool = True
     """Whether it is also fitted at every stride, on clips that the strides share."""
     rule: str = "evaluate_probe"
@@ -131,7 +135,7 @@ class Probe:
 
     @property
     def runs_encoder(self) -> bool:
-        """Whether it reads frames, and no stored embeddings."""
+        """Tells whether it reads frames, and no stored embeddings."""
         return self.reads in ("tokens", "pixels")
 
 

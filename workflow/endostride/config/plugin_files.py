@@ -1,4 +1,8 @@
-"""The files that a plug-in's results depend on, beyond its own module or package."""
+"""Finds the files that a plug-in's results depend on, beyond its own module or package.
+
+A plug-in is a user's own code, named as my_module:Thing. Its arguments are the options that the
+study passes to it.
+"""
 
 import ast
 import re
@@ -13,7 +17,10 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def imported_names(file: Path) -> set[str]:
-    """All that `file` may import, also inside its functions. Relative names begin with dots."""
+    """Returns all names that `file` may import, also inside its functions.
+
+    Relative names begin with dots.
+    """
     try:
         tree = ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):
@@ -26,27 +33,30 @@ def imported_names(file: Path) -> set[str]:
             parent = "." * node.level + (f"{node.module}." if node.module else "")
             names.update(parent + alias.name for alias in node.names)
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(_IMPORTING_FUNCTIONS):
-            names.update(str(each.value) for each in node.args if isinstance(each, ast.Constant))
+            names.update(str(arg.value) for arg in node.args if isinstance(arg, ast.Constant))
     return names
 
 
 def is_installed(file: Path) -> bool:
-    """Whether it belongs to a library. An environment may well lie in the study's folder."""
+    """Tells whether a file belongs to a library, to Python or to this package.
+
+    Lying in the study's folder does not tell, since an environment may well lie there too.
+    """
     in_library = {"site-packages", "dist-packages"} & set(file.parts)
     in_python = file.is_relative_to(Path(ast.__file__).parent)
     return bool(in_library) or in_python or file.is_relative_to(_PACKAGE)
 
 
 def own_modules(package: list[Path], arguments: Mapping[str, Any]) -> list[Path]:
-    """The user's modules that the files of `package` import, directly or through one another.
+    """Returns the user's modules that the files of `package` import, directly or indirectly.
 
     Those are the modules in the study's folder or beside the plug-in. One that an argument names
     counts as imported.
     """
-    homes = {Path.cwd(), *(file.parent for file in package)}
+    own_folders = {Path.cwd(), *(file.parent for file in package)}
 
     def is_own(file: Path) -> bool:
-        return not is_installed(file) and any(map(file.is_relative_to, homes))
+        return not is_installed(file) and any(map(file.is_relative_to, own_folders))
 
     named = [text.partition(":")[0] for text in _texts(arguments)]
     waiting = [*package, *(file for name in named for file in _module_files(name, None))]
@@ -55,12 +65,13 @@ def own_modules(package: list[Path], arguments: Mapping[str, Any]) -> list[Path]
         file = waiting.pop()
         if file not in found and is_own(file):
             found.add(file)
-            waiting += [each for name in imported_names(file) for each in _module_files(name, file)]
+            for name in imported_names(file):
+                waiting += _module_files(name, file)
     return sorted(found - set(package))
 
 
 def _module_files(name: str, importer: Path | None) -> Iterator[Path]:
-    """The files that `import name` would run. None of them is run here."""
+    """Yields the files that `import name` would run in `importer`. None of them is run here."""
     plain = name.lstrip(".")
     dots = len(name) - len(plain)
     if not re.fullmatch(r"[\w.*]+", plain):
@@ -68,11 +79,14 @@ def _module_files(name: str, importer: Path | None) -> Iterator[Path]:
     parts = plain.split(".")
     folders: list[Path] = []
     if dots and importer:
-        folders += importer.parents[dots - 1 : dots]
+        if dots <= len(importer.parents):
+            folders.append(importer.parents[dots - 1])
     elif not dots:
         with suppress(ImportError, ValueError):
-            if spec := find_spec(parts.pop(0)):
-                folders += (Path(each).absolute() for each in spec.submodule_search_locations or ())
+            top_level = parts.pop(0)
+            if spec := find_spec(top_level):
+                locations = spec.submodule_search_locations or ()
+                folders += [Path(location).absolute() for location in locations]
                 if spec.has_location and spec.origin:
                     yield Path(spec.origin).absolute()
     for folder in folders:
@@ -82,7 +96,7 @@ def _module_files(name: str, importer: Path | None) -> Iterator[Path]:
 
 
 def named_files(arguments: Mapping[str, Any]) -> list[Path]:
-    """The files that the arguments name, and those in the folders that they name.
+    """Returns the files that the arguments name, and those in the folders that they name.
 
     Left out is what every run changes: the logs, and any folder that holds the results.
     """
@@ -94,11 +108,16 @@ def named_files(arguments: Mapping[str, Any]) -> list[Path]:
             path = Path(text).expanduser()
             if path.resolve().is_relative_to(logs) or results.is_relative_to(path.resolve()):
                 continue
-            files += [path] if path.is_file() else _visible_files(path)
+            if path.is_file():
+                files.append(path)
+            else:
+                files += _visible_files(path)
     return list(dict.fromkeys(files))
 
 
 def _visible_files(folder: Path) -> list[Path]:
+    """Returns the files at any depth in a folder, but for hidden ones and Python's caches."""
+
     def is_visible(file: Path) -> bool:
         parts = file.relative_to(folder).parts
         return not any(part.startswith(".") or part == "__pycache__" for part in parts)
@@ -107,7 +126,7 @@ def _visible_files(folder: Path) -> list[Path]:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """Every piece of text in an argument, however deep in lists and mappings."""
+    """Yields every piece of text in an argument, however deep in lists and mappings."""
     if isinstance(value, str | Path):
         yield str(value)
     elif isinstance(value, Mapping | list | tuple):

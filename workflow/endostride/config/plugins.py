@@ -1,4 +1,4 @@
-"""A user's own code, named as my_module:Thing."""
+"""Finds and calls a plug-in: a user's own class or function, named as my_module:Thing."""
 
 import random
 import sys
@@ -34,6 +34,7 @@ def fixed_seed(seed: int = 0) -> Iterator[None]:
 
 
 def _module_file(name: str) -> Path:
+    """Returns the file of a plug-in's module, and lets Python import from the study's folder."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     module = name.partition(":")[0]
@@ -49,22 +50,29 @@ def _module_file(name: str) -> Path:
 
 
 def plugin_files(name: str) -> tuple[Path, list[Path]]:
-    """The module's own file, and all the Python files of the package that it belongs to."""
-    file, module = _module_file(name), name.partition(":")[0]
-    depth = module.count(".") + (file.name == "__init__.py")
-    return file, sorted(file.parents[depth - 1].rglob("*.py")) if depth else [file]
+    """Returns the file of a plug-in's module, and all Python files of the package that it is in."""
+    file = _module_file(name)
+    module = name.partition(":")[0]
+    depth = module.count(".")
+    if file.name == "__init__.py":
+        depth += 1
+    if depth == 0:
+        return file, [file]
+    top_package = file.parents[depth - 1]
+    return file, sorted(top_package.rglob("*.py"))
 
 
 def outside_files(name: str, arguments: Mapping[str, Any]) -> list[Path]:
-    """The user's other modules that the plug-in imports, and the files that its arguments name."""
+    """Returns the user's other modules that a plug-in imports, and the files its arguments name."""
     defaults = {}
     # Importing it may add to the places where modules are looked for. It may also fail on a machine
     # that only plans; whoever builds the plug-in reports that.
     with suppress(Exception):
         parameters = signature(find_plugin(name)).parameters
-        defaults = {key: each.default for key, each in parameters.items()}
+        defaults = {key: parameter.default for key, parameter in parameters.items()}
     given = dict(sorted({**defaults, **arguments}.items()))
-    return [*own_modules(plugin_files(name)[1], given), *named_files(given)]
+    _, package = plugin_files(name)
+    return [*own_modules(package, given), *named_files(given)]
 
 
 def _import(name: str) -> Any:
@@ -72,23 +80,28 @@ def _import(name: str) -> Any:
     module = name.partition(":")[0]
     if module in sys.modules:
         return sys.modules[module]
-    package = [file for file in plugin_files(name)[1] if not is_installed(file)]
-    imports = [each for file in package + own_modules(package, {}) for each in imported_names(file)]
-    if any(each.partition(".")[0] == "torch" for each in imports):
+    _, package = plugin_files(name)
+    own_files = [file for file in package if not is_installed(file)]
+    own_files += own_modules(own_files, {})
+    imports = [imported for file in own_files for imported in imported_names(file)]
+    if any(imported.partition(".")[0] == "torch" for imported in imports):
         import_module("torch")  # Only then can it be seeded.
     with fixed_seed():
         return import_module(module)
 
 
 def find_plugin(name: str) -> Any:
+    """Returns the class or function that "my_module:Thing" names."""
     file = _module_file(name)
     attribute = name.partition(":")[2]
-    if not callable(found := getattr(_import(name), attribute, None)):
+    found = getattr(_import(name), attribute, None)
+    if not callable(found):
         raise StudyError(f"{file} has no class or function {attribute}. Check the name.")
     return found
 
 
 def require_fitting(name: str, arguments: dict[str, Any]) -> None:
+    """Raises StudyError unless the plug-in's signature takes these arguments."""
     try:
         signature(find_plugin(name)).bind(**arguments)
     except TypeError as error:

@@ -1,4 +1,8 @@
-"""The settings of the probes that both studies use. Their meanings stand in config.yaml."""
+"""The settings of the probes that both studies use. Their meanings stand in config.yaml.
+
+A probe is the model that is fitted on an encoder's features. A list of values is a grid, from which
+the validation split chooses.
+"""
 
 from typing import Annotated
 
@@ -21,6 +25,8 @@ from endostride.config.base import (
 
 
 class LinearSettings(Record):
+    """The logistic regression's inverse penalties `c`, and whether classes weigh alike."""
+
     c: Grid
     balanced: bool
 
@@ -33,22 +39,28 @@ class LowShotSettings(Record):
 
     @property
     def shares(self) -> list[float]:
-        """The fractions but for 1, since every study has the fit on all labels."""
+        """Returns the fractions but for 1, since every study has the fit on all labels."""
         return [fraction for fraction in self.fractions if fraction < 1]
 
 
 class TrialGrid(Record):
+    """The epochs, learning rates and weight decays of a probe that trains a network."""
+
     epochs: Annotated[Count, Field(le=100_000)]
     learning_rate: Grid
     weight_decay: Annotated[tuple[NotNegative, ...], GRID_SIDE]
 
 
 class FinetuneSettings(TrialGrid):
+    """How a probe that runs the encoder on frames is trained."""
+
     batch_size: BatchSize
     precision: Precision
 
 
 class TemporalSettings(TrialGrid):
+    """The size of MS-TCN, and how it is trained."""
+
     stages: Annotated[Count, Field(le=16)]
     layers: Annotated[Count, Field(le=16)]
     channels: Width

@@ -1,4 +1,4 @@
-"""What a user can state about recordings, where the files leave it open."""
+"""The options that tell how to read a recording, where its files leave that open."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, ValidationError
 
 from endostride.config.base import AnyCase, Record, lower_case
 
-LEAST_BITS, MOST_BITS = 8, 32
+LEAST_BITS = 8
+MOST_BITS = 32
 _CHOICES = {
     "times_from": "player or first_picture",
     "colour_matrix": "bt601, bt709, bt2020 or auto",
@@ -19,12 +20,13 @@ READING_COLUMNS = tuple(_CHOICES)
 
 
 def _matrix_name(value: Any) -> Any:
-    """BT.709, Rec. 709 and 709 all mean bt709."""
+    """Returns a colour matrix's name in one spelling: BT.709, Rec. 709 and 709 are all bt709."""
     found = re.fullmatch(r"(?:bt|rec)?[. -]*(\d+)", str(value).strip().lower())
     return f"bt{found[1]}" if found else lower_case(value)
 
 
 def _bits(value: Any) -> Any:
+    """Returns a bit depth as a number, or the word "each"."""
     text = str(value).strip().lower().removesuffix(".0")
     if text == "each":
         return text
@@ -45,9 +47,9 @@ class ReadingOptions(Record):
     times_from: TimesFrom | None = None
     """Where 0 s is in a file whose picture starts late. By default, where a player has it."""
     colour_matrix: Matrix | None = None
-    """Of video that names none. By default BT.709 for HD, and BT.601 for anything smaller."""
+    """The matrix of a video that names none. By default BT.709 for HD, and else BT.601."""
     bit_depth: BitDepth | None = None
-    """Of images with more than 8 bits. With "each", a folder's own brightest pixel decides."""
+    """The depth of images with more than 8 bits. With "each", a folder's brightest pixel tells."""
     frame_numbers: FrameNumbers | None = None
     """Whether the labels' frames count a folder's images from 0, or are in the images' names."""
 
@@ -63,7 +65,8 @@ class Reading(ReadingOptions):
         stated = None if self.colour_matrix == "auto" else self.colour_matrix
         if stated and self.overrides_tag:
             return stated
-        return tag or stated or ("bt709" if is_hd else "bt601")
+        usual = "bt709" if is_hd else "bt601"
+        return tag or stated or usual
 
 
 def reading_of(options: object) -> Reading:

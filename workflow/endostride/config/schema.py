@@ -1,4 +1,9 @@
-"""The settings. Their defaults and meanings stand in config.yaml."""
+"""The records that hold a study's settings. Their defaults and meanings stand in config.yaml.
+
+A stride is the distance between the frames of a clip: a number of frames, or seconds such as "1s".
+A mixed stride, such as "1+30", trains one encoder on several. A baseline is an encoder that the
+study's own are compared with.
+"""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -32,7 +37,12 @@ from endostride.config.endossl import EndoSslSettings
 from endostride.config.parts import TARGET_KINDS, Level
 from endostride.config.probes import LinearSettings, LowShotSettings
 from endostride.config.report import ReportSettings
-from endostride.config.sources import DatasetOptions, EncoderOptions
+from endostride.config.sources import (
+    DatasetOptions,
+    EncoderOptions,
+    TrainedByMsn,
+    TrainedByVideoMae,
+)
 
 LabelRule = Annotated[Literal["any", "centre", "fraction"], AnyCase]
 if TYPE_CHECKING:
@@ -40,9 +50,12 @@ if TYPE_CHECKING:
 else:
     KindName = Literal[*TARGET_KINDS]
 Device = Annotated[Literal["auto", "cpu", "cuda"], AnyCase]
+_MOST_FOLDS = 20
 
 
 class SplitSettings(Record):
+    """How the patients are divided into train, val and test, or into folds."""
+
     val: Annotated[Share, Field(gt=0)]
     test: Annotated[Share, Field(gt=0)]
     seed: Whole
@@ -57,8 +70,10 @@ class SplitSettings(Record):
             return None
         if text in ("auto", "site", "published"):
             return text
-        if not (text.isdecimal() and 2 <= int(text) <= 20):
-            raise ValueError("write a number from 2 to 20, or site, published, auto or null")
+        if not (text.isdecimal() and 2 <= int(text) <= _MOST_FOLDS):
+            raise ValueError(
+                f"write a number from 2 to {_MOST_FOLDS}, or site, published, auto or null"
+            )
         return int(text)
 
     @model_validator(mode="after")
@@ -69,11 +84,15 @@ class SplitSettings(Record):
 
 
 class FrameSettings(Record):
+    """The size in pixels, and the JPEG quality, at which frames are stored."""
+
     size: Annotated[Pixels | None, OrAuto]
     quality: Annotated[Count, Field(le=100)]
 
 
 class ClipSettings(Record):
+    """How many frames a clip has, and their side in pixels."""
+
     frames: Annotated[Count, Field(le=MOST_FRAMES)]
     size: Annotated[Pixels, Field(multiple_of=2 * PATCH)]
 
@@ -95,17 +114,17 @@ class Arm(Record):
 
     @property
     def trains_on_clips(self) -> bool:
-        """Whether it pre-trains an encoder for each stride."""
+        """Tells whether it pre-trains an encoder for each stride."""
         return bool(self.objective) and not self.takes_images
 
     @property
     def label(self) -> str:
-        """Its name in metrics.csv."""
+        """Returns its name in metrics.csv."""
         return ", ".join(f"{key}={value}" for key, value in self.coordinates.items())
 
 
 class TaskSettings(Record):
-    """What is left out is read off the labels."""
+    """An entry of `tasks`: a label to predict. What is left out is read off the labels."""
 
     kind: Annotated[KindName | None, OrAuto, AnyCase] = None
     columns: Names = ()
@@ -118,6 +137,8 @@ class TaskSettings(Record):
 
 
 class EvaluateSettings(Record):
+    """Which tasks are scored by which probes, and how a clip gets its label."""
+
     tasks: Annotated[Names, GRID_SIDE]
     probes: Annotated[Names, GRID_SIDE]
     layers: Annotated[Literal["last", "all"], AnyCase] = "last"
@@ -135,6 +156,8 @@ class EvaluateSettings(Record):
 
 
 class ControlSettings(Record):
+    """Which controls are run. They show what a score would be without signal, or by a shortcut."""
+
     in_sample: bool
     shuffled_labels: bool
     shuffled_frames: bool
@@ -144,21 +167,29 @@ class ControlSettings(Record):
 
 
 class PrimaryComparison(Record):
+    """The one comparison of two strides that is not exploratory. None stands for auto."""
+
     metric: Annotated[str | None, OrAuto]
     strides: Annotated[tuple[Spacing, Spacing] | None, OrAuto]
     eval_stride: Annotated[Spacing | None, OrAuto]
 
 
 class StatisticsSettings(Record):
+    """The fewest test patients that get an interval, and the primary comparison."""
+
     min_patients: Annotated[Count, Field(ge=3)]
     primary: PrimaryComparison
 
 
 class UmapSettings(Record):
+    """How many clips the UMAP figure shows at most."""
+
     max_clips: Annotated[Count, Field(ge=10)]
 
 
 class ComputeSettings(Record):
+    """How jobs use the machine: threads, workers, memory, time and checkpoints."""
+
     threads: Annotated[Annotated[Count, Field(le=4096)] | None, OrAuto]
     workers: Annotated[Annotated[Whole, Field(le=4096)] | None, OrAuto]
     compile: bool
@@ -195,7 +226,7 @@ class Config(Record):
     evaluate: EvaluateSettings
     tasks: dict[str, TaskSettings]
     probes: dict[str, dict[str, Any]]
-    """Each with its kind, and all its settings."""
+    """The probes in use, each with its kind and all its settings."""
     baselines: Annotated[tuple[str, ...], FEW, Distinct]
     encoders: dict[str, EncoderOptions]
     controls: ControlSettings
@@ -209,66 +240,89 @@ class Config(Record):
     @field_validator("training_strides")
     @classmethod
     def _densest_first(cls, strides: tuple[int | str, ...]) -> tuple[int | str, ...]:
-        return tuple(sorted(strides, key=lambda s: (len(p := parts_of(s)), *map(by_density, p))))
+        """Sorts the strides from the densest to the sparsest, with the mixed ones last."""
+
+        def sort_key(stride: int | str) -> tuple[int, list[tuple[int, str]]]:
+            parts = parts_of(stride)
+            return len(parts), [by_density(part) for part in parts]
+
+        return tuple(sorted(strides, key=sort_key))
 
     @cached_property
     def strides(self) -> tuple[int | str, ...]:
-        """Those of the evaluation clips, the densest first."""
+        """Returns the strides of the evaluation clips, the densest first. None is mixed."""
         parts = {part for stride in self.training_strides for part in parts_of(stride)}
         return tuple(sorted(parts, key=by_density))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        """Refuses settings that are valid by themselves, but contradict one another."""
         if self.dataset in self.evaluate.external:
             raise ValueError(
                 f"evaluate.external: {self.dataset} is the study's own data; remove it"
             )
-        own = [arm.objective for arm in self.arms if arm.objective]
-        if not own and not self.baselines:
+        objectives = [arm.objective for arm in self.arms if arm.objective]
+        if not objectives and not self.baselines:
             raise ValueError("pretrain is false and baselines is empty; name encoders to compare")
+        self._check_mixed_strides(objectives)
+        self._check_baselines(objectives)
+        self._check_macro_keys(objectives)
+        self._check_primary_comparison()
+        return self
+
+    def _check_mixed_strides(self, objectives: list[str]) -> None:
         has_mixed_stride = any(len(parts_of(stride)) > 1 for stride in self.training_strides)
-        if has_mixed_stride and not own:
+        if has_mixed_stride and not objectives:
             raise ValueError("a mixed stride is for pre-training, and pretrain is false; remove it")
         if has_mixed_stride and all(arm.takes_images for arm in self.arms):
             raise ValueError(
-                f"a mixed stride is for pre-training on clips, and {own[0]} trains on single "
-                "images; remove it"
+                f"a mixed stride is for pre-training on clips, and {objectives[0]} trains on "
+                "single images; remove it"
             )
+
+    def _check_baselines(self, objectives: list[str]) -> None:
         for name in self.baselines:
-            if name in own:
+            if name in objectives:
                 raise ValueError(f"baselines: '{name}' names the study's own encoders; rename it")
-            if not own and getattr(self.encoders.get(name), "kind", "") in ("msn", "videomae"):
+            needs_training = isinstance(self.encoders.get(name), TrainedByMsn | TrainedByVideoMae)
+            if needs_training and not objectives:
                 raise ValueError(
                     f"baselines: '{name}' would have to be pre-trained, and pretrain is false; "
                     "name a finished encoder's folder, with kind: saved"
                 )
-        owners = {
-            macro_key(f"{name}-{s}"): f"the encoder of stride {s}"
-            for name in own
-            for s in self.training_strides
+
+    def _check_macro_keys(self, objectives: list[str]) -> None:
+        """Refuses a baseline whose name in macros.tex is that of another encoder."""
+        encoders = {
+            macro_key(f"{objective}-{stride}"): f"the encoder of stride {stride}"
+            for objective in objectives
+            for stride in self.training_strides
         }
         for name in self.baselines:
-            if (key := macro_key(name)) in owners:
+            key = macro_key(name)
+            if key in encoders:
                 raise ValueError(
-                    f"baselines: '{name}' and {owners[key]} would both be '{key}' in macros.tex, "
-                    "which keeps only letters a to z, digits and full stops; rename it"
+                    f"baselines: '{name}' and {encoders[key]} would both be '{key}' in "
+                    "macros.tex, which keeps only letters a to z, digits and full stops; rename it"
                 )
-            owners[key] = f"'{name}'"
+            encoders[key] = f"'{name}'"
+
+    def _check_primary_comparison(self) -> None:
         for stride in (*self.compared_strides, self.primary_eval_stride):
             if stride not in self.strides:
                 raise ValueError(f"statistics.primary names stride {stride}; add it to strides")
         named = self.statistics.primary.strides
         if named and len(set(named) & set(self.training_strides)) < 2:
             raise ValueError("statistics.primary.strides must name two different strides")
-        return self
 
     @property
     def compared_strides(self) -> tuple[int | str, int | str]:
-        """The reference stride and the one that every Δ row sets against it."""
+        """Returns the reference stride, and the one that every Δ row sets against it."""
         unmixed = [stride for stride in self.strides if stride in self.training_strides]
-        ends = unmixed if unmixed[1:] else self.strides
-        return self.statistics.primary.strides or (ends[0], ends[-1])
+        candidates = unmixed if len(unmixed) > 1 else self.strides
+        return self.statistics.primary.strides or (candidates[0], candidates[-1])
 
     @property
     def primary_eval_stride(self) -> int | str:
+        """Returns the stride of the clips on which the primary comparison is scored."""
         return self.statistics.primary.eval_stride or self.compared_strides[0]

@@ -1,4 +1,4 @@
-"""Options of the entries of `datasets` and of `encoders`."""
+"""The options of the entries of `datasets` and of `encoders`. An entry's `kind` tells its class."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -21,11 +21,13 @@ TIMM_PREFIXES = ("hf-hub:", "hf_hub:", "local-dir:")
 
 
 class KindOptions(Record):
+    """The base of a data set's options, and of a plug-in's."""
+
     kind: str
 
 
 class PluginOptions(KindOptions):
-    """`kind` is module:name, and every other key is passed to it."""
+    """A user's own code. `kind` is module:name, and every other key is passed to it."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -33,24 +35,33 @@ class PluginOptions(KindOptions):
 
     @property
     def arguments(self) -> dict[str, Any]:
+        """Returns the keys other than `kind`."""
         return self.model_extra or {}
 
 
 def _of_its_kind(options: Any) -> Any:
+    """Checks a data set's options by the class that its reader names.
+
+    The class is looked up only now, so that a job imports no reader that it does not need.
+    """
     if isinstance(options, dict):
         return dataset_named(options["kind"]).Options.model_validate(options)
     return options
 
 
 DatasetOptions = Annotated[SerializeAsAny[KindOptions], BeforeValidator(_of_its_kind)]
-"""Each kind of data set has its own, beside its reader."""
+"""The options of any data set. Each kind has its own class, beside its reader."""
 
 
 class UntrainedOptions(Record):
+    """The study's own network, with random weights."""
+
     kind: Literal["untrained"]
 
 
 class ColourOptions(Record):
+    """A baseline without a network, whose features are statistics of the colours."""
+
     kind: Literal["colour"]
 
 
@@ -61,7 +72,10 @@ Frames = Annotated[Count, Field(le=MOST_FRAMES)]
 
 
 class Normalisation(Record):
-    """Of red, green and blue, from 0 to 1, where the weights do not say or say it wrongly."""
+    """The mean and standard deviation of red, green and blue, from 0 to 1.
+
+    They are for weights that do not state them, or state them wrongly.
+    """
 
     mean: tuple[Fraction, Fraction, Fraction] | None = None
     std: tuple[Deviation, Deviation, Deviation] | None = None
@@ -74,6 +88,8 @@ class Normalisation(Record):
 
 
 class ImageModelOptions(Normalisation):
+    """A published model, which timm or Hugging Face's transformers builds."""
+
     kind: Literal["timm", "huggingface"]
     name: str
     size: Side = 224
@@ -86,7 +102,7 @@ class ImageModelOptions(Normalisation):
 
     @property
     def without_source_prefix(self) -> Self:
-        """With a name such as hf-hub:owner/model@v2 taken apart into its name and revision."""
+        """Returns the options with a name such as hf-hub:owner/model@v2 split from its revision."""
         if not self.name.startswith(TIMM_PREFIXES):
             return self
         source, _, name = self.name.partition(":")
@@ -96,21 +112,26 @@ class ImageModelOptions(Normalisation):
         return self.model_copy(update={"name": name, "revision": self.revision or revision or None})
 
     @model_validator(mode="after")
-    def _of_its_kind(self) -> Self:
-        others = ("pooled", "frames") if self.kind == "timm" else ("weights", "arguments")
-        for name in (name for name in others if getattr(self, name) is not None):
-            raise ValueError(f"{name} is no option of the kind {self.kind}; remove it")
+    def _only_options_of_its_kind(self) -> Self:
+        of_other_kind = ("pooled", "frames") if self.kind == "timm" else ("weights", "arguments")
+        for name in of_other_kind:
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} is no option of the kind {self.kind}; remove it")
         if self.revision and self.weights:
             raise ValueError("revision chooses among published weights; remove it, or weights")
         return self
 
 
 class SavedOptions(Record):
+    """The folder of an encoder that a study has finished."""
+
     kind: Literal["saved"]
     path: UserPath
 
 
 class CheckpointOptions(Normalisation):
+    """The weights of a vision transformer, in a file that other code wrote."""
+
     kind: Literal["checkpoint"]
     path: UserPath
     # A checkpoint does not say these.
@@ -121,12 +142,12 @@ class CheckpointOptions(Normalisation):
 
     @property
     def says_video(self) -> bool:
-        """Whether the user gave `frames`, which only a video model has."""
+        """Tells whether the user gave `frames`, which only a video model has."""
         return "frames" in self.model_fields_set
 
     @model_serializer(mode="wrap")
     def _without_unsaid_frames(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that `says_video` is the same after a study has been saved and read."""
+        """Leaves out the default `frames`, so that `says_video` survives saving and reading."""
         fields = serialise(self)
         if not self.says_video:
             fields.pop("frames", None)
@@ -134,10 +155,14 @@ class CheckpointOptions(Normalisation):
 
 
 class TrainedByMsn(Record):
+    """An encoder that the study pre-trains by MSN."""
+
     kind: Literal["msn"]
 
 
 class TrainedByVideoMae(Record):
+    """An encoder that the study pre-trains by VideoMAE, at one stride and with one seed."""
+
     kind: Literal["videomae"]
     stride: Spacing
     seed: Whole = 0
