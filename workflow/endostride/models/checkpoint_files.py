@@ -1,4 +1,8 @@
-"""Opens anyone's checkpoint without running its code, and finds the weights to use."""
+"""Opens anyone's checkpoint without running its code, and finds the weights to use.
+
+A file may hold several networks, such as a student and a teacher. Each is known by the prefix of
+its weights' names. `guesses` collects a sentence for the user on each choice that is made for them.
+"""
 
 import argparse
 import pickle
@@ -24,6 +28,8 @@ _FOR_TRAINING = re.compile("student|online|momentum|encoder_k")
 
 
 class Checkpoint(NamedTuple):
+    """What is used of a checkpoint file."""
+
     weights: Weights
     """Every tensor in the file. The keys that lead to it are joined by dots."""
     settings: Mapping[str, Any]
@@ -31,24 +37,27 @@ class Checkpoint(NamedTuple):
 
 
 def _plain_data() -> list[Any]:
-    """Training loops also save their command line, and rates and scores as NumPy's numbers."""
+    """Returns the harmless types that a checkpoint may hold besides tensors.
+
+    Training loops also save their command line, and rates and scores as NumPy's numbers.
+    """
     from numpy._core.multiarray import _reconstruct, scalar
 
-    kinds = [
-        kind for name, kind in vars(np.dtypes).items() if re.match("U?Int|Float|Bool|Long", name)
-    ]
-    renamed = [
-        *((each, f"numpy.core.multiarray.{each.__name__}") for each in (scalar, _reconstruct)),
-        *(
-            (PurePosixPath, f"pathlib{inner}.{name}")
-            for inner in ("", "._local")
-            for name in ("PosixPath", "WindowsPath")
-        ),
-    ]
-    return [argparse.Namespace, np.dtype, np.ndarray, scalar, _reconstruct, *kinds, *renamed]
+    allowed: list[Any] = [argparse.Namespace, np.dtype, np.ndarray, scalar, _reconstruct]
+    for name, dtype in vars(np.dtypes).items():
+        if re.match("U?Int|Float|Bool|Long", name):
+            allowed.append(dtype)
+    # A pair gives what to use, and the name under which a file asks for it.
+    for function in (scalar, _reconstruct):
+        allowed.append((function, f"numpy.core.multiarray.{function.__name__}"))
+    for module in ("pathlib", "pathlib._local"):
+        for name in ("PosixPath", "WindowsPath"):
+            allowed.append((PurePosixPath, f"{module}.{name}"))
+    return allowed
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
+    """Reads a safetensors or torch file. One that could run code or has no weights is refused."""
     content: Any
     try:
         if path.suffix == ".safetensors":
@@ -57,24 +66,25 @@ def read_checkpoint(path: Path) -> Checkpoint:
             content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         found = re.search(r"GLOBAL ([\w.]+)", str(error))
+        example = f" ({found[1]})" if found else ""
         raise StudyError(
-            f"{path} is no checkpoint, or holds objects that could run code"
-            f"{f' ({found[1]})' if found else ''}, so it is not opened. If you trust it, save its "
-            "state_dict alone, best as safetensors."
+            f"{path} is no checkpoint, or holds objects that could run code{example}, so it is "
+            "not opened. If you trust it, save its state_dict alone, best as safetensors."
         ) from error
     except Exception as error:  # Which kind depends on where the file goes wrong.
         raise StudyError(
             f"{path} cannot be read as a checkpoint: {str(error)[:200]}. Get it again."
         ) from error
-    settings = content.get("args", {}) if isinstance(content, Mapping) else {}
-    settings = getattr(settings, "__dict__", settings)
     weights = dict(_tensors(content, "")) if isinstance(content, Mapping) else {}
     if not weights:
         raise StudyError(f"{path} holds no named weights. Save the network's state_dict.")
+    settings = content.get("args", {})
+    settings = getattr(settings, "__dict__", settings)  # It is often an argparse.Namespace.
     return Checkpoint(weights, settings if isinstance(settings, Mapping) else {})
 
 
 def _tensors(content: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Tensor]]:
+    """Yields the tensors of nested mappings by dotted name, without the state of the training."""
     for key, value in content.items():
         if isinstance(value, Tensor):
             yield f"{prefix}{key}", value
@@ -83,7 +93,10 @@ def _tensors(content: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Ten
 
 
 def under(weights: Weights, prefix: str, others: Iterable[str] = ()) -> Weights:
-    """The weights whose names begin with `prefix`, without it, and without the `others` inside."""
+    """Returns the weights whose names begin with `prefix`, with the prefix removed.
+
+    `others` are the prefixes of other networks. Those that lie inside this one are left out.
+    """
     inner = tuple(other for other in others if other != prefix and other.startswith(prefix))
     return {
         name.removeprefix(prefix): weight
@@ -93,25 +106,20 @@ def under(weights: Weights, prefix: str, others: Iterable[str] = ()) -> Weights:
 
 
 def chosen_network(networks: Mapping[str, Weights], path: Path, guesses: list[str]) -> str:
-    """The prefix of the network to use, whatever their order in the file.
+    """Returns the prefix of the network to use, whatever their order in the file.
 
     That is the one that its authors evaluate: a teacher, an averaged copy, or MoCo's query encoder.
     """
-
-    def merit(prefix: str) -> tuple[int, bool]:
-        name = prefix.lower()
-        for_use = len(_FOR_USE.findall(name)) - len(_FOR_TRAINING.findall(name))
-        return for_use, name.partition(".")[0] in _USUAL_PLACES
-
-    best = max(sorted(networks), key=lambda prefix: (merit(prefix), len(prefix)))
-    rivals = [each for each in sorted(networks) if not _are_equal(networks[each], networks[best])]
-    names = [_shown(each) for each in sorted([best, *rivals])]
-    if any(merit(rival) == merit(best) for rival in rivals):
+    prefixes = sorted(networks)
+    best = max(prefixes, key=lambda prefix: (_preference(prefix), len(prefix)))
+    different = [prefix for prefix in prefixes if not _are_equal(networks[prefix], networks[best])]
+    names = [_shown(prefix) for prefix in sorted([best, *different])]
+    if any(_preference(prefix) == _preference(best) for prefix in different):
         raise StudyError(
             f"{path} holds several networks ({listed(names)}), and their names do not say which "
             "is meant for use. Save that one alone."
         )
-    if rivals:
+    if different:
         guesses.append(
             f"It holds several networks ({listed(names)}), of which {_shown(best)} is used. For "
             "another, save that one alone."
@@ -119,10 +127,20 @@ def chosen_network(networks: Mapping[str, Weights], path: Path, guesses: list[st
     return best
 
 
+def _preference(prefix: str) -> tuple[int, bool]:
+    """Returns a key that is greater the more a prefix suggests a network that is meant for use."""
+    name = prefix.lower()
+    for_use = len(_FOR_USE.findall(name)) - len(_FOR_TRAINING.findall(name))
+    is_in_usual_place = name.partition(".")[0] in _USUAL_PLACES
+    return for_use, is_in_usual_place
+
+
 def _shown(prefix: str) -> str:
+    """Returns how a message names the network with this prefix."""
     return prefix.rstrip(".") or "the one with no prefix"
 
 
 def _are_equal(first: Weights, second: Weights) -> bool:
+    """Tells whether two networks share some names, and have equal weights under all of those."""
     shared = first.keys() & second.keys()
     return bool(shared) and all(torch.equal(first[name], second[name]) for name in shared)

@@ -11,6 +11,7 @@ _BINS = 8
 
 
 def _frame_statistics(image: np.ndarray) -> np.ndarray:
+    """Returns each channel's mean and SD, from 0 to 1, and the share of pixels in each bin."""
     mean, deviation = cv2.meanStdDev(image)
     counts = [cv2.calcHist([image], [channel], None, [_BINS], [0, 256]) for channel in range(3)]
     shares = np.ravel(counts) / (image.shape[0] * image.shape[1])
@@ -18,13 +19,20 @@ def _frame_statistics(image: np.ndarray) -> np.ndarray:
 
 
 def colour_statistics(frames: np.ndarray, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Each channel's mean, SD and histogram in a frame; then their mean and SD over a clip.
+    """Returns the mean and SD, over a clip, of its frames' colour means, SDs and histograms.
 
-    `frames` is uint8 [U, H, W, 3] and each of `clips` holds indices [B, T]. Gives [B, 60] each.
+    `frames` is uint8 [U, H, W, 3]. Each entry of `clips` holds indices [B, T] into it, and gives
+    one array [B, 60].
     """
     per_frame = np.stack([_frame_statistics(image) for image in frames])
-    return [np.hstack([per_frame[i].mean(axis=1), per_frame[i].std(axis=1)]) for i in clips]
+    features = []
+    for index in clips:
+        per_clip = per_frame[index]
+        features.append(np.hstack([per_clip.mean(axis=1), per_clip.std(axis=1)]))
+    return features
 
 
 class ColourStatistics(Embedder):
+    """Embeds clips by their `colour_statistics`."""
+
     embed = staticmethod(colour_statistics)

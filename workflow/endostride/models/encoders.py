@@ -1,4 +1,11 @@
-"""Any stored encoder as one kind of module. An image is a clip of one frame."""
+"""Opens any stored encoder as one kind of module, a `ClipEncoder`.
+
+An encoder is stored as a folder with its weights and its card, the record that says what kind of
+network it is and how it was made. A public model is one that timm or transformers runs, and a
+plug-in is a user's own module. An image is a clip of one frame.
+
+In shapes, B counts clips, T a clip's frames, U distinct frames, N tokens and D features.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -25,6 +32,8 @@ _FRAMES_AT_ONCE = 128
 
 
 class ClipEncoder(nn.Module):
+    """A network that maps clips to feature vectors. A subclass implements at least `embed`."""
+
     network: nn.Module
     size: int | None = None
     """The side of the frames that it takes, in pixels; None if it takes any."""
@@ -32,7 +41,10 @@ class ClipEncoder(nn.Module):
     """How many frames a clip must have; None if any number will do."""
 
     def forward(self, clips: Tensor) -> Tensor:
-        """uint8 RGB [B, T, 3, H, W] to float32 [B, D]. Frames are squashed to `size`."""
+        """Returns the float32 features [B, D] of uint8 RGB clips [B, T, 3, H, W].
+
+        Frames are squashed to `size`.
+        """
         if clips.dtype != torch.uint8 or clips.ndim != 5 or clips.shape[2] != 3:
             raise ValueError(
                 f"Give uint8 clips [B, T, 3, H, W], not {clips.dtype} {list(clips.shape)}."
@@ -51,39 +63,51 @@ class ClipEncoder(nn.Module):
         return self.embed(frames.permute(0, 2, 3, 1), [index])[0]
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        """`frames` is uint8 [U, size, size, 3] and each of `clips` holds indices [B, T] into it,
-        so that overlapping clips share their frames. Gives float32 [B, D] for each."""
+        """Returns the float32 features [B, D] of each set of clips.
+
+        `frames` is uint8 [U, size, size, 3]. Each entry of `clips` holds indices [B, T] into it, so
+        that overlapping clips share their frames.
+        """
         raise NotImplementedError
 
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
-        """As `embed` for one set of clips, but before pooling: [B, N, D]."""
+        """Returns the tokens [B, N, D] before pooling, for one set of clips as in `embed`."""
         raise NotImplementedError
 
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
-        """As `embed` for one set of clips, but from each block. The last is the usual embedding."""
+        """Returns the features [B, D] after each block, for one set of clips as in `embed`.
+
+        The last entry is the usual embedding.
+        """
         raise NotImplementedError
 
 
 class VideoClipEncoder(ClipEncoder):
+    """Runs our own video transformer, which standardises the pixels itself."""
+
     network: VideoViT
 
     def __init__(self, network: VideoViT) -> None:
         super().__init__()
-        self.network, self.size = network, network.architecture.size
+        self.network = network
+        self.size = network.architecture.size
         self.frames = network.architecture.frames
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
+        """Returns the mean token [B, D] for each set of clips."""
         return [self.network(frames[index]) for index in clips]
 
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns a token for each tubelet of the clips, [B, N, D]."""
         return self.network.tokens(frames[clips])
 
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
+        """Returns the mean token [B, D] after each block."""
         return self.network.layers(frames[clips])
 
 
 class ImageClipEncoder(ClipEncoder):
-    """A clip is the mean of its frames' features."""
+    """Runs an image network on every frame. A clip's features are the mean of its frames'."""
 
     size: int
     mean: Tensor
@@ -92,82 +116,97 @@ class ImageClipEncoder(ClipEncoder):
     def __init__(self, network: nn.Module, card: EncoderCard) -> None:
         super().__init__()
         assert card.image_size
-        self.network, self.size = network, card.image_size
+        self.network = network
+        self.size = card.image_size
         self.register_buffer("mean", 255 * torch.tensor(card.mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(card.std), persistent=False)
 
     def _standardised(self, frames: Tensor) -> Iterator[Tensor]:
+        """Yields the standardised frames in batches [at most _FRAMES_AT_ONCE, 3, H, W]."""
         for part in frames.split(_FRAMES_AT_ONCE):
             yield ((part - self.mean) / self.std).permute(0, 3, 1, 2)
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
+        """Returns the features [B, D] of each set of clips. Each frame is run only once."""
         features = torch.cat([self.network(part).float() for part in self._standardised(frames)])
         return [features[index].mean(dim=1) for index in clips]
 
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
-        """Those of all the clip's frames, joined."""
+        """Returns the tokens of all of a clip's frames, joined to [B, N, D]."""
         parts = [tokens_of(self.network, part) for part in self._standardised(frames)]
         return torch.cat(parts)[clips].flatten(1, 2)
 
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
-        parts = [layers_of(self.network, part) for part in self._standardised(frames)]
-        return [torch.cat(each).float()[clips].mean(dim=1) for each in zip(*parts, strict=True)]
+        """Returns the features [B, D] after each block, averaged over a clip's frames."""
+        by_batch = [layers_of(self.network, part) for part in self._standardised(frames)]
+        by_layer = zip(*by_batch, strict=True)
+        return [torch.cat(batches).float()[clips].mean(dim=1) for batches in by_layer]
 
 
 class PublicVideoEncoder(ClipEncoder):
+    """Runs a video model of transformers."""
+
     network: Pooled
     mean: Tensor
     std: Tensor
 
     def __init__(self, network: Pooled, card: EncoderCard) -> None:
         super().__init__()
-        self.network, self.size, self.frames = network, card.image_size, card.frames
-        self.mean, self.std = (
-            nn.Buffer(255 * torch.tensor(each), persistent=False) for each in (card.mean, card.std)
-        )
+        self.network = network
+        self.size = card.image_size
+        self.frames = card.frames
+        self.mean = nn.Buffer(255 * torch.tensor(card.mean), persistent=False)
+        self.std = nn.Buffer(255 * torch.tensor(card.std), persistent=False)
 
     def _standardised(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the clips' standardised pixels [B, T, 3, H, W]."""
         return ((frames[clips] - self.mean) / self.std).permute(0, 1, 4, 2, 3)
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
+        """Returns the model's pooled features [B, D] for each set of clips."""
         return [self.network(self._standardised(frames, index)).float() for index in clips]
 
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the model's last hidden state, [B, N, D]."""
         return self.network.tokens(self._standardised(frames, clips))
 
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
+        """Returns the pooled features [B, D] after each block."""
         return self.network.layers(self._standardised(frames, clips))
 
 
 class ReadOut(ClipEncoder):
-    """Gives something other than the embedding, wherever an encoder is run."""
+    """Wraps an encoder so that code which embeds clips gets something else, such as its tokens."""
 
     def __init__(self, encoder: ClipEncoder, read: Callable[[Tensor, Tensor], Tensor]) -> None:
-        """`read` takes the frames and one set of clips."""
+        """`read` takes the frames and one set of clips, and returns what replaces the embedding."""
         super().__init__()
-        self.network, self.size, self.frames = encoder, encoder.size, encoder.frames
+        self.network = encoder
+        self.size = encoder.size
+        self.frames = encoder.frames
         self._read = read
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
+        """Returns the result of `read`, as float32, for each set of clips."""
         return [self._read(frames, index).float() for index in clips]
 
 
 class EveryLayer(ReadOut):
-    """All blocks' embeddings, side by side."""
+    """Gives the features of all of an encoder's blocks, side by side in one vector."""
 
     def __init__(self, encoder: ClipEncoder) -> None:
         def read(frames: Tensor, clips: Tensor) -> Tensor:
             layers = encoder.layers(frames, clips)
-            self.widths[:] = [each.shape[1] for each in layers]
+            self.widths[:] = [layer.shape[1] for layer in layers]
             return torch.cat(layers, dim=1)
 
         super().__init__(encoder, read)
         self.widths: list[int] = []
-        """Known once it has run."""
+        """The number of features of each block. It is empty until the encoder has run."""
 
 
 class PluginEncoder(ClipEncoder):
-    """A user's module with the signature of `ClipEncoder.forward`."""
+    """Runs a user's module, which has the signature of `ClipEncoder.forward`."""
 
     def __init__(self, options: PluginOptions, expected_weights: str | None = None) -> None:
         """`expected_weights` is the checksum that the module's weights must have."""
@@ -183,6 +222,7 @@ class PluginEncoder(ClipEncoder):
             )
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
+        """Returns the module's features [B, D] for each set of clips, and checks their shape."""
         results = [self.network(frames[index].permute(0, 1, 4, 2, 3)).float() for index in clips]
         if results[0].ndim != 2 or len(results[0]) != len(clips[0]):
             raise StudyError(
@@ -192,7 +232,7 @@ class PluginEncoder(ClipEncoder):
 
 
 def build_network(card: EncoderCard) -> VideoViT | ImageViT:
-    """With the weights that training under the card's seed starts from."""
+    """Returns the card's network, with the weights that training under its seed starts from."""
     with torch.random.fork_rng(devices=[]):
         if card.architecture:
             return seeded_video_vit(card.architecture, card.seed or 0)
@@ -201,7 +241,10 @@ def build_network(card: EncoderCard) -> VideoViT | ImageViT:
 
 
 def open_encoder(folder: Path, plugin: str | None = None) -> ClipEncoder:
-    """Folders get shared, so one that names a plug-in opens only if `plugin` names it too."""
+    """Returns the encoder that is stored in `folder`, after checking its weights' checksums.
+
+    Folders get shared, so one that names a plug-in opens only if `plugin` names it too.
+    """
     card = read_card(folder)
     if card.plugin and card.plugin.kind != plugin:
         raise StudyError(
@@ -214,7 +257,10 @@ def open_encoder(folder: Path, plugin: str | None = None) -> ClipEncoder:
 
 
 def encoder_of(card: EncoderCard, folder: Path) -> ClipEncoder:
-    """The caller vouches for the card."""
+    """Returns the encoder that `card` describes, in eval mode, with the weights in `folder`.
+
+    A plug-in that the card names is run, so the caller must trust the card.
+    """
     if card.kind in ("timm", "huggingface"):
         return as_clip_encoder(load_public_model(card, folder), card)
     if card.plugin:
@@ -230,6 +276,7 @@ def encoder_of(card: EncoderCard, folder: Path) -> ClipEncoder:
 
 
 def as_clip_encoder(network: nn.Module, card: EncoderCard) -> ClipEncoder:
+    """Wraps `network` in the `ClipEncoder` that suits it, and puts it in eval mode."""
     if isinstance(network, VideoViT):
         return VideoClipEncoder(network).eval()
     if isinstance(network, Pooled) and card.frames:

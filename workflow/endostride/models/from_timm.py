@@ -1,4 +1,9 @@
-"""timm's models, loaded by timm itself: by name, from the hub, from a folder or from a file."""
+"""Has timm load its models: by name, from the hub, from a folder or from a file of weights.
+
+A model is fetched once and stored in an encoder's folder. Its card is our record of how to build it
+again. `source` is the name that `timm.create_model` gets, and `guesses` collects a sentence for the
+user on whatever had to be assumed.
+"""
 
 import re
 import shutil
@@ -23,10 +28,11 @@ from endostride.models.pixels import sample_frames
 from endostride.models.timm_weights import network_in
 
 _HEADS = re.compile(r"(head|aux|classif|last_linear)\w*\.", re.IGNORECASE)
+_ARGUMENTS_THAT_READ_FILES = re.compile("pretrained(?!_window)|checkpoint(?!ing)|cache")
 
 
 def is_registered(name: str) -> bool:
-    """Whether timm knows the architecture by this name, with no folder to describe it."""
+    """Tells whether timm knows the architecture by this name, with no folder to describe it."""
     import timm
 
     name = name.removeprefix("timm/")
@@ -42,7 +48,8 @@ def fetch_from_timm(
     """
     import timm
 
-    name, revision = options.name, options.revision
+    name = options.name
+    revision = options.revision
     config = None
     overlay = {}
     if is_registered(name) and not Path(name, CONFIG).exists():
@@ -53,32 +60,53 @@ def fetch_from_timm(
     else:
         repository = name
         config = hub_file(name, CONFIG, revision=revision)
-        on_hub = f"hf-hub:{name}@{revision}" if revision else f"hf-hub:{name}"
-        source = f"local-dir:{name}" if Path(name).is_dir() else on_hub
+        source = _folder_or_hub_source(name, revision)
+
     arguments = _arguments(source, config, options.size, options.arguments)
     if options.weights:
         model = _with_weights(source, arguments, options.weights, guesses)
     else:
         model = _loaded(source, arguments, name, pretrained_cfg_overlay=overlay)
     usual = timm.data.resolve_model_data_config(model)
-    mean, std = options.mean or usual["mean"], options.std or usual["std"]
+    mean = options.mean or usual["mean"]
+    std = options.std or usual["std"]
     if options.weights and not options.mean:
         guesses.append(
             f"timm's mean {mean} and SD {std} are assumed. If it was trained with others, give "
             "mean and std."
         )
+
+    _store(model, config, folder)
+    commit = None
+    if repository and not options.weights:
+        commit = fetched_commit(repository, revision)
+    facts = {"kind": "timm", "mean": mean, "std": std, "revision": commit}
+    return facts, _own_features(model, options.size, mean, std)
+
+
+def _folder_or_hub_source(name: str, revision: str | None) -> str:
+    """Returns the name by which timm finds a folder, or a repository on the hub."""
+    if Path(name).is_dir():
+        return f"local-dir:{name}"
+    if revision:
+        return f"hf-hub:{name}@{revision}"
+    return f"hf-hub:{name}"
+
+
+def _store(model: nn.Module, config: Path | None, folder: Path) -> None:
+    """Writes the model's weights into `folder`, with a copy of its config file if it has one."""
     with replacing(folder / WEIGHTS) as temporary:
         save_model(model, str(temporary))
     if config:
         with replacing(folder / PUBLIC_MODEL / CONFIG) as temporary:
             shutil.copyfile(config, temporary)
-    commit = fetched_commit(repository, revision) if repository and not options.weights else None
-    facts = {"kind": "timm", "mean": mean, "std": std, "revision": commit}
-    return facts, _own_features(model, options.size, mean, std)
 
 
 def load_from_timm(card: EncoderCard, folder: Path) -> nn.Module:
-    """The model that `fetch_from_timm` stored. The hub is not asked."""
+    """Returns the model that `fetch_from_timm` stored in `folder`.
+
+    The hub is asked only for a config file that is neither in the folder nor in the hub's cache.
+    """
     import timm
 
     assert card.public_name and card.image_size
@@ -93,24 +121,25 @@ def load_from_timm(card: EncoderCard, folder: Path) -> nn.Module:
 
 
 def _stored_config(name: str, folder: Path) -> Path | None:
-    """The file that describes the architecture, unless timm knows it by name."""
-    source, _, place = name.partition(":")
-    if (folder / PUBLIC_MODEL / CONFIG).exists():
-        return folder / PUBLIC_MODEL / CONFIG
+    """Returns the file that describes the architecture, or None if timm knows it by name."""
+    copy = folder / PUBLIC_MODEL / CONFIG
+    if copy.exists():
+        return copy
+    scheme, _, place = name.partition(":")
     if not place:
         return None
-    # Release 0.1.0 kept no copy.
-    if source == "local-dir":
+    # A stored encoder need not have a copy. The file is then read where the model came from.
+    if scheme == "local-dir":
         return hub_file(place, CONFIG)
     repository, _, revision = place.partition("@")
-    known = cached_folder(repository, revision or None)
-    return hub_file(str(known) if known else repository, CONFIG, revision=revision or None)
+    cached = cached_folder(repository, revision or None)
+    return hub_file(str(cached) if cached else repository, CONFIG, revision=revision or None)
 
 
 def _arguments(
     source: str, config: Path | None, size: int, given: dict[str, Any] | None
 ) -> dict[str, Any]:
-    """For `timm.create_model`, to build the architecture at `size` and without a classifier."""
+    """Returns the arguments with which timm builds the model at `size` and without a classifier."""
     import timm
 
     arguments = dict(given or {})
@@ -124,7 +153,7 @@ def _arguments(
         is_fixed = timm.get_pretrained_cfg(source).fixed_input_size
     # A card must not make timm read a file of the card's own choice.
     for key in sorted({*arguments, *saved_arguments}):
-        if re.search("pretrained(?!_window)|checkpoint(?!ing)|cache", key):
+        if _ARGUMENTS_THAT_READ_FILES.search(key):
             raise StudyError(
                 f"{source}: {key} cannot be one of its arguments. Name a file with weights."
             )
@@ -134,7 +163,7 @@ def _arguments(
 
 
 def _with_weights(source: str, arguments: dict[str, Any], path: Path, guesses: list[str]) -> Any:
-    """timm's loader gets the file's network in place of the published weights."""
+    """Returns the model with the weights in `path`, which timm loads as if they were published."""
     import timm
 
     weights = network_in(path, timm.create_model(source, **arguments), guesses)
@@ -144,7 +173,10 @@ def _with_weights(source: str, arguments: dict[str, Any], path: Path, guesses: l
 
 
 def _loaded(source: str, arguments: dict[str, Any], origin: str, **options: Any) -> Any:
-    """The model with its weights. Only a head may be left over, and nothing may be missing."""
+    """Returns the model with its weights. Only a head may be left over, and nothing may be missing.
+
+    `origin` is how an error message names the weights.
+    """
     import timm
 
     with _reports_of_loading() as reports:
@@ -158,7 +190,8 @@ def _loaded(source: str, arguments: dict[str, Any], origin: str, **options: Any)
                 f"{origin} does not fit the network: {reason}. Check its architecture, and give "
                 "the size that it was trained at."
             ) from error
-    if report := reports.get(model):
+    report = reports.get(model)
+    if report:
         left_over = [
             name
             for name in report.unexpected_keys
@@ -172,7 +205,7 @@ def _loaded(source: str, arguments: dict[str, Any], origin: str, **options: Any)
 
 @contextmanager
 def _reports_of_loading() -> Iterator[dict[nn.Module, Any]]:
-    """What `load_state_dict` finds missing or unexpected in each module that is built meanwhile.
+    """Collects what `load_state_dict` finds missing or unexpected in the modules built meanwhile.
 
     timm only logs that, and goes on with random weights.
     """
@@ -192,7 +225,7 @@ def _reports_of_loading() -> Iterator[dict[nn.Module, Any]]:
 
 @torch.no_grad()
 def _own_features(model: nn.Module, size: int, mean: Any, std: Any) -> Tensor:
-    """Of `sample_frames`, through timm's own transform with the crop turned off."""
+    """Returns the features [1, D] of `sample_frames`, through timm's own transform with no crop."""
     import timm
     from PIL import Image
 

@@ -1,4 +1,8 @@
-"""transformers' image and video models, run by transformers itself."""
+"""Has transformers load and run its image and video models.
+
+A model is fetched once and stored in an encoder's folder. Its card is our record of what it is and
+which input it takes. `guesses` collects a sentence for the user on whatever had to be assumed.
+"""
 
 import inspect
 import re
@@ -14,7 +18,7 @@ from endostride.config.sources import ImageModelOptions
 from endostride.errors import StudyError, listed
 from endostride.formats.encoder import PUBLIC_MODEL
 from endostride.models.hub import fetched_commit, has_file
-from endostride.models.pixels import IMAGENET_GUESS, Standardisation, measure, sample_frames
+from endostride.models.pixels import IMAGENET_GUESS, RGB, Standardisation, measure, sample_frames
 
 _USUAL_HEADS = re.compile(r"(\w*classifier|decoder|head|pooler)\.")
 _IMAGE_PROCESSOR = "preprocessor_config.json"
@@ -25,6 +29,7 @@ _GEOMETRY = ("do_resize", "do_center_crop", "do_pad", "do_thumbnail", "do_sample
 
 
 def _library() -> Any:
+    """Imports and returns transformers, which is an optional dependency."""
     try:
         import transformers
     except ImportError as error:
@@ -69,13 +74,16 @@ class Loaded(NamedTuple):
     missing: list[str]
     """The weights that its files lack, and that transformers has drawn at random."""
     unexpected: list[str]
+    """The weights in its files that it has no place for."""
     size: int
+    """The side of its frames, in pixels."""
     frames: int | None
-    """In a clip; None if it takes images."""
+    """The number of frames in a clip. None if it takes images."""
     standardisation: Standardisation
 
 
 def load_with_transformers(options: ImageModelOptions, guesses: list[str]) -> Loaded:
+    """Loads the model that `options` names, and finds out which input it takes."""
     model, report = pretrained(
         options.name, revision=options.revision, output_loading_info=True, dtype="float32"
     )
@@ -86,21 +94,27 @@ def load_with_transformers(options: ImageModelOptions, guesses: list[str]) -> Lo
         frames = options.frames or config.frames_per_clip
     if frames:
         size = getattr(config, "crop_size", None) or config.image_size
-    missing = sorted(report["missing_keys"])
-    standardisation = _standardisation(options, size, frames, guesses)
-    return Loaded(model, missing, sorted(report["unexpected_keys"]), size, frames, standardisation)
+    return Loaded(
+        model=model,
+        missing=sorted(report["missing_keys"]),
+        unexpected=sorted(report["unexpected_keys"]),
+        size=size,
+        frames=frames,
+        standardisation=_standardisation(options, size, frames, guesses),
+    )
 
 
 def store_loaded(
     loaded: Loaded, options: ImageModelOptions, folder: Path, guesses: list[str]
 ) -> tuple[dict[str, Any], Tensor]:
-    """Stores the model. Returns the facts for its card, and `own_features`."""
+    """Checks and stores the model. Returns the facts for its card, and its `own_features`."""
     if _needs_what_is_missing(loaded, options):
         fix = "Check its files, and its config.json."
         if all("pooler" in name for name in loaded.missing):
             fix = "Leave out pooled."
         raise StudyError(f"{options.name} lacks the weights {listed(loaded.missing)}. {fix}")
-    if left_over := _not_of_a_head(loaded, options):
+    left_over = _not_of_a_head(loaded, options)
+    if left_over:
         raise StudyError(
             f"{options.name} has the unexpected weights {listed(left_over)}. Check that its "
             "config.json belongs to them."
@@ -126,7 +140,10 @@ def store_loaded(
 
 @torch.no_grad()
 def own_features(loaded: Loaded, options: ImageModelOptions) -> Tensor:
-    """The model's features of `sample_frames`. At its own size, it gets none of our options."""
+    """Returns the model's features [1, D] of `sample_frames`, to compare ours with.
+
+    At its own size, the model is run without any of the options that `Pooled.run` adds.
+    """
     network = Pooled(loaded.model, bool(options.pooled))
     pixels = loaded.standardisation(sample_frames(loaded.size, loaded.frames))
     if loaded.frames:
@@ -146,7 +163,7 @@ def own_features(loaded: Loaded, options: ImageModelOptions) -> Tensor:
 
 
 def _needs_what_is_missing(loaded: Loaded, options: ImageModelOptions) -> bool:
-    """Whether the features depend on a weight that the files lack. Such weights become zero.
+    """Tells whether the features depend on a weight that the files lack, and zeroes such weights.
 
     Files often lack parts that are not run, such as a pooler or the tower for text.
     """
@@ -161,16 +178,16 @@ def _needs_what_is_missing(loaded: Loaded, options: ImageModelOptions) -> bool:
 
 
 def _not_of_a_head(loaded: Loaded, options: ImageModelOptions) -> list[str]:
-    """The unexpected weights that the class which saved the model has no place for either."""
+    """Returns the unexpected weights for which the class that saved them has no place either."""
     left_over = [name for name in loaded.unexpected if not _USUAL_HEADS.match(name)]
-    saved_as = next(iter(loaded.model.config.architectures or ()), "")
-    whole = getattr(_library(), saved_as, None)
-    if not (
-        left_over and isinstance(whole, type) and issubclass(whole, _library().PreTrainedModel)
-    ):
+    class_name = next(iter(loaded.model.config.architectures or ()), "")
+    saving_class = getattr(_library(), class_name, None)
+    if not left_over or not isinstance(saving_class, type):
+        return left_over
+    if not issubclass(saving_class, _library().PreTrainedModel):
         return left_over
     _, report = pretrained(
-        options.name, saved_as, revision=options.revision, output_loading_info=True
+        options.name, class_name, revision=options.revision, output_loading_info=True
     )
     return sorted(report["unexpected_keys"])
 
@@ -178,7 +195,7 @@ def _not_of_a_head(loaded: Loaded, options: ImageModelOptions) -> list[str]:
 def _standardisation(
     options: ImageModelOptions, size: int, frames: int | None, guesses: list[str]
 ) -> Standardisation:
-    """What the model's processor does, with the mean and SD of `options` if it gives them."""
+    """Returns what the model's processor does, with the mean and SD of `options` if it has them."""
     found = Standardisation()
     files = (_IMAGE_PROCESSOR, _VIDEO_PROCESSOR, _JOINT_PROCESSOR)
     if has_file(options.name, *files, revision=options.revision):
@@ -194,86 +211,117 @@ def _standardisation(
 
 
 def _processor(options: ImageModelOptions, takes_video: bool) -> Callable[[Tensor], Tensor]:
-    """The model's own processor without its resizing, from uint8 [T, 3, H, W] to floats."""
+    """Returns the model's own processor without its resizing, from uint8 [T, 3, H, W] to floats."""
     place = {"revision": options.revision, "trust_remote_code": False}
-    for_images, for_video = _library().AutoImageProcessor, _library().AutoVideoProcessor
-    first, second = for_images, for_video
+    preferred = _library().AutoImageProcessor
+    fallback = _library().AutoVideoProcessor
     if takes_video and has_file(options.name, _VIDEO_PROCESSOR, revision=options.revision):
-        first, second = for_video, for_images
+        preferred, fallback = fallback, preferred
     try:
-        processor = first.from_pretrained(options.name, **place)
+        processor = preferred.from_pretrained(options.name, **place)
     except (OSError, ValueError):
         if not takes_video:
             raise
-        processor = second.from_pretrained(options.name, **place)
+        processor = fallback.from_pretrained(options.name, **place)
     for step in _GEOMETRY:
         if getattr(processor, step, None):
             setattr(processor, step, False)
 
     def process(frames: Tensor) -> Tensor:
-        made = processor(list(frames.permute(0, 2, 3, 1).numpy()), return_tensors="pt")
-        pixels = made["pixel_values_videos" if "pixel_values_videos" in made else "pixel_values"]
-        return (pixels[0] if pixels.ndim == 5 else pixels).float()
+        inputs = processor(list(frames.permute(0, 2, 3, 1).numpy()), return_tensors="pt")
+        key = "pixel_values_videos" if "pixel_values_videos" in inputs else "pixel_values"
+        pixels = inputs[key]
+        if pixels.ndim == 5:  # The frames were taken for a batch of one clip.
+            pixels = pixels[0]
+        return pixels.float()
 
     return process
 
 
 def channels_last(features: Tensor) -> bool:
-    """Whether a feature map of a square picture is [B, H, W, C], and not [B, C, H, W]."""
+    """Tells whether a feature map of a square picture is [B, H, W, C], and not [B, C, H, W]."""
     return features.ndim == 4 and features.shape[1] == features.shape[2] != features.shape[3]
 
 
 class Pooled(nn.Module):
-    """The class token where there is one, else the mean over positions; or the model's `own`."""
+    """Wraps a model of transformers so that it gives one vector for each image or clip.
 
-    def __init__(
-        self, model: Any, own: bool = False, channels: tuple[int, ...] = (0, 1, 2)
-    ) -> None:
-        """It takes RGB, and gives the model the colours in the order `channels`."""
+    That is the class token where there is one, and else the mean over positions. `pixels` are
+    always standardised RGB images [B, 3, H, W] or clips [B, T, 3, H, W].
+    """
+
+    def __init__(self, model: Any, own: bool = False, channels: tuple[int, ...] = RGB) -> None:
+        """With `own`, the vector is the output of the model's own pooler, if it has one.
+
+        The model gets the colours in the order `channels`.
+        """
         super().__init__()
         self._channels = channels
-        self.model, self.own = getattr(model, "vision_model", model), own
-        self._takes = set(inspect.signature(self.model.forward).parameters)
-        takes_clips = "pixel_values_videos" in self._takes
+        self.model = getattr(model, "vision_model", model)
+        self.own = own
+        self._argument_names = set(inspect.signature(self.model.forward).parameters)
+        takes_clips = "pixel_values_videos" in self._argument_names
         self.input_name = "pixel_values_videos" if takes_clips else "pixel_values"
         if hasattr(self.model.config, "mask_ratio"):
             self.model.config.mask_ratio = 0.0  # An MAE would otherwise drop patches at random.
-        names = [name for name, _ in self.model.named_parameters()]
-        self.has_class_token = any(n.endswith(("cls_token", "class_embedding")) for n in names)
+        self.has_class_token = any(
+            name.endswith(("cls_token", "class_embedding"))
+            for name, _ in self.model.named_parameters()
+        )
 
     def run(self, pixels: Tensor, **options: Any) -> Any:
-        options |= dict.fromkeys({"interpolate_pos_encoding", "skip_predictor"} & self._takes, True)
-        if self.model.config.model_type == "vit_mae":  # It would otherwise shuffle them.
+        """Returns the model's whole output. `options` go to its `forward`."""
+        for switch in ("interpolate_pos_encoding", "skip_predictor"):
+            if switch in self._argument_names:
+                options[switch] = True
+        if self.model.config.model_type == "vit_mae":  # It would otherwise shuffle its patches.
             patches = (pixels.shape[-1] // self.model.config.patch_size) ** 2
             options["noise"] = torch.arange(patches, device=pixels.device).expand(len(pixels), -1)
-        if self._channels != (0, 1, 2):
-            pixels = torch.stack([pixels.select(-3, each) for each in self._channels], dim=-3)
+        if self._channels != RGB:
+            pixels = torch.stack([pixels.select(-3, channel) for channel in self._channels], dim=-3)
         return self.model(**{self.input_name: pixels}, **options)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        """Returns the features [B, D]."""
         return self.feature(self.run(pixels))
 
     def tokens(self, pixels: Tensor) -> Tensor:
+        """Returns the last hidden state as [B, N, D]. A feature map gives a token per position."""
         features = self.run(pixels).last_hidden_state
         if channels_last(features):
             return features.flatten(1, 2)
-        return features.flatten(2).mT if features.ndim == 4 else features
+        if features.ndim == 4:
+            return features.flatten(2).mT
+        return features
 
     def layers(self, pixels: Tensor) -> list[Tensor]:
+        """Returns the features [B, D] after each block. The last entry is that of `forward`."""
         output = self.run(pixels, output_hidden_states=True)
         # The hidden states begin with the embedding, and come before the final norm.
-        inner, last = output.hidden_states[1:-1], output.last_hidden_state
-        places = (self.model, getattr(self.model, "encoder", None))
-        norms = (getattr(place, name, None) for place in places for name in ("layernorm", "norm"))
-        if (norm := next(filter(None, norms), None)) and last.ndim == 3:
-            inner = [norm(each) if each.shape == last.shape else each for each in inner]
+        inner = output.hidden_states[1:-1]
+        last = output.last_hidden_state
+        norm = self._final_norm()
+        if norm and last.ndim == 3:
+            inner = [norm(state) if state.shape == last.shape else state for state in inner]
         return [*map(self._pooled, inner), self.feature(output)]
 
     def feature(self, output: Any) -> Tensor:
-        own = getattr(output, "pooler_output", None) if self.own else None
-        return self._pooled(output.last_hidden_state) if own is None else own.flatten(1)
+        """Returns the features [B, D] in an output of the model."""
+        if self.own and getattr(output, "pooler_output", None) is not None:
+            return output.pooler_output.flatten(1)
+        return self._pooled(output.last_hidden_state)
+
+    def _final_norm(self) -> nn.Module | None:
+        """Returns the norm that follows the last block, if it is in one of the usual places."""
+        for parent in (self.model, getattr(self.model, "encoder", None)):
+            for name in ("layernorm", "norm"):
+                norm = getattr(parent, name, None)
+                if norm:
+                    return norm
+        return None
 
     def _pooled(self, features: Tensor) -> Tensor:
+        """Returns [B, D] for a feature map, or for tokens [B, N, D]."""
         if channels_last(features):
             return features.mean(dim=(1, 2))
         if features.ndim == 4:

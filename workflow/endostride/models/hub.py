@@ -1,4 +1,7 @@
-"""The small files of a model in the Hugging Face hub's layout, from its folder or from the hub."""
+"""Finds the files of a model in the Hugging Face hub's layout, in its folder or on the hub.
+
+`name` is always either a folder on this machine or a repository on the hub.
+"""
 
 import json
 from pathlib import Path
@@ -8,10 +11,11 @@ from endostride.errors import StudyError
 
 CONFIG = "config.json"
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_OPEN_CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 
 
 def hub_file(name: str, *choices: str, revision: str | None = None) -> Path:
-    """The first of `choices` that the folder or the hub's model `name` has."""
+    """Returns the path of the first of `choices` that the model has, fetching it if need be."""
     from huggingface_hub import hf_hub_download
 
     reason = "it is not there"
@@ -31,16 +35,18 @@ def hub_file(name: str, *choices: str, revision: str | None = None) -> Path:
 
 
 def has_file(name: str, *choices: str, revision: str | None = None) -> bool:
-    """Whether the model has one of `choices`. A hub that does not answer raises an OSError."""
+    """Tells whether the model has one of `choices`. A hub that does not answer raises OSError."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     if Path(name).is_dir():
         return any(Path(name, file).exists() for file in choices)
-    known = [try_to_load_from_cache(name, file, revision=revision) for file in choices]
-    if any(isinstance(each, str) for each in known):
+    # The cache answers with a path, with a mark for a file that the hub lacks, or else with None.
+    cached = {file: try_to_load_from_cache(name, file, revision=revision) for file in choices}
+    if any(isinstance(answer, str) for answer in cached.values()):
         return True
-    for file in (file for file, each in zip(choices, known, strict=True) if each is None):
+    unknown = [file for file in choices if cached[file] is None]
+    for file in unknown:
         try:
             return bool(hf_hub_download(name, file, revision=revision))
         except LocalEntryNotFoundError:
@@ -51,7 +57,7 @@ def has_file(name: str, *choices: str, revision: str | None = None) -> bool:
 
 
 def advice(name: str) -> str:
-    """What to do about a model that could not be fetched."""
+    """Returns what the user should do about a model that could not be fetched."""
     if Path(name).is_dir():
         return "Check the folder's files, and the model's options."
     return (
@@ -61,30 +67,29 @@ def advice(name: str) -> str:
 
 
 def cached_folder(name: str, revision: str | None = None) -> Path | None:
-    """Where this machine keeps what it has fetched of the hub's model `name`.
+    """Returns the folder with what this machine has fetched of the hub's model, if there is one.
 
     The folder is named after the commit. The hub is not asked.
     """
     from huggingface_hub import try_to_load_from_cache
 
-    for file in (
-        CONFIG,
-        *WEIGHT_FILES,
-        "open_clip_model.safetensors",
-        "open_clip_pytorch_model.bin",
-    ):
-        if isinstance(path := try_to_load_from_cache(name, file, revision=revision), str):
+    for file in (CONFIG, *WEIGHT_FILES, *_OPEN_CLIP_FILES):
+        path = try_to_load_from_cache(name, file, revision=revision)
+        if isinstance(path, str):
             return Path(path).parent
     return None
 
 
 def fetched_commit(name: str, revision: str | None) -> str | None:
-    """The commit that `revision` of a model stood for when it was fetched. None for a folder."""
-    folder = None if Path(name).is_dir() else cached_folder(name, revision)
+    """Returns the commit that `revision` stood for when it was fetched. None for a folder."""
+    if Path(name).is_dir():
+        return None
+    folder = cached_folder(name, revision)
     return folder.name if folder else None
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Returns the JSON object in a file, or raises a StudyError that names the file."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:

@@ -1,4 +1,8 @@
-"""Brings anyone's weights into an encoder's folder. No file's code is ever run."""
+"""Imports anyone's weights into an encoder's folder. No file's code is ever run.
+
+The folder then holds the weights, and its card is our record of what they are and which input they
+take. `guesses` collects a sentence for the user on whatever had to be assumed.
+"""
 
 import logging
 import os
@@ -42,13 +46,15 @@ from endostride.models.from_transformers import (
 )
 from endostride.models.hub import CONFIG, WEIGHT_FILES, advice, fetched_commit, hub_file, read_json
 from endostride.models.image_vit import ImageViT
-from endostride.models.pixels import Channels, agree, sample_frames
+from endostride.models.pixels import RGB, Channels, agree, sample_frames
 from endostride.models.video_vit import VideoViT
 
 log = logging.getLogger(__name__)
 _FILE_SUFFIXES = (".pth", ".pt", ".tar", ".bin", ".ckpt", ".safetensors", ".torch")
+_MODEL_NAME = re.compile(r"[\w-][\w.-]*(/[\w.-]+)?")
+"""A name of timm's, or a repository on the hub."""
 EXPORTED_CARD = "endostride.json"
-"""Beside an exported model: what the other library has no place for."""
+"""The card beside an exported model. It holds what the other library has no place for."""
 
 
 def import_encoder(options: EncoderOptions, folder: Path) -> EncoderCard:
@@ -64,40 +70,47 @@ def import_encoder(options: EncoderOptions, folder: Path) -> EncoderCard:
 def read_encoder(
     options: CheckpointOptions | ImageModelOptions, folder: Path, guesses: list[str]
 ) -> EncoderCard:
-    """As `import_encoder`, but what had to be guessed is only added to `guesses`."""
+    """Does what `import_encoder` does, but only adds to `guesses` what had to be guessed."""
     if isinstance(options, CheckpointOptions):
-        return _store(*from_checkpoint(options, guesses), str(options.path), folder)
+        network, mean, std = from_checkpoint(options, guesses)
+        return _store(network, mean, std, str(options.path), folder)
     return _from_a_library(options, folder, guesses)
 
 
 def _from_a_library(options: ImageModelOptions, folder: Path, guesses: list[str]) -> EncoderCard:
-    """Lets the model's own library load it, whichever `kind` it was given."""
+    """Imports a model through its own library, whichever `kind` it was given."""
     name = options.name
-    place = options.without_source_prefix
-    if Path(place.name).is_dir() and place.revision:
+    unprefixed = options.without_source_prefix
+    is_folder = Path(unprefixed.name).is_dir()
+    if is_folder and unprefixed.revision:
         raise StudyError(f"{name} is a folder, and has no revisions. Remove revision.")
     by_name = options.kind == "timm" and not Path(name, CONFIG).exists() and is_registered(name)
-    if options.kind == "timm" and not (by_name or "/" in name or Path(place.name).is_dir()):
+    if options.kind == "timm" and not (by_name or "/" in name or is_folder):
         raise StudyError(f"timm has no model '{name}'. timm.list_models() gives their names.")
-    config = {} if by_name else read_json(hub_file(place.name, CONFIG, revision=place.revision))
+    config = {}
+    if not by_name:
+        config = read_json(hub_file(unprefixed.name, CONFIG, revision=unprefixed.revision))
     if (Path(name) / EXPORTED_CARD).exists():
         return _exported(Path(name), config, folder)
+
     try:
-        if by_name or "architecture" in config:
-            facts, expected = fetch_from_timm(place, folder, guesses)
+        if by_name or "architecture" in config:  # Only timm's config files have that key.
+            facts, expected = fetch_from_timm(unprefixed, folder, guesses)
         else:
             if options.weights or options.arguments:
                 raise StudyError(f"{name} is no timm model, so it takes no weights or arguments.")
-            loaded = load_with_transformers(place, guesses)
-            if config.get("model_type") == "videomae" and (
-                card := _as_our_videomae(loaded, place, config, folder)
-            ):
-                return card
-            facts, expected = store_loaded(loaded, place, folder, guesses)
+            loaded = load_with_transformers(unprefixed, guesses)
+            if config.get("model_type") == "videomae":
+                card = _as_our_videomae(loaded, unprefixed, config, folder)
+                if card:
+                    return card
+            facts, expected = store_loaded(loaded, unprefixed, folder, guesses)
     except (OSError, RuntimeError, ValueError, TypeError, SafetensorError) as error:
         raise StudyError(
-            f"The {options.kind} model '{name}' could not be loaded: {error}\n{advice(place.name)}"
+            f"The {options.kind} model '{name}' could not be loaded: {error}\n"
+            f"{advice(unprefixed.name)}"
         ) from error
+
     given = {"public_name": name, "image_size": options.size, "arguments": options.arguments}
     card = EncoderCard.model_validate(given | facts)
     if not agree(sample_features(encoder_of(card, folder)), expected):
@@ -110,7 +123,7 @@ def _from_a_library(options: ImageModelOptions, folder: Path, guesses: list[str]
 
 @torch.no_grad()
 def sample_features(encoder: ClipEncoder) -> Tensor:
-    """[1, D], of `sample_frames` at the encoder's own size and length."""
+    """Returns the features [1, D] of `sample_frames`, at the encoder's own size and length."""
     assert encoder.size
     return encoder(sample_frames(encoder.size, encoder.frames)[None])
 
@@ -118,16 +131,17 @@ def sample_features(encoder: ClipEncoder) -> Tensor:
 def _as_our_videomae(
     loaded: Loaded, options: ImageModelOptions, config: dict[str, Any], folder: Path
 ) -> EncoderCard | None:
-    """Stores it as our own network, from which pre-training can start.
+    """Stores transformers' VideoMAE as our own network, from which pre-training can start.
 
-    None if that would not give transformers' features, as with another activation.
+    Returns its card, or None if our network would not give transformers' features, as with another
+    activation.
     """
     try:
         network = _videomae_from_transformers(options.name, config, options.revision)
     except StudyError:
         return None
     mean, std, channels = loaded.standardisation
-    if channels != (0, 1, 2) or config.get("hidden_act", "gelu") != "gelu":
+    if channels != RGB or config.get("hidden_act", "gelu") != "gelu":
         return None
     # Some versions of transformers lose the biases of attention, and are then nothing to go by.
     if not loaded.missing:
@@ -143,35 +157,28 @@ def _as_our_videomae(
 
 
 def encoder_folder(source: str | Path, scratch: Path, **options: Any) -> Path:
-    """`source` if it is one of our encoders, else `scratch` with `source` imported into it.
+    """Returns the folder of `source` if it is one of our encoders, and else `scratch`.
 
-    `options` are those of an entry of `encoders`; None stands for one that is not given.
+    Any other source is first imported into `scratch`: a plug-in, a checkpoint, or a model of timm
+    or transformers. `options` are those of an entry of `encoders` in a study's settings. None
+    stands for one that is not given.
     """
-    path, name = Path(os.path.expanduser(source)), str(source)  # noqa: PTH111  (it never raises)
-    given = {key: value for key, value in options.items() if value}
+    name = str(source)
+    path = Path(os.path.expanduser(source))  # noqa: PTH111  (it never raises)
     folder = path.parent if path.name in (CARD, WEIGHTS) else path
     if (folder / CARD).exists():
         return folder
-    has_prefix = name.startswith(TIMM_PREFIXES)
-    if re.fullmatch(PLUGIN_NAME, name) and not (path.is_file() or has_prefix):
+    if re.fullmatch(PLUGIN_NAME, name) and not (path.is_file() or name.startswith(TIMM_PREFIXES)):
         EncoderCard(kind="plugin", plugin=PluginOptions(kind=name)).write(scratch / CARD)
         return scratch
+
+    given = {key: value for key, value in options.items() if value}
     problems: list[str] = []
     if path.is_file():
-        entry = validated(
-            CheckpointOptions, {"kind": "checkpoint", "path": path, **given}, (), problems
-        )
-    elif (
-        path.is_dir()
-        or has_prefix
-        or (re.fullmatch(r"[\w-][\w.-]*(/[\w.-]+)?", name) and path.suffix not in _FILE_SUFFIXES)
-    ):
-        on_timm = not path.is_dir() and ("/" not in name or name.startswith("timm/") or has_prefix)
-        on_timm = on_timm or "weights" in given
-        # Such a model states its own heads, and one of timm's takes any number of frames.
-        given = {k: v for k, v in given.items() if k != "heads" and not (on_timm and k == "frames")}
-        kind = "timm" if on_timm else "huggingface"
-        entry = validated(ImageModelOptions, {"kind": kind, "name": name, **given}, (), problems)
+        fields = {"kind": "checkpoint", "path": path, **given}
+        entry = validated(CheckpointOptions, fields, (), problems)
+    elif _may_be_a_library_model(name, path):
+        entry = validated(ImageModelOptions, _library_fields(name, path, given), (), problems)
     else:
         raise StudyError(
             f"{source} does not exist. Give an encoder's folder, a checkpoint or a model's name."
@@ -181,21 +188,44 @@ def encoder_folder(source: str | Path, scratch: Path, **options: Any) -> Path:
     return scratch
 
 
+def _may_be_a_library_model(name: str, path: Path) -> bool:
+    """Tells whether `name` is a folder, or looks like a model's name and not like a file's."""
+    if path.is_dir() or name.startswith(TIMM_PREFIXES):
+        return True
+    return bool(_MODEL_NAME.fullmatch(name)) and path.suffix not in _FILE_SUFFIXES
+
+
+def _library_fields(name: str, path: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """Returns the fields of `ImageModelOptions` for a model of timm or transformers."""
+    has_timm_name = "/" not in name or name.startswith(("timm/", *TIMM_PREFIXES))
+    on_timm = (has_timm_name and not path.is_dir()) or "weights" in given
+    fields = {"kind": "timm" if on_timm else "huggingface", "name": name, **given}
+    # Such a model states its own heads, and one of timm's takes any number of frames.
+    fields.pop("heads", None)
+    if on_timm:
+        fields.pop("frames", None)
+    return fields
+
+
 def _exported(source: Path, config: dict[str, Any], folder: Path) -> EncoderCard:
-    card, name = EncoderCard.read(source / EXPORTED_CARD), str(source)  # With whom it has seen.
+    """Imports a folder that we exported. Its card is kept, since it says what it was trained on."""
+    card = EncoderCard.read(source / EXPORTED_CARD)
+    name = str(source)
     weights = official_names(read_checkpoint(source / "model.safetensors").weights)
-    network: VideoViT | ImageViT
-    if card.plugin or not (shape := card.architecture or card.image_architecture):
+    shape = card.architecture or card.image_architecture
+    if card.plugin or not shape:
         raise StudyError(
             f"{source / EXPORTED_CARD} describes something other than the weights beside it. "
             "Export the encoder again, or delete that file."
         )
-    if not (clip := card.architecture):
-        network = image_vit_from(weights, name, shape.encoder.heads, shape.norm_eps)
+    heads = shape.encoder.heads
+    clip = card.architecture
+    network: VideoViT | ImageViT
+    if not clip:
+        network = image_vit_from(weights, name, heads, shape.norm_eps)
     elif clip.family == "videomae":
         network = _videomae_from_transformers(name, config)
     else:
-        heads = shape.encoder.heads
         network = video_vit_from(weights, name, heads, clip.frames, clip.size, family=clip.family)
     _store(network, IMAGENET_MEAN, IMAGENET_STD, name, folder)
     return card
@@ -204,14 +234,18 @@ def _exported(source: Path, config: dict[str, Any], folder: Path) -> EncoderCard
 def _videomae_from_transformers(
     name: str, config: dict[str, Any], revision: str | None = None
 ) -> VideoViT:
+    """Returns our network with the weights of a VideoMAE in transformers' form.
+
+    What `config` leaves out has transformers' default.
+    """
     file = hub_file(name, *WEIGHT_FILES, revision=revision)
     return video_vit_from(
         official_names(read_checkpoint(file).weights),
         name,
-        config.get("num_attention_heads", 12),
-        config.get("num_frames", 16),
-        config.get("image_size", 224),
-        config.get("layer_norm_eps", 1e-12),
+        heads=config.get("num_attention_heads", 12),
+        frames=config.get("num_frames", 16),
+        size=config.get("image_size", 224),
+        eps=config.get("layer_norm_eps", 1e-12),
         normed=not config.get("use_mean_pooling", True),
     )
 
@@ -219,6 +253,10 @@ def _videomae_from_transformers(
 def _store(
     network: VideoViT | ImageViT, mean: Channels, std: Channels, source: str, folder: Path
 ) -> EncoderCard:
+    """Writes the weights of one of our networks into `folder`, and returns its card.
+
+    Our video transformer always uses ImageNet's mean and SD, so it is changed to absorb others.
+    """
     if isinstance(network, VideoViT):
         if (mean, std) != (IMAGENET_MEAN, IMAGENET_STD):
             absorb_normalisation(network, mean, std)

@@ -4,24 +4,31 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_SMOOTHING_WEIGHT, _SMOOTHING_LIMIT = 0.15, 16
+_SMOOTHING_WEIGHT = 0.15
+_SMOOTHING_LIMIT = 16
+"""The most that a squared change of a log-probability between two frames can count."""
+_DROPOUT = 0.5
 
 
 class _Layer(nn.Module):
+    """A dilated residual layer. A causal one sees no later frames."""
+
     def __init__(self, channels: int, dilation: int, causal: bool) -> None:
         super().__init__()
         self.padding = (2 * dilation, 0) if causal else (dilation, dilation)
         self.dilated = nn.Conv1d(channels, channels, 3, dilation=dilation)
         self.mix = nn.Conv1d(channels, channels, 1)
-        self.dropout = nn.Dropout(0.5)
+        self.dropout = nn.Dropout(_DROPOUT)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return hidden + self.dropout(
-            self.mix(self.dilated(functional.pad(hidden, self.padding)).relu())
-        )
+        """Returns the next hidden state, [channels, T] like `hidden`."""
+        activated = self.dilated(functional.pad(hidden, self.padding)).relu()
+        return hidden + self.dropout(self.mix(activated))
 
 
 class MsTcn(nn.Module):
+    """Classifies every frame of a video. Each stage refines the predictions of the one before."""
+
     def __init__(
         self,
         width: int,
@@ -45,29 +52,44 @@ class MsTcn(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        """One video [T, D] to each stage's logits [stages, T, classes]. The last stage predicts."""
-        logits = [self.stages[0](features.T)]
-        for stage in self.stages[1:]:
-            logits.append(stage(logits[-1].softmax(0) if self.exclusive else logits[-1].sigmoid()))
+        """Returns each stage's logits [stages, T, classes] for one video's features [T, D].
+
+        The last stage gives the prediction.
+        """
+        first_stage, *later_stages = self.stages
+        logits = [first_stage(features.T)]
+        for stage in later_stages:
+            previous = logits[-1]
+            probabilities = previous.softmax(0) if self.exclusive else previous.sigmoid()
+            logits.append(stage(probabilities))
         return torch.stack(logits).mT
 
 
 def label_loss(logits: Tensor, target: Tensor) -> Tensor:
-    """The mean binary cross-entropy of `logits` [..., N, C]. `target` [N, C] is NaN if unknown."""
+    """Returns the mean binary cross-entropy of `logits` [..., N, C] over the known labels.
+
+    `target` [N, C] is NaN where a label is unknown.
+    """
     known = ~target.isnan().expand_as(logits)
-    each = functional.binary_cross_entropy_with_logits(
+    losses = functional.binary_cross_entropy_with_logits(
         logits, target.nan_to_num().expand_as(logits), reduction="none"
     )
-    return (each * known).sum() / known.sum()
+    return (losses * known).sum() / known.sum()
 
 
 def mstcn_loss(logits: Tensor, target: Tensor) -> Tensor:
-    """Cross-entropy and the smoothing term, summed over stages. `target` [T] is -1 if unknown; or
-    it is [T, classes], as in `label_loss`."""
+    """Returns the cross-entropy and the smoothing term of `logits` [stages, T, classes].
+
+    Both are summed over the stages. `target` [T] holds classes, and -1 where that is unknown. With
+    several labels it is [T, classes], as in `label_loss`.
+    """
+    stages = len(logits)
     if target.ndim > 1:
-        log_p, wrong = functional.logsigmoid(logits.float()), label_loss(logits.float(), target)
+        log_p = functional.logsigmoid(logits.float())
+        cross_entropy = label_loss(logits.float(), target)
     else:
         log_p = logits.float().log_softmax(dim=-1)
-        wrong = functional.nll_loss(log_p.mT, target.expand(len(logits), -1), ignore_index=-1)
-    jumps = (log_p[:, 1:] - log_p[:, :-1].detach()).square().clamp(max=_SMOOTHING_LIMIT)
-    return len(logits) * (wrong + _SMOOTHING_WEIGHT * jumps.sum() / max(jumps.numel(), 1))
+        cross_entropy = functional.nll_loss(log_p.mT, target.expand(stages, -1), ignore_index=-1)
+    changes = (log_p[:, 1:] - log_p[:, :-1].detach()).square().clamp(max=_SMOOTHING_LIMIT)
+    smoothing = _SMOOTHING_WEIGHT * changes.sum() / max(changes.numel(), 1)
+    return stages * (cross_entropy + smoothing)

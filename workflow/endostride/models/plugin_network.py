@@ -1,4 +1,4 @@
-"""Builds a user's own encoder so that it is the same network in every process."""
+"""Builds a plug-in, a user's own encoder, so that it is the same network in every process."""
 
 import hashlib
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from endostride.errors import StudyError
 
 
 def plugin_network(options: PluginOptions, seed: int = 0) -> nn.Module:
-    """The user's module, with its random layers drawn from `seed`."""
+    """Returns the user's module, with its random layers drawn from `seed`."""
     network = create_plugin(options.kind, options.arguments, seed)
     if not isinstance(network, nn.Module):
         raise StudyError(f"{options.kind} is no torch.nn.Module. Derive it from one.")
@@ -27,20 +27,21 @@ def plugin_network(options: PluginOptions, seed: int = 0) -> nn.Module:
 
 
 def weights_checksum(network: nn.Module) -> str:
-    """A checksum of every tensor and array that the network holds, registered or not."""
-    found = hashlib.sha256()
+    """Returns a checksum of every tensor and array that the network holds, registered or not."""
+    checksum = hashlib.sha256()
     for name, weight in _weights(network):
-        found.update(f"{name} {weight.dtype} {tuple(weight.shape)}".encode())
-        found.update(_content(weight))
-    return found.hexdigest()[:20]
+        checksum.update(f"{name} {weight.dtype} {tuple(weight.shape)}".encode())
+        checksum.update(_content(weight))
+    return checksum.hexdigest()[:20]
 
 
 def built_checksum(options: PluginOptions, seed: int = 0) -> str:
-    """The checksum of the weights that the plug-in has when it is built now."""
+    """Returns the checksum of the weights that the plug-in has when it is built now."""
     return weights_checksum(plugin_network(options, seed))
 
 
 def _weights(network: nn.Module) -> Iterator[tuple[str, Tensor | np.ndarray]]:
+    """Yields the parameters and buffers, and the tensors and arrays that are plain attributes."""
     yield from network.named_parameters()
     yield from network.named_buffers()
     for place, module in network.named_modules():
@@ -51,6 +52,7 @@ def _weights(network: nn.Module) -> Iterator[tuple[str, Tensor | np.ndarray]]:
 
 
 def _content(weight: Tensor | np.ndarray) -> bytes:
+    """Returns the bytes of the values, also of a sparse or quantised tensor."""
     if isinstance(weight, np.ndarray):
         return weight.tobytes()
     plain = weight.dequantize() if weight.is_quantized else weight.detach().to_dense()

@@ -1,4 +1,4 @@
-"""Stored models of timm and transformers, and their inner features."""
+"""Loads public models, those of timm and transformers, and reads their inner features."""
 
 import inspect
 from pathlib import Path
@@ -14,14 +14,17 @@ from endostride.models.from_transformers import Pooled, pretrained
 
 
 def load_public_model(card: EncoderCard, folder: Path) -> nn.Module:
-    """Maps standardised images [B, 3, H, W], or clips [B, T, 3, H, W], to features [B, D]."""
+    """Returns the model that is stored in `folder`, and that `card` describes.
+
+    It maps standardised images [B, 3, H, W], or clips [B, T, 3, H, W], to features [B, D].
+    """
     if card.kind == "huggingface":
         return Pooled(pretrained(str(folder / PUBLIC_MODEL)), card.pooled, card.channels)
     return load_from_timm(card, folder)
 
 
 def tokens_of(network: Any, images: Tensor) -> Tensor:
-    """[B, N, D]: what any image network has before it pools."""
+    """Returns the tokens [B, N, D] that any image network has before it pools."""
     if hasattr(network, "tokens"):
         return network.tokens(images)
     features = network.forward_features(images)
@@ -32,7 +35,7 @@ def tokens_of(network: Any, images: Tensor) -> Tensor:
 
 
 def layers_of(network: Any, images: Tensor) -> list[Tensor]:
-    """[B, D] for each block of a transformer, or each stage of a convolutional network."""
+    """Returns the features [B, D] after each block of a transformer, or each stage of a CNN."""
     if inspect.ismethod(getattr(network, "layers", None)):
         return network.layers(images)
     if not hasattr(network, "forward_intermediates"):
@@ -41,10 +44,17 @@ def layers_of(network: Any, images: Tensor) -> list[Tensor]:
         )
     if "return_prefix_tokens" not in inspect.signature(network.forward_intermediates).parameters:
         last, stages = network.forward_intermediates(images)
-        pooled = [each.mean(dim=(2, 3)) for each in stages[:-1]]
+        pooled = [feature_map.mean(dim=(2, 3)) for feature_map in stages[:-1]]
         return [*pooled, network.forward_head(last, pre_logits=True)]
     blocks = network.forward_intermediates(
         images, return_prefix_tokens=True, norm=True, output_fmt="NLC", intermediates_only=True
     )
-    joined = (torch.cat(each[::-1], dim=1) if isinstance(each, tuple) else each for each in blocks)
-    return [network.forward_head(tokens, pre_logits=True) for tokens in joined]
+    return [network.forward_head(_all_tokens(output), pre_logits=True) for output in blocks]
+
+
+def _all_tokens(output: Tensor | tuple[Tensor, Tensor]) -> Tensor:
+    """Returns a block's tokens [B, N, D] in their own order, where timm has split them in two."""
+    if not isinstance(output, tuple):
+        return output
+    patches, prefix_tokens = output
+    return torch.cat([prefix_tokens, patches], dim=1)

@@ -1,4 +1,8 @@
-"""Ways to pre-train, a folder each. `config.parts.OBJECTIVES` lists them."""
+"""Objectives are ways to pre-train, a folder each. `config.parts.OBJECTIVES` lists them.
+
+An objective's `build` takes a `Material` and its settings, and returns a `Built`. An encoder's card
+is the record of what it is and how it was made.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +23,9 @@ class Material(NamedTuple):
     """What an objective is given, besides its settings."""
 
     card: EncoderCard
-    """With the seed; and for clips, the stride and the architecture."""
+    """The new encoder's card so far: the seed, and for clips the stride and the architecture."""
     stores: Sequence[FrameStore]
+    """The frames of the training videos."""
     start: Path | None
     """The folder of the encoder to go on from."""
     plugin: str | None
@@ -30,7 +35,11 @@ class Material(NamedTuple):
 
 
 class Built(NamedTuple):
+    """An objective that is ready to train."""
+
     recipe: Recipe
+    """The model with its batches, optimiser and schedule, for the training loop."""
     encoder: nn.Module
     """The part of the recipe's model that is saved."""
     card: EncoderCard
+    """The material's card, with whatever the objective has added."""

@@ -1,4 +1,7 @@
-"""What the objectives on clips share: their clips, their start, their optimiser and schedule."""
+"""What the objectives on clips share: their clips, their start, their optimiser and schedule.
+
+The start is a stored encoder that pre-training goes on from, in place of random weights.
+"""
 
 import logging
 from collections.abc import Collection
@@ -22,37 +25,56 @@ log = logging.getLogger(__name__)
 
 
 class ClipRecipe(Recipe):
+    """Trains by AdamW, with a warm-up and a cosine decay. A subclass adds the model and batches."""
+
     undecayed: Collection[str] = ()
+    """The names of the parameters without weight decay, besides biases and norms."""
 
     def __init__(self, settings: StepTraining) -> None:
-        self.settings, self.steps, self.batch_size = settings, settings.steps, settings.batch_size
+        self.settings = settings
+        self.steps = settings.steps
+        self.batch_size = settings.batch_size
 
     def optimiser(self) -> torch.optim.Optimizer:
+        """Returns AdamW with the settings' weight decay and betas."""
         return adamw(self.model, self.settings.weight_decay, self.settings.betas, self.undecayed)
 
     def learning_rate(self, step: int) -> float:
-        s = self.settings
-        warmup = round(s.warmup * s.steps)
-        return warm_cosine(step, s.steps, warmup, 0.0, s.learning_rate, s.min_learning_rate)
+        """Returns a rate that rises from 0 to its peak, and then falls towards its minimum."""
+        settings = self.settings
+        return warm_cosine(
+            step,
+            settings.steps,
+            warmup=round(settings.warmup * settings.steps),
+            start=0.0,
+            peak=settings.learning_rate,
+            end=settings.min_learning_rate,
+        )
 
     def update(self, optimiser: Update, step: int) -> None:
-        if limit := self.settings.max_gradient_norm:
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), limit)
+        """Clips the gradients if the settings ask for that, and applies them."""
+        if self.settings.max_gradient_norm:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.max_gradient_norm)
         optimiser.step()
 
 
 def load_start(encoder: VideoViT, material: Material, settings: ClipTraining) -> None:
+    """Loads the weights of the material's start into `encoder`, if there is a start."""
     if not material.start:
         return
     source = f"pretrain.start ({material.card.start}), as model: {settings.model},"
     network = open_encoder(material.start, material.plugin).network
     load_exactly(encoder, network.state_dict(), source)
-    if shape := read_card(material.start).architecture:
-        _require_same_function(shape, encoder.architecture, source)
+    architecture = read_card(material.start).architecture
+    if architecture:
+        _require_same_function(architecture, encoder.architecture, source)
 
 
 def _require_same_function(start: VideoArchitecture, ours: VideoArchitecture, source: str) -> None:
-    """Weights of the right shapes compute something else with another number of heads."""
+    """Refuses a start with other heads, and warns of one with other positions or final norm.
+
+    Weights of the right shapes compute something else with another number of heads.
+    """
     if start.encoder.heads != ours.encoder.heads:
         raise StudyError(
             f"{source} has {start.encoder.heads} attention heads, and the network to be trained "
@@ -68,6 +90,10 @@ def _require_same_function(start: VideoArchitecture, ours: VideoArchitecture, so
 
 
 def clip_sampler(material: Material, settings: ClipTraining) -> ClipSampler:
+    """Returns the sampler of training clips. It warns of videos that are too short for a clip.
+
+    If all are too short, it raises a StudyError.
+    """
     card = material.card
     assert card.architecture and card.stride is not None and card.seed is not None
     sampler = ClipSampler(
@@ -79,13 +105,18 @@ def clip_sampler(material: Material, settings: ClipTraining) -> ClipSampler:
         repeats=settings.repeats,
         frame_budget=settings.frame_budget,
     )
-    short = [seen.name for seen, n in zip(card.seen, sampler.clip_counts, strict=False) if not n]
-    clip = f"{sampler.frames} frames at stride {parts_of(card.stride)[-1]}"
+    counts = zip(card.seen, sampler.clip_counts, strict=False)
+    short = [video.name for video, count in counts if not count]
+    widest_stride = parts_of(card.stride)[-1]
+    clip = f"{sampler.frames} frames at stride {widest_stride}"
     if len(short) == len(material.stores):
+        longest = max(len(window) for window in sampler.windows)
+        advice = "Lower the stride or clip.frames"
+        if settings.frame_budget:
+            advice += ", or raise pretrain.frame_budget"
         raise StudyError(
-            f"No training video is long enough for {clip}; the longest gives "
-            f"{max(map(len, sampler.windows))} frames. Lower the stride or clip.frames"
-            + (", or raise pretrain.frame_budget." if settings.frame_budget else ".")
+            f"No training video is long enough for {clip}; the longest gives {longest} frames. "
+            f"{advice}."
         )
     if short:
         log.warning("Too short for %s, and so not trained on: %s.", clip, listed(short))

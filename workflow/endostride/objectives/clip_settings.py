@@ -26,7 +26,10 @@ AdamW ran for {{ steps | counted("step") }} of {{ batch_size }} {{ takes }}s, wi
 It drew on at most {{ frame_budget | counted("frame") }}.
 {% endif %}
 """
-"""What the methods say of these settings. An indented line goes on with the one before."""
+"""What the report's methods say of these settings. An indented line continues the one before."""
+_AUTOMATIC_RATE = 1.5e-4
+_AUTOMATIC_RATE_OF_TINY = 3e-3
+"""At the paper's rate, the few steps that the model "tiny" is meant for would teach it nothing."""
 
 
 class StepTraining(Record):
@@ -49,12 +52,14 @@ class StepTraining(Record):
     @field_validator("learning_rate", mode="before")
     @classmethod
     def _by_model(cls, rate: object, info: ValidationInfo) -> object:
-        # At the paper's rate, the few steps that tiny is meant for would teach it nothing.
-        automatic = 3e-3 if info.data.get("model") == "tiny" else 1.5e-4
-        return automatic if lower_case(rate) == "auto" else rate
+        """Replaces "auto" with the learning rate for the model's size."""
+        if lower_case(rate) != "auto":
+            return rate
+        return _AUTOMATIC_RATE_OF_TINY if info.data.get("model") == "tiny" else _AUTOMATIC_RATE
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        """Refuses settings that contradict each other."""
         if self.batch_size % self.repeats:
             raise ValueError("batch_size must be a multiple of repeats")
         if self.min_learning_rate > self.learning_rate:
@@ -63,12 +68,13 @@ class StepTraining(Record):
 
 
 class ClipTraining(StepTraining):
-    """Those of such an objective on clips."""
+    """The settings of an objective on clips. `tubelet` is the number of frames in one token."""
 
     tubelet: Count
 
 
 def misfit(settings: ClipTraining, clip: ClipSettings) -> str | None:
+    """Returns why clips of this length cannot be cut into tubelets, or None if they can."""
     if clip.frames % settings.tubelet:
         return (
             f"clip.frames is {clip.frames}; "

@@ -1,4 +1,8 @@
-"""The network that an objective on images begins with."""
+"""Gives an objective on images the network that it begins with.
+
+The start is a stored encoder that pre-training goes on from, in place of random weights. A card is
+the record of what an encoder is and which input it takes.
+"""
 
 from endostride.config.architectures import image_architecture
 from endostride.formats.encoder import EncoderCard

@@ -1,4 +1,4 @@
-"""torch.compile: its cache in the study, and telling its failures from others."""
+"""Keeps torch.compile's cache in the study's folder, and tells its failures from others."""
 
 import hashlib
 import logging
@@ -13,13 +13,17 @@ COMPILE_CACHE = Path("results/compiled")
 
 
 def is_the_compilers(error: Exception) -> bool:
-    """Running out of memory, say, is not, and would only happen again."""
+    """Tells whether `error` is a failure of torch.compile, which running eagerly would avoid.
+
+    Running out of memory, say, is not, and would only happen again.
+    """
     from torch._dynamo.exc import TorchDynamoException
 
     return isinstance(error, TorchDynamoException)
 
 
 def compiler_works(device: torch.device) -> bool:
+    """Tells whether torch.compile can compile a trivial function. If not, it logs a warning."""
     try:
         torch.compile(torch.sigmoid)(torch.ones(1, device=device))
     except RuntimeError as error:
@@ -31,21 +35,31 @@ def compiler_works(device: torch.device) -> bool:
 
 
 class CompileCache:
-    """torch keeps its own in a node's temporary folder, so each job would start from nothing."""
+    """One file with torch.compile's results. It is loaded at once, if it exists and is undamaged.
+
+    torch keeps its own cache in a node's temporary folder, so each job would start from nothing.
+    """
 
     def __init__(self, folder: Path, device: torch.device, *shapes: object) -> None:
+        """The file is named after torch's version, the hardware and the `repr` of `shapes`."""
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
         key = hashlib.sha256(repr((torch.__version__, hardware, shapes)).encode()).hexdigest()
-        self._path, self.loaded = folder / f"{key[:20]}.compiled", False
+        self._path = folder / f"{key[:20]}.compiled"
+        self.loaded = False
         if self._path.exists():
             checksum, _, content = self._path.read_bytes().partition(b" ")
             if checksum == _checksum(content):
                 self.loaded = bool(torch.compiler.load_cache_artifacts(content))
 
     def save(self) -> None:
-        if not self.loaded and (found := torch.compiler.save_cache_artifacts()):
+        """Writes what has been compiled so far, unless the file was loaded."""
+        if self.loaded:
+            return
+        artifacts = torch.compiler.save_cache_artifacts()
+        if artifacts:
+            content, _ = artifacts
             with replacing(self._path) as temporary:
-                temporary.write_bytes(_checksum(found[0]) + b" " + found[0])
+                temporary.write_bytes(_checksum(content) + b" " + content)
 
 
 def _checksum(content: bytes) -> bytes:

@@ -22,31 +22,48 @@ _TOO_LITTLE_MEMORY = "Lower compute.embed_batch_size, which changes no result."
 
 
 class DeviceEncoder(Embedder):
+    """Embeds clips in three steps, `send`, `embed` and `fetch`, so that a GPU need not wait."""
+
     def __init__(self, encoder: ClipEncoder, device: torch.device, precision: str = "auto") -> None:
-        self.encoder, self.device, self.size = encoder.to(device), device, encoder.size
-        self.precision, self._width = precision_on(device, precision), widest(encoder)
-        self._side = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self.encoder = encoder.to(device)
+        self.device = device
+        self.size = encoder.size
+        self.precision = precision_on(device, precision)
+        self._width = widest(encoder)
+        self._copy_stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._cache: CompileCache | None = None
 
     def compile(self, cache: Path) -> None:
-        """The blocks of our transformers are alike, so compiling one serves for all."""
-        if blocks := [module for module in self.encoder.modules() if isinstance(module, Block)]:
-            shapes = [each.shape for each in self.encoder.parameters()]
-            self._cache, self._width = CompileCache(cache, self.device, shapes, self.precision), 0
+        """Compiles the blocks of our own transformers, with a cache in the folder `cache`.
+
+        The blocks are alike, so compiling one serves for all. Other networks stay as they are.
+        """
+        blocks = [module for module in self.encoder.modules() if isinstance(module, Block)]
+        if not blocks:
+            return
+        shapes = [parameter.shape for parameter in self.encoder.parameters()]
+        self._cache = CompileCache(cache, self.device, shapes, self.precision)
+        self._width = 0  # So that fastest_kernels leaves the compiled blocks alone.
         for block in blocks:
             block.compile()
 
     def send(self, frames: np.ndarray, clips: Sequence[np.ndarray]) -> list[Tensor]:
-        """The copy holds up only this thread, and overlaps the batches before it."""
-        tensors = list(map(torch.from_numpy, (frames, *clips)))
-        if not self._side:
+        """Returns uint8 `frames` [U, H, W, 3], then each set of indices [B, T], on the device.
+
+        The copy holds up only this thread, and overlaps the batches before it.
+        """
+        tensors = [torch.from_numpy(array) for array in (frames, *clips)]
+        if not self._copy_stream:
             return tensors
-        with torch.cuda.stream(self._side), if_memory_runs_out(_TOO_LITTLE_MEMORY):
-            return [each.to(self.device) for each in tensors]
+        with torch.cuda.stream(self._copy_stream), if_memory_runs_out(_TOO_LITTLE_MEMORY):
+            return [tensor.to(self.device) for tensor in tensors]
 
     def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        for each in (frames, *clips) if self._side else ():
-            each.record_stream(torch.cuda.current_stream(self.device))
+        """Returns the features [B, D] of each set of clips that was sent, still on the device."""
+        if self._copy_stream:
+            # Otherwise the copying stream could reuse their memory while this one still reads it.
+            for tensor in (frames, *clips):
+                tensor.record_stream(torch.cuda.current_stream(self.device))
         try:
             return self._embed(frames, clips)
         except RuntimeError as error:
@@ -63,7 +80,9 @@ class DeviceEncoder(Embedder):
             return self.encoder.embed(frames, clips)
 
     def fetch(self, batches: Sequence[Tensor]) -> np.ndarray:
-        if not np.isfinite(vectors := torch.cat(list(batches)).cpu().numpy()).all():
+        """Returns the results of `embed` as one array [N, D], and checks that they are finite."""
+        vectors = torch.cat(list(batches)).cpu().numpy()
+        if not np.isfinite(vectors).all():
             advice = ", or set precision: float32" if self.precision == "fp16" else ""
             raise StudyError(
                 f"The encoder gave numbers that are not finite. Check its weights{advice}."

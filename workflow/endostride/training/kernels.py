@@ -15,63 +15,88 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-_LEAST_WIDTH, _LEAST_ROWS = 192, 256
-"""Below these, the detour costs more than it saves."""
+_LEAST_WIDTH = 192
+_LEAST_ROWS = 256
+"""With a narrower matrix or fewer rows, the convolution costs more than it saves."""
 _LEAST_IMAGES = 16
 """On one thread, torch gives oneDNN no smaller batch."""
-_QUERIES_AT_ONCE, _LEAST_KEYS = 224, 768
+_LEAST_KEYS = 768
+"""Attention with fewer keys or queries is left to torch."""
+_QUERIES_AT_ONCE = 224
 
 
 @cache
 def onednn_wins() -> bool:
+    """Tells whether this is an AMD CPU with AVX-512, and torch has oneDNN."""
     if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
-    return (
-        torch.backends.mkldnn.is_available() and "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
-    )
+    if not torch.backends.mkldnn.is_available():
+        return False
+    return "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
 
 
 def fastest_kernels(device: torch.device, precision: str, width: int) -> AbstractContextManager:
-    """`width` is the shorter side of the model's largest matrix."""
+    """Returns a context that sends products through oneDNN where that is faster, or an idle one.
+
+    `width` is the model's `widest`. With 0, the usual kernels are always used.
+    """
     suits = device.type == "cpu" and precision == "float32" and width >= _LEAST_WIDTH
     return ThroughOneDnn() if suits and onednn_wins() else nullcontext()
 
 
 def widest(model: torch.nn.Module) -> int:
-    return max((min(each.shape) for each in model.parameters() if each.ndim == 2), default=0)
+    """Returns the greatest shorter side of the model's weight matrices, or 0 if it has none."""
+    matrices = [parameter for parameter in model.parameters() if parameter.ndim == 2]
+    return max((min(matrix.shape) for matrix in matrices), default=0)
 
 
 class ThroughOneDnn(TorchFunctionMode):
+    """A context in which large linear layers go through oneDNN.
+
+    So does attention over many tokens, where no gradient is needed.
+    """
+
     def __torch_function__(
         self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
         if function is functional.linear and not kwargs:
-            rows = args[0].numel() // max(args[0].shape[-1], 1)
-            if rows >= _LEAST_ROWS and min(args[1].shape) >= _LEAST_WIDTH:
+            inputs, weight, *_ = args
+            rows = inputs.numel() // max(inputs.shape[-1], 1)
+            if rows >= _LEAST_ROWS and min(weight.shape) >= _LEAST_WIDTH:
                 return linear(*args)
         if function is functional.scaled_dot_product_attention and len(args) == 3 and not kwargs:
-            tokens = min(each.shape[-2] for each in args)
+            tokens = min(tensor.shape[-2] for tensor in args)
             if tokens >= _LEAST_KEYS and not torch.is_grad_enabled():
                 return _attention(*args)
-        return function(*args, **kwargs or {})
+        return function(*args, **(kwargs or {}))
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Returns what `functional.linear` would, computed as a 1 x 1 convolution."""
     count = rows.shape[:-1].numel()
-    images = next((n for n in range(_LEAST_IMAGES, count) if count % n == 0), count)
+    # The rows become the pixels of equally large images, as few as oneDNN is given.
+    divisors = (number for number in range(_LEAST_IMAGES, count) if count % number == 0)
+    images = next(divisors, count)
     planes = rows.reshape(images, -1, 1, rows.shape[-1]).permute(0, 3, 1, 2)
     products = functional.conv2d(planes, weight[:, :, None, None], bias)
     return products.permute(0, 2, 3, 1).reshape(*rows.shape[:-1], -1)
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """[B, heads, N, D], in blocks of queries whose scores stay in the cache."""
+    """Returns scaled dot-product attention. All arguments and the result are [B, heads, N, D]."""
     result = torch.empty_like(query)
-    for parts in zip(query, key, value, result, strict=True):
-        for asking, keys, values, out in zip(*parts, strict=True):
-            keys, values = keys * keys.shape[-1] ** -0.5, values.T.contiguous()
-            for block, place in zip(
-                *(t.split(_QUERIES_AT_ONCE) for t in (asking, out)), strict=True
-            ):
-                place.copy_(linear(linear(block.contiguous(), keys).softmax(-1), values))
+    for sample in zip(query, key, value, result, strict=True):
+        for queries, keys, values, out in zip(*sample, strict=True):
+            _attend_with_one_head(queries, keys, values, out)
     return result
+
+
+def _attend_with_one_head(queries: Tensor, keys: Tensor, values: Tensor, out: Tensor) -> None:
+    """Fills `out` [N, D], in blocks of queries whose scores stay in the CPU's cache."""
+    scaled_keys = keys * keys.shape[-1] ** -0.5
+    transposed_values = values.T.contiguous()
+    query_blocks = queries.split(_QUERIES_AT_ONCE)
+    out_blocks = out.split(_QUERIES_AT_ONCE)
+    for query_block, out_block in zip(query_blocks, out_blocks, strict=True):
+        weights = linear(query_block.contiguous(), scaled_keys).softmax(-1)
+        out_block.copy_(linear(weights, transposed_values))

@@ -1,4 +1,7 @@
-"""Feeds batches to the device. Threads decode them into a few buffers, which the device reads."""
+"""Feeds batches to the device. Threads decode them into a few buffers, which the device reads.
+
+A `Canvas` gives a batch the memory for its pixels, and runs the calls that decode into it.
+"""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -20,12 +23,16 @@ _BYTES_READ_AT_ONCE = 1 << 23
 
 
 class _Buffer(Canvas):
-    def __init__(self, painters: Executor, device: torch.device) -> None:
-        self._painters, self._device = painters, device
+    """Memory for one batch's pixels, which is reused. For a GPU it is pinned."""
+
+    def __init__(self, decoders: Executor, device: torch.device) -> None:
+        self._decoders = decoders
+        self._device = device
         self._memory = torch.empty(0, dtype=torch.uint8)
         self._copied: torch.cuda.Event | None = None
 
     def pixels(self, *shape: int) -> np.ndarray:
+        """Returns the memory as uint8, once the batch before has been copied out of it."""
         if self._copied:
             self._copied.synchronize()
         if self._memory.shape != shape:
@@ -34,64 +41,75 @@ class _Buffer(Canvas):
         return self._memory.numpy()
 
     def fill(self, paint: Callable[[Part], None], parts: Iterable[Part]) -> None:
-        started = [self._painters.submit(paint, part) for part in parts]
-        wait(started)  # To wake once, and not for each part.
-        for each in started:
-            each.result()
+        """Calls `paint` on all parts in the decoding threads, and raises their first error."""
+        futures = [self._decoders.submit(paint, part) for part in parts]
+        wait(futures)  # To wake once, and not for each part.
+        for future in futures:
+            future.result()
 
     def send(
-        self, batch: dict[str, np.ndarray], side: torch.cuda.Stream | None
+        self, batch: dict[str, np.ndarray], copy_stream: torch.cuda.Stream | None
     ) -> dict[str, Tensor]:
-        """The copy runs on the `side` stream, so that it overlaps the step before."""
-        if not side:
+        """Returns the batch on the device. On `copy_stream`, the copy overlaps the step before."""
+        if not copy_stream:
             return _as_tensors(batch, self._device)
-        with torch.cuda.stream(side):
+        with torch.cuda.stream(copy_stream):
             moved = _as_tensors(batch, self._device)
-            self._copied = side.record_event()
-        computing = torch.cuda.current_stream(self._device)
-        computing.wait_event(self._copied)
+            self._copied = copy_stream.record_event()
+        compute_stream = torch.cuda.current_stream(self._device)
+        compute_stream.wait_event(self._copied)
         for tensor in moved.values():
-            tensor.record_stream(computing)
+            tensor.record_stream(compute_stream)
         return moved
 
 
 def _as_tensors(batch: dict[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:
     return {
-        key: torch.from_numpy(each).to(device, non_blocking=True) for key, each in batch.items()
+        key: torch.from_numpy(array).to(device, non_blocking=True) for key, array in batch.items()
     }
 
 
 def batches_on(
     device: torch.device, batches: Batches, steps: range, positions: range, workers: int
 ) -> Generator[dict[str, Tensor], None, None]:
-    """A batch is valid until the next is asked for."""
+    """Yields the batch of each step, on `device`. A batch is valid until the next is asked for.
+
+    `positions` are this process's share of the global batch. `workers` threads decode ahead, and
+    with none, the calling thread decodes each batch when it is asked for.
+    """
     if not workers:
-        yield from (_as_tensors(batches(step, positions, PLAIN), device) for step in steps)
+        for step in steps:
+            yield _as_tensors(batches(step, positions, PLAIN), device)
         return
-    side = torch.cuda.Stream(device) if device.type == "cuda" else None
+    copy_stream = torch.cuda.Stream(device) if device.type == "cuda" else None
     # A new thread would otherwise pin its memory through the first GPU.
-    choose = partial(torch.cuda.set_device, device) if side else None
+    select_gpu = partial(torch.cuda.set_device, device) if copy_stream else None
     with (
-        ThreadPoolExecutor(workers) as painters,
-        ThreadPoolExecutor(_BUFFERS, "", choose) as makers,
+        ThreadPoolExecutor(workers) as decoders,
+        ThreadPoolExecutor(_BUFFERS, initializer=select_gpu) as batch_makers,
     ):
-        waiting, pending = iter(steps), deque[tuple[_Buffer, Future]]()
+        remaining_steps = iter(steps)
+        pending: deque[tuple[_Buffer, Future]] = deque()
 
         def refill(buffer: _Buffer) -> None:
-            if (step := next(waiting, None)) is not None:
-                pending.append((buffer, makers.submit(batches, step, positions, buffer)))
+            step = next(remaining_steps, None)
+            if step is not None:
+                pending.append((buffer, batch_makers.submit(batches, step, positions, buffer)))
 
         for _ in range(_BUFFERS):
-            refill(_Buffer(painters, device))
+            refill(_Buffer(decoders, device))
         while pending:
             buffer, batch = pending.popleft()
-            yield buffer.send(batch.result(), side)
+            yield buffer.send(batch.result(), copy_stream)
             refill(buffer)
 
 
 def read_ahead(files: Iterable[Path]) -> None:
-    """Brings them into the system's cache, in the background. A network file system gives a file
-    in sequence far faster than the scattered frames that training asks for."""
+    """Reads `files` into the system's cache, in the background.
+
+    A network file system gives a file in sequence far faster than the scattered frames that
+    training asks for.
+    """
 
     def read() -> None:
         scratch = bytearray(_BYTES_READ_AT_ONCE)

@@ -16,26 +16,42 @@ from torch import Tensor, nn
 from endostride.errors import StudyError
 
 USABLE = 0.7
-"""Of the device's memory. The rest is for passing results, fragments and the driver."""
+"""The share of the device's memory that a step may keep.
+
+The rest is for temporary results, fragments and the driver.
+"""
+_COPIES_OF_A_TRAINED_WEIGHT = 4
+"""Itself, its gradient and Adam's two moments."""
 
 
 def room_on(device: torch.device, recompute: bool | None = None) -> float:
-    """The bytes that a step may keep, by `compute.recompute`."""
+    """Returns the bytes that a step may keep before its activations are recomputed.
+
+    `recompute` is the setting `compute.recompute`. True leaves no room, and False sets no limit.
+    None gives a share of a GPU's memory, and no limit on a CPU.
+    """
     if recompute is None and device.type == "cuda":
         return USABLE * torch.cuda.get_device_properties(device).total_memory
     return 0 if recompute else math.inf
 
 
 def kept_bytes(model: nn.Module, forward: Callable[[], object]) -> int:
-    """The weights, gradients and Adam's moments, and all that `forward` saves for the backward
-    pass. That is counted but dropped, so that this fits where the step itself would not."""
+    """Returns the bytes that a training step of `model` keeps, by running `forward` once.
+
+    They are the weights, gradients and Adam's moments, and all that `forward` saves for the
+    backward pass. That is counted but dropped, so that this fits where the step itself would not.
+    """
     weights = list(model.parameters())
-    total = sum(each.nbytes * (4 if each.requires_grad else 1) for each in weights)
-    seen = WeakSet(each.untyped_storage() for each in weights)
+    total = 0
+    for weight in weights:
+        copies = _COPIES_OF_A_TRAINED_WEIGHT if weight.requires_grad else 1
+        total += copies * weight.nbytes
+    seen = WeakSet(weight.untyped_storage() for weight in weights)
 
     def count(tensor: Tensor) -> None:
         nonlocal total
-        if (storage := tensor.untyped_storage()) not in seen:
+        storage = tensor.untyped_storage()
+        if storage not in seen:
             seen.add(storage)
             total += storage.nbytes()
 
@@ -60,7 +76,7 @@ def recompute_activations(model: nn.Module) -> None:
 
 
 def running_statistics(model: nn.Module) -> list[Tensor]:
-    """The buffers that layers such as BatchNorm update in each forward pass of training."""
+    """Returns the buffers that layers such as BatchNorm update in each forward pass of training."""
     return [
         buffer
         for module in model.modules()

@@ -1,4 +1,4 @@
-"""What a training run shows while it goes: a log line, a status file and TensorBoard."""
+"""Shows a training run's progress: in the log, in a status file and in TensorBoard."""
 
 import logging
 import time
@@ -20,18 +20,28 @@ log = logging.getLogger(__name__)
 
 
 class Monitor:
+    """Reports on one attempt at a run, which begins when `first_step` steps are done."""
+
     def __init__(self, folder: Path, recipe: Recipe, first_step: int) -> None:
-        self.folder, self.recipe = folder, recipe
-        self.first_step = self.reported_step = first_step
-        self.started = self.reported_at = time.monotonic()
+        self.folder = folder
+        self.recipe = recipe
+        self.first_step = first_step
+        self.reported_step = first_step
+        self.started = time.monotonic()
+        self.reported_at = self.started
         # purge_step hides what a killed attempt wrote after its last checkpoint.
         self.board = SummaryWriter(folder / "tensorboard", purge_step=first_step + 1)
 
     def report(self, step: int, history: np.ndarray) -> None:
-        """`history` [steps since the last report, len(recipe.logged)]."""
-        recipe, now = self.recipe, time.monotonic()
+        """Reports the speed, and the means of the logged numbers, once `step` steps are done.
+
+        `history` is [steps since the last report, len(recipe.logged)].
+        """
+        recipe = self.recipe
+        now = time.monotonic()
         steps_per_second = (step - self.reported_step) / (now - self.reported_at)
-        self.reported_step, self.reported_at = step, now
+        self.reported_step = step
+        self.reported_at = now
         means = dict(zip(recipe.logged, history.mean(axis=0).tolist(), strict=True))
         progress = TrainingStatus(
             step=step,
@@ -51,28 +61,38 @@ class Monitor:
             recipe.unit,
             clock(progress.seconds_left),
         )
-        if warning := recipe.warning(means):
+        warning = recipe.warning(means)
+        if warning:
             log.warning(warning)
-        for name, value in (means | {"clips_per_second": progress.samples_per_second}).items():
+        scalars = means | {"clips_per_second": progress.samples_per_second}
+        for name, value in scalars.items():
             self.board.add_scalar(name, value, step)
         self.board.flush()
 
     def report_features(self, step: int, rank: float, spread: float) -> None:
+        """Reports the features' effective rank and spread, and warns if they show a collapse."""
         log.info("step %d, effective rank %.1f, spread %.3f", step, rank, spread)
-        if sign := collapse(rank, spread):
+        sign = collapse(rank, spread)
+        if sign:
             log.warning("The encoder has collapsed: %s. %s", sign, IF_COLLAPSED)
         self.board.add_scalar("effective_rank", rank, step)
         self.board.add_scalar("spread", spread, step)
 
     def show(self, step: int, picture: np.ndarray | None) -> None:
+        """Puts a uint8 RGB picture [H, W, 3] into TensorBoard and a PNG file. None is skipped."""
         if picture is None:
             return
         self.board.add_image("sample", picture, step, dataformats="HWC")
         with replacing(self.folder / SAMPLE, durable=False) as temporary:
-            temporary.write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())
+            bgr = picture[..., ::-1]
+            _, png = cv2.imencode(".png", bgr)
+            temporary.write_bytes(png.tobytes())
 
     def performance(self, device: torch.device, waited: float) -> dict[str, float | str]:
-        """Of this attempt, with its start-up. `waited` is the seconds without a batch."""
+        """Returns this attempt's speed, with its start-up, and its peak memory in MiB.
+
+        `waited` is the seconds that it spent waiting for batches.
+        """
         seconds = self.reported_at - self.started
         samples = (self.reported_step - self.first_step) * self.recipe.batch_size
         on_gpu = device.type == "cuda"

@@ -1,4 +1,8 @@
-"""Writes a finished run's encoder, which loads without the study."""
+"""Writes a finished run's encoder, which loads without the study.
+
+Its folder holds the weights, the history of the training, and the card, which is the record of what
+the encoder is and how it was made.
+"""
 
 import csv
 import io
@@ -26,6 +30,7 @@ from endostride.training.watching import WATCHED
 def save_encoder(
     folder: Path, card: EncoderCard, encoder: nn.Module, recipe: Recipe, outcome: Outcome
 ) -> None:
+    """Writes the weights of `encoder`, a CSV file with a row for each step, and the card."""
     save_tensors(folder / WEIGHTS, encoder.state_dict(), "encoder")
     history = io.StringIO()
     writer = csv.writer(history, lineterminator="\n")
@@ -38,13 +43,14 @@ def save_encoder(
 
 
 def restore_encoder(folder: Path, card: EncoderCard) -> None:
-    """From the kept weights, for a run that has no whole checkpoint."""
+    """Finishes a run that has no undamaged checkpoint, but whose final weights were kept."""
     shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
     (folder / KEPT_WEIGHTS).replace(folder / WEIGHTS)
     _finish(folder, card)
 
 
 def _finish(folder: Path, card: EncoderCard) -> None:
-    """The card is written last, and marks the run as done."""
+    """Writes the checksums, and last of all the card, which marks the run as done."""
     record_checksums(folder)
-    card.model_copy(update={"performance": measured_performance(folder)}).write(folder / CARD)
+    finished = card.model_copy(update={"performance": measured_performance(folder)})
+    finished.write(folder / CARD)

@@ -1,4 +1,8 @@
-"""One optimiser step. The host waits for the device only when it is two steps ahead."""
+"""Takes one optimiser step. The host waits for the device only when it is two steps ahead.
+
+A `Recipe` is what is trained: a model, with its batches, optimiser and schedule. A `Team` is the
+processes that train it together.
+"""
 
 import inspect
 import logging
@@ -27,10 +31,12 @@ from endostride.training.recipe import Recipe, Update
 
 log = logging.getLogger(__name__)
 _STEPS_AHEAD = 2
-"""Each holds a batch on the device, and delays the checkpoint after a signal."""
+"""A queued step holds a batch on the device, and delays the checkpoint after a signal."""
 
 
 class Stepper:
+    """Trains a recipe's model by one step at each call. It owns the optimiser."""
+
     def __init__(
         self,
         recipe: Recipe,
@@ -40,76 +46,103 @@ class Stepper:
         room: float = math.inf,
         cache: Path | None = None,
     ) -> None:
-        """A step that would keep more than `room` bytes recomputes its activations."""
-        self.recipe, self.team, self.device, self.precision = recipe, team, team.device, precision
-        self._room, self._cache, self._is_first, self.recomputes = room, cache, True, False
+        """Moves the model to the team's device, and wraps it for several processes and compiling.
+
+        A step that would keep more than `room` bytes recomputes its activations. `cache` is the
+        folder for torch.compile's results.
+        """
+        self.recipe = recipe
+        self.team = team
+        self.device = team.device
+        self.precision = precision
+        self.recomputes = False
+        self._room = room
+        self._cache = cache
+        self._is_first = True
+
         model = recipe.model.to(team.device).train()
-        self.optimiser, self._width = recipe.optimiser(), widest(model)
+        self.optimiser = recipe.optimiser()
+        self._width = widest(model)
         self.scaler = torch.amp.GradScaler(team.device.type, enabled=precision == "fp16")
-        self._queued = deque[torch.cuda.Event]()
+        self._queued: deque[torch.cuda.Event] = deque()
+        """The ends of the steps that the GPU may still be working on."""
         self._statistics: list[Tensor] = []
-        """Those that a recomputed forward pass would update a second time."""
+        """The running statistics that a recomputed forward pass would update a second time."""
+
         if team.size > 1:
             model = _shared_by_processes(model)
             # One process cannot fall back alone: its exchanges would be out of step.
-            compiled = compiled and not team.agree(not compiler_works(team.device))[0]
+            if compiled and team.in_any_process(not compiler_works(team.device)):
+                compiled = False
         self._eager: Callable[..., Tensor] = model
-        self._forward: Callable[..., Tensor] = model
-        if compiled:
-            from torch._functorch import config
-
-            config.backward_pass_autocast = "off"  # Else a float32 loss gets a bf16 gradient.
-            # At a batch of 16 the GPU would wait on kernel launches, which CUDA graphs replay as
-            # one. DDP has to cut the graph to overlap its exchanges, so it goes without.
-            graphs = team.device.type == "cuda" and team.size == 1
-            self._forward = torch.compile(
-                model, dynamic=False, mode="reduce-overhead" if graphs else None
-            )
+        self._forward: Callable[..., Tensor] = _compile(model, team) if compiled else model
 
     @property
     def compiled(self) -> bool:
+        """Tells whether the model runs compiled. That ends if the compiler fails."""
         return self._forward is not self._eager
 
     def __call__(self, step: int, batch: dict[str, Tensor]) -> Tensor:
-        """Returns the numbers of `recipe.logged`, on the device and valid until the next step."""
+        """Trains on `batch`, and returns the numbers of `recipe.logged`.
+
+        They are on the device, and are valid until the next step.
+        """
         with _attention_kernels_for(self.recipe):
             if self._is_first:
                 logged = self._first_gradients(step, batch)
                 self._is_first = False
             else:
                 logged = self._gradients(step, batch)
+        self._apply_gradients(step)
+        if self.device.type == "cuda":
+            self._wait_if_far_ahead()
+        return logged
+
+    def _apply_gradients(self, step: int) -> None:
+        """Sets the learning rate, unscales the gradients, and has the recipe apply them."""
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate(step)
         self.scaler.unscale_(self.optimiser)
         update = Update(self.optimiser.param_groups, lambda: self.scaler.step(self.optimiser))
         self.recipe.update(update, step)
         self.scaler.update()
-        if self.device.type == "cuda":
-            self._queued.append(torch.cuda.current_stream(self.device).record_event())
-            if len(self._queued) > _STEPS_AHEAD:
-                self._queued.popleft().synchronize()
-        return logged
+
+    def _wait_if_far_ahead(self) -> None:
+        """Waits until the GPU has at most `_STEPS_AHEAD` steps left to do."""
+        self._queued.append(torch.cuda.current_stream(self.device).record_event())
+        if len(self._queued) > _STEPS_AHEAD:
+            self._queued.popleft().synchronize()
 
     def _first_gradients(self, step: int, batch: dict[str, Tensor]) -> Tensor:
-        model, needed, cache = self.recipe.model, 0, None
-        if self.team.agree(self._room < math.inf)[0]:
-            with autocast(self.device, self.precision):
-                needed = kept_bytes(model, lambda: model(**batch))
-        if self.team.agree(needed > self._room)[0]:
-            log.info("A step would keep %.1f GB, so its activations are recomputed.", needed / 1e9)
-            recompute_activations(model)
-            self.recomputes = True
-            self._statistics = running_statistics(model)
+        """Does what `_gradients` does, with the preparations that need to see a batch."""
+        self._recompute_if_needed(batch)
+        cache = None
         if self.compiled and self._cache:
-            shapes = [each.shape for each in (*batch.values(), *model.parameters())]
-            facts = self.precision, self.recomputes, self.team.size
-            cache = CompileCache(self._cache, self.device, shapes, *facts)
+            tensors = (*batch.values(), *self.recipe.model.parameters())
+            shapes = [tensor.shape for tensor in tensors]
+            cache = CompileCache(
+                self._cache, self.device, shapes, self.precision, self.recomputes, self.team.size
+            )
         logged = self._gradients(step, batch)
         if cache and self.compiled and self.team.leads:
             cache.save()
         return logged
 
+    def _recompute_if_needed(self, batch: dict[str, Tensor]) -> None:
+        """Turns on recomputing of activations, if any process has too little room for a step."""
+        model = self.recipe.model
+        needed = 0
+        if self.team.in_any_process(self._room < math.inf):
+            with autocast(self.device, self.precision):
+                needed = kept_bytes(model, lambda: model(**batch))
+        if self.team.in_any_process(needed > self._room):
+            log.info("A step would keep %.1f GB, so its activations are recomputed.", needed / 1e9)
+            recompute_activations(model)
+            self.recomputes = True
+            self._statistics = running_statistics(model)
+
     def _gradients(self, step: int, batch: dict[str, Tensor]) -> Tensor:
+        """Runs `_backward`. If the compiler fails, a lone process tries again without it."""
         try:
             return self._backward(step, batch)
         except RuntimeError as error:
@@ -123,6 +156,7 @@ class Stepper:
         return self._backward(step, batch)
 
     def _backward(self, step: int, batch: dict[str, Tensor]) -> Tensor:
+        """Runs the forward and the backward pass, and returns the numbers of `recipe.logged`."""
         self.recipe.prepare(step)
         self.optimiser.zero_grad()
         if self.compiled:
@@ -135,8 +169,20 @@ class Stepper:
         ):
             logged = self._forward(**batch)
         with left_unchanged(self._statistics):
-            self.scaler.scale(logged[0]).backward()
+            loss = logged[0]
+            self.scaler.scale(loss).backward()
         return logged.detach()
+
+
+def _compile(model: nn.Module, team: Team) -> Callable[..., Tensor]:
+    """Returns `model` under torch.compile, with CUDA graphs if it trains on a single GPU."""
+    from torch._functorch import config
+
+    config.backward_pass_autocast = "off"  # Else a float32 loss gets a bf16 gradient.
+    # At a batch of 16 the GPU would wait on kernel launches, which CUDA graphs replay as one.
+    # DDP has to cut the graph to overlap its exchanges, so it goes without.
+    uses_graphs = team.device.type == "cuda" and team.size == 1
+    return torch.compile(model, dynamic=False, mode="reduce-overhead" if uses_graphs else None)
 
 
 def _shared_by_processes(model: nn.Module) -> DistributedDataParallel:
@@ -150,8 +196,10 @@ def _shared_by_processes(model: nn.Module) -> DistributedDataParallel:
 
 
 def _attention_kernels_for(recipe: Recipe) -> AbstractContextManager:
-    """Leaves out cuDNN's attention where shapes change, since it plans anew for each shape, which
-    takes longer than many steps."""
+    """Returns a context that leaves out cuDNN's attention if the recipe's shapes change.
+
+    cuDNN plans anew for each shape, which takes longer than many steps.
+    """
     if recipe.has_static_shapes:
         return nullcontext()
     return sdpa_kernel(

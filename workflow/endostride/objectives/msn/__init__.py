@@ -5,8 +5,8 @@ from endostride.config.parts import Objective, lazily
 
 _METHODS = r"""
 It ran for {{ epochs | counted("epoch") }} in batches of {{ batch_size }}, with a peak learning rate
-  of {{ learning_rate }}, {{ prototypes }} prototypes, {{ focal_views | counted("focal view") }}, and
-  {{ mask_ratio | percent }} of the anchor's patches dropped.
+  of {{ learning_rate }}, {{ prototypes }} prototypes, {{ focal_views | counted("focal view") }},
+  and {{ mask_ratio | percent }} of the anchor's patches dropped.
 """
 
 OBJECTIVE = Objective(

@@ -1,4 +1,4 @@
-"""When an MSN run counts as collapsed."""
+"""Tells when an MSN run has collapsed, which is when its images share too few prototypes."""
 
 import math
 from pathlib import Path
@@ -7,6 +7,7 @@ from endostride.formats.encoder import read_card
 from endostride.formats.results import read_history
 
 _LEAST_SHARE = 0.1
+_LEAST_PROTOTYPES = 2
 
 
 def collapse_warning(used: float, prototypes: int, batch_size: int) -> str | None:
@@ -15,7 +16,9 @@ def collapse_warning(used: float, prototypes: int, batch_size: int) -> str | Non
     `used` is the mean number of different prototypes that are nearest to a batch's images.
     """
     possible = min(prototypes, batch_size)
-    if used >= min(max(_LEAST_SHARE * possible, 2), possible - 0.5):
+    enough = max(_LEAST_SHARE * possible, _LEAST_PROTOTYPES)
+    enough = min(enough, possible - 0.5)  # A tiny batch need not always use all that it could.
+    if used >= enough:
         return None
     return (
         f"Collapse: a batch uses {used:.1f} prototypes of {possible} possible. "
@@ -28,7 +31,8 @@ def final_use(folder: Path) -> float:
     history = read_history(folder, "prototypes_used")
     if history is None:
         return math.nan
-    return history.tail(max(1, len(history) // 10)).mean()
+    last_tenth = history.tail(max(1, len(history) // 10))
+    return last_tenth.mean()
 
 
 def final_warning(folder: Path) -> str | None:

@@ -24,10 +24,16 @@ from endostride.training.schedules import cosine, warm_cosine
 
 _HORIZON = 1.25
 """The official schedules are laid out for a longer run, and so never reach their end values."""
+_BETAS = (0.9, 0.999)
+_PEAK_OVER_FIRST_RATE = 5
+_FINAL_RATE = 1e-6
+_IMAGES_SHOWN = 4
 
 
 @dataclass(frozen=True)
 class MsnBatches:
+    """Makes the inputs of `Msn.forward`. Their random numbers depend on the step and position."""
+
     sampler: ImageSampler
     augmentation: Augmentation
     focal_views: int
@@ -37,63 +43,87 @@ class MsnBatches:
     def __call__(
         self, step: int, positions: range, canvas: Canvas = PLAIN
     ) -> dict[str, np.ndarray]:
-        seed, areas = self.sampler.seed, [GLOBAL_AREA] * 2 + [FOCAL_AREA] * self.focal_views
-        draws = [
-            self.augmentation.draw(keyed_rng(seed, Purpose.CROP, step, p), areas) for p in positions
-        ]
-        orders = [
-            keyed_rng(seed, Purpose.MASK, step, p).permutation(self.patches) for p in positions
-        ]
+        """Returns these positions of the step's global batch. `canvas` holds their pixels."""
+        seed = self.sampler.seed
+        areas = [GLOBAL_AREA] * 2 + [FOCAL_AREA] * self.focal_views
+        draws = []
+        patch_orders = []
+        for position in positions:
+            crop_rng = keyed_rng(seed, Purpose.CROP, step, position)
+            draws.append(self.augmentation.draw(crop_rng, areas))
+            mask_rng = keyed_rng(seed, Purpose.MASK, step, position)
+            patch_orders.append(mask_rng.permutation(self.patches))
         return {
             "images": self.sampler.images(self.sampler.items(step, positions), canvas),
             "draws": np.stack(draws),
-            "kept": np.sort(np.stack(orders)[:, : self.kept_patches]),
+            "kept": np.sort(np.stack(patch_orders)[:, : self.kept_patches]),
         }
 
 
 class MsnRecipe(Recipe):
+    """Trains MSN for a number of epochs, with the official schedules."""
+
     model: Msn
-    logged, unit = LOGGED, "images"
+    logged = LOGGED
+    unit = "images"
 
     def __init__(
         self, trunk: ImageViT, card: EncoderCard, settings: MsnSettings, sampler: ImageSampler
     ) -> None:
-        self.settings, self.batch_size = settings, settings.batch_size
+        self.settings = settings
+        self.batch_size = settings.batch_size
         self.steps = math.ceil(settings.epochs * len(sampler) / settings.batch_size)
         augmentation = Augmentation(settings.jitter, settings.flip, settings.blur)
         torch.manual_seed(sampler.seed + 1)  # The seed itself made the trunk.
         self.model = Msn(trunk, settings, ViewMaker(augmentation, card.mean, card.std))
         patches = trunk.architecture.side**2
+        # The small addition keeps a whole number from being rounded down by a float's error.
         kept = max(1, int(patches * (1 - settings.mask_ratio) + 1e-9))
         self.batches = MsnBatches(sampler, augmentation, settings.focal_views, patches, kept)
         self._horizon = _HORIZON * self.steps
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return adamw(self.model, self.settings.weight_decay[0], (0.9, 0.999), {"prototypes"})
+        """Returns AdamW, which does not decay the prototypes."""
+        first_decay, _ = self.settings.weight_decay
+        return adamw(self.model, first_decay, _BETAS, undecayed={"prototypes"})
 
     def learning_rate(self, step: int) -> float:
-        peak, warmup = self.settings.learning_rate, round(self.settings.warmup * self.steps)
-        return warm_cosine(step, math.ceil(self._horizon), warmup, peak / 5, peak, min(1e-6, peak))
+        """Returns a rate that rises from a fifth of its peak, and then falls as a cosine."""
+        peak = self.settings.learning_rate
+        return warm_cosine(
+            step,
+            math.ceil(self._horizon),
+            warmup=round(self.settings.warmup * self.steps),
+            start=peak / _PEAK_OVER_FIRST_RATE,
+            peak=peak,
+            end=min(_FINAL_RATE, peak),
+        )
 
     @torch.no_grad()
     def update(self, optimiser: Update, step: int) -> None:
-        settings, progress = self.settings, step / self._horizon
-        anchor, target = (
-            list(branch.parameters()) for branch in (self.model.anchor, self.model.target)
-        )
+        """Applies the gradients with the step's weight decay, and moves the target branch."""
+        settings = self.settings
+        progress = step / self._horizon
+        anchor = list(self.model.anchor.parameters())
+        target = list(self.model.target.parameters())
         if settings.max_gradient_norm:
             torch.nn.utils.clip_grad_norm_(anchor, settings.max_gradient_norm)
-        optimiser.param_groups[0]["weight_decay"] = cosine(progress, *settings.weight_decay)
+        decayed_group = optimiser.param_groups[0]
+        decayed_group["weight_decay"] = cosine(progress, *settings.weight_decay)
         optimiser.step()
-        torch._foreach_lerp_(target, anchor, (1 - settings.momentum) * (1 - progress))  # type: ignore[arg-type]
+        # The momentum rises linearly towards 1.
+        anchor_share = (1 - settings.momentum) * (1 - progress)
+        torch._foreach_lerp_(target, anchor, anchor_share)  # type: ignore[arg-type]
 
     def warning(self, means: dict[str, float]) -> str | None:
+        """Returns a warning if recent batches have used too few prototypes."""
         return collapse_warning(means["prototypes_used"], self.settings.prototypes, self.batch_size)
 
     def picture(self, batch: dict[str, Tensor]) -> np.ndarray:
-        """Up to four images, each with its views in a row."""
+        """Returns a picture of up to four images, each with its views in a row."""
         maker = self.model.views
-        views = maker(to_planes(batch["images"][:4]), batch["draws"][:4], self.model.size)
+        images = to_planes(batch["images"][:_IMAGES_SHOWN])
+        views = maker(images, batch["draws"][:_IMAGES_SHOWN], self.model.size)
         pixels = (255 * (views * maker.std + maker.mean)).clamp(0, 255).byte()
         return pixels.permute(1, 3, 0, 4, 2).flatten(2, 3).flatten(0, 1).cpu().numpy()
 

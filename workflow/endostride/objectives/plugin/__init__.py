@@ -1,4 +1,4 @@
-"""A user's own objective. Its keyword arguments become keys of `pretrain`."""
+"""Makes an objective of a user's own `Method`. Its keyword arguments become keys of `pretrain`."""
 
 from functools import partial
 from inspect import Parameter, signature
@@ -14,6 +14,7 @@ from endostride.objectives.clip_settings import ClipTraining, StepTraining, misf
 
 
 def _method_named(name: str) -> Any:
+    """Returns the class "my_module:Thing", and checks that it is a `Method`."""
     method = find_plugin(name)
     if not (isinstance(method, type) and issubclass(method, resolve_name("endostride:Method"))):
         raise StudyError(f"{name} is no endostride.Method. Derive it from that.")
@@ -24,26 +25,37 @@ def _method_named(name: str) -> Any:
 
 def own_arguments(name: str) -> dict[str, Parameter]:
     """Returns the keyword arguments of a user's `Method`, which follow its encoder."""
-    arguments = list(signature(_method_named(name)).parameters.values())[1:]
+    parameters = signature(_method_named(name)).parameters.values()
+    after_encoder = list(parameters)[1:]
     named = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
-    return {argument.name: argument for argument in arguments if argument.kind in named}
+    return {argument.name: argument for argument in after_encoder if argument.kind in named}
 
 
 def objective_of(name: str) -> Objective:
     """Returns the objective that trains the `Method` "my_module:Thing"."""
     takes = _method_named(name).takes
     base = ClipTraining if takes == "clip" else StepTraining
-    fields: dict[str, Any] = {}
-    for key, argument in own_arguments(name).items():
-        default = ... if argument.default is Parameter.empty else argument.default
-        if key in base.model_fields:  # It may want to know the steps, say.
-            fields[key] = (base.model_fields[key].rebuild_annotation(), default)
-        else:
-            # YAML reads 1e-3 as text, so a number has to be asked for.
-            fields[key] = (type(default) if isinstance(default, float | bool) else Any, default)
-    settings: Any = create_model("MethodSettings", __base__=base, **fields)
+    settings = _settings_class(base, own_arguments(name))
     build = partial(lazily(f"{__name__}.recipe:build"), name)
-    title = name.partition(":")[2]
+    _, _, title = name.partition(":")
     if takes == "image":
         return Objective(title, settings, build, takes="image")
     return Objective(title, settings, build, check=misfit)
+
+
+def _settings_class(base: type[StepTraining], arguments: dict[str, Parameter]) -> Any:
+    """Returns a subclass of `base` with a field for each of a method's own arguments."""
+    fields: dict[str, Any] = {}
+    for key, argument in arguments.items():
+        # To pydantic, an ellipsis means that the field is required.
+        default = ... if argument.default is Parameter.empty else argument.default
+        annotation: Any
+        if key in base.model_fields:  # It may want to know the steps, say.
+            annotation = base.model_fields[key].rebuild_annotation()
+        elif isinstance(default, float | bool):
+            # YAML reads 1e-3 as text, so a number has to be asked for.
+            annotation = type(default)
+        else:
+            annotation = Any
+        fields[key] = (annotation, default)
+    return create_model("MethodSettings", __base__=base, **fields)

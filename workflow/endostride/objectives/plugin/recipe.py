@@ -49,16 +49,21 @@ class Method(nn.Module):
         raise NotImplementedError
 
     def after_step(self, progress: float) -> None:
-        """Called without gradients after each update. `progress` goes from 0 to 1."""
+        """Runs without gradients after each update. `progress` rises to 1 at the last step."""
 
 
 class _Logged(nn.Module):
+    """Wraps a `Method` so that it returns its loss as [1], as the training loop expects."""
+
     def __init__(self, method: Method) -> None:
         super().__init__()
         self.method = method
 
     def forward(self, clips: Tensor) -> Tensor:
-        loss = self.method(clips[:, 0] if self.method.takes == "image" else clips)
+        """Returns the method's loss on uint8 clips [B, T, H, W, 3], and checks it."""
+        if self.method.takes == "image":
+            clips = clips[:, 0]  # An image is sampled as a clip of one frame.
+        loss = self.method(clips)
         if not (isinstance(loss, Tensor) and loss.numel() == 1):
             raise StudyError(f"{type(self.method).__name__}.forward must return one number.")
         return loss.reshape(1)
@@ -66,6 +71,8 @@ class _Logged(nn.Module):
 
 @dataclass(frozen=True)
 class _Clips:
+    """Makes batches that hold nothing but clips."""
+
     sampler: ClipSampler
 
     def __call__(
@@ -75,17 +82,24 @@ class _Clips:
 
 
 class MethodRecipe(ClipRecipe):
+    """Trains a user's `Method` by AdamW, with a warm-up and a cosine decay."""
+
     model: _Logged
 
     def __init__(self, method: Method, settings: StepTraining, sampler: ClipSampler) -> None:
         super().__init__(settings)
-        self.model, self.batches, self.seed = _Logged(method), _Clips(sampler), sampler.seed
+        self.model = _Logged(method)
+        self.batches = _Clips(sampler)
+        self.seed = sampler.seed
 
     def prepare(self, step: int) -> None:
+        """Seeds torch by the step and the process, so that a resumed run draws the same numbers."""
         rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
-        torch.manual_seed(int(keyed_rng(self.seed, Purpose.DROPOUT, step, rank).integers(2**63)))
+        rng = keyed_rng(self.seed, Purpose.DROPOUT, step, rank)
+        torch.manual_seed(int(rng.integers(2**63)))
 
     def update(self, optimiser: Update, step: int) -> None:
+        """Applies the gradients, and then calls the method's `after_step`."""
         super().update(optimiser, step)
         with torch.no_grad():
             self.model.method.after_step((step + 1) / self.steps)
@@ -94,8 +108,12 @@ class MethodRecipe(ClipRecipe):
 def build_method(
     make: Callable[[VideoViT], Method], material: Material, settings: ClipTraining
 ) -> Built:
-    """`make` gets the encoder, with the weights that it starts from."""
-    card, sampler = material.card, clip_sampler(material, settings)
+    """Returns the recipe for a `Method` that takes clips, with the encoder that is saved.
+
+    `make` builds the method from the encoder, which has the weights that it starts from.
+    """
+    card = material.card
+    sampler = clip_sampler(material, settings)
     assert card.architecture
     encoder = seeded_video_vit(card.architecture, sampler.seed)
     load_start(encoder, material, settings)
@@ -114,13 +132,14 @@ class _OnPixels(nn.Module):
         self.std = nn.Buffer(255 * torch.tensor(card.std), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Standardises the images, and returns their features [B, width]."""
         return self.network(((images - self.mean) / self.std).permute(0, 3, 1, 2))
 
 
 def build_image_method(
     make: Callable[[nn.Module], Method], material: Material, settings: StepTraining
 ) -> Built:
-    """As `build_method`, for a `Method` that takes images."""
+    """Does what `build_method` does, for a `Method` that takes images."""
     network, card = image_network(material, settings.model)
     assert card.image_size and card.seed is not None
     sampler = ClipSampler(
@@ -139,7 +158,9 @@ def build_image_method(
 
 def build(name: str, material: Material, settings: StepTraining) -> Built:
     """Builds the user's `Method` "my_module:Thing", with those of the settings that it asks for."""
-    make = partial(find_plugin(name), **settings.model_dump(include=set(own_arguments(name))))
+    method_class = find_plugin(name)
+    arguments = settings.model_dump(include=set(own_arguments(name)))
+    make = partial(method_class, **arguments)
     if isinstance(settings, ClipTraining):
         return build_method(make, material, settings)
     return build_image_method(make, material, settings)

@@ -1,4 +1,8 @@
-"""V-JEPA: predict the features of hidden blocks, as a slowly following copy computes them."""
+"""V-JEPA: predict the features of hidden blocks, as a moving average of the encoder gives them.
+
+The encoder sees the context, and the targets are the tokens whose features are predicted. A tube is
+one patch of the frame, through the whole clip. This file has the settings, and needs no torch.
+"""
 
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -11,9 +15,15 @@ from endostride.config.schema import ClipSettings
 from endostride.objectives.clip_settings import SCHEDULE_SENTENCES, ClipTraining, misfit
 
 _LEAST_SIDE = 4
+"""The fewest patches along a frame's side that the masks need."""
+_AUTOMATIC_RATE = 3e-4
+_AUTOMATIC_RATE_OF_TINY = 1e-3
+_WIDEST_PREDICTOR = 384
 
 
 class VJepaSettings(ClipTraining):
+    """V-JEPA's settings under `pretrain`. A field without a default takes config.yaml's."""
+
     min_learning_rate: NotNegative = 1e-6
     warmup: Share = 0.13
     weight_decay: NotNegative = 0.04
@@ -26,31 +36,50 @@ class VJepaSettings(ClipTraining):
     @field_validator("learning_rate", mode="before")
     @classmethod
     def _by_model(cls, rate: Any, info: ValidationInfo) -> Any:
-        automatic = 1e-3 if info.data.get("model") == "tiny" else 3e-4
-        return automatic if lower_case(rate) == "auto" else rate
+        """Replaces "auto" with V-JEPA's learning rate for the model's size."""
+        if lower_case(rate) != "auto":
+            return rate
+        return _AUTOMATIC_RATE_OF_TINY if info.data.get("model") == "tiny" else _AUTOMATIC_RATE
 
 
 class MaskKind(NamedTuple):
+    """One of V-JEPA's two masks, which hides some rectangular blocks of every frame.
+
+    `context` and `targets` are about what the official cut to a batch's shortest lists of tokens
+    leaves of 16 clips.
+    """
+
     blocks: int
     area: float
-    """Of each block, as a share of the frame."""
+    """The area of each block, as a share of the frame."""
     context: float
+    """The share of the tubes that are kept as the context."""
     targets: float
-    """The shares of the tubes that are kept: about what the official cut leaves of 16 clips."""
+    """The share of the tubes that are kept as targets."""
 
     def tubes(self, side: int) -> tuple[int, int]:
+        """Returns the numbers of context and of target tubes, for `side` x `side` patches."""
         return round(self.context * side**2), round(self.targets * side**2)
 
 
-MASK_KINDS = (MaskKind(8, 0.15, 48 / 196, 96 / 196), MaskKind(2, 0.7, 14 / 196, 138 / 196))
+MASK_KINDS = (
+    MaskKind(blocks=8, area=0.15, context=48 / 196, targets=96 / 196),
+    MaskKind(blocks=2, area=0.7, context=14 / 196, targets=138 / 196),
+)
 
 
 def predictor_of(encoder: Stack) -> Stack:
-    """The official one for ViT-L. It would be as large as a small encoder, and so shrinks too."""
-    return Stack(width=min(encoder.width // 2, 384), depth=encoder.depth // 2, heads=encoder.heads)
+    """Returns the size of the predictor for an encoder of this size.
+
+    For ViT-L it is the official one. That would be as large as a small encoder, and so it shrinks
+    with the encoder.
+    """
+    width = min(encoder.width // 2, _WIDEST_PREDICTOR)
+    return Stack(width=width, depth=encoder.depth // 2, heads=encoder.heads)
 
 
 def _check(settings: VJepaSettings, clip: ClipSettings) -> str | None:
+    """Returns why the settings do not suit the clips, or None if they do."""
     if clip.size < _LEAST_SIDE * PATCH:
         return (
             f"clip.size is {clip.size}, too small a grid of patches for V-JEPA's masks; make it "
@@ -60,11 +89,15 @@ def _check(settings: VJepaSettings, clip: ClipSettings) -> str | None:
 
 
 def _flop(settings: VJepaSettings, grid: VideoArchitecture) -> float:
-    width, predictor = grid.encoder.width, predictor_of(grid.encoder)
-    embedding = 6 * grid.tubelet * grid.patch**2 * width
+    """Returns the floating-point operations of a training step on one clip."""
+    predictor = predictor_of(grid.encoder)
+    values = 3 * grid.tubelet * grid.patch**2
+    embedding = 2 * values * grid.encoder.width
+    # The target encoder sees every token, and has no backward pass.
     total = grid.encoder.flop(grid.tokens) + embedding * grid.tokens
     for kind in MASK_KINDS:
         context, targets = (grid.slices * tubes for tubes in kind.tubes(grid.side))
+        # A backward pass costs two forward passes, or one where the input needs no gradient.
         total += 3 * (grid.encoder.flop(context) + predictor.flop(context + targets))
         total += 2 * embedding * context
     return total

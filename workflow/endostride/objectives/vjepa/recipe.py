@@ -19,14 +19,15 @@ from endostride.training.schedules import cosine
 _HORIZON = 1.25
 """Schedules are laid out over this many times the steps, so none reaches its end."""
 _FIRST_RATE = 0.32
-"""Of the peak."""
-_RENEWALS, _LEAST_MOMENTUM = 180, 0.98
-"""In the official run, steps x (1 - momentum) is 180."""
+"""The learning rate that the warm-up starts from, as a share of the peak."""
+_RENEWALS = 180
+"""The official run's steps x (1 - momentum). The automatic momentum keeps to that product."""
+_LEAST_MOMENTUM = 0.98
 
 
 @dataclass(frozen=True)
 class MaskedClips:
-    """The inputs of `VJepa.forward` at a step, for some positions of the global batch."""
+    """Makes the inputs of `VJepa.forward` at a step, for some positions of the global batch."""
 
     sampler: ClipSampler
     architecture: VideoArchitecture
@@ -35,18 +36,24 @@ class MaskedClips:
     def __call__(
         self, step: int, positions: range, canvas: Canvas = PLAIN
     ) -> dict[str, np.ndarray]:
+        """Returns the clips and each mask's indices. `canvas` gives the memory for the pixels."""
         # For the whole batch, so that the official cut does not depend on the number of GPUs.
-        everyone = range(self.settings.batch_size)
-        rngs = [keyed_rng(self.sampler.seed, Purpose.MASK, step, each) for each in everyone]
-        draw = whole_tubes if self.settings.masks == "tubes" else official_cut
+        rngs = [
+            keyed_rng(self.sampler.seed, Purpose.MASK, step, position)
+            for position in range(self.settings.batch_size)
+        ]
+        draw_masks = whole_tubes if self.settings.masks == "tubes" else official_cut
         batch = {"clips": self.sampler.clips(step, positions, canvas)}
         for number, kind in enumerate(MASK_KINDS):
-            context, targets = (each[positions] for each in draw(rngs, kind, self.architecture))
-            batch |= {f"context{number}": context, f"targets{number}": targets}
+            context, targets = draw_masks(rngs, kind, self.architecture)
+            batch[f"context{number}"] = context[positions]
+            batch[f"targets{number}"] = targets[positions]
         return batch
 
 
 class VJepaRecipe(ClipRecipe):
+    """Trains V-JEPA, with schedules for the learning rate, the weight decay and the momentum."""
+
     model: VJepa
     settings: VJepaSettings
 
@@ -57,37 +64,46 @@ class VJepaRecipe(ClipRecipe):
         self.model = VJepa(architecture, sampler.seed)
         self.batches = MaskedClips(sampler, architecture, settings)
         self.has_static_shapes = settings.masks == "tubes"
-        self._horizon, self._warmup = _HORIZON * self.steps, round(settings.warmup * self.steps)
+        self._horizon = _HORIZON * self.steps
+        self._warmup = round(settings.warmup * self.steps)
 
     def learning_rate(self, step: int) -> float:
-        peak, since_warmup = self.settings.learning_rate, step + 1 - self._warmup
+        """Returns a rate that rises linearly to its peak, and then falls as a cosine."""
+        peak = self.settings.learning_rate
+        since_warmup = step + 1 - self._warmup
         if since_warmup < 0:
             return peak * (1 + (1 - _FIRST_RATE) * since_warmup / self._warmup)
         progress = since_warmup / (self._horizon - self._warmup)
         return cosine(progress, peak, self.settings.min_learning_rate)
 
     def weight_decay(self, step: int) -> float:
-        ends = self.settings.weight_decay, self.settings.final_weight_decay
-        return cosine((step + 1) / self._horizon, *ends)
+        """Returns the step's weight decay, which moves as a cosine towards its final value."""
+        progress = (step + 1) / self._horizon
+        return cosine(progress, self.settings.weight_decay, self.settings.final_weight_decay)
 
     def momentum(self, step: int) -> float:
-        if (first := self.settings.momentum) is None:
+        """Returns the momentum of the moving average, which rises linearly towards 1."""
+        first = self.settings.momentum
+        if first is None:
             first = max(1 - _RENEWALS / self.steps, _LEAST_MOMENTUM)
         return first + (1 - first) * step / self._horizon
 
     def update(self, optimiser: Update, step: int) -> None:
-        if (limit := self.settings.max_gradient_norm) and step >= self._warmup:
+        """Applies the gradients, clipped after the warm-up, and moves the target encoder."""
+        limit = self.settings.max_gradient_norm
+        if limit and step >= self._warmup:
             for network in (self.model.encoder, self.model.predictor):
                 clip_grad_norm_(network.parameters(), limit)
-        optimiser.param_groups[0]["weight_decay"] = self.weight_decay(step)
+        decayed_group = optimiser.param_groups[0]
+        decayed_group["weight_decay"] = self.weight_decay(step)
         optimiser.step()
         self.model.follow(self.momentum(step))
 
 
 def build(material: Material, settings: VJepaSettings) -> Built:
-    """The copy is what is kept, as in the authors' evaluation."""
+    """Returns V-JEPA's recipe. The target encoder is what is saved, as the authors evaluate it."""
     assert material.card.architecture
     recipe = VJepaRecipe(material.card.architecture, settings, clip_sampler(material, settings))
     load_start(recipe.model.encoder, material, settings)
-    recipe.model.follow(0)
+    recipe.model.follow(momentum=0)  # The target encoder begins from the start's weights too.
     return Built(recipe, recipe.model.target, material.card)
