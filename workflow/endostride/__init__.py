@@ -38,6 +38,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    """Imports a public class when it is first asked for."""
     if name not in _MODULES:
         raise AttributeError(f"endostride has no {name}")
     return resolve_name(f"{_MODULES[name]}:{name}")
@@ -56,7 +57,9 @@ def load_encoder(
     pooled: bool = False,
     revision: str | None = None,
 ) -> Module:
-    """A module from uint8 RGB clips [B, T, 3, H, W] to float32 [B, D], on the CPU and in eval mode.
+    """Returns an encoder as a PyTorch module, on the CPU and in eval mode.
+
+    The module maps uint8 RGB clips [B, T, 3, H, W] to float32 embeddings [B, D].
 
     `source` is the folder of one of our encoders, a checkpoint of a ViT, a transformers folder or
     hub name, or a timm name. The other arguments are the options in docs/encoders.md. The folder
@@ -84,22 +87,24 @@ def load_encoder(
 
 
 def open_frames(path: str | Path) -> FramesSequence:
-    """A file of results/frames as a lazy PIMS sequence of uint8 RGB frames [size, size, 3]."""
+    """Opens a file of results/frames as a lazy PIMS sequence of uint8 RGB [size, size, 3]."""
     from endostride.data.sequence import StoredFrames
 
     return StoredFrames(path)
 
 
 def open_study(folder: str | Path = ".", study: str | None = None) -> OpenStudy:
-    """Its metrics, predictions and embeddings as data frames. Where a folder holds both studies,
-    `study="msn"` opens EndoSSL's."""
+    """Opens a finished study, to read its metrics, predictions and embeddings as data frames.
+
+    Where a folder holds both studies, `study="msn"` opens EndoSSL's.
+    """
     from endostride.notebook import OpenStudy
 
     return OpenStudy(folder, study)
 
 
 def snakefile() -> str:
-    """The path of the workflow, for Snakemake's `module`."""
+    """Returns the path of the workflow, for Snakemake's `module`."""
     from endostride.config.load import workflow_root
 
     return str(workflow_root() / "Snakefile")

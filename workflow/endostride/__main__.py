@@ -1,4 +1,4 @@
-"""python -m endostride"""
+"""Runs the endostride command as `python -m endostride`."""
 
 import sys
 

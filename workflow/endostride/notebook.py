@@ -1,4 +1,8 @@
-"""A finished study as data frames."""
+"""Reads a finished study as data frames.
+
+An entry is the study's record of one result: its encoder, task, probe, seed and fold, and where its
+files are. Those paths are relative to the study's folder, so files are read from within it.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -19,22 +23,27 @@ from endostride.running.plans import started_studies
 from endostride.study.choosing import PROPERTIES, matching
 from endostride.study.record import Entry
 from endostride.tasks.samples import Samples, load_samples
+from endostride.tasks.task import Task
 
 Stride = int | str | None
 
 
 class OpenStudy:
-    """Arguments are the names in Table 1 and metrics.csv. `stride` is that of pre-training; or for
-    an encoder that has none, that of the clips."""
+    """The metrics, predictions and embeddings of a finished study.
+
+    Its methods take the names that Table 1 and metrics.csv use. `stride` is that of pre-training;
+    or for an encoder that has none, that of the clips.
+    """
 
     def __init__(self, folder: str | Path, study: str | None = None) -> None:
+        """Opens the study in `folder`, which may also be its results folder."""
         self.folder = Path(folder).expanduser().resolve()
         if self.folder.name == paths.RESULTS.name and not (self.folder / paths.RESULTS).exists():
             self.folder = self.folder.parent
         if not (self.folder / paths.JOBS).is_dir():
             raise StudyError(f"No study has been run in {self.folder}. Check the path.")
         with chdir(self.folder):
-            found = {each.rule: each for each in started_studies()}
+            found = {record.rule: record for record in started_studies()}
         if not found:
             raise StudyError(f"The study in {self.folder} has lost its record. Run it again.")
         if study and study not in found:
@@ -48,14 +57,10 @@ class OpenStudy:
                 f"{self.folder} was run. These are the results from before. Run it again.",
                 stacklevel=3,
             )
-        self._entries = [
-            entry
-            for entry in self._study.entries
-            if entry.scores and not (entry.diagnostic or entry.cell.external or entry.cell.panel)
-            if entry.cell.fraction == 1
-        ]
+        self._entries = [entry for entry in self._study.entries if _is_main_result(entry)]
 
     def _summary(self, name: str) -> pd.DataFrame:
+        """Reads one of the study's CSV files, unless it is from before the last change."""
         path = self.folder / paths.FOLDER[self._study.rule] / f"{name}.csv"
         if not path.exists():
             raise StudyError(f"{path} is not there yet. See endostride status.")
@@ -69,15 +74,17 @@ class OpenStudy:
 
     @property
     def metrics(self) -> pd.DataFrame:
-        """metrics.csv: a row for each number and seed."""
+        """Returns metrics.csv, which has a row for each number and seed."""
         return self._summary("metrics")
 
     @property
     def intervals(self) -> pd.DataFrame:
+        """Returns intervals.csv, which has the scores' confidence intervals."""
         return self._summary("intervals")
 
     @property
     def differences(self) -> pd.DataFrame:
+        """Returns differences.csv, which has the comparisons between scores."""
         return self._summary("differences")
 
     def predictions(
@@ -91,9 +98,10 @@ class OpenStudy:
         arm: str | None = None,
         eval_stride: Stride = None,
     ) -> pd.DataFrame:
-        """A row for each labelled held-out sample, of one task by one probe (by default the first).
+        """Returns a row for each labelled held-out sample, of one task by one probe.
 
-        Encoders, strides and seeds that are not named are all included. Columns tell them apart.
+        The task and the probe are by default the first. Encoders, strides and seeds that are not
+        named are all included, and columns tell them apart.
         """
         entries = matching(self._entries, encoder=encoder, task=task, probe=probe, arm=arm)
         entries = matching(entries, task=entries[0].cell.task, probe=entries[0].cell.protocol)
@@ -106,7 +114,7 @@ class OpenStudy:
                     raise StudyError(
                         f"{entry.cell.row.encoder} has no predictions: {fit.outcome.note}."
                     )
-                parts.append(_named(entry, fit.table, "task", "probe"))
+                parts.append(_with_names(entry, fit.table, "task", "probe"))
         return pd.concat(parts, ignore_index=True)
 
     def embeddings(
@@ -120,13 +128,24 @@ class OpenStudy:
         fold: int | str | None = None,
         task: str | None = None,
     ) -> pd.DataFrame:
-        """A row for each sample of every split, with a column for each task's label, and
-        `embedding`, float32 [D]. It is always of one encoder: what is not named is the first."""
+        """Returns one encoder's embeddings, with a row for each sample of every split.
+
+        There is a column for each task's label, and `embedding`, which is float32 [D]. Where an
+        argument is left out, the first match is taken.
+        """
         stored = [entry for entry in self._entries if entry.features]
         if not stored:
             raise StudyError(f"The study in {self.folder} stores no embeddings.")
-        wanted = {"encoder": encoder, "stride": stride, "seed": seed, "arm": arm, "fold": fold}
-        entries = matching(stored, **wanted, eval_stride=eval_stride)
+        entries = matching(
+            stored,
+            encoder=encoder,
+            stride=stride,
+            seed=seed,
+            arm=arm,
+            fold=fold,
+            eval_stride=eval_stride,
+        )
+        # The main table's entries come before those of the stride matrix.
         entries = sorted(entries, key=lambda entry: entry.in_matrix)
         entry = matching(entries, task=task)[0]
         assert entry.features and entry.encoder and entry.sampling
@@ -136,14 +155,23 @@ class OpenStudy:
                     f"{entry.features} is missing or out of date. Run the study first."
                 )
             samples = load_samples(entry.task, entry.sampling, entry.features)
-            table = _with_labels(samples, [e for e in entries if e.features == entry.features])
-        return _named(entry, table.assign(fold=entry.fold, embedding=list(samples.vectors)))
+            sharing_features = [other for other in entries if other.features == entry.features]
+            table = _with_labels(samples, sharing_features)
+        return _with_names(entry, table.assign(fold=entry.fold, embedding=list(samples.vectors)))
 
 
-def _named(entry: Entry, table: pd.DataFrame, *more: str) -> pd.DataFrame:
+def _is_main_result(entry: Entry) -> bool:
+    """Tells whether an entry is scored on all labels, and is no diagnostic, external or panel."""
+    if not entry.scores or entry.diagnostic or entry.cell.external or entry.cell.panel:
+        return False
+    return entry.cell.fraction == 1
+
+
+def _with_names(entry: Entry, table: pd.DataFrame, *more: str) -> pd.DataFrame:
+    """Returns `table` behind columns that name the entry's encoder, and `more` of `PROPERTIES`."""
     names = ("encoder", "arm", "stride", "eval_stride", "seed", *more)
-    who = pd.DataFrame({name: PROPERTIES[name](entry) for name in names}, table.index)
-    return _with_numeric_seeds(pd.concat([who, table], axis=1))
+    naming = pd.DataFrame({name: PROPERTIES[name](entry) for name in names}, table.index)
+    return _with_numeric_seeds(pd.concat([naming, table], axis=1))
 
 
 def _with_numeric_seeds(table: pd.DataFrame) -> pd.DataFrame:
@@ -153,24 +181,33 @@ def _with_numeric_seeds(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_labels(samples: Samples, entries: Sequence[Entry]) -> pd.DataFrame:
+    """Returns the table of `samples` with the labels of each task that `entries` are about."""
     table = samples.table.copy()
-    for entry in {each.task.name: each for each in reversed(entries)}.values():
+    first_of_task = {entry.task.name: entry for entry in reversed(entries)}
+    for entry in first_of_task.values():
         assert entry.sampling
-        task, keys = entry.task, ["video"] if entry.task.level == "video" else ["video", "centre"]
-        if not task.labels.columns or (samples.task.level == "video" and task.level != "video"):
+        task = entry.task
+        is_finer_than_samples = samples.task.level == "video" and task.level != "video"
+        if not task.labels.columns or is_finer_than_samples:
             continue
-        own = load_samples(task, entry.sampling)
-        if own.kind.has_several_labels:
-            labels = dict(zip(own.classes, own.target.T, strict=True))
-        elif task.labels.classes and own.kind.has_classes:
-            codes = np.nan_to_num(own.target, nan=-1).astype(int)
-            labels = {task.name: pd.Categorical.from_codes(codes, own.classes, own.kind.is_ordered)}
-        else:
-            labels = {task.name: own.target}
-        # A task may be called as a column of ours is.
-        labels = {
-            f"{n}_label" if n in (*samples.table, *PROPERTIES) else n: v for n, v in labels.items()
-        }
-        labels = {name: each for name, each in labels.items() if name not in table}
-        table = table.merge(own.table[keys].assign(**labels), "left", keys)
+        labelled = load_samples(task, entry.sampling)
+        columns = {}
+        for name, values in _label_columns(task, labelled).items():
+            is_taken = name in samples.table or name in PROPERTIES
+            column = f"{name}_label" if is_taken else name
+            if column not in table:
+                columns[column] = values
+        keys = ["video"] if task.level == "video" else ["video", "centre"]
+        table = table.merge(labelled.table[keys].assign(**columns), how="left", on=keys)
     return table
+
+
+def _label_columns(task: Task, samples: Samples) -> dict[str, np.ndarray | pd.Categorical]:
+    """Returns the samples' labels by column: one column, or one for each of several labels."""
+    if samples.kind.has_several_labels:
+        return dict(zip(samples.classes, samples.target.T, strict=True))
+    if task.labels.classes and samples.kind.has_classes:
+        codes = np.nan_to_num(samples.target, nan=-1).astype(int)
+        classes = pd.Categorical.from_codes(codes, samples.classes, samples.kind.is_ordered)
+        return {task.name: classes}
+    return {task.name: samples.target}

@@ -1,6 +1,9 @@
-"""endostride check: what would go wrong, before any job is queued."""
+"""endostride check: says what would go wrong in a study, before any job is queued.
 
-import math
+A problem stops the study from running, and a warning does not. A job is due if the next run would
+start it. A frame store is the file that holds one video's decoded frames.
+"""
+
 import os
 import shutil
 from argparse import Namespace
@@ -31,7 +34,7 @@ from endostride.jobs.records import (
 )
 from endostride.progress import duration
 from endostride.running.leftovers import unmasked_warning
-from endostride.running.objections import Length, examine
+from endostride.running.objections import Examination, Length, examine
 from endostride.running.plans import Plan, build_plan
 from endostride.running.schedule import Schedule
 from endostride.running.starting import phantom_objections
@@ -43,143 +46,195 @@ from endostride.study.needs import (
 )
 
 Lengths = dict[Path, Length]
+"""Each video's length, by its frame store."""
+
 _NETWORK_RULES = {"pretrain": "pre-training", "embed": "embedding", "finetune": "probes"}
-_TOO_LONG_FOR_A_CPU = 12 * 3600
-_USUAL_WIDTH, _USUAL_DEPTH = 768, 12
+"""The rules that run a network, each with what the estimate of time calls it."""
+_TOO_MANY_SECONDS_FOR_A_CPU = 12 * 3600
+_MOST_VIDEOS_NAMED = 30
+_BYTES_IN_A_GB = 1e9
+_BYTES_IN_A_FLOAT = 4
+_USUAL_WIDTH = 768
+_USUAL_DEPTH = 12
+_USUAL_IMAGE_SIZE = 224
+_VALUES_IN_A_TUBELET = 2 * 16 * 16 * 3
 _COPIES_OF_THE_WEIGHTS = 8
 """While training: the encoder, and two checkpoints with the optimiser's state."""
 
 
 def run(arguments: Namespace) -> int:
+    """Checks each study that the settings name. Returns 1 if any has a problem, and else 0."""
     config = config_of(enter_study(arguments))
     names = Names()
     plans = [build_plan(config, study, names) for study in config.studies]
-    status = max(map(_check, plans))
+    statuses = [_check(plan) for plan in plans]
     if arguments.gpu:
         from endostride.cli.check_gpu import check_gpu
 
-        status = max(status, *map(check_gpu, plans))
-    return status
+        statuses += [check_gpu(plan) for plan in plans]
+    return max(statuses)
 
 
 def _check(plan: Plan) -> int:
-    found, schedule = examine(plan), Schedule(plan.jobs)
-    problems = [*plan.problems, *phantom_objections(plan.study.config), *found.problems]
+    """Prints one study's design, needs, warnings and problems. Returns the exit status."""
+    examination = examine(plan)
+    schedule = Schedule(plan.jobs)
+    problems = [*plan.problems, *phantom_objections(plan.study.config), *examination.problems]
     if not problems:
         problems += _footage_leaks(plan, schedule)
+    warnings = _warnings(plan, examination)
+
+    videos = _video_lengths(plan, examination.lengths)
+    print(f"{len(videos)} videos, about {sum(video.frames for video in videos):,} frames.\n")
+    if all(data.videos for data in plan.data):
+        print(check_design(plan, warnings), "\n")
+        _print_needs(plan, schedule, examination.lengths, warnings)
+
+    known_problems = set(problems)
+    warnings = [warning for warning in warnings if warning not in known_problems]
+    if warnings:
+        print("\nWarnings:", *condensed(warnings), sep="\n- ")
+    if problems:
+        print("\nProblems:", *condensed(problems), sep="\n- ")
+        print()
+        return 1
+    print("\nNo problems found.")
+    return 0
+
+
+def _warnings(plan: Plan, examination: Examination) -> list[str]:
+    """Returns the warnings about the settings and the videos."""
     warnings = [*plan.names.notices, *plan.study.warnings]
-    warnings += filter(None, [unmasked_warning([plan])])
-    warnings += found.warnings
-    warnings += _too_short(plan, found.lengths)
+    if unmasked := unmasked_warning([plan]):
+        warnings.append(unmasked)
+    warnings += examination.warnings
+    warnings += _too_short(plan, examination.lengths)
     warnings += [
         f"Not run: {entry.cell.task} by {entry.cell.protocol}, since {entry.note}."
         for entry in plan.study.entries
         if entry.note and entry.cell.protocol
     ]
     warnings += _weights_to_fetch(plan)
-
-    videos = _frames_by_video(plan, found.lengths).values()
-    print(f"{len(videos)} videos, about {sum(video.frames for video in videos):,} frames.\n")
-    if all(data.videos for data in plan.data):
-        print(check_design(plan, warnings), "\n")
-        _print_needs(plan, schedule, found.lengths, warnings)
-    told = set(problems)
-    warnings = [warning for warning in warnings if warning not in told]
-    for heading, lines in (("Warnings", warnings), ("Problems", problems)):
-        if lines:
-            print(f"\n{heading}:", *condensed(lines), sep="\n- ")
-    print("" if problems else "\nNo problems found.")
-    return int(bool(problems))
+    return warnings
 
 
 def _print_needs(plan: Plan, schedule: Schedule, lengths: Lengths, warnings: list[str]) -> None:
+    """Prints the jobs, the disk and the time that the study still needs. May add to `warnings`."""
     jobs = Counter(job.rule for job in plan.jobs)
-    pending = Counter(job.rule for job in filter(schedule.is_due, plan.jobs))
-    print(tabulate([(r, n, pending[r]) for r, n in jobs.items()], ("Rule", "Jobs", "To run")), "\n")
-    needed, free = _disk_bytes(plan, lengths), shutil.disk_usage(".").free
-    parts = ", ".join(f"{name} {size / 1e9:.2f}" for name, size in needed.items() if size)
+    due = Counter(job.rule for job in plan.jobs if schedule.is_due(job))
+    rows = [(rule, count, due[rule]) for rule, count in jobs.items()]
+    print(tabulate(rows, ("Rule", "Jobs", "To run")), "\n")
+
+    needed = _disk_bytes(plan, lengths)
     total = sum(needed.values())
-    print(f"Disk: about {total / 1e9:.2f} GB more ({parts or 'none'}); {free / 1e9:.0f} GB free.")
-    print(_cost(plan, schedule, warnings))
+    free = shutil.disk_usage(".").free
+    parts = ", ".join(
+        f"{name} {size / _BYTES_IN_A_GB:.2f}" for name, size in needed.items() if size
+    )
+    print(
+        f"Disk: about {total / _BYTES_IN_A_GB:.2f} GB more ({parts or 'none'}); "
+        f"{free / _BYTES_IN_A_GB:.0f} GB free."
+    )
+    print(_time_needed(plan, schedule, warnings))
     if total > free:
         warnings.append("The study may not fit on this disk.")
 
 
-def _cost(plan: Plan, schedule: Schedule, warnings: list[str]) -> str:
-    """From the networks' arithmetic alone."""
-    needs, flop = Needs(plan.jobs, plan.data), defaultdict[str, float](float)
+def _time_needed(plan: Plan, schedule: Schedule, warnings: list[str]) -> str:
+    """Returns an estimate of time from the networks' arithmetic alone. May add to `warnings`."""
+    needs = Needs(plan.jobs, plan.data)
+    flop_by_use: dict[str, float] = defaultdict(float)
     for job in filter(schedule.is_due, plan.jobs):
-        flop[_NETWORK_RULES.get(job.rule, "")] += math.prod(needs.work(job))
-    if not (total := sum(flop.values())):
+        work = needs.work(job)
+        flop_by_use[_NETWORK_RULES.get(job.rule, "")] += work.samples * work.flop
+    total = sum(flop_by_use.values())
+    if not total:
         return "Time: no network has to run."
+
     cores = os.cpu_count() or 1
-    on_gpu, here = total / FLOP_PER_SECOND_OF_A_GPU, total / FLOP_PER_SECOND_OF_A_CORE / cores
-    if here > _TOO_LONG_FOR_A_CPU and not any(job.gpus for job in plan.jobs):
+    gpu_seconds = total / FLOP_PER_SECOND_OF_A_GPU
+    cpu_seconds = total / FLOP_PER_SECOND_OF_A_CORE / cores
+    if cpu_seconds > _TOO_MANY_SECONDS_FOR_A_CPU and not any(job.gpus for job in plan.jobs):
         warnings.append(
-            f"No GPU is in use here, and on this machine's CPU the study would take about "
-            f"{duration(here)}. Run it on a cluster, or try it with a smaller model and clips."
+            "No GPU is in use here, and on this machine's CPU the study would take about "
+            f"{duration(cpu_seconds)}. Run it on a cluster, or try it with a smaller model and "
+            "clips."
         )
-    shares = ", ".join(f"{name} {each / total:.0%}" for name, each in flop.items() if each)
+    shares = ", ".join(f"{use} {flop / total:.0%}" for use, flop in flop_by_use.items() if flop)
     return (
-        f"Time in networks: roughly {duration(on_gpu)} on one large GPU, or {duration(here)} on "
-        f"this machine's {cores} cores ({shares}). On a GPU node, --gpu measures it."
+        f"Time in networks: roughly {duration(gpu_seconds)} on one large GPU, or "
+        f"{duration(cpu_seconds)} on this machine's {cores} cores ({shares}). On a GPU node, --gpu "
+        "measures it."
     )
 
 
 def _footage_leaks(plan: Plan, schedule: Schedule) -> Iterator[str]:
-    """Does what the next run's first jobs would, where the frames are stored for it."""
+    """Yields a problem for footage that splits share, as the next run's index jobs would.
+
+    It can compare only where all of such a job's frames are stored.
+    """
     compared = set()
     for job in plan.jobs:
         if not (isinstance(job, IndexJob) and schedule.is_due(job)):
             continue
         # Tasks and frame sizes have the same videos in the same splits.
-        splits = tuple((each.video.fingerprint, each.video.split) for each in job.videos)
-        key = splits, job.crops, job.name if job.outside else None
+        splits = tuple((stored.video.fingerprint, stored.video.split) for stored in job.videos)
+        key = (splits, job.crops, job.name if job.outside else None)
         if key not in compared and all(store.exists() for store in job.inputs["frames"]):
             compared.add(key)
             with suppress(DamagedFile):  # It has been warned of.
-                yield from footage_leaks(job, [FrameStore(each.store) for each in job.videos])
+                yield from footage_leaks(job, [FrameStore(video.store) for video in job.videos])
 
 
-def _frames_by_video(plan: Plan, lengths: Lengths) -> dict[tuple[str, str], Length]:
-    """Returns each video once, by its data set and its name."""
-    return {
-        (each.dataset or data.request.name, each.video.name): lengths[each.store]
+def _video_lengths(plan: Plan, lengths: Lengths) -> list[Length]:
+    """Returns each video's length once, even if its frames are stored at several sizes."""
+    by_dataset_and_name = {
+        (stored.dataset or data.request.name, stored.video.name): lengths[stored.store]
         for data in plan.data
-        for each in data.videos
-        if each.store in lengths
+        for stored in data.videos
+        if stored.store in lengths
     }
+    return list(by_dataset_and_name.values())
 
 
-def _clips(config: Config, length: Length, stride: int | str) -> int:
-    return length.clips(max(arm.clip.frames for arm in config.arms), stride, config.evaluate.hop)
+def _longest_clip(config: Config) -> int:
+    """Returns the most frames that a clip has in any arm of the study."""
+    return max(arm.clip.frames for arm in config.arms)
 
 
 def _too_short(plan: Plan, lengths: Lengths) -> Iterator[str]:
+    """Yields warnings about the videos, and whole splits, that hold no clip at some stride."""
     config = plan.study.config
     trains_on_clips = any(row.stride for row in plan.study.own_rows)
     if not (trains_on_clips or any(task.has_strides for task in plan.study.tasks.values())):
         return
     videos = {
-        each.listed.name: each
+        video.listed.name: video
         for data in plan.data
-        for each in data.videos
-        if each.store in lengths and not data.request.all_train
+        for video in data.videos
+        if video.store in lengths and not data.request.all_train
     }
+    frames = _longest_clip(config)
     for stride in config.strides:
-        short = {n: v for n, v in videos.items() if not _clips(config, lengths[v.store], stride)}
+        short = [
+            name
+            for name, video in videos.items()
+            if not lengths[video.store].clips(frames, stride, config.evaluate.hop)
+        ]
         if short:
-            yield f"Too short for a clip at stride {stride}: {listed(list(short), 30)}."
-        with_clips = {each.video.split for name, each in videos.items() if name not in short}
-        emptied = {each.video.split for each in short.values()} - with_clips
-        if splits := [split for split in SPLITS if split in emptied]:
+            yield f"Too short for a clip at stride {stride}: {listed(short, _MOST_VIDEOS_NAMED)}."
+        with_short = {videos[name].video.split for name in short}
+        with_clips = {videos[name].video.split for name in videos.keys() - short}
+        emptied = [split for split in SPLITS if split in with_short - with_clips]
+        if emptied:
             yield (
-                f"Every {' and '.join(splits)} video is too short for stride {stride}, so scores "
+                f"Every {' and '.join(emptied)} video is too short for stride {stride}, so scores "
                 "at it may be undefined. Lower it, or clip.frames."
             )
 
 
 def _weights_to_fetch(plan: Plan) -> list[str]:
+    """Returns a warning for each public image model that the study has yet to fetch."""
     return [
         f"The weights of {job.options.name} are not cached in this study. The submit host fetches "
         "them; if it is offline, run the target 'weights' on a machine that is not."
@@ -190,29 +245,53 @@ def _weights_to_fetch(plan: Plan) -> list[str]:
 
 
 def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
-    needed = dict.fromkeys(("archives", "frames", "encoders", "embeddings"), 0.0)
-    archives, width = [], _USUAL_WIDTH
+    """Estimates the bytes that the study has yet to write, by the kind of file."""
     config = plan.study.config
-    videos = _frames_by_video(plan, lengths).values()
-    clips = {s: sum(_clips(config, video, s) for video in videos) for s in (1, *config.strides)}
+    videos = _video_lengths(plan, lengths)
+    frames = _longest_clip(config)
+    clips_at = {
+        stride: sum(video.clips(frames, stride, config.evaluate.hop) for video in videos)
+        for stride in (1, *config.strides)
+    }
+    needed = dict.fromkeys(("archives", "frames", "encoders", "embeddings"), 0.0)
+    archive_sizes: list[int] = []
+    width = _USUAL_WIDTH  # Embeddings count as wide as the latest pre-trained encoder in the plan.
     for job in plan.jobs:
         if isinstance(job, PretrainJob):
-            stack = image_architecture(job.settings["model"], 224).encoder
-            width, size = stack.width, 4 * (12 * stack.depth * stack.width + 1536) * stack.width
-            needed["encoders"] += 0 if job.output.exists() else _COPIES_OF_THE_WEIGHTS * size
-        if job.output.exists():
+            encoder = image_architecture(job.settings["model"], _USUAL_IMAGE_SIZE).encoder
+            width = encoder.width
+            if not job.output.exists():
+                needed["encoders"] += _COPIES_OF_THE_WEIGHTS * _weights_bytes(width, encoder.depth)
+        elif job.output.exists():
             continue
-        if isinstance(job, DownloadJob):
-            archives += [file.size for path, file in job.files.items() if not path.exists()]
+        elif isinstance(job, DownloadJob):
+            archive_sizes += [file.size for path, file in job.files.items() if not path.exists()]
         elif isinstance(job, ExtractJob) and job.output in lengths:
             needed["frames"] += lengths[job.output].frames * job.size**2 * JPEG_BYTES_PER_PIXEL
         elif isinstance(job, EmbedJob):
-            needed["embeddings"] += sum(
-                4 * width * clips[s.stride] * (_USUAL_DEPTH if order == "layers" else 1)
-                for s in job.sets
-                for order in s.folders
-            )
-    source = config.datasets[config.dataset]
-    held = getattr(source, "delete_archives", False) and getattr(source, "archives_on_disk", 0)
-    needed["archives"] = sum(sorted(archives)[-held:])
+            needed["embeddings"] += _embeddings_bytes(job, width, clips_at)
+    needed["archives"] = _archives_bytes(archive_sizes, config.datasets[config.dataset])
     return needed
+
+
+def _weights_bytes(width: int, depth: int) -> int:
+    """Estimates the size of a ViT: 12 square matrices in each block, and the patch embedding."""
+    return _BYTES_IN_A_FLOAT * (12 * depth * width + _VALUES_IN_A_TUBELET) * width
+
+
+def _embeddings_bytes(job: EmbedJob, width: int, clips_at: dict[int | str, int]) -> int:
+    """Estimates the size of a job's embeddings. `clips_at` is the number of clips by stride."""
+    vectors = 0
+    for embeddings in job.sets:
+        for order in embeddings.folders:
+            vectors_per_clip = _USUAL_DEPTH if order == "layers" else 1
+            vectors += clips_at[embeddings.stride] * vectors_per_clip
+    return _BYTES_IN_A_FLOAT * width * vectors
+
+
+def _archives_bytes(sizes: list[int], dataset_options: object) -> int:
+    """Returns the most room that downloaded archives of these `sizes` take at one time."""
+    held_at_once = getattr(dataset_options, "archives_on_disk", 0)
+    if getattr(dataset_options, "delete_archives", False) and held_at_once:
+        return sum(sorted(sizes, reverse=True)[:held_at_once])
+    return sum(sizes)

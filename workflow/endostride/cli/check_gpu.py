@@ -1,10 +1,14 @@
-"""endostride check --gpu: each of a study's models, for a few steps on this node."""
+"""endostride check --gpu: runs each of a study's models for a few steps on this node.
+
+It compares each model's result with the CPU's in float32, and measures its speed and memory.
+"""
 
 import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -28,30 +32,32 @@ _CPU = torch.device("cpu")
 _TOLERANCE = 0.05
 """The largest relative difference from the CPU's result in float32 that passes."""
 _COMPARED_CLIPS = 4
-_STEPS = 4
+_COMPARED_BATCH_SIZE = 4
+_TIMED_STEPS = 4
+_HEADER = ["Model", "Jobs", "Differs from CPU", "Samples/s", "Peak GB", "Hours"]
+
+
+class _Measurement(NamedTuple):
+    difference: float
+    """The relative difference of a small batch's result from the CPU's in float32."""
+    samples_per_second: float
 
 
 def check_gpu(plan: Plan) -> int:
-    config, needs, schedule = plan.study.config, Needs(plan.jobs, plan.data), Schedule(plan.jobs)
-    device = choose_device("cpu" if config.device == "cpu" else "cuda", 1)
-    alike: dict[tuple, list[GpuJob]] = {}
-    for job in plan.jobs:
-        if isinstance(job, GpuJob) and job.rule in ("pretrain", "embed", "finetune"):
-            # Ready-made encoders of one size can still be different networks.
-            own = getattr(job, "encoder", Path()) if "/seed" not in job.name else None
-            batch_size = getattr(job, "settings", {}).get("batch_size")
-            alike.setdefault((job.rule, own, needs.work(job).flop, batch_size), []).append(job)
-    lines, hours, problems, on_gpu = [], 0.0, [], device.type == "cuda"
+    """Prints a row for each model, and the hours still needed. Returns 1 if there is a problem."""
+    needs = Needs(plan.jobs, plan.data)
+    schedule = Schedule(plan.jobs)
+    device = choose_device("cpu" if plan.study.config.device == "cpu" else "cuda", 1)
+    on_gpu = device.type == "cuda"
+    rows = []
+    problems = []
+    total_hours = 0.0
     with TemporaryDirectory() as scratch:
         rehearsal = Rehearsal(plan, Path(scratch))
-        for jobs in alike.values():
-            name = f"{jobs[0].rule} {jobs[0].name.partition('/')[0].rpartition('-')[0]}"
-            if on_gpu:
-                torch.cuda.empty_cache()
-                torch.cuda.reset_peak_memory_stats()
+        for jobs in _jobs_by_model(plan, needs):
+            name = _model_name(jobs[0])
             try:
-                with if_memory_runs_out("It needs a larger one, or for pre-training, several."):
-                    error, rate = _measure(rehearsal, jobs[0], device)
+                difference, rate = _measure(rehearsal, jobs[0], device)
             except NotYetFetched:
                 problems.append(
                     f"{name}: its weights are not here. Run the target 'weights' first."
@@ -60,45 +66,79 @@ def check_gpu(plan: Plan) -> int:
             except StudyError as reason:
                 problems.append(f"{name}: {reason}")
                 continue
-            if not error < _TOLERANCE:
+            if not difference < _TOLERANCE:  # So that NaN fails too.
                 problems.append(
-                    f"{name} differs from the CPU by {error:.1%}. Set precision: float32."
+                    f"{name} differs from the CPU by {difference:.1%}. Set precision: float32."
                 )
-            own_hours = sum(needs.work(j).samples for j in jobs if schedule.is_due(j)) / rate / 3600
+            samples = sum(needs.work(job).samples for job in jobs if schedule.is_due(job))
+            hours = samples / rate / 3600
             peak = f"{torch.cuda.max_memory_reserved() / 1e9:.1f}" if on_gpu else "–"
-            lines.append(
-                [name, len(jobs), f"{error:.2%}", f"{rate:,.0f}", peak, f"{own_hours:.2f}"]
+            rows.append(
+                [name, len(jobs), f"{difference:.2%}", f"{rate:,.0f}", peak, f"{hours:.2f}"]
             )
-            hours += own_hours
+            total_hours += hours
+
     print(f"\nOn {torch.cuda.get_device_name(device) if on_gpu else 'the CPU (device: cpu)'}:")
-    header = ["Model", "Jobs", "Differs from CPU", "Samples/s", "Peak GB", "Hours"]
-    print(tabulate(lines, header, disable_numparse=True))
+    print(tabulate(rows, _HEADER, disable_numparse=True))
+    unit = "GPU-hours" if on_gpu else "hours"
     print(
-        f"\nThese jobs still need about {hours:.1f} {'GPU-' * on_gpu}hours. That is without "
+        f"\nThese jobs still need about {total_hours:.1f} {unit}. That is without "
         "torch.compile, which usually shortens them, and without MS-TCN."
     )
-    embedded = [job for job in plan.jobs if isinstance(job, EmbedJob) and job.rule == "embed"]
-    if embedded and not any(path.exists() for job in embedded for path in job.stores.values()):
+    if _lacks_frames_to_embed(plan):
         print(
             "No frames are stored yet, so made-up ones were compared, which can understate the "
             "difference. Run the target 'frames' first to compare your own."
         )
     if problems:
         print("\nProblems:", *problems, sep="\n- ")
-    return int(bool(problems))
+        return 1
+    return 0
 
 
-def _measure(rehearsal: Rehearsal, job: GpuJob, device: torch.device) -> tuple[float, float]:
-    """The relative difference of a small batch from the CPU's in float32, and samples a second."""
+def _jobs_by_model(plan: Plan, needs: Needs) -> list[list[GpuJob]]:
+    """Groups the jobs that run a network, so that one measurement serves a whole group."""
+    groups: dict[tuple, list[GpuJob]] = {}
+    for job in plan.jobs:
+        if isinstance(job, GpuJob) and job.rule in ("pretrain", "embed", "finetune"):
+            # Ready-made encoders of one size can still be different networks.
+            is_ready_made = "/seed" not in job.name
+            encoder = getattr(job, "encoder", Path()) if is_ready_made else None
+            batch_size = getattr(job, "settings", {}).get("batch_size")
+            key = (job.rule, encoder, needs.work(job).flop, batch_size)
+            groups.setdefault(key, []).append(job)
+    return list(groups.values())
+
+
+def _model_name(job: GpuJob) -> str:
+    """Returns the job's rule, and the first part of its name without the hash."""
+    folder, _, _ = job.name.partition("/")
+    without_hash, _, _ = folder.rpartition("-")
+    return f"{job.rule} {without_hash}"
+
+
+def _lacks_frames_to_embed(plan: Plan) -> bool:
+    """Tells whether the study embeds videos with a network, and has stored none of them yet."""
+    jobs = [job for job in plan.jobs if isinstance(job, EmbedJob) and job.rule == "embed"]
+    return bool(jobs) and not any(path.exists() for job in jobs for path in job.stores.values())
+
+
+def _measure(rehearsal: Rehearsal, job: GpuJob, device: torch.device) -> _Measurement:
+    """Runs the job's model on `device`. A GPU's peak memory is then that of this model."""
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
     workers = job.threads - 1 if device != _CPU else 0
-    if isinstance(job, EmbedJob):
-        return _measure_embedding(rehearsal, job, device, workers)
-    return _measure_training(rehearsal, job, device, workers)
+    with if_memory_runs_out("It needs a larger one, or for pre-training, several."):
+        if isinstance(job, EmbedJob):
+            return _measure_embedding(rehearsal, job, device, workers)
+        return _measure_training(rehearsal, job, device, workers)
 
 
 def _measure_embedding(
     rehearsal: Rehearsal, job: EmbedJob, device: torch.device, workers: int
-) -> tuple[float, float]:
+) -> _Measurement:
+    """Compares the embeddings of a few clips with the CPU's, and times several batches."""
     encoder = rehearsal.encoder(job.encoder, job.plugin)
     frames = encoder.frames or job.frames
     batch_size = job.compute.embed_batch_size
@@ -108,49 +148,57 @@ def _measure_embedding(
 
     def embed(where: torch.device, precision: str, clips: VideoClips) -> np.ndarray:
         embedder = DeviceEncoder(encoder, where, precision)
-        return next(embed_videos(embedder, [clips], batch_size, workers))[0]
+        (vectors,) = next(embed_videos(embedder, [clips], batch_size, workers))
+        return vectors
 
     # Half precision can err several times as much on real frames as on made-up ones.
     compared = rehearsal.real_clips(job, frames, _COMPARED_CLIPS) or made_up(_COMPARED_CLIPS)
     exact = embed(_CPU, "float32", compared)
     found = embed(device, job.precision, compared)
-    count = _STEPS * batch_size * (1 + workers // 2)
+    difference = float(np.linalg.norm(found - exact) / np.linalg.norm(exact))
+
+    count = _TIMED_STEPS * batch_size * (1 + workers // 2)
     seconds = _timed(lambda: embed(device, job.precision, made_up(count)))
-    return float(np.linalg.norm(found - exact) / np.linalg.norm(exact)), count / seconds
+    return _Measurement(difference, count / seconds)
 
 
 def _measure_training(
     rehearsal: Rehearsal, job: PretrainJob | FitJob, device: torch.device, workers: int
-) -> tuple[float, float]:
+) -> _Measurement:
+    """Compares the loss of one small batch with the CPU's, and times a few whole steps."""
     precision = precision_on(device, job.settings["precision"])
 
-    def losses(
+    def trainer(
         where: torch.device, precision: str, batch_size: int | None
     ) -> Callable[[int], float]:
+        """Returns a function that trains a new model for some steps, and gives the last loss."""
         recipe = rehearsal.recipe(job, batch_size)
-        stepper = Stepper(
-            recipe, Team(where), precision, False, room_on(where, job.compute.recompute)
-        )
+        room = room_on(where, job.compute.recompute)
+        stepper = Stepper(recipe, Team(where), precision, compiled=False, room=room)
 
-        def run(steps: int) -> float:
-            feed = batches_on(
+        def train(steps: int) -> float:
+            batches = batches_on(
                 where, recipe.batches, range(steps), range(recipe.batch_size), workers
             )
-            with closing(feed):
-                return [stepper(0, batch) for batch in feed][-1][0].item()
+            with closing(batches):
+                results = [stepper(0, batch) for batch in batches]
+                loss = results[-1][0]
+                return loss.item()
 
-        return run
+        return train
 
-    few = 4 * job.settings.get("repeats", 1)
-    expected, loss = losses(_CPU, "float32", few)(1), losses(device, precision, few)(1)
-    whole = losses(device, precision, None)
-    return abs(loss / expected - 1), _STEPS * job.settings["batch_size"] / _timed(
-        lambda: whole(_STEPS)
-    )
+    small_batch = _COMPARED_BATCH_SIZE * job.settings.get("repeats", 1)
+    expected = trainer(_CPU, "float32", small_batch)(1)
+    found = trainer(device, precision, small_batch)(1)
+    difference = abs(found / expected - 1)
+
+    train_at_full_size = trainer(device, precision, None)
+    seconds = _timed(lambda: train_at_full_size(_TIMED_STEPS))
+    return _Measurement(difference, _TIMED_STEPS * job.settings["batch_size"] / seconds)
 
 
 def _timed(work: Callable[[], object]) -> float:
-    """The second time, when kernels are loaded and memory is reserved."""
+    """Returns the seconds of a second call of `work`, once kernels and memory are ready."""
     work()
     started = time.perf_counter()
     work()

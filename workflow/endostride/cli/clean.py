@@ -1,4 +1,9 @@
-"""endostride clean: lists, then removes, what the current study does not use."""
+"""endostride clean: lists, then removes, what the current study does not use.
+
+Irreplaceable files are trained weights, and frames whose source is gone or has changed. They go
+only with --irreplaceable. Hidden pixels are those that the study now crops, masks or excludes, and
+that files from an earlier run may still show.
+"""
 
 import shutil
 import sys
@@ -26,43 +31,61 @@ from endostride.running.starting import phantom_objections
 
 
 def run(arguments: Namespace) -> int:
+    """Lists the unused files, and removes them if the user agrees. Returns the exit status."""
     config_files = enter_study(arguments)
     config = config_of(config_files)
     raise_all(phantom_objections(config))
     if not arguments.dry_run:
-        _require_quiet()
+        _require_nothing_running()
     plans = _plans(config)
-    # The files themselves, since the checked settings leave out the entries that are not in use.
-    settings = [*config_files, *map(read_yaml, config_files)]
-    settings += [started.model_dump() for started in started_configs().values()]
-    files = leftovers(plans, set(paths_named(settings)))
-    costly, exposure = irreplaceable(plans, files), Exposure(plans)
-    found = as_folders(files if arguments.irreplaceable else _without(costly, files, exposure))
-    _show(found)
+    unused = leftovers(plans, _paths_in_settings(config_files))
+    costly = irreplaceable(plans, unused)
+    exposure = Exposure(plans)
+    if not arguments.irreplaceable:
+        unused = _without(costly, unused, exposure)
+    to_remove = as_folders(unused)
+
+    _show(to_remove)
     if arguments.irreplaceable:
-        for each in costly:
-            print(f"Warning: {each.path} {each.reason}")
+        for item in costly:
+            print(f"Warning: {item.path} {item.reason}")
     elif costly:
         _explain_what_is_kept(costly, exposure)
-    if arguments.dry_run or not found:
+
+    if arguments.dry_run or not to_remove:
         return 0
-    if not (arguments.yes or _agrees()):
+    if not (arguments.yes or _user_agrees()):
         print("Nothing was removed. To remove without being asked, add --yes.", file=sys.stderr)
         return 1
-    # Job files last: until then they let an interrupted clean be noticed.
-    for path in sorted(found, key=lambda path: path.is_relative_to(paths.JOBS)):
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+    _remove(to_remove)
     print("Removed.")
     return 0
 
 
+def _paths_in_settings(config_files: list[Path]) -> set[Path]:
+    """Returns the config files, and each path that they or a started study's settings name."""
+    # The files themselves, since the checked settings leave out the entries that are not in use.
+    settings = [*config_files, *map(read_yaml, config_files)]
+    settings += [started.model_dump() for started in started_configs().values()]
+    return set(paths_named(settings))
+
+
+def _remove(files_and_folders: Sequence[Path]) -> None:
+    # Job files last: until then they let an interrupted clean be noticed.
+    for path in sorted(files_and_folders, key=lambda path: path.is_relative_to(paths.JOBS)):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
 def _without(kept: Sequence[Irreplaceable], files: list[Path], exposure: Exposure) -> list[Path]:
     """Returns the `files` that go. A kept encoder loses samples that may show hidden pixels."""
-    staying = {each.path for each in kept}
-    staying |= {each.job_file.with_suffix(end) for each in kept for end in (".json", ".receipt")}
+    staying = set()
+    for item in kept:
+        staying.add(item.path)
+        staying.add(item.job_file.with_suffix(".json"))
+        staying.add(item.job_file.with_suffix(".receipt"))
     samples_must_go = exposure.concerns_samples
     return [
         file
@@ -72,6 +95,7 @@ def _without(kept: Sequence[Irreplaceable], files: list[Path], exposure: Exposur
 
 
 def _show(found: Sequence[Path]) -> None:
+    """Prints what would be removed, with its sizes."""
     if not found:
         print("There is nothing to remove.")
         return
@@ -83,9 +107,9 @@ def _show(found: Sequence[Path]) -> None:
 
 def _explain_what_is_kept(kept: Sequence[Irreplaceable], exposure: Exposure) -> None:
     print("\nThese are not used either, but are kept. To remove them too, add --irreplaceable.")
-    for each in kept:
-        print(f"{_readable(_bytes(each.path))}  {each.path} {each.reason}")
-    stores = [str(each.path) for each in kept if each.path.parent == paths.FRAMES]
+    for item in kept:
+        print(f"{_readable(_bytes(item.path))}  {item.path} {item.reason}")
+    stores = [str(item.path) for item in kept if item.path.parent == paths.FRAMES]
     showing = [
         store
         for store in stores
@@ -99,7 +123,7 @@ def _explain_what_is_kept(kept: Sequence[Irreplaceable], exposure: Exposure) -> 
 
 
 def _plans(config: Config) -> list[Plan]:
-    """Also of a study that is not in `studies`, if it has been run here by naming its files."""
+    """Plans each study in `studies`, and any other that has been run here by naming its files."""
     names = Names()
     plans = [build_plan(config, study, names) for study in config.studies]
     # A video whose row cannot be read is in no plan, and its work would count as unused.
@@ -110,14 +134,15 @@ def _plans(config: Config) -> list[Plan]:
     return plans
 
 
-def _require_quiet() -> None:
+def _require_nothing_running() -> None:
+    """Raises a StudyError if the workflow, or a job that trains, holds its lock here."""
     locks = (*paths.RESULTS.glob(f"encoders/*/*/{RUN_LOCK}"), *paths.EVALUATIONS.rglob(RUN_LOCK))
     running = paths.RUN_LOCK.exists() and try_lock(paths.RUN_LOCK) is None
     if running or any(is_live(lock.parent) for lock in locks):
         raise StudyError("The workflow, or one of its jobs, is running here. Let it finish first.")
 
 
-def _agrees() -> bool:
+def _user_agrees() -> bool:
     try:
         return input("Remove them? [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
@@ -125,6 +150,7 @@ def _agrees() -> bool:
 
 
 def _bytes(path: Path) -> int:
+    """Returns the size of a file, or of all files in a folder. Links are not followed."""
     return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if not file.is_dir())
 
 

@@ -1,7 +1,12 @@
-"""For endostride check: who is in which split, and whether that can give an interval."""
+"""For endostride check: counts the patients in each split, and warns of gaps in that design.
+
+A flag is a yes/no label, and gives the classes FLAG and "no FLAG". A verdict is the report's
+statement that one score is better than another.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from natsort import natsorted
@@ -19,31 +24,43 @@ from endostride.study.record import StudyRecord
 from endostride.tasks.task import Task
 
 _FEW_PATIENTS = 15
+"""With fewer tested patients of a class, only a large difference can be found."""
 _MOST_CLASSES_SHOWN = 30
 
 
 class _Design(NamedTuple):
+    """One task's videos, and the classes that occur in each."""
+
     task: Task
     data: DataPlan
     classes: VideoClasses
 
     @property
     def noun(self) -> str:
-        """What is counted. Where patients are unknown, each video stands for one."""
+        """Returns what is counted. Where patients are unknown, each video stands for one."""
         return "patient" if self.data.dataset.knows_patients else "video"
 
-    def counted(self, count: int) -> str:
-        return f"{count} tested {self.noun}" + ("" if count == 1 else "s")
+    def tested_phrase(self, count: int) -> str:
+        """Returns a phrase such as "3 tested patients"."""
+        plural = "" if count == 1 else "s"
+        return f"{count} tested {self.noun}{plural}"
+
+    def videos_in(self, *splits: str) -> list[StoredVideo]:
+        """Returns the videos of these splits."""
+        return [stored for stored in self.data.videos if stored.video.split in splits]
 
     def patients_by_class(self, videos: Sequence[StoredVideo]) -> dict[str, set[str]]:
-        having: dict[str, set[str]] = {}
+        """Returns the patients in whose `videos` each class occurs."""
+        patients: dict[str, set[str]] = {}
         for video in videos:
             for name in self.classes.by_video.get(video.listed.name, ()):
-                having.setdefault(class_key(name), set()).add(video.listed.patient)
-        return having
+                patients.setdefault(class_key(name), set()).add(video.listed.patient)
+        return patients
 
     def counts(self, videos: Sequence[StoredVideo]) -> Counter[str]:
-        return Counter({name: len(who) for name, who in self.patients_by_class(videos).items()})
+        """Counts the patients in whose `videos` each class occurs."""
+        by_class = self.patients_by_class(videos)
+        return Counter({name: len(patients) for name, patients in by_class.items()})
 
 
 def check_design(plan: Plan, warnings: list[str]) -> str:
@@ -53,15 +70,12 @@ def check_design(plan: Plan, warnings: list[str]) -> str:
     """
     study = plan.study
     paragraphs: list[str] = []
-    data_of = {data.index.output: data for data in plan.data}
-    folds = {
-        (entry.task.name, entry.task.index): entry.fold
-        for entry in study.entries
-        if not entry.cell.panel
-    }
+    data_by_index = {data.index.output: data for data in plan.data}
     for name, task in study.tasks.items():
-        data = data_of[task.index]
-        if (paragraphs and not task.labels.columns) or not all(v.video.split for v in data.videos):
+        data = data_by_index[task.index]
+        if paragraphs and not task.labels.columns:
+            continue  # A task without labels has no classes to add to an earlier table.
+        if not all(stored.video.split for stored in data.videos):
             continue
         try:
             design = _Design(task, data, video_classes(study, task, data))
@@ -69,13 +83,14 @@ def check_design(plan: Plan, warnings: list[str]) -> str:
             warnings.append(str(error))
             continue
         paragraphs.append(_table(design))
-        for (own, index), fold in folds.items():
-            if own != name:
-                continue
-            in_fold = design._replace(data=data_of[index])
+        for index, fold in _folds_by_index(study, name).items():
+            in_fold = design._replace(data=data_by_index[index])
             warnings += _classes_that_train_lacks(in_fold, fold)
             warnings += _gaps_in_splits(in_fold, fold)
-        warnings += filter(None, [_doubt_about_the_test(design, study)])
+        if doubt := _doubt_about_the_test(
+            design, bool(study.folds), study.config.statistics.min_patients
+        ):
+            warnings.append(doubt)
     if plan.has_default_folds:
         paragraphs.append(
             f"{study.config.split.folds} folds were chosen, so that everyone is tested once. For "
@@ -85,78 +100,106 @@ def check_design(plan: Plan, warnings: list[str]) -> str:
     return "\n\n".join(paragraphs)
 
 
+def _folds_by_index(study: StudyRecord, task_name: str) -> dict[Path, str]:
+    """Returns a task's folds, by the file that indexes their videos. One fixed split is ""."""
+    return {
+        entry.task.index: entry.fold
+        for entry in study.entries
+        if entry.task.name == task_name and not entry.cell.panel
+    }
+
+
 def _too_few_seeds(study: StudyRecord) -> list[str]:
+    """Returns warnings about the encoders that have too few seeds for a verdict."""
     seeds = study.seeds
-    found = []
-    if len(seeds) < SEEDS_FOR_A_VERDICT and any(e.seeded for e in study.entries):
+    warnings = []
+    if len(seeds) < SEEDS_FOR_A_VERDICT and any(entry.seeded for entry in study.entries):
         number = "one seed" if len(seeds) == 1 else f"{len(seeds)} seeds"
-        found.append(f"With {number}, trained encoders get no verdict. Use three or more.")
+        warnings.append(f"With {number}, trained encoders get no verdict. Use three or more.")
     single = [entry.cell.row.encoder for entry in study.entries if entry.encoder_has_one_seed]
-    found += [
+    warnings += [
         f"{label} comes from one seed, so it gets no verdict. For one, give it kind: saved, and "
         "as its path a folder that holds seed0, seed1 and seed2."
         for label in dict.fromkeys(single)
     ]
-    return found
+    return warnings
 
 
-def _count(videos: Sequence[StoredVideo]) -> int:
-    return len({each.listed.patient for each in videos})
+def _count_patients(videos: Sequence[StoredVideo]) -> int:
+    return len({video.listed.patient for video in videos})
+
+
+def _videos_by_column(videos: Sequence[StoredVideo]) -> dict[str, list[StoredVideo]]:
+    """Groups the videos under the table's headings: the splits, the folds, and then any other."""
+    by_split: dict[str, list[StoredVideo]] = {}
+    by_fold: dict[str, list[StoredVideo]] = {}
+    for stored in videos:
+        if stored.fold:
+            by_fold.setdefault(f"fold {stored.fold}", []).append(stored)
+        else:
+            by_split.setdefault(str(stored.video.split), []).append(stored)
+    columns: dict[str, list[StoredVideo]] = {
+        split: by_split.pop(split) for split in SPLITS if split in by_split
+    }
+    columns |= {fold: by_fold[fold] for fold in natsorted(by_fold)}
+    return columns | by_split
 
 
 def _table(design: _Design) -> str:
-    groups: dict[str, list[StoredVideo]] = {}
-    for video in design.data.videos:
-        role = f"fold {video.fold}" if video.fold else str(video.video.split)
-        groups.setdefault(role, []).append(video)
-    roles: list[str] = [split for split in SPLITS if split in groups]
-    roles += natsorted(role for role in groups if role.startswith("fold "))
-    roles += [role for role in groups if role not in roles]
-    counts = [design.counts(groups[role]) for role in roles]
-    lines = [["all", *(_count(groups[role]) for role in roles)]]
+    """Returns a table of patients, with a row for each class and a column for each split."""
+    columns = _videos_by_column(design.data.videos)
+    totals = [_count_patients(videos) for videos in columns.values()]
+    counts = [design.counts(videos) for videos in columns.values()]
     names = natsorted(design.counts(design.data.videos))[:_MOST_CLASSES_SHOWN]
+    rows = [["all", *totals]]
     for name in names:
         heading = f"with {name}"
         if design.classes.unit != "video":
             heading = f"having {design.classes.unit}s with {name}"
-        lines.append([heading, *(each[name] for each in counts)])
-    table = tabulate(lines, [f"{design.noun.capitalize()}s, for {design.task.name}", *roles])
-    notes = [design.classes.note] if names else []
-    if any(each.total() > _count(groups[role]) for role, each in zip(roles, counts, strict=True)):
-        notes.append(f"A {design.noun} who has several of these counts in each of their lines.")
-    return "\n".join(filter(None, [table, *notes]))
+        rows.append([heading, *(by_class[name] for by_class in counts)])
+
+    lines = [tabulate(rows, [f"{design.noun.capitalize()}s, for {design.task.name}", *columns])]
+    if names and design.classes.note:
+        lines.append(design.classes.note)
+    if any(by_class.total() > total for by_class, total in zip(counts, totals, strict=True)):
+        lines.append(f"A {design.noun} who has several of these counts in each of their lines.")
+    return "\n".join(lines)
 
 
-def _where(split: str, fold: str) -> str:
+def _split_phrase(split: str, fold: str) -> str:
     return f"The {split} split of fold {fold}" if fold else f"The {split} split"
 
 
 def _classes_that_train_lacks(design: _Design, fold: str) -> Iterator[str]:
-    videos = design.data.videos
-    trained = design.counts([each for each in videos if each.video.split == "train"])
-    scored = design.counts([each for each in videos if each.video.split in ("val", "test")])
-    if design.task.labels.classes and (absent := natsorted(scored.keys() - trained.keys())):
+    """Yields a warning if val or test has classes that no training video has."""
+    trained = design.counts(design.videos_in("train"))
+    scored = design.counts(design.videos_in("val", "test"))
+    absent = natsorted(scored.keys() - trained.keys())
+    if design.task.labels.classes and absent:
         yield (
-            f"{_where('train', fold)} has no video with these classes of {design.task.name}: "
-            f"{listed(absent)}. No probe can answer them, which lowers every encoder's scores. Add "
-            "a training video with them, or join them with another class."
+            f"{_split_phrase('train', fold)} has no video with these classes of "
+            f"{design.task.name}: {listed(absent)}. No probe can answer them, which lowers every "
+            "encoder's scores. Add a training video with them, or join them with another class."
         )
 
 
 def _gaps_in_splits(design: _Design, fold: str) -> Iterator[str]:
+    """Yields a warning for each split that has no videos, or only one class."""
     for split in SPLITS:
-        where = _where(split, fold)
-        group = [each for each in design.data.videos if each.video.split == split]
-        if not group:
+        where = _split_phrase(split, fold)
+        videos = design.videos_in(split)
+        if not videos:
             yield f"{where} has no videos."
+            continue
         # Cross-validation stands in for a val split of one class, and folds are scored together.
         if split == "val" or (split == "test" and fold):
             continue
-        if group and design.classes.by_video:
-            yield from _single_classes(design, design.counts(group), where)
+        if design.classes.by_video:
+            yield from _single_classes(design, design.counts(videos), where)
 
 
 def _single_classes(design: _Design, present: Counter[str], where: str) -> Iterator[str]:
+    """Yields warnings if a split has one class. `present` counts its patients by class."""
     task = design.task
     effect = "The scores that need both will be undefined."
     if task.labels.classes and len(present) < 2:
@@ -184,37 +227,46 @@ def _single_classes(design: _Design, present: Counter[str], where: str) -> Itera
         )
 
 
-def _contrasting(design: _Design, tested: Sequence[StoredVideo]) -> int:
-    """Counts the patients that the rule of three is about, as `metrics.rare_classes` does: those
-    with a class other than the one that most have. For several labels, in the best of them."""
-    having = design.patients_by_class(tested)
-    questions = [[class_key(f"no {flag}"), class_key(flag)] for flag in design.task.labels.flags]
+def _patients_with_a_rarer_class(design: _Design, tested: Sequence[StoredVideo]) -> int:
+    """Counts the patients who have a class other than the one that most patients have.
+
+    An interval needs enough of them; see `metrics.rare_classes`. With several flags, this is the
+    count for the flag that has the most.
+    """
+    patients = design.patients_by_class(tested)
+    class_groups = [[class_key(f"no {flag}"), class_key(flag)] for flag in design.task.labels.flags]
+    if not class_groups:
+        class_groups = [list(patients)]
     most = 0
-    for classes in questions or [list(having)]:
-        by_size = sorted((having.get(name, set()) for name in classes), key=len)
-        most = max(most, len(set().union(*by_size[:-1])))
+    for classes in class_groups:
+        by_size = sorted((patients.get(name, set()) for name in classes), key=len)
+        all_but_the_commonest = by_size[:-1]
+        most = max(most, len(set().union(*all_but_the_commonest)))
     return most
 
 
-def _doubt_about_the_test(design: _Design, study: StudyRecord) -> str | None:
-    internal = [each for each in design.data.videos if each.video.split != "external"]
-    tested = [each for each in internal if each.fold or each.video.split == "test"]
+def _doubt_about_the_test(design: _Design, has_folds: bool, min_patients: int) -> str | None:
+    """Returns a warning if too few patients are tested for an interval, or for a narrow one."""
+    internal = [stored for stored in design.data.videos if stored.video.split != "external"]
+    tested = [stored for stored in internal if stored.fold or stored.video.split == "test"]
     remedy = f"Add {design.noun}s."
-    if not study.folds:
+    if not has_folds:
         remedy = f"Add {design.noun}s, or test them all with split: {{folds: 5}}."
-    least = study.config.statistics.min_patients
-    if _count(tested) < least:
+    patients = _count_patients(tested)
+    if patients < min_patients:
         return (
-            f"No score will have an interval: the study has {design.counted(_count(tested))}, and "
-            f"statistics.min_patients is {least}. {remedy}"
+            f"No score will have an interval: the study has {design.tested_phrase(patients)}, and "
+            f"statistics.min_patients is {min_patients}. {remedy}"
         )
-    known = design.counts(internal)
-    if not known:
+
+    classes = design.counts(internal)
+    if not classes:
         return None
     counts = design.counts(tested)
-    rarest = min(known, key=lambda name: (counts[name], name.startswith("no "), name))
-    opening = f"For {design.task.name}, '{rarest}' occurs in {design.counted(counts[rarest])}"
-    if _contrasting(design, tested) < MIN_PATIENTS_PER_CLASS:
+    # Of equally rare classes, a finding is named rather than its absence.
+    rarest = min(classes, key=lambda name: (counts[name], name.startswith("no "), name))
+    opening = f"For {design.task.name}, '{rarest}' occurs in {design.tested_phrase(counts[rarest])}"
+    if _patients_with_a_rarer_class(design, tested) < MIN_PATIENTS_PER_CLASS:
         return (
             f"{opening}, and an interval needs {MIN_PATIENTS_PER_CLASS} with a class other than "
             f"the commonest. {remedy}"

@@ -25,9 +25,8 @@ def require_free(outputs: Mapping[Path, Callable[[Path], bool]], inputs: Iterabl
         if path.suffix == _IMAGE_SUFFIX and path.parent.resolve() in sources:
             raise StudyError(f"{path} would become a frame of the video in that folder. {_FIX}")
         require_outside_studies(path)
-        if path.is_dir() or (
-            path.is_file() and path.stat().st_size and not is_earlier_output(path)
-        ):
+        has_content = path.is_file() and path.stat().st_size > 0
+        if path.is_dir() or (has_content and not is_earlier_output(path)):
             raise StudyError(
                 f"{path} would be written over, and this command did not make it. {_FIX}"
             )
@@ -37,7 +36,8 @@ def require_outside_studies(path: Path) -> None:
     """Raises a StudyError if a study writes at `path`. Other places under results are free."""
     for spelling in (path.absolute(), path.resolve()):
         for results in spelling.parents:
-            if not any(results.glob(f"{paths.JOBS.name}/*.started")):
+            is_results_folder = any(results.glob(f"{paths.JOBS.name}/*.started"))
+            if not is_results_folder:
                 continue
             name = paths.RESULTS / spelling.relative_to(results)
             if name in FIXED_NAMES or is_stored_work(name):
@@ -45,24 +45,31 @@ def require_outside_studies(path: Path) -> None:
 
 
 def is_table_of_scores(path: Path) -> bool:
-    """Not if a column has been added to it, such as the user's own labels."""
+    """Tells whether a file is a CSV table as `endostride score` writes it.
+
+    It is not if a column has been added at its start or end, such as the user's own labels.
+    """
     with path.open("rb") as file:
         header = file.readline(_BYTES_LOOKED_AT).strip()
     return header.startswith(b"start,time,end_time,") and header.endswith(b",note,format")
 
 
 def is_plot(path: Path) -> bool:
+    """Tells whether a PDF or a PNG was written by Matplotlib."""
     return b"Matplotlib" in path.read_bytes()
 
 
 def is_review_page(path: Path) -> bool:
+    """Tells whether a file is a page that `endostride score` wrote."""
     return b'<div id="timeline" role="slider"' in path.read_bytes()
 
 
 def is_review_movie(path: Path) -> bool:
+    """Tells whether a movie belongs to such a page, by the table of scores beside it."""
     scores = path.with_name("scores.csv")
     return scores.is_file() and is_table_of_scores(scores)
 
 
 def is_table_of_embeddings(path: Path) -> bool:
+    """Tells whether a file is a Parquet table of embeddings that endostride wrote."""
     return has_stamp(path, "embeddings")

@@ -1,4 +1,4 @@
-"""endostride export"""
+"""endostride export: writes an encoder as a folder that transformers or timm can load."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -10,12 +10,13 @@ from endostride.models.importing import encoder_folder
 
 
 def run(arguments: Namespace) -> int:
+    """Exports the encoder, and says which library loads it. Returns the exit status."""
     out = arguments.out or arguments.folder
     require_outside_studies(out)  # Exporting itself refuses a folder that is not empty.
-    options = {
-        name: getattr(arguments, name) for name in ("heads", "frames", "size", "mean", "std")
-    }
+    names = ("heads", "frames", "size", "mean", "std")
+    options = {name: getattr(arguments, name) for name in names}
     with TemporaryDirectory() as scratch:
-        library = export_encoder(encoder_folder(arguments.encoder, Path(scratch), **options), out)
+        folder = encoder_folder(arguments.encoder, Path(scratch), **options)
+        library = export_encoder(folder, out)
     print(f"{library} loads {out}; its README.md shows how.")
     return 0

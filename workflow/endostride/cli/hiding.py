@@ -1,11 +1,15 @@
 """Decides which pixels and times of one video are hidden, in all that score and embed make of it.
 
 Whatever the last run, the present settings or the flags hide is hidden. Only `none` takes away.
+
+A listing is the videos of one data set: as the last run stored them, or as the sheets have them at
+present. A row is one video in a listing. A `Picture` is a crop, masks and excluded times, and a
+`Reading` is how a video is decoded.
 """
 
 import logging
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +28,7 @@ from endostride.running.listings import Listing
 
 log = logging.getLogger(__name__)
 Ranges = tuple[tuple[float, float | None], ...]
+"""Stretches of a video as (start, stop) in seconds. A stop of None is the video's end."""
 
 
 class Clock(NamedTuple):
@@ -34,7 +39,10 @@ class Clock(NamedTuple):
 
 
 class Hidden(NamedTuple):
-    """The video must be decoded with all three, since the excluded times go by the other two."""
+    """What is hidden of a video, with the frame rate and the reading that its times go by.
+
+    The video must be decoded with all three, or other frames would be excluded.
+    """
 
     picture: Picture
     fps: float | None
@@ -60,22 +68,22 @@ def what_is_hidden(
     clock = Clock(fps, reading.times_from or "player")
 
     # Settings that do not list the video treat it as they do their data set.
-    unlisting: list[Listing] = []
+    without_the_video: list[Listing] = []
     if not present_rows:
-        unlisting += present
+        without_the_video += present
     if not rows:
-        unlisting += stored
-    main = [listing for listing in unlisting if listing.is_main]
-    shared = list(map(_shared_picture, main))
+        without_the_video += stored
+    main_listings = [listing for listing in without_the_video if listing.is_main]
+    shared = [_shared_picture(listing) for listing in main_listings]
     own = [row.picture or Picture() for row in rows]
     if not rows and arguments.crop is None and arguments.mask is None:
-        _warn_of_own_pictures(main)
+        _warn_of_own_pictures(main_listings)
 
     @cache
-    def times(by: Clock) -> np.ndarray:
+    def frame_times(by: Clock) -> np.ndarray:
         return estimate_times(video, by.fps, Reading(times_from=by.times_from))[0]
 
-    excluded = [each for row in rows for each in _excluded_times(row, clock, times)]
+    excluded = [stretch for row in rows for stretch in _excluded_times(row, clock, frame_times)]
     masks = [mask for picture in (*own, *shared) for mask in picture.mask]
     picture = Picture(
         crop=_crop(arguments, own, shared),
@@ -86,7 +94,10 @@ def what_is_hidden(
 
 
 def _rows_of(video: Path, fingerprint: str, listings: Sequence[Listing]) -> list[Video]:
-    """A video is known by its content under any name, and by its place even if it was edited."""
+    """Returns the rows that are about `video`.
+
+    A video is known by its content under any name, and by its place even if it was edited.
+    """
     place = video.resolve()
     return [
         row
@@ -97,6 +108,7 @@ def _rows_of(video: Path, fingerprint: str, listings: Sequence[Listing]) -> list
 
 
 def _fps(arguments: Namespace, rows: Sequence[Video]) -> float | None:
+    """Returns the frame rate of --fps, or else of the newest row. None leaves the video's times."""
     if arguments.fps is None:
         return rows[0].fps if rows else None
     if not 0 < arguments.fps <= MOST_FPS:
@@ -108,7 +120,7 @@ def _reading(arguments: Namespace, rows: Sequence[Video], reading: Reading) -> R
     """Lays what the video's newest row states over `reading`, and the flags over that."""
     if rows:
         stated = rows[0].reading or Reading()
-        # --exclude counts as the sheet does now, even if an earlier release counted otherwise.
+        # --exclude counts from where the newest row does, even if the last run counted otherwise.
         changes = stated.model_dump(exclude_defaults=True) | {"times_from": stated.times_from}
         reading = reading.model_copy(update=changes)
     names = ("times_from", "colour_matrix", "bit_depth")
@@ -122,16 +134,18 @@ def _shared_picture(listing: Listing) -> Picture:
     """Returns the data set's crop and masks, and those that every one of its videos has."""
     pictures = [video.picture or Picture() for video in listing.videos] or [Picture()]
     crops = {picture.crop for picture in pictures}
-    in_all = Picture(
-        crop=crops.pop() if len(crops) == 1 else None,
-        mask=tuple(mask for mask in pictures[0].mask if all(mask in p.mask for p in pictures)),
+    common_crop = crops.pop() if len(crops) == 1 else None
+    common_masks = tuple(
+        mask for mask in pictures[0].mask if all(mask in picture.mask for picture in pictures)
     )
+    of_every_video = Picture(crop=common_crop, mask=common_masks)
     options = listing.options
-    general = Picture(crop=getattr(options, "crop", None), mask=getattr(options, "mask", ()))
-    return general.with_own(in_all)
+    of_dataset = Picture(crop=getattr(options, "crop", None), mask=getattr(options, "mask", ()))
+    return of_dataset.with_own(of_every_video)
 
 
 def _warn_of_own_pictures(listings: Sequence[Listing]) -> None:
+    """Warns once if a listing's videos differ in their crops or masks."""
     for listing in listings:
         pictures = [video.picture or Picture() for video in listing.videos]
         if len({(picture.crop, frozenset(picture.mask)) for picture in pictures}) > 1:
@@ -142,29 +156,40 @@ def _warn_of_own_pictures(listings: Sequence[Listing]) -> None:
             return
 
 
-def _excluded_times(row: Video, clock: Clock, times: Callable[[Clock], np.ndarray]) -> Ranges:
-    """Returns the times by `clock` of the frames that the row excludes by its own clock."""
+def _excluded_times(row: Video, clock: Clock, frame_times: Callable[[Clock], np.ndarray]) -> Ranges:
+    """Returns the times by `clock` of the frames that the row excludes by its own clock.
+
+    `frame_times` gives every frame's time in seconds by any clock.
+    """
     ranges = (row.picture or Picture()).exclude
     own_clock = Clock(row.fps, times_from(row))
     if not ranges or own_clock == clock:
         return ranges
     converted = []
-    for each in ranges:
-        frames = np.flatnonzero(list(map(Picture(exclude=(each,)).excludes, times(own_clock))))
-        if len(frames):
-            after = frames[-1] + 1
-            stop = float(times(clock)[after]) if after < len(times(clock)) else None
-            converted.append((float(times(clock)[frames[0]]), stop))
+    for stretch in ranges:
+        picture = Picture(exclude=(stretch,))
+        frames = np.flatnonzero([picture.excludes(time) for time in frame_times(own_clock)])
+        if not len(frames):
+            continue
+        times = frame_times(clock)
+        start = float(times[frames[0]])
+        next_frame = frames[-1] + 1
+        stop = float(times[next_frame]) if next_frame < len(times) else None
+        converted.append((start, stop))
     return tuple(converted)
 
 
 def _with_flag(
     name: str, text: str | None, settings: Sequence[Any], parse: Callable[[str], tuple]
 ) -> tuple:
-    """Adds the flag's items to the `settings`. After `none`, they replace them."""
+    """Returns the `settings` with the items that --`name` gives in `text`, without repeats.
+
+    If the text starts with `none`, its items replace the settings.
+    """
     added = (text or "").strip().lower()
     if added.startswith("none"):
-        added, settings = added.removeprefix("none"), ()
+        added = added.removeprefix("none")
+        settings = ()
     try:
         return tuple(dict.fromkeys((*settings, *parse(added))))
     except ValueError as error:
@@ -172,24 +197,37 @@ def _with_flag(
 
 
 def _crop(arguments: Namespace, own: Sequence[Picture], shared: Sequence[Picture]) -> Any:
-    """Returns what all the crops keep. As a row's crop does, --crop replaces the data set's."""
+    """Returns the crop that keeps only what all crops keep, or None if nothing is cropped.
+
+    `own` are the pictures of the video's rows, and `shared` those of whole data sets. As a row's
+    crop does, --crop replaces the data set's.
+    """
     text = (arguments.crop or "").strip().lower()
     if text == "none":
         return None
-    try:
-        others = [parse_crop(text)] if text else [picture.crop for picture in shared]
-    except ValueError as error:
-        raise StudyError(f"--crop is '{arguments.crop}': {error}.") from error
-    crops = {crop for crop in (*(picture.crop for picture in own), *others) if crop}
-    if len(crops) < 2:
-        return next(iter(crops), None)
-    boxes: list[Any] = [
-        _with_crop_found(arguments.video, Picture(crop=crop)).crop for crop in crops
-    ]
+    given = [picture.crop for picture in own]
+    if text:
+        try:
+            given.append(parse_crop(text))
+        except ValueError as error:
+            raise StudyError(f"--crop is '{arguments.crop}': {error}.") from error
+    else:
+        given += [picture.crop for picture in shared]
+    crops = {crop for crop in given if crop}
+    if not crops:
+        return None
+    if len(crops) == 1:
+        return crops.pop()
+    return _intersection(arguments.video, crops)
+
+
+def _intersection(video: Path, crops: Iterable[Any]) -> tuple[int, int, int, int]:
+    """Returns the box (x1, y1, x2, y2) inside all `crops`. For `auto` it looks at the video."""
+    boxes: list[Any] = [_with_crop_found(video, Picture(crop=crop)).crop for crop in crops]
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     if max(lefts) >= min(rights) or max(tops) >= min(bottoms):
         raise StudyError(
-            f"The crops of {arguments.video} in the last run, the present settings and --crop have "
+            f"The crops of {video} in the last run, the present settings and --crop have "
             "no pixel in common. Correct them, and run the study again."
         )
     return max(lefts), max(tops), min(rights), min(bottoms)

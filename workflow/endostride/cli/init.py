@@ -1,4 +1,8 @@
-"""endostride init: a study folder to edit and run."""
+"""endostride init: writes a study folder to edit and run.
+
+A source is one video: a file, or a folder of frames. Without any, the study is of the phantom,
+which is the built-in synthetic data set.
+"""
 
 import csv
 import io
@@ -8,6 +12,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from natsort import natsorted
 
@@ -25,6 +30,9 @@ _VIDEO_SUFFIXES = (
     *(".ts", ".mts", ".m2ts", ".mxf", ".flv", ".dv", ".m2v", ".h264", ".264", ".hevc", ".h265"),
 )
 _FEWEST_IMAGES = 4
+"""A folder with fewer images is not taken for a video."""
+_CLIP_SPANS_IN_A_VIDEO = 1.5
+"""The median video must be this many times as long as a clip at the larger stride."""
 _PROFILE = Path("profiles/slurm/config.yaml")
 _STUDY = """\
 # yaml-language-server: $schema=study.schema.json
@@ -59,19 +67,28 @@ evaluate:
 """
 
 
+class _Sizes(NamedTuple):
+    frames: int
+    """In a clip."""
+    stride: int
+    """The larger of the study's two."""
+    hop: str
+    """Between the clips that are scored."""
+
+
+_SIZES_TO_TRY = (_Sizes(16, 30, "1s"), _Sizes(16, 8, "8"), _Sizes(8, 4, "2"), _Sizes(4, 3, "1"))
+"""The paper's, and then ever shorter clips."""
+
+
 def run(arguments: Namespace) -> int:
+    """Writes the new study's files, unless any of them exists. Returns the exit status."""
     folder: Path = arguments.folder
     sources = _sources(arguments.videos) if arguments.videos else []
-    frames, stride, hop = _sizes_that_fit(sources)
-    profile = (workflow_root() / _PROFILE).read_text().partition("\n")[2]
     files = {
-        # The phantom has sizes of its own.
-        STUDY_FILE: (_STUDY + _SIZES if sources else _STUDY).format(
-            dataset="mine" if sources else "phantom", frames=frames, stride=stride, hop=hop
-        ),
+        STUDY_FILE: _study_text(sources),
         Path("videos.csv"): _sheet(sources, arguments.videos, folder),
         Path("study.schema.json"): schema_text() + "\n",
-        _PROFILE: "# endostride run --profile slurm\n" + profile,
+        _PROFILE: _profile_text(),
     }
     if taken := [str(name) for name in files if (folder / name).exists()]:
         raise StudyError(
@@ -87,57 +104,85 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
+def _study_text(sources: list[Path]) -> str:
+    """Returns the text of study.yaml."""
+    sizes = _sizes_that_fit(sources)
+    if not sources:  # The phantom has sizes of its own.
+        return _STUDY.format(dataset="phantom", stride=sizes.stride)
+    study = _STUDY.format(dataset="mine", stride=sizes.stride)
+    return study + _SIZES.format(frames=sizes.frames, hop=sizes.hop)
+
+
+def _profile_text() -> str:
+    """Returns the workflow's Slurm profile, with a first line that says how to use it here."""
+    _, _, after_first_line = (workflow_root() / _PROFILE).read_text().partition("\n")
+    return "# endostride run --profile slurm\n" + after_first_line
+
+
 def _sources(root: Path) -> list[Path]:
-    """Video files, and folders that hold images but no video."""
-    found, dicom = [], 0
+    """Returns the video files under `root`, and the folders that hold images but no video."""
+    found = []
+    dicom_files = 0
     for parent, folders, names in os.walk(root):
+        # In place, so that the walk does not enter hidden folders.
         folders[:] = [name for name in folders if not name.startswith(".")]
-        videos = [n for n in names if n.lower().endswith(_VIDEO_SUFFIXES) and not n.startswith(".")]
+        videos = [
+            name
+            for name in names
+            if name.lower().endswith(_VIDEO_SUFFIXES) and not name.startswith(".")
+        ]
         found += [Path(parent, name) for name in videos]
         if not videos and len(image_names(Path(parent))) >= _FEWEST_IMAGES:
             found.append(Path(parent))
-        dicom += sum(name.lower().endswith((".dcm", "dicomdir")) for name in names)
-    if dicom:
-        print(f"Warning: {dicom} DICOM file(s) are left out. {UNWRAP_DICOM}", file=sys.stderr)
+        dicom_files += sum(name.lower().endswith((".dcm", "dicomdir")) for name in names)
+    if dicom_files:
+        print(f"Warning: {dicom_files} DICOM file(s) are left out. {UNWRAP_DICOM}", file=sys.stderr)
     if not found:
         raise StudyError(f"{root} holds no video files and no folders of frames. Check the path.")
     return natsorted(found, key=str)
 
 
 def _sheet(sources: list[Path], root: Path, folder: Path) -> str:
-    def name(path: Path) -> str:
-        # A spreadsheet would run a name that starts like a formula.
-        return (path.resolve().name if path.is_dir() else path.stem).lstrip("=+-@ ") or "video"
-
-    uses = Counter(name(path).casefold() for path in sources)
+    """Returns the text of videos.csv, for the `sources` under `root` and a study in `folder`."""
+    uses = Counter(_short_name(source).casefold() for source in sources)
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["video", "path", "patient", "site", "fps"])
-    for path in sources:
-        video = name(path) if uses[name(path).casefold()] == 1 else f"./{path.relative_to(root)}"
-        inside = path.absolute().is_relative_to(folder.absolute())
-        writer.writerow(
-            [
-                video,
-                f"./{path.absolute().relative_to(folder.absolute())}"
-                if inside
-                else path.absolute(),
-                "",
-                "",
-                "",
-            ]
-        )
+    writer = csv.DictWriter(text, ["video", "path", "patient", "site", "fps"], lineterminator="\n")
+    writer.writeheader()
+    for source in sources:
+        name = _short_name(source)
+        if uses[name.casefold()] > 1:
+            name = f"./{source.relative_to(root)}"
+        writer.writerow({"video": name, "path": _path_in_sheet(source, folder)})
     return text.getvalue()
 
 
-def _sizes_that_fit(sources: list[Path]) -> tuple[int, int, str]:
-    """A clip's frames, the larger stride and the hop: the paper's, unless the videos are short."""
+def _short_name(source: Path) -> str:
+    """Returns a video's name: that of its folder of frames, or of its file without the suffix."""
+    name = source.resolve().name if source.is_dir() else source.stem
+    # A spreadsheet would run a name that starts like a formula.
+    return name.lstrip("=+-@ ") or "video"
+
+
+def _path_in_sheet(source: Path, folder: Path) -> str:
+    """Returns a source's path: relative if it is inside the study's `folder`, and else absolute."""
+    path = source.absolute()
+    if path.is_relative_to(folder.absolute()):
+        return f"./{path.relative_to(folder.absolute())}"
+    return str(path)
+
+
+def _sizes_that_fit(sources: list[Path]) -> _Sizes:
+    """Returns the paper's sizes, or smaller ones if the videos are too short for those."""
     lengths = []
-    for path in sources:
+    for source in sources:
         try:
-            lengths.append(estimate_length(path, None)[0])
+            lengths.append(estimate_length(source, None)[0])
         except StudyError as error:
             print(f"Warning: {error}", file=sys.stderr)
-    typical = statistics.median(lengths or [sys.maxsize])
-    choices = ((16, 30, "1s"), (16, 8, "8"), (8, 4, "2"), (4, 3, "1"))
-    return next((each for each in choices if 1.5 * span(*each[:2]) <= typical), choices[-1])
+    if not lengths:
+        return _SIZES_TO_TRY[0]
+    typical_frames = statistics.median(lengths)
+    for sizes in _SIZES_TO_TRY:
+        if _CLIP_SPANS_IN_A_VIDEO * span(sizes.frames, sizes.stride) <= typical_frames:
+            return sizes
+    return _SIZES_TO_TRY[-1]

@@ -1,4 +1,8 @@
-"""What embed and score share: from a video that is in no study to its embeddings."""
+"""Decodes and embeds a single video outside a study's run, for the commands embed and score.
+
+The stride is the step between a clip's frames, and the hop is the step between clips. Either is a
+number of frames, or seconds such as "0.5s". Shapes use N for clips and T for a clip's frames.
+"""
 
 import logging
 import os
@@ -28,39 +32,40 @@ from endostride.training.inference import DeviceEncoder
 log = logging.getLogger(__name__)
 
 
+_MOST_THREADS = 8
+_GPU_BATCH_SIZE = 32
+_CPU_BATCH_SIZE = 8
+
+
 class Embedded(NamedTuple):
+    """One video's clips, with their embeddings."""
+
     positions: np.ndarray
     """[N, T] frame numbers."""
     times: np.ndarray
     """[N, T] seconds."""
     vectors: np.ndarray
+    """[N, D] embeddings."""
     frame_times: np.ndarray
     """[frames] seconds."""
     kept: np.ndarray
     """bool [frames]: not excluded."""
 
 
-def flag(
+def spacing_flag(
     arguments: Namespace,
     name: str,
     default: int | str,
     parse: Callable[[str], int | str] = parse_spacing,
 ) -> int | str:
-    """--stride or --hop."""
+    """Returns the value of --stride or --hop, or `default` if that flag is not given."""
     given = getattr(arguments, name)
+    if given is None:
+        return default
     try:
-        return default if given is None else parse(given)
+        return parse(given)
     except ValueError as error:
         raise StudyError(f"--{name} is {given}: {error}.") from error
-
-
-def _whole_clips(store: FrameStore, frames: int, stride: int, hop: int) -> np.ndarray:
-    """[N, T]: the frames of each clip that fits, and that has no excluded frame."""
-    length = span(frames, stride)
-    starts = np.arange(0, len(store) - length + 1, hop)
-    excluded = np.cumsum([0, *np.isnan(store.brightness)])
-    starts = starts[excluded[starts + length] == excluded[starts]]
-    return starts[:, None] + stride * np.arange(frames)
 
 
 def embed_video(
@@ -73,48 +78,65 @@ def embed_video(
     hidden: Hidden,
     trailing: bool = False,
 ) -> Embedded:
-    """Embeds clips that start at frame 0 and then every `hop`; or with `trailing`, that end at
-    those frames, as on a study's frame task. Frames take the same way as in a study.
+    """Embeds the clips of `arguments.video` that start at frame 0, and then every `hop`.
 
-    No `encoder` means the colour statistics.
+    With `trailing`, the clips end at those frames instead, as on a study's frame task. Frames are
+    resized and stored as in a study, at the size and quality of `packer`. Without an `encoder`,
+    the embeddings are colour statistics.
     """
     if not 0 < frames <= MOST_FRAMES:
         raise StudyError(f"--frames must be 1 to {MOST_FRAMES}.")
     device = choose_device(arguments.device, min(1, len(visible_gpus())))
-    threads = min(os.cpu_count() or 1, 8)
+    on_gpu = device.type == "cuda"
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     # Beside the output, so that a patient's frames do not pass through a shared /tmp.
     with TemporaryDirectory(dir=arguments.out.parent, ignore_cleanup_errors=True) as scratch:
-        path, packer = Path(scratch, "frames.arrow"), Packer(packer.size, packer.quality, threads)
-        decoded = decode_source(
-            arguments.video, hidden.fps, packer, hidden.picture, reading=hidden.reading
-        )
-        write_frames(path, *decoded)
-        store = FrameStore(path)
-        for warning in store.warnings:
-            log.warning("Warning: %s", warning.replace("fps in the sheet", "--fps"))
-        step = in_frames(stride, store.fps)
+        threaded_packer = Packer(packer.size, packer.quality, threads)
+        store = _store_frames(arguments.video, hidden, threaded_packer, Path(scratch))
+        stride_in_frames = in_frames(stride, store.fps)
         if trailing:
             grid = TrailingGrid.of(store, frames, stride, hop)
             positions = grid.positions(grid.centres)
         else:
-            positions = _whole_clips(store, frames, step, in_frames(hop, store.fps))
+            positions = _whole_clips(store, frames, stride_in_frames, in_frames(hop, store.fps))
         if not len(positions):
             raise StudyError(
                 f"{arguments.video} has {len(store)} frames, and {frames} at stride {stride} need "
-                f"{span(frames, step)}. Lower --stride."
+                f"{span(frames, stride_in_frames)}. Lower --stride."
             )
-        ((vectors,),) = embed_videos(
+        (vectors_by_order,) = embed_videos(
             DeviceEncoder(encoder, device) if encoder else ColourStatistics(),
             [VideoClips(store, positions)],
-            batch_size=32 if device.type == "cuda" else 8,
-            threads=threads if device.type == "cuda" else 1,
+            batch_size=_GPU_BATCH_SIZE if on_gpu else _CPU_BATCH_SIZE,
+            threads=threads if on_gpu else 1,
             progress=Progress("clips", len(positions)),
         )
         return Embedded(
-            positions,
-            store.times[positions],
-            vectors,
-            store.times,
-            ~np.isnan(store.brightness),
+            positions=positions,
+            times=store.times[positions],
+            vectors=vectors_by_order[0],
+            frame_times=store.times,
+            kept=~np.isnan(store.brightness),
         )
+
+
+def _store_frames(video: Path, hidden: Hidden, packer: Packer, folder: Path) -> FrameStore:
+    """Decodes the video into a frame store in `folder`, without what is `hidden`."""
+    path = folder / "frames.arrow"
+    info, frames = decode_source(video, hidden.fps, packer, hidden.picture, reading=hidden.reading)
+    write_frames(path, info, frames)
+    store = FrameStore(path)
+    for warning in store.warnings:
+        log.warning("Warning: %s", warning.replace("fps in the sheet", "--fps"))
+    return store
+
+
+def _whole_clips(store: FrameStore, frames: int, stride: int, hop: int) -> np.ndarray:
+    """Returns the frame numbers [N, T] of each clip that fits, and spans no excluded frame."""
+    length = span(frames, stride)
+    starts = np.arange(0, len(store) - length + 1, hop)
+    is_excluded = np.isnan(store.brightness)
+    excluded_before = np.cumsum([0, *is_excluded])
+    starts = starts[excluded_before[starts + length] == excluded_before[starts]]
+    return starts[:, None] + stride * np.arange(frames)

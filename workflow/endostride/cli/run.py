@@ -1,4 +1,4 @@
-"""endostride run: Snakemake, with the workflow, the study file and the profile filled in."""
+"""endostride run: starts Snakemake, with the workflow, the study file and the profile filled in."""
 
 import os
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
@@ -44,37 +44,58 @@ def run(arguments: Namespace) -> int:
     os.environ[ONLY_TO_LOGS] = "1"
     succeeded, results = command.run()
     show_results(results)  # They come last, when the display is gone.
-    return int(not succeeded)
+    return 0 if succeeded else 1
 
 
 def _parser() -> ArgumentParser:
+    """Returns the parser of the flags that do not go to Snakemake as they are."""
     parser = ArgumentParser(
-        "endostride run",
-        "%(prog)s [TARGET ...] [options]",
-        _ABOUT,
-        _MORE,
+        prog="endostride run",
+        usage="%(prog)s [TARGET ...] [options]",
+        description=_ABOUT,
+        epilog=_MORE,
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    add = parser.add_argument
-    add("-d", "--directory", type=Path, default=Path(), metavar="DIR", help="the study's folder")
-    about = "default: study.yaml, or without one the built-in demonstration"
-    add("--configfile", "--configfiles", nargs="+", type=Path, metavar="FILE", help=about)
-    add("--profile", metavar="NAME", help="slurm, to run on a cluster")
-    add("--verbose", action="store_true", help="show Snakemake's own output, and that of each job")
+    parser.add_argument(
+        "-d", "--directory", type=Path, default=Path(), metavar="DIR", help="the study's folder"
+    )
+    parser.add_argument(
+        "--configfile",
+        "--configfiles",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="default: study.yaml, or without one the built-in demonstration",
+    )
+    parser.add_argument("--profile", metavar="NAME", help="slurm, to run on a cluster")
+    parser.add_argument(
+        "--verbose", action="store_true", help="show Snakemake's own output, and that of each job"
+    )
     return parser
 
 
 def _for_snakemake(ours: Namespace, rest: list[str]) -> list[str]:
-    study = ours.directory / STUDY_FILE
-    files = ours.configfile or ([study] if study.exists() else [])
+    """Returns Snakemake's arguments: the `rest` of the user's, and then those that `ours` imply."""
+    files = ours.configfile or []
+    study_file = ours.directory / STUDY_FILE
+    if not files and study_file.exists():
+        files = [study_file]
     for file in files:
         read_yaml(file)  # Snakemake's own message for a broken file does not say where.
-    # Last, since Snakemake would take a target that follows a list of files for one more file.
     added = ["--snakefile", workflow_root() / "Snakefile", "--directory", ours.directory]
     if files:
         added += ["--configfile", *(file.resolve() for file in files)]
     if ours.profile:
-        places = (root / "profiles" / ours.profile for root in (ours.directory, workflow_root()))
-        added += ["--profile", next((p.resolve() for p in places if p.is_dir()), ours.profile)]
+        added += ["--profile", _find_profile(ours.profile, ours.directory)]
+    # Ours last, since Snakemake would take a target that follows a list of files for one more file.
     return [*rest, *map(str, added)]
+
+
+def _find_profile(name: str, study_folder: Path) -> Path | str:
+    """Returns the study's profile of that name, or the workflow's, or else the name as it is."""
+    for root in (study_folder, workflow_root()):
+        folder = root / "profiles" / name
+        if folder.is_dir():
+            return folder.resolve()
+    return name

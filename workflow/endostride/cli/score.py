@@ -1,17 +1,24 @@
-"""endostride score: a finished study's probes, applied to a new video."""
+"""endostride score: applies a finished study's encoder and probe to a new video.
+
+An entry is the study's record of one result: its encoder, task, probe, seed and fold, and where its
+files are. A listing is the videos of one data set, with what is hidden of each. A fingerprint
+identifies a video by its content.
+"""
 
 import logging
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from endostride.cli import destinations
 from endostride.cli.hiding import Hidden, what_is_hidden
 from endostride.cli.new_scores import doubts_about, lanes_of, new_scores
-from endostride.cli.one_video import Embedded, embed_video, flag
+from endostride.cli.one_video import Embedded, embed_video, spacing_flag
 from endostride.cli.study import config_of, enter_study
 from endostride.config.base import parse_stride
 from endostride.config.load import read_yaml
@@ -23,7 +30,7 @@ from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.results import write_results
-from endostride.models.encoders import open_encoder
+from endostride.models.encoders import ClipEncoder, open_encoder
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.applying import Looking, Seen
 from endostride.report.review import Review, media_folder, movie_of, write_review
@@ -37,82 +44,166 @@ from endostride.study.choosing import matching
 from endostride.study.record import Entry, StudyRecord
 from endostride.study.recordings import reading_for
 from endostride.tasks.external_classes import without_external_classes
-from endostride.tasks.samples import load_samples
+from endostride.tasks.samples import Samples, load_samples
 
 log = logging.getLogger(__name__)
 
 
+_TITLE_INCHES = 5.5
+_MOST_FOLDS_NAMED = 20
+
+
+class _Scored(NamedTuple):
+    """A new video's scores, with all that is shown beside them."""
+
+    clips: Embedded
+    seen: Seen | None
+    """What the attentive probe made of the clips. None if the probe is linear."""
+    known: Samples
+    """The study's own samples of the task."""
+    scores: pd.DataFrame
+    thresholds: np.ndarray
+    warnings: list[str]
+    model_name: str
+    synthetic: bool
+    """Whether the study's videos are synthetic."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Returns the scores as they are written, with the caveats in every row."""
+        return self.scores.assign(synthetic=self.synthetic, note=RESEARCH_ONLY)
+
+
 def run(arguments: Namespace) -> int:
-    arguments.video, out = arguments.video.resolve(), arguments.out.resolve()
-    if out.suffix.lower() not in (".csv", ".html"):
+    """Scores the video, and writes a page or a table to --out. Returns the exit status."""
+    # Before entering the study's folder, which changes what a relative path means.
+    arguments.video = arguments.video.resolve()
+    arguments.out = arguments.out.resolve()
+    suffix = arguments.out.suffix.lower()
+    if suffix not in (".csv", ".html"):
         raise StudyError(
             "--out must end in .html, for a page to watch, or in .csv, for the scores."
         )
-    arguments.out, files = out, enter_study(arguments)
+    writes_page = suffix == ".html"
+    files = enter_study(arguments)
     started = started_studies()
-    study = next((each for each in started if each.rule == "stride"), None)
+    study = next((record for record in started if record.rule == "stride"), None)
     if arguments.configfile or not study:
         study = build_plan(config_of(files)).study
+
     fingerprint = measure(arguments.video) if arguments.video.exists() else ""
-    entry = _entry(study, arguments, fingerprint)
-    assert entry.features and entry.sampling
-    task, index = entry.task, DatasetIndex.read(entry.task.index)
-    studies = [study, *(each for each in started if each is not study)]
-    stored = [listing for each in studies for listing in stored_listings(each)]
-    present = _present(study, files, shows_pixels=out.suffix.lower() == ".html")
-    _require_free(arguments, files, [*stored, *present])
-    known_as = _in_study(index, fingerprint)
-    reading = reading_for(index_job(study, task.index), known_as.fingerprint if known_as else "")
+    entry = _choose_entry(study, arguments, fingerprint)
+    index = DatasetIndex.read(entry.task.index)
+    in_study = _in_study(index, fingerprint)
+
+    studies = [study, *(other for other in started if other is not study)]
+    stored = [listing for record in studies for listing in stored_listings(record)]
+    present = _present(study, files, shows_pixels=writes_page)
+    _require_free(arguments, writes_page, files, [*stored, *present])
+    known_fingerprint = in_study.fingerprint if in_study else ""
+    reading = reading_for(index_job(study, entry.task.index), known_fingerprint)
     hidden = what_is_hidden(arguments, stored, present, reading)
-    clips, seen, stride = _watched(study, entry, arguments, files, hidden)
-    known = load_samples(task, entry.sampling, entry.features)
+
+    encoder = _open_encoder(study, entry, files)
+    scored = _score(study, entry, index, encoder, arguments, hidden, fingerprint)
+    for warning in scored.warnings:
+        log.warning("Warning: %s", warning)
+    print(f"Scored by {scored.model_name}.")
+    if entry.fold:
+        print(_about_the_fold(study, entry, in_study))
+    if writes_page:
+        _write_page(arguments, study, entry, index.name, scored, hidden)
+    else:
+        _write_table(arguments, entry.task.name, scored)
+    return 0
+
+
+def _score(
+    study: StudyRecord,
+    entry: Entry,
+    index: DatasetIndex,
+    encoder: ClipEncoder | None,
+    arguments: Namespace,
+    hidden: Hidden,
+    fingerprint: str,
+) -> _Scored:
+    """Embeds the video's clips as the study did its own, and scores them."""
+    assert entry.features and entry.sampling
+    config = study.config
+    frames, stride = _clip_shape(entry)
+    size = FrameStore(index.videos[0].store).info.size
+    packer = Packer(size, config.frames.quality)
+    hop = spacing_flag(arguments, "hop", entry.sampling.hop)
+    clips = embed_video(
+        arguments, encoder, packer, frames, stride or 1, hop, hidden, entry.sampling.trailing
+    )
+    seen = None
+    if isinstance(encoder, Looking):
+        seen = encoder.parts(clips.vectors)
+        clips = clips._replace(vectors=seen.vectors)
+
+    known = load_samples(entry.task, entry.sampling, entry.features)
     if seen and seen.logits.shape[1] < len(known.classes):
         known = without_external_classes(known)  # The attentive probe has no output for them.
-    scores, thresholds = new_scores(study.config, entry, known, clips, seen)
+    linear_settings = config.probes.get("linear") or config.evaluate.probe.model_dump()
+    scores, thresholds = new_scores(linear_settings, entry, known, clips, seen)
     warnings = list(_familiarity(entry, index, fingerprint))
     warnings += doubts_about(known, clips, scores, index.synthetic)
-    for warning in warnings:
-        log.warning("Warning: %s", warning)
+    model_name = _model_name(study, entry, stride)
+    return _Scored(clips, seen, known, scores, thresholds, warnings, model_name, index.synthetic)
+
+
+def _write_table(arguments: Namespace, task_name: str, scored: _Scored) -> None:
+    """Writes the scores to --out as CSV, and their plot beside it."""
+    out = arguments.out
+    write_results(out, scored.table)
+    title_lines = [f"{arguments.video.name}, by {scored.model_name}"]
+    title_lines += [wrapped(warning, _TITLE_INCHES) for warning in scored.warnings]
+    title = "\n".join(title_lines)
+    if scored.known.kind.is_yes_or_no:
+        figure = timeline(scored.scores, task_name, scored.thresholds, title)
+    else:
+        figure = class_timeline(scored.scores, task_name, scored.known.classes, title)
+    save_figure(figure, out.with_suffix(".pdf"), scored.synthetic)
+    print(f"{RESEARCH_ONLY}\nWrote {out}, with a PDF and a PNG beside it.")
+
+
+def _write_page(
+    arguments: Namespace,
+    study: StudyRecord,
+    entry: Entry,
+    dataset: str,
+    scored: _Scored,
+    hidden: Hidden,
+) -> None:
+    """Writes the page to --out, and the movie and the scores to a folder beside it."""
+    out = arguments.out
+    clips = scored.clips
     shown = study.config.report.shown
-    about = _model_name(study, entry, stride)
-    print(f"Scored by {about}.")
-    if entry.fold:
-        print(_about_the_fold(study, entry, _in_study(index, fingerprint)))
-    table = scores.assign(synthetic=index.synthetic, note=RESEARCH_ONLY)
-    if out.suffix.lower() == ".csv":
-        write_results(out, table)
-        title = "\n".join(
-            [f"{arguments.video.name}, by {about}", *(wrapped(w, 5.5) for w in warnings)]
-        )
-        figure = (
-            timeline(scores, task.name, thresholds, title)
-            if known.kind.is_yes_or_no
-            else class_timeline(scores, task.name, known.classes, title)
-        )
-        save_figure(figure, out.with_suffix(".pdf"), index.synthetic)
-        print(f"{RESEARCH_ONLY}\nWrote {out}, with a PDF and a PNG beside it.")
-        return 0
-    probe = study.probes[entry.cell.protocol] if seen else "linear"
+    probe = study.probes[entry.cell.protocol] if scored.seen else "linear"
     review = Review(
         title=arguments.video.name,
-        about=f"Scored by {about}, with the {probe} probe that was fitted on {shown(index.name)}.",
-        warnings=warnings,
-        noun="alarms" if known.kind.is_yes_or_no else "predicted stretches",
-        lanes=lanes_of(scores, known, shown(task.name), thresholds),
+        about=(
+            f"Scored by {scored.model_name}, with the {probe} probe that was fitted on "
+            f"{shown(dataset)}."
+        ),
+        warnings=scored.warnings,
+        noun="alarms" if scored.known.kind.is_yes_or_no else "predicted stretches",
+        lanes=lanes_of(scored.scores, scored.known, shown(entry.task.name), scored.thresholds),
         ends=clips.positions[:, -1],
         times=clips.frame_times,
         kept=clips.kept,
-        attention=seen and seen.attention,
+        attention=scored.seen.attention if scored.seen else None,
     )
-    count = np.flatnonzero(clips.kept)[-1] + 1
+    frame_count = np.flatnonzero(clips.kept)[-1] + 1
     # The table first, since it marks the folder as ours even if this is interrupted.
-    write_results(media_folder(out) / "scores.csv", table)
-    images = shown_images(arguments.video, hidden.fps, hidden.picture, count, hidden.reading)
+    write_results(media_folder(out) / "scores.csv", scored.table)
+    images = shown_images(arguments.video, hidden.fps, hidden.picture, frame_count, hidden.reading)
     write_review(out, review, images)
-    for name in _attentive(study)[:1] if not seen else ():
-        print(f"To see where a model looks, add --probe {name}.")
+    attentive = _attentive_probes(study)
+    if attentive and not scored.seen:
+        print(f"To see where a model looks, add --probe {attentive[0]}.")
     print(f"{RESEARCH_ONLY}\nOpen {out}, and keep it beside the folder {media_folder(out).name}.")
-    return 0
 
 
 def _present(study: StudyRecord, files: list[Path], shows_pixels: bool) -> list[Listing]:
@@ -120,7 +211,8 @@ def _present(study: StudyRecord, files: list[Path], shows_pixels: bool) -> list[
 
     A mistake in those may conceal a mask, so it stops whatever `shows_pixels`.
     """
-    config, problems = None, []
+    config = None
+    problems = []
     try:
         config = config_of(files) if files else None
     except StudyError as error:
@@ -132,19 +224,22 @@ def _present(study: StudyRecord, files: list[Path], shows_pixels: bool) -> list[
     return listings
 
 
-def _require_free(arguments: Namespace, files: list[Path], listings: list[Listing]) -> None:
+def _require_free(
+    arguments: Namespace, writes_page: bool, files: list[Path], listings: list[Listing]
+) -> None:
+    """Raises a StudyError if an output would replace anything but an earlier output."""
     out = arguments.out
-    if out.suffix.lower() == ".csv":
-        outputs = {
-            out: destinations.is_table_of_scores,
-            out.with_suffix(".pdf"): destinations.is_plot,
-            out.with_suffix(".png"): destinations.is_plot,
-        }
-    else:
+    if writes_page:
         outputs = {
             out: destinations.is_review_page,
             movie_of(out): destinations.is_review_movie,
             media_folder(out) / "scores.csv": destinations.is_table_of_scores,
+        }
+    else:
+        outputs = {
+            out: destinations.is_table_of_scores,
+            out.with_suffix(".pdf"): destinations.is_plot,
+            out.with_suffix(".png"): destinations.is_plot,
         }
     settings: list[object] = [listing.options.model_dump() for listing in listings]
     for file in files:
@@ -155,11 +250,13 @@ def _require_free(arguments: Namespace, files: list[Path], listings: list[Listin
     destinations.require_free(outputs, [arguments.video, *named_files, *videos])
 
 
-def _attentive(study: StudyRecord) -> list[str]:
-    return [name for name, each in study.config.probes.items() if each["kind"] == "attentive"]
+def _attentive_probes(study: StudyRecord) -> list[str]:
+    """Returns the names of the study's attentive probes."""
+    return [name for name, probe in study.config.probes.items() if probe["kind"] == "attentive"]
 
 
 def _model_name(study: StudyRecord, entry: Entry, stride: int | str | None) -> str:
+    """Returns the encoder's name, with its arm, stride, seed and fold where it has those."""
     row = entry.cell.row
     parts = [study.config.report.shown(row.encoder)]
     if row.arm:
@@ -174,6 +271,7 @@ def _model_name(study: StudyRecord, entry: Entry, stride: int | str | None) -> s
 
 
 def _in_study(index: DatasetIndex, fingerprint: str) -> IndexedVideo | None:
+    """Returns the study's video with that fingerprint, or None if the video is new to it."""
     same = (video for video in index.videos if sampled_part(video.fingerprint) == fingerprint)
     return next(same, None)
 
@@ -181,7 +279,8 @@ def _in_study(index: DatasetIndex, fingerprint: str) -> IndexedVideo | None:
 def _about_the_fold(study: StudyRecord, entry: Entry, video: IndexedVideo | None) -> str:
     if video and video.fold == entry.fold:
         return f"This video is in the study, and fold {entry.fold} held it out."
-    return f"Each fold has a model of its own. --fold chooses among {listed(study.folds, 20)}."
+    folds = listed(study.folds, _MOST_FOLDS_NAMED)
+    return f"Each fold has a model of its own. --fold chooses among {folds}."
 
 
 def _familiarity(entry: Entry, index: DatasetIndex, fingerprint: str) -> Iterator[str]:
@@ -193,16 +292,46 @@ def _familiarity(entry: Entry, index: DatasetIndex, fingerprint: str) -> Iterato
         use = "The model was trained on this video"
     elif video and video.split == "val":
         use = "The model's settings and threshold were chosen with this video"
-    elif fingerprint in (sampled_part(each.fingerprint) for each in read_card(entry.encoder).seen):
+    elif fingerprint in _pretrained_on(entry.encoder):
         use = "The encoder was pre-trained on this video"
     else:
         return
     yield f"{use}, so it may do better here than on a new patient.{remedy}"
 
 
-def _entry(study: StudyRecord, arguments: Namespace, fingerprint: str) -> Entry:
-    """Returns the first entry that has embeddings, and is all that the arguments ask for. Of
-    several folds, it prefers the one that held out the video with that `fingerprint`."""
+def _pretrained_on(encoder: Path) -> set[str]:
+    """Returns the fingerprints of the videos that the encoder in this folder has learned from."""
+    return {sampled_part(video.fingerprint) for video in read_card(encoder).seen}
+
+
+def _choose_entry(study: StudyRecord, arguments: Namespace, fingerprint: str) -> Entry:
+    """Returns the first entry that has embeddings, and is all that the arguments ask for.
+
+    Of several folds, it prefers the one that held out the video with that `fingerprint`.
+    """
+    entries = _entries_for(study, arguments.probe)
+    stride = arguments.stride and spacing_flag(arguments, "stride", 1, parse_stride)
+    matches = matching(
+        entries,
+        encoder=arguments.encoder,
+        task=arguments.task,
+        arm=arguments.arm,
+        seed=arguments.seed,
+        fold=arguments.fold,
+        probe=None if arguments.probe == "linear" else arguments.probe,
+        stride=stride,
+    )
+    entry = matches[0]
+    if entry.fold and entry.task.index.exists():
+        video = _in_study(DatasetIndex.read(entry.task.index), fingerprint)
+        if video:
+            entry = next((match for match in matches if match.fold == video.fold), entry)
+    _require_finished(entry)
+    return entry
+
+
+def _entries_for(study: StudyRecord, probe: str | None) -> list[Entry]:
+    """Returns the entries that could score a new video, given the value of --probe."""
     entries = [
         entry
         for entry in study.entries
@@ -211,24 +340,24 @@ def _entry(study: StudyRecord, arguments: Namespace, fingerprint: str) -> Entry:
     ]
     if not entries:
         raise StudyError("This study has no task on clips or frames whose probes use embeddings.")
-    usable = ["linear", *_attentive(study)]
-    if arguments.probe not in (None, *usable):
-        raise StudyError(f"--probe is {arguments.probe}. Choose from: {listed(usable)}.")
-    if arguments.probe == "linear":  # It is fitted here, on the embeddings of any other.
-        others = [entry for entry in entries if entry.cell.protocol not in usable[1:]]
-        entries = others or [
-            e.model_copy(update={"cell": e.cell._replace(protocol="linear")}) for e in entries
-        ]
-    matches = matching(
-        entries,
-        **{name: getattr(arguments, name) for name in ("encoder", "task", "arm", "seed", "fold")},
-        probe=arguments.probe if arguments.probe != "linear" else None,
-        stride=arguments.stride and flag(arguments, "stride", 1, parse_stride),
-    )
-    entry = matches[0]
-    if entry.fold and entry.task.index.exists():
-        video = _in_study(DatasetIndex.read(entry.task.index), fingerprint)
-        entry = next((each for each in matches if video and each.fold == video.fold), entry)
+    attentive = _attentive_probes(study)
+    usable = ["linear", *attentive]
+    if probe is not None and probe not in usable:
+        raise StudyError(f"--probe is {probe}. Choose from: {listed(usable)}.")
+    if probe != "linear":
+        return entries
+    # The linear probe is fitted by this command, so the embeddings of any other probe serve.
+    not_attentive = [entry for entry in entries if entry.cell.protocol not in attentive]
+    if not_attentive:
+        return not_attentive
+    return [
+        entry.model_copy(update={"cell": entry.cell._replace(protocol="linear")})
+        for entry in entries
+    ]
+
+
+def _require_finished(entry: Entry) -> None:
+    """Raises a StudyError unless the entry's embeddings are there, and are of today's weights."""
     assert entry.encoder and entry.features
     if not (entry.features.exists() and entry.task.index.exists()):
         raise StudyError(
@@ -240,42 +369,42 @@ def _entry(study: StudyRecord, arguments: Namespace, fingerprint: str) -> Entry:
             f"The embeddings in {entry.features} are not those of the present weights. Run the "
             "study first."
         )
-    return entry
 
 
-def _watched(
-    study: StudyRecord, entry: Entry, arguments: Namespace, files: list[Path], hidden: Hidden
-) -> tuple[Embedded, Seen | None, int | str | None]:
-    """Returns the video's clips, what an attentive probe makes of them, and their stride, which is
-    None for single frames."""
-    assert entry.encoder and entry.sampling and entry.scores
-    sampling, card, config = entry.sampling, read_card(entry.encoder), study.config
-    # The config's own word decides whether a plug-in runs, not the encoder's folder.
-    named = config_of(files).encoders.get(entry.cell.row.encoder) if card.plugin else None
-    encoder = (
-        None if card.kind == "colour" else open_encoder(entry.encoder, getattr(named, "kind", None))
-    )
-    if encoder and entry.cell.protocol in _attentive(study):
-        if not entry.scores.exists():
-            raise StudyError("The attentive probe is not trained yet. See endostride status.")
-        given = {
-            key: each for key, each in config.probes[entry.cell.protocol].items() if key != "kind"
-        }
-        encoder = Looking(encoder, entry.scores.parent / entry.part, AttentiveSettings(**given))
+def _open_encoder(study: StudyRecord, entry: Entry, files: list[Path]) -> ClipEncoder | None:
+    """Returns the entry's encoder, joined with its probe if that is attentive.
+
+    It returns None for the colour statistics, which are no network.
+    """
+    assert entry.encoder and entry.scores
+    card = read_card(entry.encoder)
+    plugin = None
+    if card.plugin:
+        # The config's own word decides whether a plug-in runs, not the encoder's folder.
+        options = config_of(files).encoders.get(entry.cell.row.encoder)
+        plugin = getattr(options, "kind", None)
+    if card.kind == "colour":
+        return None
+    encoder = open_encoder(entry.encoder, plugin)
+    if entry.cell.protocol not in _attentive_probes(study):
+        return encoder
+    if not entry.scores.exists():
+        raise StudyError("The attentive probe is not trained yet. See endostride status.")
+    probe = study.config.probes[entry.cell.protocol]
+    settings = {name: value for name, value in probe.items() if name != "kind"}
+    return Looking(encoder, entry.scores.parent / entry.part, AttentiveSettings(**settings))
+
+
+def _clip_shape(entry: Entry) -> tuple[int, int | str | None]:
+    """Returns the frames in the entry's clips, and their stride, which is None for one frame."""
+    assert entry.encoder and entry.sampling
+    sampling = entry.sampling
     frames = sampling.frames
-    stride: int | str | None = sampling.stride
+    stride = sampling.stride
     if sampling.trailing:
+        card = read_card(entry.encoder)
         frames = card.frames or 1
         stride = sampling.trailing_stride or card.own_stride or 1
     if frames == 1:
-        stride = None
-    stored = FrameStore(DatasetIndex.read(entry.task.index).videos[0].store)
-    packer = Packer(stored.info.size, config.frames.quality)
-    hop = flag(arguments, "hop", sampling.hop)
-    clips = embed_video(
-        arguments, encoder, packer, frames, stride or 1, hop, hidden, sampling.trailing
-    )
-    if not isinstance(encoder, Looking):
-        return clips, None, stride
-    seen = encoder.parts(clips.vectors)
-    return clips._replace(vectors=seen.vectors), seen, stride
+        return frames, None
+    return frames, stride

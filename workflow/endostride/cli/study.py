@@ -2,8 +2,8 @@
 
 import os
 from argparse import Namespace
-from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from endostride.config.load import load_config, merged, read_yaml
 from endostride.config.schema import Config
@@ -18,8 +18,14 @@ def enter_study(arguments: Namespace) -> list[Path]:
     if not arguments.directory.is_dir():
         raise StudyError(f"{arguments.directory} is not a folder. Check the path.")
     os.chdir(arguments.directory)
-    return files or ([STUDY_FILE] if STUDY_FILE.exists() else [])
+    if not files and STUDY_FILE.exists():
+        return [STUDY_FILE]
+    return files
 
 
 def config_of(files: list[Path]) -> Config:
-    return load_config(reduce(merged, map(read_yaml, files), {}), files)
+    """Returns the checked settings of these files, of which a later one overrides an earlier."""
+    settings: dict[str, Any] = {}
+    for file in files:
+        settings = merged(settings, read_yaml(file))
+    return load_config(settings, files)

@@ -1,4 +1,7 @@
-"""For endostride check: the classes that occur in each video."""
+"""For endostride check: finds the classes that occur in each video.
+
+A flag is a yes/no column of labels. An entry is the study's record of one result.
+"""
 
 from typing import NamedTuple
 
@@ -14,6 +17,8 @@ from endostride.tasks.task import Task
 
 
 class VideoClasses(NamedTuple):
+    """The classes of one task that occur in each video, and how they were counted."""
+
     by_video: dict[str, set[str]]
     """A yes/no column gives the classes COLUMN and "no COLUMN". Empty if they cannot be told."""
     unit: str
@@ -23,10 +28,15 @@ class VideoClasses(NamedTuple):
 
 
 def video_classes(study: StudyRecord, task: Task, data: DataPlan) -> VideoClasses:
-    """Counts the clips that are scored once the frames are stored, and until then the frames."""
+    """Returns the task's classes in each video.
+
+    A task on clips goes by the clips that are scored once the frames are stored, and until then by
+    the labels of frames.
+    """
     if task.level != "clip":
-        return VideoClasses(_from_labels(task, data), "crop" if task.level == "box" else task.level)
-    entry = _telling_entry(study, task)
+        unit = "crop" if task.level == "box" else task.level
+        return VideoClasses(_from_labels(task, data), unit)
+    entry = _entry_to_count(study, task)
     is_stored = all(video.store.exists() for video in data.videos)
     if entry and task.labels.columns and is_stored and Inspector().is_sound(data.index):
         return _from_clips(task, entry)
@@ -37,7 +47,7 @@ def video_classes(study: StudyRecord, task: Task, data: DataPlan) -> VideoClasse
     return VideoClasses(_from_labels(task, data), "frame", note)
 
 
-def _telling_entry(study: StudyRecord, task: Task) -> Entry | None:
+def _entry_to_count(study: StudyRecord, task: Task) -> Entry | None:
     """Returns an entry of the primary comparison if that is about `task`, or else the first."""
     entries = [entry for entry in study.entries if entry.cell.task == task.name and entry.sampling]
     if study.primary:
@@ -47,6 +57,7 @@ def _telling_entry(study: StudyRecord, task: Task) -> Entry | None:
 
 
 def _from_clips(task: Task, entry: Entry) -> VideoClasses:
+    """Returns the classes of the clips that `entry` is fitted and scored on."""
     from endostride.tasks.samples import load_samples
 
     assert entry.sampling
@@ -67,9 +78,11 @@ def _from_clips(task: Task, entry: Entry) -> VideoClasses:
 
 
 def _from_labels(task: Task, data: DataPlan) -> dict[str, set[str]]:
+    """Returns the classes in each video's labels, or nothing if a data set cannot list them."""
     by_video = {}
     for video in data.videos:
         dataset = data.dataset_of(video)
+        unlisted_is_negative = getattr(dataset.options, "unlisted", "") == "negative"
         found: set[str | None] = set()
         for column in task.labels.columns:
             cells = dataset.cells_of(video.video, column, task.level)
@@ -78,10 +91,11 @@ def _from_labels(task: Task, data: DataPlan) -> dict[str, set[str]]:
             if task.labels.classes:
                 found |= {as_class(cell, task.labels.order) for cell in cells}
                 continue
-            flags = set(map(as_flag, cells))
+            flags = {as_flag(cell) for cell in cells}
             is_wholly_positive = task.level == "video" and True in flags
-            if getattr(dataset.options, "unlisted", "") == "negative" and not is_wholly_positive:
-                flags.add(False)
-            found |= {column if flag else f"no {column}" for flag in flags if flag is not None}
-        by_video[video.listed.name] = set(filter(None, found))
+            if True in flags:
+                found.add(column)
+            if False in flags or (unlisted_is_negative and not is_wholly_positive):
+                found.add(f"no {column}")
+        by_video[video.listed.name] = {name for name in found if name}
     return by_video

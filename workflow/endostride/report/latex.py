@@ -1,4 +1,4 @@
-"""Any text as LaTeX that needs no package, and how wide it will be."""
+"""Writes any text as LaTeX that needs no package, and estimates how wide it will be."""
 
 import re
 import unicodedata
@@ -35,54 +35,71 @@ _WITHOUT_PACKAGES = re.compile(
 
 
 _LONG_WORD = 24
+"""A word of more characters may be broken, after every half of this many."""
 _EMS = {" ": 0.36, "…": 1.25, "—": 1, "†": 0.5, "‡": 0.5, "“": 0.5, "”": 0.5}
-_WIDEST_SIGN, _CODE_POINT = 0.85, 3.7
+"""The widths of some characters that are not measured in the font."""
+_EMS_OF_A_SIGN = 0.85
+_EMS_OF_A_FOREIGN_LETTER = 1
+_EMS_OF_A_CODE_POINT = 3.7
+_MEASURED_SIGNS = "()[].,:;%-+/"
 _OPTICAL = {9: 1.04, 8: 1.075, 7: 1.16}
-"""LaTeX's small sizes have wider letters."""
+"""How much wider the letters of LaTeX's small sizes are, by the size in points."""
 
 
 def latex_text(text: str) -> str:
+    """Returns `text` as one line of LaTeX, in which hyphens do not join into dashes."""
     escaped = "".join(map(_latex_character, " ".join(text.split())))
     return re.sub(r"-(?=-)", "-{}", escaped)
 
 
 @cache
 def _latex_character(character: str) -> str:
+    """Returns the LaTeX of a character, or of its code point if it would need a package."""
     if character in _SPELLED_OUT:
         return _SPELLED_OUT[character]
     written = _ENCODER.unicode_to_latex(character)
     commands = re.findall(r"\\([A-Za-z]+)", written)
     if character.isascii() or all(map(_WITHOUT_PACKAGES.fullmatch, commands)):
         return written
+    return _code_point(character)
+
+
+def _code_point(character: str) -> str:
     return rf"\texttt{{U+{ord(character):04X}}}"
 
 
 def latex_prose(text: str) -> str:
-    """For a paragraph, in which a long path or name may have to be broken."""
-    return " ".join(
-        r"\allowbreak{}".join(
-            latex_text(word[start : start + _LONG_WORD // 2])
-            for start in range(0, len(word), _LONG_WORD // 2)
-        )
-        if len(word) > _LONG_WORD
-        else latex_text(word)
-        for word in text.split()
-    )
+    """Returns a paragraph as LaTeX, in which a long path or name may be broken across lines."""
+    return " ".join(map(_breakable_word, text.split()))
+
+
+def _breakable_word(word: str) -> str:
+    if len(word) <= _LONG_WORD:
+        return latex_text(word)
+    step = _LONG_WORD // 2
+    pieces = [word[start : start + step] for start in range(0, len(word), step)]
+    return r"\allowbreak{}".join(map(latex_text, pieces))
 
 
 def text_width(text: str, size: int) -> float:
-    """In points, in LaTeX's default font at `size` points. Times and most others are narrower."""
+    """Returns the width of `text` in points, in LaTeX's default font at a `size` of 7, 8 or 9.
+
+    Times and most other fonts are narrower.
+    """
     return sum(map(_ems, text)) * size * _OPTICAL[size]
 
 
 @cache
 def _ems(character: str) -> float:
-    if _latex_character(character).startswith(r"\texttt{U+"):
-        return _CODE_POINT
+    """Returns a character's width in ems. An accented letter is as wide as the plain one."""
+    if _latex_character(character) == _code_point(character):
+        return _EMS_OF_A_CODE_POINT
+    if character in _EMS:
+        return _EMS[character]
     plain = unicodedata.normalize("NFKD", character)[0]
-    if character in _EMS or not (plain.isascii() and (plain.isalnum() or plain in "()[].,:;%-+/")):
-        return _EMS.get(
-            character, _WIDEST_SIGN if character.isascii() or not plain.isalpha() else 1
-        )
-    font = get_font(Path(mpl.get_data_path(), "fonts/ttf/cmr10.ttf"))
-    return font.load_char(ord(plain), LoadFlags.NO_SCALE).horiAdvance / font.units_per_EM
+    if plain.isascii() and (plain.isalnum() or plain in _MEASURED_SIGNS):
+        font = get_font(Path(mpl.get_data_path(), "fonts/ttf/cmr10.ttf"))
+        return font.load_char(ord(plain), LoadFlags.NO_SCALE).horiAdvance / font.units_per_EM
+    if plain.isalpha():
+        return _EMS_OF_A_FOREIGN_LETTER
+    return _EMS_OF_A_SIGN

@@ -22,7 +22,11 @@ _PACKAGES = (
 
 
 def provenance() -> dict[str, str]:
-    """Of the process that writes the report. Each encoder's card names the device it ran on."""
+    """Returns the time, the commit, the machine and the versions, by their headings in the report.
+
+    They are those of the process that writes the report. Each encoder's card names the device that
+    it ran on.
+    """
     return {
         "Written": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
         "Commit": _commit(),
@@ -33,6 +37,7 @@ def provenance() -> dict[str, str]:
 
 
 def _commit() -> str:
+    """Returns the workflow's git commit, or else why it is not known."""
     if not (workflow_root() / ".git").exists() or not shutil.which("git"):
         return "not run from a git checkout"
     command = ["git", "describe", "--always", "--abbrev=40", "--dirty= with uncommitted changes"]

@@ -1,7 +1,8 @@
-"""What can be answered without looking at a picture: from the clock, or from the site.
+"""Scores what can be answered without looking at a picture: from the clock, or from the site.
 
-Each is learnt from the training patients and scored like a probe, so that its score can stand
-beside one.
+Each such reference is learnt from the training patients and scored like a probe, so that its score
+can stand beside one. An entry is the study's record of one result in one fold, and a fact is a
+named number that is reported with it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,7 +23,7 @@ from endostride.tasks.task import Sampling, Subset, Task
 SITE_ONLY = "_site_only"
 """Ends the name of a metric of the site alone, as the keys of CLOCKS do for the clock."""
 _ALSO_BY_CLOCK = ("v_f1", "withdrawal_error")
-"""Besides a task's own metric, and those of every task over time."""
+"""The clocks are scored by these, besides a task's own metric and every metric over time."""
 
 
 class _Question(NamedTuple):
@@ -42,26 +43,33 @@ class BlindScores:
         self._facts = cache(self._scored)
 
     def of(self, folds: Sequence[Entry]) -> list[Fact]:
-        """Returns the references' scores on the joined folds. Only results get them."""
+        """Returns the references' scores on the joined folds of one result.
+
+        There are none for a diagnostic, a single layer, an external data set or a probe that only
+        ranks.
+        """
         entry = folds[0]
         if entry.diagnostic or entry.layer or entry.cell.external or not entry.decides:
             return []
-        return self._facts(
-            tuple(
-                _Question(fold.task, fold.sampling, fold.subset, fold.split)
-                for fold in folds
-                if fold.sampling
-            )
+        questions = tuple(
+            _Question(fold.task, fold.sampling, fold.subset, fold.split)
+            for fold in folds
+            if fold.sampling
         )
+        return self._facts(questions)
 
     def _scored(self, folds: tuple[_Question, ...]) -> list[Fact]:
+        """Scores each reference that has answers in every fold."""
+        if not folds:
+            return []
         by_fold = [self._answers(fold) for fold in folds]
         facts = []
         for suffix in (SITE_ONLY, *CLOCKS):
-            if not (by_fold and all(suffix in answers for answers in by_fold)):
+            if not all(suffix in answers for answers in by_fold):
                 continue
-            parts = [answers[suffix] for answers in by_fold]
-            for name, found in estimate(_metrics_for(folds[0].task, suffix), parts, None).items():
+            metrics = _metrics_for(folds[0].task, suffix)
+            predictions = [answers[suffix] for answers in by_fold]
+            for name, found in estimate(metrics, predictions, None).items():
                 facts.append(Fact(name + suffix, found.value, found.reason, folds[0].split))
         return facts
 
@@ -85,11 +93,14 @@ def _answers(question: _Question) -> dict[str, Predictions]:
 
 def _metrics_for(task: Task, suffix: str) -> dict[str, Metric]:
     """Returns the metrics by which the reference with this suffix is scored, by name."""
+    found = {}
     if suffix == SITE_ONLY:
         ranking = task.target_kind.ranking_metric
         names = [ranking] if ranking else [task.metric, task.merit]
-        return {name: metric for name in names if (metric := metric_named(name, task.kind))}
-    found = {}
+        for name in names:
+            if metric := metric_named(name, task.kind):
+                found[name] = metric
+        return found
     for name in (task.metric, *task.metrics):
         metric = metric_named(name, task.kind)
         if not metric or metric.is_reference:
@@ -107,7 +118,7 @@ def by_clock(samples: Samples, split: str) -> Iterator[Predictions]:
     lengths = table.groupby("video")["end"].transform("max") + 1
     elapsed = table["time"].round() if task.clock_by_second else table["time"] // SECONDS_IN_A_PART
     share_of_video = table["centre"] * PARTS_OF_A_VIDEO // lengths
-    targets = np.atleast_2d(samples.target.T)
+    targets = np.atleast_2d(samples.target.T)  # [labels, N], with one row unless it has several.
     for moments in (elapsed.to_numpy(), share_of_video.to_numpy()):
         answers = np.zeros((len(scored), len(targets)), int)
         for column, target in enumerate(targets):
@@ -116,13 +127,16 @@ def by_clock(samples: Samples, split: str) -> Iterator[Predictions]:
                 asked = moments[samples.in_split(split)]
                 answers[:, column] = usual_at(moments[known], target[known], asked)
         if samples.kind.has_several_labels:
-            yield scored.predictions(answers - 0.5)
+            yield scored.predictions(answers - 0.5)  # A score above 0 means yes.
         else:
             yield scored.predictions(np.eye(len(samples.classes))[answers[:, 0]])
 
 
 def _by_site(train: Samples, scored: Samples) -> Predictions:
-    """Answers with each class's share at the sample's site. An unseen site gets the usual one."""
+    """Answers with each class's share of the training samples at the sample's site.
+
+    A site that training lacks gets the shares over all sites.
+    """
     present = train.target
     if not train.kind.has_several_labels:
         present = np.eye(len(train.classes))[train.target.astype(int)]

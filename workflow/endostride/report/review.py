@@ -1,9 +1,15 @@
-"""A page on which to watch a new video beside its scores. Its media lie in a folder beside it."""
+"""Writes a page on which to watch a new video beside its scores.
+
+The page's media lie in a folder beside it. Its timeline has a lane for each class or label. A lane
+sounds in the clips where the model answers yes to it, and a stretch is an unbroken run of those.
+Shapes use N for the video's clips.
+"""
 
 import base64
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import cv2
@@ -18,7 +24,12 @@ from endostride.progress import Progress, moment
 from endostride.report.page import render
 from endostride.report.timeline import RESEARCH_ONLY
 
-_PICTURE_WIDTH, _MOST_POINTS = 240, 2000
+_PICTURE_WIDTH = 240
+"""The width of a stretch's small picture, in pixels."""
+_PICTURE_QUALITY = 80
+_MOST_POINTS = 2000
+"""About how many points a lane's curve has at most."""
+_TICKS = 5
 
 
 class Lane(NamedTuple):
@@ -28,11 +39,13 @@ class Lane(NamedTuple):
     scores: np.ndarray
     """[N] from 0 to 1."""
     sounds: np.ndarray
-    """bool [N]."""
+    """bool [N]: whether the model answers yes."""
     threshold: float = np.nan
 
 
 class Review(NamedTuple):
+    """All that the page shows, besides the video itself."""
+
     title: str
     about: str
     """Which model this is."""
@@ -47,95 +60,142 @@ class Review(NamedTuple):
     kept: np.ndarray
     """bool [frames]: not excluded."""
     attention: np.ndarray | None
-    """[N, side, side]."""
+    """[N, side, side]: where an attentive probe looked in each clip, if that is known."""
 
 
 class _Stretch(NamedTuple):
+    """A run of clips in which one lane sounds. Its three numbers are positions among the clips."""
+
     first: int
     last: int
     strongest: int
-    """These three are clips."""
+    """The clip with the highest score."""
     lane: Lane
 
 
 def media_folder(page: Path) -> Path:
+    """Returns the folder beside `page` that holds its movie and its table of scores."""
     return page.with_name(f"{page.stem}_files")
 
 
 def movie_of(page: Path) -> Path:
+    """Returns the path of the movie that `page` plays."""
     return media_folder(page) / "video.mp4"
 
 
 def write_review(page: Path, review: Review, images: Iterable[SourceImage]) -> None:
-    """`images` are the frames that are kept, as they may be shown."""
-    at, pieces = review.times[review.ends], _pieces(review)
-    stretches = sorted(
-        (
-            _Stretch(
-                piece[run[0]], piece[run[-1]], piece[run][lane.scores[piece[run]].argmax()], lane
-            )
-            for lane in review.lanes
-            for piece in pieces
-            for run in runs(lane.sounds[piece])
-        ),
-        key=lambda each: each.first,
-    )
-    pictures = dict.fromkeys((int(review.ends[each.strongest]) for each in stretches), "")
-    with replacing(movie := movie_of(page)) as temporary:
+    """Writes the page and its movie. `images` are the kept frames, as they may be shown."""
+    clip_times = review.times[review.ends]
+    pieces = _pieces(review)
+    stretches = _stretches(review.lanes, pieces)
+    pictures = {int(review.ends[stretch.strongest]): "" for stretch in stretches}
+    movie = movie_of(page)
+    with replacing(movie) as temporary:
         write_movie(temporary, _as_played(review, images, pictures))
-    length = 2 * review.times[-1] - review.times[-2:][0] or 1.0
-    data = {"times": at.tolist(), "length": length, "side": 0}
-    data["until"] = np.concatenate([_held_until(at[piece]) for piece in pieces]).tolist()
-    data["lanes"] = [
-        [lane.name, lane.scores.astype(float).round(2).tolist()] for lane in review.lanes
-    ]
-    if (maps := review.attention) is not None:
-        levels = (255 * maps / maps.max(axis=(1, 2), keepdims=True).clip(1e-30)).astype(np.uint8)
-        data |= {"side": maps.shape[1], "attention": base64.b64encode(levels.tobytes()).decode()}
+
+    length = _one_step_after(review.times) or 1.0
     text = render(
         "review.html",
         review=review,
-        data=data,
+        data=_script_data(review, clip_times, pieces, length),
         notice=RESEARCH_ONLY,
         movie=quote(str(movie.relative_to(page.parent))),
-        ticks=[moment(each) for each in np.linspace(0, length, 5)],
+        ticks=[moment(time) for time in np.linspace(0, length, _TICKS)],
         excluded=[review.times[[run[0], run[-1]]].tolist() for run in runs(~review.kept)],
-        lanes=[
-            {
-                "lane": lane,
-                "lines": [_points(at[piece], lane.scores[piece], len(at)) for piece in pieces],
-                "spans": [(at[s.first], at[s.last]) for s in stretches if s.lane is lane],
-            }
-            for lane in review.lanes
-        ],
+        lanes=[_lane_drawing(lane, clip_times, pieces, stretches) for lane in review.lanes],
         stretches=[
-            {
-                "time": at[each.first],
-                "clip": each.strongest,
-                "when": " to ".join(dict.fromkeys(map(moment, at[[each.first, each.last]]))),
-                "what": f"{each.lane.name}, score up to {each.lane.scores[each.strongest]:.2f}",
-                "picture": pictures[int(review.ends[each.strongest])],
-            }
-            for each in stretches
+            _list_item(stretch, clip_times, pictures[int(review.ends[stretch.strongest])])
+            for stretch in stretches
         ],
     )
     write_text(page, text)
 
 
 def _pieces(review: Review) -> list[np.ndarray]:
-    """The clips, split wherever an excluded stretch lies between two."""
+    """Returns the clips' positions, split wherever excluded frames lie between two clips."""
     excluded_before = np.cumsum(~review.kept)[review.ends]
     return np.split(np.arange(len(review.ends)), np.flatnonzero(np.diff(excluded_before)) + 1)
 
 
+def _stretches(lanes: Sequence[Lane], pieces: Sequence[np.ndarray]) -> list[_Stretch]:
+    """Returns the stretches of all lanes in the order of time. None reaches across two pieces."""
+    stretches = []
+    for lane in lanes:
+        for piece in pieces:
+            for run in runs(lane.sounds[piece]):
+                clips = piece[run]
+                strongest = clips[lane.scores[clips].argmax()]
+                stretches.append(_Stretch(clips[0], clips[-1], strongest, lane))
+    return sorted(stretches, key=lambda stretch: stretch.first)
+
+
+def _script_data(
+    review: Review, clip_times: np.ndarray, pieces: Sequence[np.ndarray], length: float
+) -> dict[str, Any]:
+    """Returns what the page's script needs to show the scores and the attention at any time."""
+    data = {
+        "times": clip_times.tolist(),
+        "length": length,
+        "side": 0,
+        "until": np.concatenate([_held_until(clip_times[piece]) for piece in pieces]).tolist(),
+        "lanes": [
+            [lane.name, lane.scores.astype(float).round(2).tolist()] for lane in review.lanes
+        ],
+    }
+    maps = review.attention
+    if maps is not None:
+        highest = maps.max(axis=(1, 2), keepdims=True).clip(1e-30)
+        levels = (255 * maps / highest).astype(np.uint8)
+        data["side"] = maps.shape[1]
+        data["attention"] = base64.b64encode(levels.tobytes()).decode()
+    return data
+
+
+def _lane_drawing(
+    lane: Lane, clip_times: np.ndarray, pieces: Sequence[np.ndarray], stretches: Sequence[_Stretch]
+) -> dict[str, Any]:
+    """Returns a lane for the template: a curve for each piece, and the times of its stretches."""
+    clips_per_point = math.ceil(len(clip_times) / _MOST_POINTS)
+    return {
+        "lane": lane,
+        "lines": [
+            _points(clip_times[piece], lane.scores[piece], clips_per_point) for piece in pieces
+        ],
+        "spans": [
+            (clip_times[stretch.first], clip_times[stretch.last])
+            for stretch in stretches
+            if stretch.lane is lane
+        ],
+    }
+
+
+def _list_item(stretch: _Stretch, clip_times: np.ndarray, picture: str) -> dict[str, Any]:
+    """Returns a stretch for the template's list, in which a click goes to its start."""
+    start = moment(clip_times[stretch.first])
+    end = moment(clip_times[stretch.last])
+    return {
+        "time": clip_times[stretch.first],
+        "clip": stretch.strongest,
+        "when": start if start == end else f"{start} to {end}",
+        "what": f"{stretch.lane.name}, score up to {stretch.lane.scores[stretch.strongest]:.2f}",
+        "picture": picture,
+    }
+
+
+def _one_step_after(times: np.ndarray) -> float:
+    """Returns the time that would follow the last of `times`. If there is only one, it is that."""
+    before_last = times[-2] if len(times) > 1 else times[-1]
+    return 2 * times[-1] - before_last
+
+
 def _held_until(times: np.ndarray) -> np.ndarray:
-    """An answer stands until the next one, and the last for as long as the one before it did."""
-    return np.append(times[1:], 2 * times[-1] - times[-2:][0] + 1e-3)
+    """Returns until when each answer stands: until the next, and the last for one more step."""
+    return np.append(times[1:], _one_step_after(times) + 1e-3)
 
 
-def _points(times: np.ndarray, scores: np.ndarray, of: int) -> str:
-    """A long video keeps the highest score of each few clips."""
-    firsts = np.arange(0, len(times), -(-of // _MOST_POINTS))
+def _points(times: np.ndarray, scores: np.ndarray, clips_per_point: int) -> str:
+    """Returns the points of an SVG polyline. Each shows the highest score of its clips."""
+    firsts = np.arange(0, len(times), clips_per_point)
     pairs = zip(times[firsts], np.maximum.reduceat(scores, firsts), strict=True)
     return " ".join(f"{time:.3f},{1 - score:.3f}" for time, score in pairs)
 
@@ -143,22 +203,37 @@ def _points(times: np.ndarray, scores: np.ndarray, of: int) -> str:
 def _as_played(
     review: Review, images: Iterable[SourceImage], pictures: dict[int, str]
 ) -> Iterator[tuple[float, np.ndarray]]:
-    """Excluded frames are black. It fills in the `pictures`, by frame, as it passes them."""
-    due, progress = 0, Progress("frames for the page", int(review.kept.sum()))
+    """Yields the movie's frames, each with its time. Excluded times are black.
+
+    It fills in the `pictures`, whose keys are frame numbers, as it passes those frames.
+    """
+    progress = Progress("frames for the page", int(review.kept.sum()))
+    expected = 0
     for number, time, image in images:
-        if not due and review.times[0] > 0:  # The picture starts late, and the copy's clock too.
+        # The picture starts late, and the copy's clock too.
+        if expected == 0 and review.times[0] > 0:
             yield 0.0, np.zeros_like(image)
-        if number > due:
-            yield from ((each, np.zeros_like(image)) for each in _ends(review.times[due:number]))
+        if number > expected:
+            yield from _black_frames(review.times[expected:number], image)
         if number in pictures:
-            size = _PICTURE_WIDTH, max(1, _PICTURE_WIDTH * len(image) // image.shape[1])
-            jpeg = simplejpeg.encode_jpeg(cv2.resize(image, size, interpolation=cv2.INTER_AREA), 80)
-            pictures[number] = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+            pictures[number] = _small_picture(image)
         yield time, image
-        due = number + 1
+        expected = number + 1
         progress.advance()
-    yield from ((each, np.zeros_like(image)) for each in _ends(review.times[due:]))
+    if expected < len(review.times):
+        yield from _black_frames(review.times[expected:], image)
 
 
-def _ends(times: np.ndarray) -> list[float]:
-    return sorted({*times[:1], *times[-1:]})
+def _black_frames(times: np.ndarray, like: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+    """Yields a black frame at the first and at the last of `times`, which covers those between."""
+    for time in sorted({*times[:1], *times[-1:]}):
+        yield time, np.zeros_like(like)
+
+
+def _small_picture(image: np.ndarray) -> str:
+    """Returns a shrunken uint8 RGB image [H, W, 3] as the data URL of a JPEG."""
+    height, width, _ = image.shape
+    size = (_PICTURE_WIDTH, max(1, _PICTURE_WIDTH * height // width))
+    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    jpeg = simplejpeg.encode_jpeg(small, _PICTURE_QUALITY)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

@@ -1,4 +1,4 @@
-"""The plot of a new video's scores."""
+"""Plots a new video's scores over time, from the table that `endostride score` writes."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ RESEARCH_ONLY = "For research only. Not a medical device, and not for the care o
 
 def timeline(scores: pd.DataFrame, task: str, thresholds: np.ndarray, title: str) -> Figure:
     """Draws a yes/no label's score, with its one threshold, above the anomaly score."""
-    figure, grid = panels(2, 1, 3.4, sharex=True)
+    figure, grid = panels(rows=2, columns=1, height=3.4, sharex=True)
     probe, anomaly = grid[:, 0]
     probe.plot(scores["end_time"], scores[f"{task}_score"], marker=".", ms=2, **line_style(0))
     probe.axhline(thresholds[0], color="0.45", ls=":", lw=0.9, label="The study's alarm threshold")
@@ -28,7 +28,8 @@ def timeline(scores: pd.DataFrame, task: str, thresholds: np.ndarray, title: str
 
 
 def class_timeline(scores: pd.DataFrame, task: str, classes: Sequence[str], title: str) -> Figure:
-    figure, grid = panels(1, 1, 2.8)
+    """Draws a line for the score of each class or label."""
+    figure, grid = panels(rows=1, columns=1, height=2.8)
     axes = grid[0, 0]
     for number, name in enumerate(classes):
         axes.plot(scores["end_time"], scores[f"score_{name}"], label=name, **line_style(number))

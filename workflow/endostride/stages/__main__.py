@@ -24,16 +24,14 @@ from endostride.stages.running import run_job
 log = logging.getLogger("endostride")
 
 
+_RULES_WITH_LARGE_TENSORS = ("pretrain", "embed", "finetune")
+_PARTIAL_COLLECTIONS_PER_FULL_ONE = 1000
+
+
 def main() -> int:
+    """Sets the process up, runs the job, and returns the exit status. Errors go to the log."""
     _collect_garbage_less_often()
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", type=Path)
-    parser.add_argument("--log", type=Path, required=True)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--gpus", type=int, default=0, help="on each node")
-    parser.add_argument("--nodes", type=int, default=1)
-    parser.add_argument("--member", action="store_true", help="started by torchrun")
-    arguments = parser.parse_args()
+    arguments = _parser().parse_args()
     _start_logging(arguments.log, leads=not arguments.member or os.environ["RANK"] == "0")
     allocation = Allocation(arguments.threads, arguments.gpus, arguments.nodes)
     limit_threads(allocation.threads_per_process)
@@ -41,7 +39,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         rule = Job.read(arguments.job).rule
-        if rule in ("pretrain", "embed", "finetune"):
+        if rule in _RULES_WITH_LARGE_TENSORS:
             reuse_freed_memory()
         if allocation.gpus and not arguments.member:
             claim_gpus(allocation)
@@ -59,6 +57,17 @@ def main() -> int:
     return 1
 
 
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", type=Path)
+    parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--gpus", type=int, default=0, help="on each node")
+    parser.add_argument("--nodes", type=int, default=1)
+    parser.add_argument("--member", action="store_true", help="started by torchrun")
+    return parser
+
+
 def _collect_garbage_less_often() -> None:
     """Spares the full garbage collections while torch is imported, and those at exit.
 
@@ -66,20 +75,27 @@ def _collect_garbage_less_often() -> None:
     tensors of a step, are collected as often as ever.
     """
     young, middle, _ = gc.get_threshold()
-    gc.set_threshold(young, middle, 1000)
+    gc.set_threshold(young, middle, _PARTIAL_COLLECTIONS_PER_FULL_ONE)
     atexit.register(gc.freeze)
 
 
 def _start_logging(path: Path, leads: bool) -> None:
-    """To the log file and the terminal. A pipe through tee would die first on SIGTERM."""
-    job = path.with_suffix("").as_posix().removeprefix("logs/")
-    to_file, to_terminal = open_log(path), logging.StreamHandler()
-    to_terminal.setFormatter(logging.Formatter("%(job)s: %(message)s", defaults={"job": job}))
-    only_to_log = ONLY_TO_LOGS in os.environ
-    for stream in (sys.stdout, sys.stderr) if only_to_log else ():
+    """Logs to the file at `path`, and also to the terminal unless `ONLY_TO_LOGS` is set.
+
+    The process writes to both itself, since a pipe through tee would die first on SIGTERM. Of a
+    job's several processes, those that do not lead log only warnings and errors.
+    """
+    to_file = open_log(path)
+    if ONLY_TO_LOGS in os.environ:
         assert to_file.stream
-        os.dup2(to_file.stream.fileno(), stream.fileno())  # Also what libraries print.
-    logging.basicConfig(handlers=[to_file] if only_to_log else [to_file, to_terminal])
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(to_file.stream.fileno(), stream.fileno())  # Also what libraries print.
+        logging.basicConfig(handlers=[to_file])
+    else:
+        job = path.with_suffix("").as_posix().removeprefix("logs/")
+        to_terminal = logging.StreamHandler()
+        to_terminal.setFormatter(logging.Formatter("%(job)s: %(message)s", defaults={"job": job}))
+        logging.basicConfig(handlers=[to_file, to_terminal])
     logging.captureWarnings(True)
     log.setLevel(logging.INFO if leads else logging.WARNING)
 

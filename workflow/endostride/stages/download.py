@@ -9,6 +9,7 @@ from endostride.stages.launch import Allocation
 
 
 def run(file: Path, allocation: Allocation) -> None:
+    """Fetches the archives of the job in `file`, and lists their paths in its output."""
     job = DownloadJob.read(file)
     for path, download in job.files.items():
         fetch(download, path)

@@ -1,4 +1,9 @@
-"""Embeds every evaluation clip with one encoder. A retry goes on from the video it had reached."""
+"""Embeds every evaluation clip with one encoder. A retry goes on from the video it had reached.
+
+A job has a set of embeddings for each stride. A set has a folder for each order, with a file for
+each video. An order is how a clip's frames are arranged, such as "natural". The order "layers"
+stands for the natural clip's embeddings after each block of the encoder.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -12,11 +17,11 @@ from endostride.data.embedding import Embedder, VideoClips, embed_videos
 from endostride.errors import StudyError, listed
 from endostride.formats.atomic import write_text
 from endostride.formats.embeddings import write_embeddings
-from endostride.formats.encoder import read_card
+from endostride.formats.encoder import EncoderCard, read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.origins import claim, embedding_file, settled_precision
 from endostride.jobs.receipts import made_from
-from endostride.jobs.records import EmbedJob, Order
+from endostride.jobs.records import EmbeddingSet, EmbedJob, Order
 from endostride.progress import Progress
 from endostride.stages.launch import Allocation
 
@@ -25,73 +30,125 @@ _IMAGES_FOR_A_CLIP = 8
 """A GPU would wait for launches if its batches of images were as small as those of clips."""
 _CLIPS_THAT_REPAY_COMPILING = 50_000
 _ONE_PASS: tuple[Order, ...] = ("layers", "natural")
+"""One pass serves for both, since the last block's embedding is the natural one."""
 
 
 class _Due(NamedTuple):
-    name: str
+    """One video's clips at one stride, and the files that one pass over them has to write."""
+
+    video: str
     clips: VideoClips
     starts: np.ndarray
+    """[N] frame numbers, by which the files identify the clips."""
     files: dict[Order, Path]
     """One for each of the clips' orders; or that of the layers, perhaps with the natural one."""
 
+    @property
+    def folder(self) -> Path:
+        """Returns the folder of its first file, which tells the set that it belongs to."""
+        return next(iter(self.files.values())).parent
+
+
+class _Stream(NamedTuple):
+    """Work that one embedder does without a pause."""
+
+    embedder: Embedder
+    work: list[_Due]
+    batch_size: int
+    threads: int
+    layer_widths: list[int]
+    """An embedder of all layers fills this in when it runs. Otherwise it stays empty."""
+
 
 def run(file: Path, allocation: Allocation) -> None:
+    """Writes the embeddings that the job in `file` lacks, and lists their folders in its output."""
     job = EmbedJob.read(file)
     stores = {name: FrameStore(path) for name, path in job.stores.items()}
-    card, weights, pending = read_card(job.encoder), made_from(job), list[_Due]()
+    card = read_card(job.encoder)
+    origin = made_from(job)
     if not job.trailing and card.frames not in (None, job.frames):
         raise StudyError(
             f"{job.encoder} takes clips of {card.frames} frames. Set clip.frames to that; or, for "
             "a checkpoint or a V-JEPA 2, give its entry the option frames."
         )
-    for each in job.sets:
-        short = []
-        for folder in each.folders.values():
-            claim(folder, weights)
-        for name, store in stores.items():
-            grid = encoder_grid(
-                card, store, job.frames, each.stride, job.hop, job.trailing, each.trailing_stride
-            )
-            files = {
-                order: embedding_file(path, store.path) for order, path in each.folders.items()
-            }
-            missing = {order: path for order, path in files.items() if not path.exists()}
-            if not len(grid.centres):
-                short.append(name)
-                continue
-            clips = VideoClips(store, grid.positions(grid.centres))
-            if "layers" in missing:  # One pass serves for both.
-                both = {order: missing.pop(order) for order in _ONE_PASS if order in missing}
-                pending.append(_Due(name, clips, grid.keys, both))
-            if missing:
-                pending.append(_Due(name, clips._replace(orders=list(missing)), grid.keys, missing))
-        if short:
-            log.warning("Too short for a clip at stride %s: %s.", each.stride, listed(short))
+    pending: list[_Due] = []
+    for embeddings in job.sets:
+        for folder in embeddings.folders.values():
+            claim(folder, origin)
+        pending += _still_due(job, embeddings, card, stores)
+
     progress = Progress("clips", sum(len(due.starts) for due in pending))
-    for embedder, share, batch_size, threads, widths in (
-        _streams(job, allocation, pending) if pending else ()
-    ):
-        stream = embed_videos(embedder, [due.clips for due in share], batch_size, threads, progress)
-        for (name, clips, starts, files_due), results in zip(share, stream, strict=True):
-            results += [results[0][:, -widths[-1] :]] if widths else []
-            for (order, path), vectors in zip(files_due.items(), results, strict=False):
-                layers = widths if order == "layers" else ()
-                write_embeddings(path, name, starts, clips.store.times[starts], vectors, layers)
+    if pending:
+        for stream in _streams(job, card, allocation, pending):
+            _embed(stream, progress)
     log.info("Embedded %s.", progress.summary())
-    write_text(job.output, "".join(f"{p}\n" for each in job.sets for p in each.folders.values()))
+    write_text(job.output, "".join(f"{folder}\n" for folder in job.folders))
+
+
+def _still_due(
+    job: EmbedJob, embeddings: EmbeddingSet, card: EncoderCard, stores: dict[str, FrameStore]
+) -> list[_Due]:
+    """Returns the passes that one set still needs, and warns of videos too short for a clip."""
+    pending = []
+    too_short = []
+    for video, store in stores.items():
+        grid = encoder_grid(
+            card,
+            store,
+            job.frames,
+            embeddings.stride,
+            job.hop,
+            job.trailing,
+            embeddings.trailing_stride,
+        )
+        if not len(grid.centres):
+            too_short.append(video)
+            continue
+        files = {
+            order: embedding_file(folder, store.path)
+            for order, folder in embeddings.folders.items()
+        }
+        missing = {order: path for order, path in files.items() if not path.exists()}
+        clips = VideoClips(store, grid.positions(grid.centres))
+        if "layers" in missing:
+            together = {order: missing.pop(order) for order in _ONE_PASS if order in missing}
+            pending.append(_Due(video, clips, grid.keys, together))
+        if missing:
+            pending.append(_Due(video, clips._replace(orders=list(missing)), grid.keys, missing))
+    if too_short:
+        log.warning("Too short for a clip at stride %s: %s.", embeddings.stride, listed(too_short))
+    return pending
+
+
+def _embed(stream: _Stream, progress: Progress) -> None:
+    """Embeds the stream's videos, and writes each one's files as soon as it is done."""
+    clips = [due.clips for due in stream.work]
+    results = embed_videos(stream.embedder, clips, stream.batch_size, stream.threads, progress)
+    for due, vectors_by_order in zip(stream.work, results, strict=True):
+        if stream.layer_widths:
+            all_layers = vectors_by_order[0]
+            last_layer = all_layers[:, -stream.layer_widths[-1] :]
+            vectors_by_order.append(last_layer)
+        times = due.clips.store.times[due.starts]
+        # Not strict, since the last layer is not needed if the natural file is there already.
+        for (order, path), vectors in zip(due.files.items(), vectors_by_order, strict=False):
+            widths = stream.layer_widths if order == "layers" else ()
+            write_embeddings(path, due.video, due.starts, times, vectors, widths)
 
 
 def _streams(
-    job: EmbedJob, allocation: Allocation, pending: list[_Due]
-) -> Iterator[tuple[Embedder, list[_Due], int, int, list[int]]]:
-    """The work, each part with its batch size, its threads, and a list that the layers' widths
-    will be put in. Layers are a part of their own, and so is a folder that an earlier attempt began
-    in another precision."""
+    job: EmbedJob, card: EncoderCard, allocation: Allocation, pending: list[_Due]
+) -> Iterator[_Stream]:
+    """Divides the `pending` work among embedders.
+
+    Layers are a stream of their own, and so is a set that an earlier attempt began in another
+    precision.
+    """
     batch_size = job.compute.embed_batch_size
-    if read_card(job.encoder).kind == "colour":
+    if card.kind == "colour":
         from endostride.models.colour import ColourStatistics
 
-        yield ColourStatistics(), pending, batch_size, allocation.threads, []
+        yield _Stream(ColourStatistics(), pending, batch_size, allocation.threads, [])
         return
     from endostride.models.encoders import EveryLayer, open_encoder
     from endostride.training.compiling import COMPILE_CACHE
@@ -99,19 +156,27 @@ def _streams(
     from endostride.training.inference import DeviceEncoder
 
     device = choose_device(job.device, allocation.gpus)
-    encoder, on_gpu = open_encoder(job.encoder, job.plugin), device.type == "cuda"
-    if on_gpu and pending[0].clips.positions.shape[1] == 1:
+    on_gpu = device.type == "cuda"
+    threads = allocation.threads if on_gpu else 1
+    encoder = open_encoder(job.encoder, job.plugin)
+    frames_in_a_clip = pending[0].clips.positions.shape[1]
+    if on_gpu and frames_in_a_clip == 1:
         batch_size *= _IMAGES_FOR_A_CLIP
-    shares: dict[tuple[str, bool], list[_Due]] = {}
-    for folders in (set(each.folders.values()) for each in job.sets):
-        if own := [due for due in pending if next(iter(due.files.values())).parent in folders]:
-            precision = settled_precision(folders, precision_on(device, job.precision))
-            for due in own:
-                shares.setdefault((precision, "layers" in due.files), []).append(due)
-    for (precision, by_layer), share in shares.items():
+
+    groups: dict[tuple[str, bool], list[_Due]] = {}
+    for embeddings in job.sets:
+        folders = set(embeddings.folders.values())
+        in_set = [due for due in pending if due.folder in folders]
+        if not in_set:
+            continue
+        precision = settled_precision(folders, precision_on(device, job.precision))
+        for due in in_set:
+            groups.setdefault((precision, "layers" in due.files), []).append(due)
+
+    for (precision, by_layer), work in groups.items():
         layers = EveryLayer(encoder)
         embedder = DeviceEncoder(layers if by_layer else encoder, device, precision)
-        clips = sum(len(due.starts) * len(due.clips.orders) for due in share)
+        clips = sum(len(due.starts) * len(due.clips.orders) for due in work)
         if on_gpu and job.compute.compile and clips > _CLIPS_THAT_REPAY_COMPILING:
             embedder.compile(COMPILE_CACHE)
-        yield embedder, share, batch_size, allocation.threads if on_gpu else 1, layers.widths
+        yield _Stream(embedder, work, batch_size, threads, layers.widths)

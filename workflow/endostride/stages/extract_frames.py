@@ -1,4 +1,4 @@
-"""Decodes one video into the frame store."""
+"""Decodes one video into its frame store, the file that holds its resized frames as JPEGs."""
 
 import logging
 from collections.abc import Iterator
@@ -17,17 +17,21 @@ log = logging.getLogger(__name__)
 
 
 def run(file: Path, allocation: Allocation) -> None:
+    """Stores the frames of the job in `file`, or its crops. Deletes the source if told to."""
     job = ExtractJob.read(file)
-    dataset, video = open_dataset(job.source), job.video
+    dataset = open_dataset(job.source)
+    video = job.video
     dataset.require_unchanged(video, video.source, video.fingerprint)
     scratch = paths.PHANTOM_VIDEOS if dataset.synthetic else job.output.parent
     scratch.mkdir(parents=True, exist_ok=True)
     packer = Packer(job.size, job.quality, allocation.threads)
     if job.crops:
         info, frames = cut_out(dataset, video, job.crops, packer, scratch)
+        expected = None
     else:
         info, frames = dataset.frames(video, packer, scratch)
-    progress = Progress("frames stored", None if job.crops else dataset.length(video)[0])
+        expected = dataset.length(video)[0]
+    progress = Progress("frames stored", expected)
 
     def counted() -> Iterator[StoredFrame]:
         for frame in frames:

@@ -1,4 +1,9 @@
-"""Fits one probe for one task on one encoder, and stores its predictions."""
+"""Fits one probe for one task on one encoder, and stores its predictions.
+
+A part is one fit of the job, such as that on one share of the labels. Its outcome names its file of
+predictions, and holds facts: numbers that the predictions alone do not give. A control is a fit
+whose target is changed, such as to shuffled labels, to show what else could explain a score.
+"""
 
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -36,6 +41,7 @@ from endostride.tasks.samples import Samples, load_samples, read_vectors
 
 
 def run(file: Path, allocation: Allocation) -> None:
+    """Fits every part of the job in `file`, and writes their outcomes as its output."""
     job = FitJob.read(file)
     weights = weights_id(job.encoder)
     with ExitStack() as stack:
@@ -52,10 +58,12 @@ def run(file: Path, allocation: Allocation) -> None:
 
 
 def _samples(job: FitJob, part: Part, reads: str) -> Samples:
+    """Returns a part's samples, with embeddings if the probe `reads` vectors or their sequence."""
     if job.task.level == "box" and read_card(job.encoder).frames:
         raise CannotFit("the encoder takes video, and a box is one image")
     if job.control:
-        return getattr(controls, job.control)(load_samples(job.task, part.sampling, part.features))
+        control = getattr(controls, job.control)
+        return control(load_samples(job.task, part.sampling, part.features))
     if reads == "vectors":
         return load_samples(job.task, part.sampling, part.features).subset(part.subset)
     samples = load_samples(job.task, part.sampling).subset(part.subset)
@@ -68,20 +76,26 @@ def _samples(job: FitJob, part: Part, reads: str) -> Samples:
 def _fit_layers(
     job: FitJob, part: Part, allocation: Allocation, weights: str
 ) -> dict[str, Outcome]:
-    """By "part@layer". Each says whether val would choose it."""
+    """Fits the probe on each block's embeddings, and returns the outcomes by "part@block".
+
+    Each says whether its block is the best on validation patients, if any block has a score there.
+    """
     assert part.features
-    outcomes, merits = {}, []
-    for number, columns in enumerate(layer_columns(part.features), 1):
+    outcomes = {}
+    merits = []
+    for number, columns in enumerate(layer_columns(part.features), start=1):
         layer = part._replace(name=f"{part.name}@{number}")
-        outcome = outcomes[layer.name] = _fit(job, layer, allocation, weights, columns)
+        outcome = _fit(job, layer, allocation, weights, columns)
+        outcomes[layer.name] = outcome
         merits.append(_merit_on_val(job, outcome))
+    if not outcomes:
+        return {f"{part.name}@1": Outcome(None, fitted=False, note="there are no clips")}
     if np.isnan(merits).all():
-        return outcomes or {f"{part.name}@1": Outcome(None, False, "there are no clips")}
+        return outcomes
+    best = list(outcomes)[np.nanargmax(merits)]
     return {
-        name: each._replace(
-            facts=[*each.facts, Fact("chosen_on_val", float(n == np.nanargmax(merits)))]
-        )
-        for n, (name, each) in enumerate(outcomes.items())
+        name: outcome._replace(facts=[*outcome.facts, Fact("chosen_on_val", float(name == best))])
+        for name, outcome in outcomes.items()
     }
 
 
@@ -102,63 +116,89 @@ def _merit_on_val(job: FitJob, outcome: Outcome) -> float:
 def _fit(
     job: FitJob, part: Part, allocation: Allocation, weights: str, columns: slice | None = None
 ) -> Outcome:
-    probe, folder, split = job.task.probe(job.probe), job.output.parent, job.splits[-1]
+    """Fits one part, writes its predictions, and returns its outcome.
+
+    `weights` identifies the encoder's weights. `columns` are one block's share of the embeddings.
+    """
+    probe = job.task.probe(job.probe)
+    scored_split = job.splits[-1]
     try:
         samples = _samples(job, part, probe.reads)
     except CannotFit as reason:
-        return Outcome(None, False, str(reason))
+        return Outcome(None, fitted=False, note=str(reason))
     if columns:
         samples = replace(samples, vectors=samples.vectors[:, columns])
-    workplace = Workplace(
-        folder / part.name,
-        job.seed,
-        job.encoder,
-        job.plugin,
-        part.features,
-        job.device,
-        allocation.gpus,
-        allocation.threads,
-        job.compute,
-    )
+    workplace = _workplace(job, part, allocation)
     facts: list[Fact] = []
-    if job.trains and (redrawn := with_usable_val(samples)):
+    redrawn = with_usable_val(samples) if job.trains else None
+    if redrawn:
         samples = redrawn
         claim(workplace.folder, VAL_DRAWN_AGAIN)  # No trial may resume from other patients.
         patients = samples.of("val").table["patient"].nunique()
         facts.append(Fact(VAL_DRAWN_AGAIN, patients, split="val"))
+
+    # Only a diagnostic may see the labels that it is scored on.
     given = samples if job.probe in DIAGNOSTICS else samples.hiding("test", "external")
     given = without_external_classes(given)
     held_out = samples.held_out
     try:
-        fit, fitted = probe.fit(given, probe.Settings(**job.settings), workplace), True
+        fit = probe.fit(given, probe.Settings(**job.settings), workplace)
         if fit.scores is not None:
             fit = fit._replace(scores=with_external_classes(samples, fit.scores))
+        fitted = True
     except CannotFit as reason:
-        nothing = np.full((len(held_out), len(samples.classes)), np.nan)
-        fit, fitted = Fit(nothing, note=str(reason)), False
+        no_scores = np.full((len(held_out), len(samples.classes)), np.nan)
+        fit = Fit(no_scores, note=str(reason))
+        fitted = False
     chosen = probe.Settings(**job.settings | dict(fit.chosen))
+
     if part.subset.is_shared:
         facts.append(context.training_patients(samples))
     if job.control not in controls.IDENTITIES:  # They have no labels to tell of.
         facts += fit.facts
         if probe.decides and not columns:
-            facts += context.about_labels(samples, split)
+            facts += context.about_labels(samples, scored_split)
     if fitted and probe.decides and not job.trains and job.rule != "evaluate_controls":
         thresholds = cross_validated_thresholds(probe, given, chosen, workplace)
         facts += [fact for fact in thresholds if fact not in facts]
     if job.control == "shuffled_labels" and fitted:
         facts += _scores_of_shifts(job, part, chosen, workplace)
-    if part.natural:
-        whole = (load_samples(job.task, part.sampling, f) for f in (part.natural, part.features))
-        facts.append(context.similarity(*whole))
-    if job.with_rank:
-        facts.append(effective_rank(samples, split))
+    facts += _facts_about_embeddings(job, part, samples, scored_split)
+
     if fit.scores is None:
         return Outcome(None, fitted, fit.note, facts)
-    kept, path = held_out.in_split(*job.splits), folder / f"predictions-{part.name}.parquet"
+    kept = held_out.in_split(*job.splits)
     table = as_table(held_out.where(kept), fit.scores[kept], probe.decides and fitted, job.fold)
+    path = job.output.parent / f"predictions-{part.name}.parquet"
     write_predictions(path, table, weights)
     return Outcome(path, fitted, fit.note, facts)
+
+
+def _workplace(job: FitJob, part: Part, allocation: Allocation) -> Workplace:
+    """Returns the folder, the encoder and the hardware, for a probe that trains a network."""
+    return Workplace(
+        folder=job.output.parent / part.name,
+        seed=job.seed,
+        encoder=job.encoder,
+        plugin=job.plugin,
+        features=part.features,
+        device=job.device,
+        gpus=allocation.gpus,
+        threads=allocation.threads,
+        compute=job.compute,
+    )
+
+
+def _facts_about_embeddings(job: FitJob, part: Part, samples: Samples, split: str) -> list[Fact]:
+    """Returns the embeddings' similarity to those in natural order, and their rank, if wanted."""
+    facts = []
+    if part.natural:
+        natural = load_samples(job.task, part.sampling, part.natural)
+        reordered = load_samples(job.task, part.sampling, part.features)
+        facts.append(context.similarity(natural, reordered))
+    if job.with_rank:
+        facts.append(effective_rank(samples, split))
+    return facts
 
 
 def _scores_of_shifts(

@@ -8,6 +8,7 @@ from endostride.stages.launch import Allocation
 
 
 def run(file: Path, allocation: Allocation) -> None:
+    """Writes the baseline's card, which describes it, after its weights if it imports any."""
     job = BaselineJob.read(file)
     if job.card:
         job.card.write(job.output)

@@ -1,4 +1,8 @@
-"""Pre-trains one cell of the grid."""
+"""Pre-trains one encoder, under one seed.
+
+An encoder's card describes it, and is the job's output. The team is the job's processes, of which
+the one that leads writes the encoder's files.
+"""
 
 import logging
 from contextlib import nullcontext
@@ -23,23 +27,30 @@ log = logging.getLogger(__name__)
 
 
 def run(file: Path, allocation: Allocation) -> None:
+    """Trains the encoder of the job in `file`, going on from what an earlier attempt has left."""
     job = PretrainJob.read(file)
-    folder, device = job.output.parent, choose_device(job.device, allocation.gpus)
+    folder = job.output.parent
+    device = choose_device(job.device, allocation.gpus)
     if job.wants_gpu and device.type == "cpu":
         log.info("This job was given no GPU, so it trains on the CPU.")
     with joined_team(device) as team, owning(folder) if team.leads else nullcontext():
         team.agree(True)  # The others wait until the folder is ours.
-        objective, stores = objective_named(job.card.kind), list(map(FrameStore, job.stores))
+        objective = objective_named(job.card.kind)
+        stores = [FrameStore(path) for path in job.stores]
         recipe, encoder, card = objective.build(
             Material(job.card, stores, job.start, job.plugin, job.every),
             objective.Settings(**job.settings),
         )
         card = card.model_copy(update={"training": job.settings})
+
+        # A finished run whose outputs were deleted is restored, and not trained again.
         only_weights = (folder / KEPT_WEIGHTS).exists() and not newest_whole(folder / CHECKPOINTS)
-        if team.agree(only_weights)[0]:
+        (any_found_only_weights,) = team.agree(only_weights)
+        if any_found_only_weights:
             if team.leads:
                 restore_encoder(folder, _with_traces(card, job))
             return
+
         options = loop_options(
             job.compute, job.settings["precision"], device, allocation.threads_per_process
         )
@@ -51,7 +62,10 @@ def run(file: Path, allocation: Allocation) -> None:
 
 
 def _with_traces(card: EncoderCard, job: PretrainJob) -> EncoderCard:
-    """Adds what later studies need to recognise its training videos, and those of its start."""
+    """Returns the card with traces, by which later studies recognise its training videos.
+
+    Those include the videos of the encoder that it started from.
+    """
     # `seen` begins with the videos of the stores, and goes on with the start's.
     fingerprints = [video.fingerprint for video in job.card.seen]
     traces = trace_stores(dict(zip(fingerprints, job.stores, strict=False)))

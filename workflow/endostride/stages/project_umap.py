@@ -8,39 +8,43 @@ import pyarrow as pa
 
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.parquet import write_parquet
-from endostride.jobs.records import ProjectJob
+from endostride.jobs.records import Panel, ProjectJob
 from endostride.stages.launch import Allocation
 from endostride.tasks.samples import load_samples
 
 _FEWEST_CLIPS = 5
+_NEIGHBOURS = 15
 
 
 def run(file: Path, allocation: Allocation) -> None:
+    """Writes the points of every panel of the job in `file`, as one table."""
     job = ProjectJob.read(file)
-    panels = []
-    for name, task, sampling, features in job.panels:
-        # Under cross-validation every patient is tested, and one fold alone may hold one class.
-        tested = [video.name for video in DatasetIndex.read(task.index).tested()]
-        samples = load_samples(task, sampling, features)
-        samples = samples.where(samples.table["video"].isin(tested))
-        if len(samples) > job.max_clips:
-            drawn = samples.table.sample(job.max_clips, random_state=0).index
-            samples = samples.where(samples.table.index.isin(drawn))
-        x, y = _project(samples.vectors).T
-        target = samples.target[:, 0] if samples.target.ndim > 1 else samples.target
-        shown = samples.table[["video", "start", "brightness"]]
-        panels.append(shown.assign(panel=name, target=target, x=x, y=y))
-    write_parquet(
-        job.output, "projection", pa.Table.from_pandas(pd.concat(panels), preserve_index=False)
-    )
+    points = pd.concat([_points_of(panel, job.max_clips) for panel in job.panels])
+    write_parquet(job.output, "projection", pa.Table.from_pandas(points, preserve_index=False))
+
+
+def _points_of(panel: Panel, max_clips: int) -> pd.DataFrame:
+    """Returns a row with `x` and `y` for each tested clip, or for `max_clips` drawn at random."""
+    # Under cross-validation every patient is tested, and one fold alone may hold one class.
+    tested = [video.name for video in DatasetIndex.read(panel.task.index).tested()]
+    samples = load_samples(panel.task, panel.sampling, panel.features)
+    samples = samples.where(samples.table["video"].isin(tested))
+    if len(samples) > max_clips:
+        drawn = samples.table.sample(max_clips, random_state=0).index
+        samples = samples.where(samples.table.index.isin(drawn))
+    x, y = _project(samples.vectors).T
+    target = samples.target[:, 0] if samples.target.ndim > 1 else samples.target
+    shown = samples.table[["video", "start", "brightness"]]
+    return shown.assign(panel=panel.name, target=target, x=x, y=y)
 
 
 def _project(vectors: np.ndarray) -> np.ndarray:
+    """Maps `vectors` [N, D] to [N, 2] by UMAP. The result is NaN if there are too few."""
     if len(vectors) < _FEWEST_CLIPS:
         return np.full((len(vectors), 2), np.nan)
     from umap import UMAP
 
-    neighbours = min(15, len(vectors) - 1)
+    neighbours = min(_NEIGHBOURS, len(vectors) - 1)
     model = UMAP(n_neighbors=neighbours, random_state=0, n_jobs=1, compatibility_layout=True)
     return model.fit_transform(vectors)
 

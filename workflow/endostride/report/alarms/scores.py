@@ -1,6 +1,10 @@
-"""What a clinician asks of a yes/no probe: its scores by event, by video and by site."""
+"""Computes what a clinician asks of a yes/no probe: its scores by event, by video and by site.
 
-from collections.abc import Iterator, Sequence
+An event is a polyp, or for another label, an unbroken stretch of it. The stored columns and metrics
+say "polyp" for either. A `Watch` is one probe's answers on the test videos.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +12,7 @@ import pandas as pd
 
 from endostride.formats.dataset import Lesion
 from endostride.metrics import Value, undefined
+from endostride.metrics.alarms import AlarmSummary
 from endostride.metrics.binary import binary_metric
 from endostride.probes.thresholds import THRESHOLD
 from endostride.report.alarms.watching import (
@@ -19,86 +24,118 @@ from endostride.report.alarms.watching import (
 )
 
 Row = dict[str, Any]
+_Group = tuple[str, str]
+"""What videos or events are grouped by, and one value of that, such as ("size", "6 to 9 mm")."""
 CLIP_METRICS = ("f1", "prevalence", "f1_always_positive", "auroc")
+_ALL: _Group = ("all", "all")
 _THRESHOLD_BY_FOLD = "each fold has its own, in metrics.csv"
 
 
 def size_class(size_mm: float | None) -> str | None:
+    """Returns the name of a polyp's class of size, or None if its size is not known."""
     if size_mm is None:
         return None
-    return "up to 5 mm" if size_mm <= 5 else "6 to 9 mm" if size_mm < 10 else "10 mm or more"
+    if size_mm <= 5:
+        return "up to 5 mm"
+    if size_mm < 10:
+        return "6 to 9 mm"
+    return "10 mm or more"
 
 
 def clinical_scores(watch: Watch) -> tuple[list[Row], list[Row]]:
-    """Rows of (by, group, metric, value, note), and a row for each polyp."""
-    answers, videos, test = watch.answers(), watch.videos, watch.test
-    alarms = answers.alarms
-    polyps = [
-        {
-            "video": each.video.name,
-            "polyp": name,
-            **each.video.lesions.get(name, Lesion()).model_dump(),
-            "first_seen_seconds": each.times[each.polyps[name][0]],
-            "frames": len(each.polyps[name]),
-            "detected": int(not np.isnan(delay)),
-            "seconds_to_detection": delay,
-        }
-        for each in videos
-        for name, delay in alarms[each.video.name].delays.items()
-    ]
-    scores: dict[tuple[str, str], dict[str, Value]] = {}
-    for key, names, clips in _groups(videos, test):
-        summaries = [alarms[name] for name in names]
-        scores[key] = alarm_metrics(summaries) | clip_metrics(clips)
-    scores["all", "all"] |= watch.overall(answers) | watch.references()
-    thresholds = test.groupby("fold")[THRESHOLD].first()
-    scores["all", "all"]["threshold"] = (
-        Value(thresholds.item()) if len(thresholds) == 1 else undefined(_THRESHOLD_BY_FOLD)
-    )
-    with_events = {each.video.patient for each in videos if each.polyps}
-    scores["all", "all"]["patients"] = Value(len(with_events | set(test["patient"])))
-    delays: dict[tuple[str, str], list[float]] = {}
-    for polyp in polyps:
-        for by, group in (
-            ("size", size_class(polyp["size_mm"])),
-            ("histology", polyp["histology"]),
-        ):
-            if group:
-                delays.setdefault((by, group), []).append(polyp["seconds_to_detection"])
-    scores |= {key: detection_metrics(delays[key]) for key in sorted(delays)}
-    return list(_as_rows(scores)), polyps
+    """Returns the scores as rows of (by, group, metric, value, note), and a row for each event."""
+    answers = watch.answers()
+    events = _event_rows(watch.videos, answers.alarms)
+    scores: dict[_Group, dict[str, Value]] = {}
+    for group, names, clips in _groups(watch.videos, watch.test):
+        summaries = [answers.alarms[name] for name in names]
+        scores[group] = alarm_metrics(summaries) | clip_metrics(clips)
+    scores[_ALL] |= watch.overall(answers) | watch.references()
+    scores[_ALL]["threshold"] = _threshold(watch.test)
+    with_events = {watched.video.patient for watched in watch.videos if watched.polyps}
+    scores[_ALL]["patients"] = Value(len(with_events | set(watch.test["patient"])))
+    scores |= _scores_by_size_and_histology(events)
+    return list(_as_rows(scores)), events
+
+
+def _event_rows(videos: Sequence[WatchedVideo], alarms: Mapping[str, AlarmSummary]) -> list[Row]:
+    """Returns a row for each event, with whether and how soon it was detected."""
+    rows = []
+    for watched in videos:
+        video = watched.video
+        for name, delay in alarms[video.name].delays.items():
+            frames = watched.polyps[name]
+            rows.append(
+                {
+                    "video": video.name,
+                    "polyp": name,
+                    **video.lesions.get(name, Lesion()).model_dump(),
+                    "first_seen_seconds": watched.times[frames[0]],
+                    "frames": len(frames),
+                    "detected": int(not np.isnan(delay)),
+                    "seconds_to_detection": delay,
+                }
+            )
+    return rows
+
+
+def _threshold(predictions: pd.DataFrame) -> Value:
+    """Returns the alarm's threshold, which is undefined if there are several folds."""
+    by_fold = predictions.groupby("fold")[THRESHOLD].first()
+    if len(by_fold) == 1:
+        return Value(by_fold.item())
+    return undefined(_THRESHOLD_BY_FOLD)
+
+
+def _scores_by_size_and_histology(events: Sequence[Row]) -> dict[_Group, dict[str, Value]]:
+    """Returns how well the events of each known size and histology were detected."""
+    delays: dict[_Group, list[float]] = {}
+    for event in events:
+        properties = {"size": size_class(event["size_mm"]), "histology": event["histology"]}
+        for by, value in properties.items():
+            if value:
+                delays.setdefault((by, value), []).append(event["seconds_to_detection"])
+    return {group: detection_metrics(delays[group]) for group in sorted(delays)}
 
 
 def distance_scores(predictions: pd.DataFrame, videos: Sequence[WatchedVideo]) -> list[Row]:
-    """An anomaly score's AUROC in each video and at each site."""
+    """Returns an anomaly score's AUROC in each group of videos, as rows like `clinical_scores`."""
     test = with_scores_on_one_scale(predictions)
-    scores = {key: clip_metrics(clips, ("auroc",)) for key, _, clips in _groups(videos, test)}
+    scores = {group: clip_metrics(clips, ("auroc",)) for group, _, clips in _groups(videos, test)}
     return list(_as_rows(scores))
+
+
+def _videos_by_group(videos: Sequence[WatchedVideo]) -> dict[_Group, list[str]]:
+    """Groups the videos' names: all together, by site, one by one, and those with an event."""
+    names: dict[_Group, list[str]] = {_ALL: []}
+    for watched in videos:
+        video = watched.video
+        groups = [_ALL]
+        if video.site:
+            groups.append(("site", video.site))
+        groups.append(("video", video.name))
+        if video.positive_frames:
+            groups.append(("pool", "videos with an event"))
+        for group in groups:
+            names.setdefault(group, []).append(video.name)
+    return names
 
 
 def _groups(
     videos: Sequence[WatchedVideo], clips: pd.DataFrame
-) -> Iterator[tuple[tuple[str, str], list[str], dict[str, np.ndarray]]]:
-    """Each with its videos, and its clips by column."""
-    groups: dict[tuple[str, str], list[str]] = {("all", "all"): []}
-    for video in (each.video for each in videos):
-        pool = "videos with an event" if video.positive_frames else None
-        for by, group in {
-            "all": "all",
-            "site": video.site,
-            "video": video.name,
-            "pool": pool,
-        }.items():
-            if group:
-                groups.setdefault((by, group), []).append(video.name)
-    rows_of, wanted = clips.groupby("video").indices, ("target", "score", "predicted")
-    columns = {name: clips[name].to_numpy() for name in wanted if name in clips}
-    for key, names in groups.items():
-        rows = np.concatenate([np.empty(0, int), *(rows_of[n] for n in names if n in rows_of)])
-        yield key, names, {name: each[rows] for name, each in columns.items()}
+) -> Iterator[tuple[_Group, list[str], dict[str, np.ndarray]]]:
+    """Yields each group of videos, with their names, and their `clips` by column."""
+    rows_by_video = clips.groupby("video").indices
+    wanted = ("target", "score", "predicted")
+    columns = {column: clips[column].to_numpy() for column in wanted if column in clips}
+    no_rows = np.empty(0, int)
+    for group, names in _videos_by_group(videos).items():
+        found = [rows_by_video[name] for name in names if name in rows_by_video]
+        rows = np.concatenate([no_rows, *found])
+        yield group, names, {column: values[rows] for column, values in columns.items()}
 
 
-def _as_rows(scores: dict[tuple[str, str], dict[str, Value]]) -> Iterator[Row]:
+def _as_rows(scores: dict[_Group, dict[str, Value]]) -> Iterator[Row]:
     for (by, group), values in scores.items():
         for metric, (value, note) in values.items():
             yield {"by": by, "group": group, "metric": metric, "value": value, "note": note}
