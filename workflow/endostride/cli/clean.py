@@ -11,6 +11,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from rich import filesize
 from tabulate import tabulate
 
 from endostride.cli.study import config_of, enter_study
@@ -100,15 +101,15 @@ def _show(found: Sequence[Path]) -> None:
         print("There is nothing to remove.")
         return
     sizes = list(map(_bytes, found))
-    rows = zip(map(_readable, sizes), found, strict=True)
+    rows = zip(map(filesize.decimal, sizes), found, strict=True)
     print(tabulate(rows, tablefmt="plain", colalign=["right"]))
-    print(f"\n{len(found)} item(s), {_readable(sum(sizes))}, are not used by this study.")
+    print(f"\n{len(found)} item(s), {filesize.decimal(sum(sizes))}, are not used by this study.")
 
 
 def _explain_what_is_kept(kept: Sequence[Irreplaceable], exposure: Exposure) -> None:
     print("\nThese are not used either, but are kept. To remove them too, add --irreplaceable.")
     for item in kept:
-        print(f"{_readable(_bytes(item.path))}  {item.path} {item.reason}")
+        print(f"{filesize.decimal(_bytes(item.path))}  {item.path} {item.reason}")
     stores = [str(item.path) for item in kept if item.path.parent == paths.FRAMES]
     showing = [
         store
@@ -152,10 +153,3 @@ def _user_agrees() -> bool:
 def _bytes(path: Path) -> int:
     """Returns the size of a file, or of all files in a folder. Links are not followed."""
     return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if not file.is_dir())
-
-
-def _readable(size: int) -> str:
-    for unit, name in ((10**9, "GB"), (10**6, "MB")):
-        if size >= unit:
-            return f"{size / unit:.1f} {name}"
-    return f"{size / 1000:.1f} kB"
