@@ -100,9 +100,7 @@ def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("encoder", metavar="ENCODER")
     parser.add_argument("--frames", type=int, help="in a clip, for a video checkpoint; default: 16")
     _add_checkpoint_arguments(parser)
-    where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument("folder", type=Path, nargs="?", metavar="FOLDER")
-    where.add_argument("--out", type=Path, metavar="FOLDER")
+    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER")
 
 
 def _add_embed_arguments(parser: argparse.ArgumentParser) -> None:

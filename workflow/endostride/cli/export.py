@@ -11,7 +11,7 @@ from endostride.models.importing import encoder_folder
 
 def run(arguments: Namespace) -> int:
     """Exports the encoder, and says which library loads it. Returns the exit status."""
-    out = arguments.out or arguments.folder
+    out = arguments.out
     require_outside_studies(out)  # Exporting itself refuses a folder that is not empty.
     names = ("heads", "frames", "size", "mean", "std")
     options = {name: getattr(arguments, name) for name in names}
