@@ -26,6 +26,11 @@ WRONG_ANSWERS = {
     "a later range": (206, {"Content-Range": "bytes 3000-4999/5000"}, DATA[3000:]),
     "another file": (206, {"Content-Range": "bytes 2000-4999/7000"}, b"x" * 3000),
     "garbled": (206, {"Content-Length": 3000}, b"x" * 3000),
+    "accepted": (202, {"Content-Length": 0}, b""),
+    "accepted, with a body": (202, {"Content-Length": 3000}, b"x" * 3000),
+    "busy, for no valid time": (503, {"Retry-After": "soon"}, b""),
+    "refused": (403, {}, b"no"),
+    "range not satisfiable": (416, {}, b""),
 }
 
 
@@ -70,6 +75,24 @@ def test_a_partial_download_survives(fetch, answer):
         fetch(*[WRONG_ANSWERS[answer]] * 4)
     assert PART.read_bytes() == DATA[:HAVE]
     fetch()
+
+
+def test_waits_double_up_to_a_limit_and_heed_the_server(fetch, monkeypatch):
+    waits = []
+    monkeypatch.setattr(figshare, "FIRST_WAIT_SECONDS", 1)
+    monkeypatch.setattr(figshare.time, "sleep", waits.append)
+    accepted = (202, {}, b"")
+    asking = [(202, {"Retry-After": seconds}, b"") for seconds in (1, 400, 99999)]
+    fetch(*[accepted] * 10, *asking, attempts=14)
+    assert waits == [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300, 400, 3600]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "attempts", "made"), [([202], 1, 1), ([202] * 3, 3, 3), ([503, 404], 4, 2)]
+)
+def test_giving_up_counts_the_attempts(fetch, statuses, attempts, made):
+    with pytest.raises(StudyError, match=rf"in {made} attempt\(s\): .*HTTP {statuses[-1]}"):
+        fetch(*[(status, {}, b"") for status in statuses], attempts=attempts)
 
 
 def test_an_answer_that_begins_too_early_is_used_from_the_right_byte(fetch):

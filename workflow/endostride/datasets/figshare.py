@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import requests
-from urllib3.exceptions import InvalidHeader
+from urllib3.exceptions import InvalidHeader, MaxRetryError
 from urllib3.util import Retry
 
 from endostride.errors import StudyError
@@ -31,6 +31,15 @@ FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 300
 _LONGEST_ASKED_WAIT_SECONDS = 3600
 _TIMEOUT_SECONDS = 60
+_RETRIED_STATUSES = frozenset(
+    {
+        HTTPStatus.ACCEPTED,
+        HTTPStatus.REQUEST_TIMEOUT,
+        HTTPStatus.TOO_MANY_REQUESTS,
+        *range(500, 1000),
+    }
+)
+"""Figshare at times answers 202 (accepted) with no content, and sends the file later."""
 _MEGABYTE = 1_000_000
 _MOST_WRONG_COPIES = 3
 """Each can cost the whole file, so fewer are tried than `ATTEMPTS`."""
@@ -229,6 +238,20 @@ def _first_byte(response: requests.Response, download: Download, have: int) -> i
     return start
 
 
+def _retry_policy(attempts: int = ATTEMPTS) -> Retry:
+    """Returns which statuses are tried again, how often, and after what waits.
+
+    It is not mounted on a session. There it would repeat a request at the signed address of a
+    redirect, which expires, and would never turn to the second address.
+    """
+    return Retry(
+        total=attempts - 1,
+        status_forcelist=_RETRIED_STATUSES,
+        backoff_factor=FIRST_WAIT_SECONDS,
+        backoff_max=_LONGEST_WAIT_SECONDS,
+    )
+
+
 def _get(url: str, headers: dict[str, str]) -> requests.Response:
     """Returns the streamed response to one request, or raises if it brings no content."""
     headers = {"Accept-Encoding": "identity", **headers}
@@ -237,15 +260,18 @@ def _get(url: str, headers: dict[str, str]) -> requests.Response:
     if status in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
         return response
     response.close()
+    if status == HTTPStatus.ACCEPTED:
+        reason = "the server sent an empty HTTP 202 in place of the file"
+    else:
+        reason = f"the server answered HTTP {status}"
+    policy = _retry_policy()
+    if not policy.is_retry("GET", status):
+        raise _Refused(reason)
     try:
-        wait = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
+        asked_wait = policy.get_retry_after(response.raw) or 0
     except InvalidHeader:
-        wait = 0
-    if status == 202:
-        raise _Failed("the server sent an empty HTTP 202 in place of the file", wait)
-    if status >= 500 or status in (408, 429):
-        raise _Failed(f"the server answered HTTP {status}", wait)
-    raise _Refused(f"the server answered HTTP {status}")
+        asked_wait = 0
+    raise _Failed(reason, min(asked_wait, _LONGEST_ASKED_WAIT_SECONDS))
 
 
 def _fault(path: Path, download: Download) -> str | None:
@@ -269,23 +295,38 @@ def _with_retries(
     It takes the `urls` in turn, and drops one that refuses. `what` and `folder` are for messages.
     """
     remaining = list(urls)
-    for attempt in range(1, attempts + 1):
+    retry = _retry_policy(attempts)
+    while True:
         url = remaining.pop(0)
         try:
             return action(url)
-        except _Refused as error:
-            reason, wait = str(error), 0.0
-        except (_Failed, requests.RequestException) as error:
+        except (_Refused, _Failed, requests.RequestException) as error:
+            failure = error
+        if not isinstance(failure, _Refused):
             remaining.append(url)
-            usual = min(FIRST_WAIT_SECONDS * 2 ** (attempt - 1), _LONGEST_WAIT_SECONDS)
-            asked = min(getattr(error, "wait", 0), _LONGEST_ASKED_WAIT_SECONDS)
-            reason, wait = str(error), max(usual, asked)
-        if not remaining or attempt == attempts:
+        if not remaining:
             break
-        log.warning("%s: %s; trying again in %.0f s", what, reason, wait)
+        try:
+            retry = retry.increment("GET", url)
+        except MaxRetryError:
+            break
+        wait = _wait_after(failure, retry)
+        log.warning("%s: %s; trying again in %.0f s", what, failure, wait)
         time.sleep(wait)
+    attempts_made = len(retry.history) + 1
     raise StudyError(
-        f"{what} could not be downloaded from {urls[0]} in {attempt} attempt(s): {reason}. "
+        f"{what} could not be downloaded from {urls[0]} in {attempts_made} attempt(s): {failure}. "
         f"Start again later: what has arrived is kept. If you have the files from elsewhere, "
         f"place them in {folder} by hand and set download: false."
     )
+
+
+def _wait_after(failure: Exception, retry: Retry) -> float:
+    """Returns the seconds to wait before the next attempt."""
+    if isinstance(failure, _Refused):
+        return 0  # The next attempt goes to another address.
+    # urllib3 would make the first retry at once.
+    back_off = max(retry.get_backoff_time(), FIRST_WAIT_SECONDS)
+    if isinstance(failure, _Failed):
+        return max(back_off, failure.wait)
+    return back_off
