@@ -43,9 +43,6 @@ class _MergedRange(NamedTuple):
     last_row: int
 
 
-_RangesByFirstRow = dict[int, list[_MergedRange]]
-
-
 def is_workbook(path: Path) -> bool:
     """Tells whether the file's name is that of an Excel workbook."""
     return path.suffix.lower() in (".xlsx", ".xlsm")
@@ -53,33 +50,20 @@ def is_workbook(path: Path) -> bool:
 
 def worksheets(path: Path) -> Iterator[Worksheet]:
     """Yields the worksheets of a workbook. One that unpacks to too much is refused unread."""
-    content = path.read_bytes()
+    import openpyxl
+
+    content = io.BytesIO(path.read_bytes())
     try:
-        archive = zipfile.ZipFile(io.BytesIO(content))
+        archive = zipfile.ZipFile(content)
         if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
             raise ValueError(f"it unpacks to over {MOST_UNPACKED_BYTES:,} bytes")
-        book = _load(content, read_only=True)
-        merged = _merged_ranges(content) if _may_have_merged_cells(archive) else {}
+        with warnings.catch_warnings(action="ignore"):  # About styles, which do not matter here.
+            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise _unreadable(path, error) from error
     for worksheet in book.worksheets:
         is_hidden = worksheet.sheet_state != "visible"
-        rows = _rows(path, worksheet, merged.get(worksheet.title, {}))
-        yield Worksheet(worksheet.title, is_hidden, rows)
-
-
-def _load(content: bytes, read_only: bool) -> Any:
-    """Returns openpyxl's workbook, with the values of formulas in their place."""
-    import openpyxl
-
-    with warnings.catch_warnings(action="ignore"):  # About styles, which do not matter here.
-        return openpyxl.load_workbook(io.BytesIO(content), read_only=read_only, data_only=True)
-
-
-def _may_have_merged_cells(archive: zipfile.ZipFile) -> bool:
-    """Tells whether any part of the file mentions merged cells. Most have none to look for."""
-    parts = (name for name in archive.namelist() if name.lower().endswith(".xml"))
-    return any(b"mergeCell" in archive.read(name) for name in parts)
+        yield Worksheet(worksheet.title, is_hidden, _rows(path, archive, worksheet))
 
 
 def _unreadable(path: Path, error: Exception) -> StudyError:
@@ -88,13 +72,12 @@ def _unreadable(path: Path, error: Exception) -> StudyError:
     )
 
 
-def _rows(
-    path: Path, worksheet: Any, ranges_by_first_row: _RangesByFirstRow
-) -> Iterator[list[str]]:
+def _rows(path: Path, archive: zipfile.ZipFile, worksheet: Any) -> Iterator[list[str]]:
     """Yields the text of each row's cells. Every cell of a merged range has the range's value."""
     worksheet.reset_dimensions()  # One formatted cell far away would make millions of them.
     values: dict[_MergedRange, str] = {}  # Of the ranges that reach the current row.
     try:
+        ranges_by_first_row = _merged_ranges(archive, worksheet)
         for number, row in enumerate(worksheet.iter_rows(), 1):
             cells = list(map(_as_shown, row))
             values = {merged: text for merged, text in values.items() if merged.last_row >= number}
@@ -109,23 +92,17 @@ def _rows(
         raise _unreadable(path, error) from error
 
 
-def _merged_ranges(content: bytes) -> dict[str, _RangesByFirstRow]:
-    """Returns the merged ranges of each worksheet, by its title.
+def _merged_ranges(archive: zipfile.ZipFile, worksheet: Any) -> dict[int, list[_MergedRange]]:
+    """Returns the worksheet's merged ranges, by their first row."""
+    from openpyxl.utils import range_boundaries
 
-    openpyxl tells them only if it loads the whole workbook, which takes time and memory for every
-    cell, also for every cell that a range covers. The rows are still read in read-only mode, since
-    a loaded worksheet would yield every empty cell up to its farthest formatted one.
-    """
-    by_title = {}
-    for worksheet in _load(content, read_only=False).worksheets:
-        by_first_row: _RangesByFirstRow = {}
-        for cells in worksheet.merged_cells.ranges:
-            merged = _MergedRange(
-                first_column=cells.min_col - 1, stop_column=cells.max_col, last_row=cells.max_row
-            )
-            by_first_row.setdefault(cells.min_row, []).append(merged)
-        by_title[worksheet.title] = by_first_row
-    return by_title
+    by_first_row: dict[int, list[_MergedRange]] = {}
+    # A worksheet that is read row by row does not tell its merged ranges.
+    text = archive.read(worksheet._worksheet_path)
+    for found in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', text):
+        left, top, right, bottom = (edge or 0 for edge in range_boundaries(found.decode()))
+        by_first_row.setdefault(top, []).append(_MergedRange(left - 1, right, bottom))
+    return by_first_row
 
 
 def _fill_in(cells: list[str], merged: _MergedRange, text: str) -> None:
