@@ -17,7 +17,7 @@ from support.videos import write_video
 FRAMES, FULL_SIZE_FRAMES, QUALITY = 240, 48, 90
 
 
-class Material:
+class ObjectiveInputs:
     def __init__(self, folder, video=None):
         self.folder, self.video = folder, folder / "video.mp4"
         write_video(self.video, frames := _frames(video), options={"crf": "23"})

@@ -35,7 +35,7 @@ from endostride.models.video_vit import seeded_video_vit
 from endostride.objectives.msn.recipe import MsnRecipe
 from endostride.objectives.videomae import VideoMaeSettings
 from endostride.objectives.videomae.recipe import VideoMAERecipe
-from endostride.training.devices import Team, precision_on
+from endostride.training.devices import ProcessGroup, precision_on
 from endostride.training.inference import DeviceEncoder
 from endostride.training.kernels import linear
 from endostride.training.loading import batches_on
@@ -86,7 +86,7 @@ def videomae_step(material, device, rounds):
             material, batch_size=batch_size, decoder_mask_ratio=decoder_mask_ratio
         )
         stepper = Stepper(
-            recipe, Team(device), precision_on(device, "auto"), compiled=_on_gpu(device)
+            recipe, ProcessGroup(device), precision_on(device, "auto"), compiled=_on_gpu(device)
         )
         batch = {
             k: torch.from_numpy(v).to(device)
@@ -237,7 +237,9 @@ def msn_step(material, device, rounds):
         settings,
         sampler,
     )
-    stepper = Stepper(recipe, Team(device), precision_on(device, "auto"), compiled=_on_gpu(device))
+    stepper = Stepper(
+        recipe, ProcessGroup(device), precision_on(device, "auto"), compiled=_on_gpu(device)
+    )
     batches = batches_on(
         device, recipe.batches, range(recipe.steps), range(batch_size), _workers(device)
     )
@@ -294,7 +296,9 @@ def paper_run(material, device, rounds):
             LoopOptions(workers=_workers(device), cache=material.folder),
         )
         measured.append(
-            train(recipe, material.folder / f"run{attempt}", Team(device), options).performance
+            train(
+                recipe, material.folder / f"run{attempt}", ProcessGroup(device), options
+            ).performance
         )
     names = ("clips_per_second", "data_wait_share", "peak_gpu_mb", "compiled")
     return {

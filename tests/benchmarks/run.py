@@ -9,7 +9,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import torch
 from frames import clip_loading, jpeg_extraction, video_extraction
-from material import Material
+from material import ObjectiveInputs
 from networks import embedding, feeding, msn_step, paper_run, videomae_step
 
 from endostride.stages.launch import reuse_freed_memory
@@ -46,7 +46,7 @@ def main():
     )
     results = {}
     with tempfile.TemporaryDirectory() as folder:
-        material = Material(Path(folder), arguments.video)
+        material = ObjectiveInputs(Path(folder), arguments.video)
         for benchmark in BENCHMARKS:
             if benchmark.__name__ in arguments.only or not arguments.only:
                 measured = benchmark(material, device, arguments.rounds)

@@ -23,7 +23,7 @@ from endostride.formats.versions import Document
 from endostride.jobs import paths
 from endostride.jobs import records as jobs
 from endostride.study.record import StudyRecord
-from endostride.training.checkpoints import newest_whole
+from endostride.training.checkpoints import newest_undamaged
 from support import outputs
 from support.public_sets import write_cholec80
 from support.releases import costly, stored_work
@@ -243,7 +243,7 @@ def open_stored(path):
         assert len(read_results(path)) == len(pd.read_csv(path))
         return "results"
     if path.parent.name == "checkpoints":
-        assert newest_whole(path.parent)
+        assert newest_undamaged(path.parent)
         return "checkpoint"
     if path.name == "encoder.safetensors":
         endostride.load_encoder(path.parent)

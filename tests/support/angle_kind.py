@@ -24,7 +24,7 @@ def angular_error(predictions):
     return np.abs((predictions.predicted - predictions.target + 180) % 360 - 180).mean()
 
 
-def fit(samples, settings, workplace):
+def fit(samples, settings, environment):
     from sklearn.linear_model import Ridge
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler

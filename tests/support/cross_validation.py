@@ -16,7 +16,7 @@ from endostride.formats.dataset import Video
 from endostride.metrics import Predictions
 from endostride.metrics.binary import METRICS
 from endostride.metrics.folds import estimate
-from endostride.metrics.intervals import Sample, difference_interval, score_interval
+from endostride.metrics.intervals import SeedScores, difference_interval, score_interval
 from endostride.metrics.ranking import auroc
 
 WIDTH = 12
@@ -40,8 +40,8 @@ def dealt(has_polyp, shares, seed):
 
 
 def sample_of(found, metric, folds=1):
-    """Makes the `Sample` of an `Estimate` that no seed changes."""
-    return Sample(
+    """Makes the `SeedScores` of an `Estimate` that no seed changes."""
+    return SeedScores(
         np.array([found.value]),
         found.replicates[None],
         found.patients,

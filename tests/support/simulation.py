@@ -8,7 +8,7 @@ from endostride.formats.dataset import Video
 from endostride.metrics import Predictions
 from endostride.metrics.binary import METRICS
 from endostride.metrics.folds import estimate
-from endostride.metrics.intervals import Sample, difference_interval
+from endostride.metrics.intervals import SeedScores, difference_interval
 from support.cross_validation import real_colon_clips
 
 SECONDS_PER_CLIP = 45
@@ -90,4 +90,6 @@ class Cohort:
 def _over_seeds(estimates, folds):
     values = np.array([found.value for found in estimates])
     replicates = np.array([found.replicates for found in estimates])
-    return Sample(values, replicates, estimates[0].patients, estimates[0].informative, folds=folds)
+    return SeedScores(
+        values, replicates, estimates[0].patients, estimates[0].informative, folds=folds
+    )

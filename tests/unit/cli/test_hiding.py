@@ -284,10 +284,12 @@ def test_out_replaces_only_an_earlier_output(user, here, capsys):
     embeddings = next(here.glob("results/embeddings/**/v3-*.parquet"))
     for out in ("3.mp4", "labels.csv", str(embeddings)):
         assert main(["embed", encoder, "3.mp4", "--out", out]) == 1
-    assert main(["export", encoder, "results/table1.tex"]) == 1
+    assert main(["export", encoder, "--out", "results/table1.tex"]) == 1
     assert capsys.readouterr().err.count("Give --out another name.") == len(taken) + 5
     assert snapshot(here) == before
     assert score(out="results/mine.csv") == score(out="results/mine.csv") == 0
+    edit(Path("results/mine.csv"), ",alarm,", ",alarm,my own label,")
+    assert score(out="results/mine.csv") == 1
 
 
 def test_open_study_does_not_pass_off_earlier_scores(user, here):

@@ -4,7 +4,7 @@ import pytest
 
 from endostride.cli import main
 from endostride.cli.pace import Pace
-from endostride.running.roster import Listed, Roster
+from endostride.running.roster import Roster, RosterEntry
 from endostride.running.schedule import Schedule
 from support.studies import NO_EXTRAS, edit, planned, small, write_sheet_study
 
@@ -17,7 +17,7 @@ def test_the_help_is_ours_and_short(capsys):
 
 
 def test_the_time_left_learns_from_the_jobs_that_have_run():
-    jobs = [Listed("pretrain", str(n), Path(), True, 1, seconds=10) for n in range(6)]
+    jobs = [RosterEntry("pretrain", str(n), Path(), True, 1, seconds=10) for n in range(6)]
     pace = Pace(jobs)
     for job in jobs[:2]:
         pace.start(job, 1)

@@ -70,7 +70,7 @@ def test_an_objective_a_probe_and_a_metric_of_ones_own_fill_the_table(own):
     clips = torch.zeros(1, 4, 3, 32, 32, dtype=torch.uint8)
     first, second = (endostride.load_encoder(folder)(clips) for folder in folders(plan))
     assert not torch.equal(first, second)
-    assert main(["export", str(folders(plan)[0]), "exported"]) == 0
+    assert main(["export", str(folders(plan)[0]), "--out", "exported"]) == 0
     torch.testing.assert_close(endostride.load_encoder("exported")(clips), first)
 
 

@@ -12,9 +12,9 @@ from endostride.data.decoding import decode_source, estimate_length
 from endostride.data.folders import in_frame_order
 from endostride.data.image_series import ImageSeries
 from endostride.data.images import Packer
-from endostride.data.misreadings import misreading
 from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, StoredFrame, StoreInfo, write_frames
+from endostride.upgrade.misread_frames import misreading
 from support.videos import footage, numbered, write_video
 
 STRIP = Picture(mask=((0, 0, 160, 24),))

@@ -8,7 +8,7 @@ from endostride.errors import DamagedFile, StudyError
 from endostride.formats.embeddings import read_embeddings, write_embeddings
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import Flag, read_classes, read_flags, read_ids, write_labels
-from endostride.training.checkpoints import newest_whole, save_tensors
+from endostride.training.checkpoints import newest_undamaged, save_tensors
 from endostride.training.loading import batches_on
 from support.studies import spoil
 from support.videos import footage, store_of
@@ -63,9 +63,9 @@ def test_a_damaged_checkpoint_is_passed_over(tmp_path):
     for step in (1, 2):
         tensors = {"weights": torch.rand(9999), "step": torch.tensor(step)}
         save_tensors(tmp_path / f"step{step}.safetensors", tensors, "checkpoint")
-    assert newest_whole(tmp_path)[1]["step"] == 2
+    assert newest_undamaged(tmp_path)[1]["step"] == 2
     spoil(tmp_path / "step2.safetensors")
-    assert newest_whole(tmp_path)[1]["step"] == 1
+    assert newest_undamaged(tmp_path)[1]["step"] == 1
 
 
 def test_a_file_that_is_merely_out_of_reach_is_not_called_damaged(tmp_path):

@@ -9,7 +9,7 @@ from scipy import stats
 from endostride.metrics import Predictions
 from endostride.metrics.binary import METRICS
 from endostride.metrics.intervals import (
-    Sample,
+    SeedScores,
     difference_interval,
     holm,
     jackknife,
@@ -44,13 +44,13 @@ def predictions(target, score):
 
 
 def sample(name, target, scores):
-    """Returns the `Sample` of a metric, with a seed for each of `scores`."""
+    """Returns the `SeedScores` of a metric, with a seed for each of `scores`."""
     metric = METRICS[name]
     count = len(target) // CLIPS
     seeds = [predictions(target, score) for score in scores]
     values = [metric(p).value for p in seeds]
     replicates = [metric.leaving_out(p, p.patient, count) for p in seeds]
-    return Sample(np.array(values), np.array(replicates), count, metric.rests_on(seeds[0]))
+    return SeedScores(np.array(values), np.array(replicates), count, metric.rests_on(seeds[0]))
 
 
 def rates(metric, seeds, seed_sd, effect=0.0, runs=1000):
@@ -99,9 +99,9 @@ def test_a_real_effect_is_found():
 def test_the_jackknife_of_a_mean_gives_the_paired_t_interval():
     gains = np.random.default_rng(0).normal(0.1, 0.05, 9)
     replicates = jackknife(lambda kept: gains[kept].mean(), np.arange(9), list(range(9)))
-    ours = Sample(np.full(3, gains.mean()), np.array([replicates] * 3), 9, 9)
+    ours = SeedScores(np.full(3, gains.mean()), np.array([replicates] * 3), 9, 9)
     interval = difference_interval(
-        ours, Sample(np.zeros(1), np.zeros((1, 9)), 9, 9, seeded=False), 5
+        ours, SeedScores(np.zeros(1), np.zeros((1, 9)), 9, 9, seeded=False), 5
     )
     assert (interval.low, interval.high) == pytest.approx(
         stats.ttest_1samp(gains, 0).confidence_interval()
@@ -146,7 +146,7 @@ def test_the_interval_of_a_mean_ap_with_a_rare_label_covers():
 def test_a_skewed_score_reaches_lower_only_if_few_patients_dominate_it():
     def ends(deviations, skewed):
         replicates = 0.8 + 0.01 * np.array([deviations])
-        return score_interval(Sample(np.array([0.8]), replicates, 8, 8, skewed=skewed), 5)[2:4]
+        return score_interval(SeedScores(np.array([0.8]), replicates, 8, 8, skewed=skewed), 5)[2:4]
 
     even = [1, -1] * 4
     assert ends(even, True) == pytest.approx(ends(even, False))
@@ -178,7 +178,7 @@ def test_a_saved_encoder_gets_an_interval_but_no_verdict(probe_seeds, other_seed
     ],
 )
 def test_a_missing_interval_names_its_own_cause(changes, note):
-    whole = Sample(np.array([0.5]), np.linspace([0.4], [0.6], 9).T, 9, 9, seeded=False)
+    whole = SeedScores(np.array([0.5]), np.linspace([0.4], [0.6], 9).T, 9, 9, seeded=False)
     assert note in difference_interval(replace(whole, **changes), whole, 5, "video").note
 
 
@@ -224,10 +224,10 @@ def test_encoders_without_seeds_get_an_interval_of_their_difference():
     gains = np.random.default_rng(0).normal(1.5, 0.5, 9)
     replicates = jackknife(lambda kept: gains[kept].mean(), np.arange(9), list(range(9)))
     facts = {"seeded": False, "limits": (0, np.inf)}
-    ours = Sample(np.array([gains.mean()]), np.array([replicates]), 9, 9, **facts)
+    ours = SeedScores(np.array([gains.mean()]), np.array([replicates]), 9, 9, **facts)
     expected = pytest.approx(stats.ttest_1samp(gains, 0).confidence_interval())
     assert (
-        difference_interval(ours, Sample(np.zeros(1), np.zeros((1, 9)), 9, 9, **facts), 5)[2:4]
+        difference_interval(ours, SeedScores(np.zeros(1), np.zeros((1, 9)), 9, 9, **facts), 5)[2:4]
         == expected
     )
     assert score_interval(ours, 5)[2:4] == expected
@@ -235,5 +235,5 @@ def test_encoders_without_seeds_get_an_interval_of_their_difference():
 
 def test_an_interval_stays_within_the_limits_of_its_metric():
     replicates = np.array([np.linspace(-0.95, -0.6, 9)])
-    interval = score_interval(Sample(np.array([-0.8]), replicates, 9, 9, False, (-1, 1)), 5)
+    interval = score_interval(SeedScores(np.array([-0.8]), replicates, 9, 9, False, (-1, 1)), 5)
     assert -1 < interval.low < -0.8 < interval.high < 1

@@ -137,7 +137,7 @@ def msn_checkpoint(path, change=lambda weights: None, **options):
 def test_an_msn_checkpoint_is_read_and_exported(tmp_path, options):
     expected = msn_checkpoint(tmp_path / "c.pth.tar", **options)(STANDARDISED[:, 0])
     close(endostride.load_encoder(tmp_path / "c.pth.tar")(CLIPS[:, :1]), expected)
-    assert main(["export", str(tmp_path / "c.pth.tar"), str(tmp_path / "out")]) == 0
+    assert main(["export", str(tmp_path / "c.pth.tar"), "--out", str(tmp_path / "out")]) == 0
     close(
         timm.create_model(f"local-dir:{tmp_path}/out", pretrained=True).eval()(STANDARDISED[:, 0]),
         expected,
@@ -215,7 +215,7 @@ def stored_scores(folder, plan, encoder, protocol):
 
 def test_an_export_can_be_a_row_and_the_start_of_pre_training(study, here):
     write_sheet_study(here)
-    assert main(["export", str(study[2][0]), "old"]) == 0
+    assert main(["export", str(study[2][0]), "--out", "old"]) == 0
     config = small(
         NO_EXTRAS,
         strides=[3],
@@ -315,8 +315,8 @@ def test_no_folder_runs_code_on_its_own_word(study, here, capsys):
     with pytest.raises(endostride.StudyError, match="would run the code os:makedirs"):
         planned(small(baselines=["b"], encoders={"b": {"kind": "saved", "path": "shared"}}))
     assert main(["embed", "shared", "0.mp4", "--out", "e.parquet"]) == 1
-    assert main(["export", "shared", "out"]) == 1
-    assert main(["export", str(study[2][0]), "exported"]) == 0
+    assert main(["export", "shared", "--out", "out"]) == 1
+    assert main(["export", str(study[2][0]), "--out", "exported"]) == 0
     (here / "exported/endostride.json").write_text(json.dumps(card))
     with pytest.raises(endostride.StudyError, match="describes something other"):
         endostride.load_encoder("exported")

@@ -106,7 +106,7 @@ def test_a_checkpoint_as_its_training_loop_saves_it(here, caplog, name):
     assert f"{options.get('heads', 1)} attention heads are assumed" in caplog.text
     assert "mean and SD are assumed" in caplog.text
     close(endostride.load_encoder("c.pth", **OWN)(CLIPS[:, :1]), model(standardised(**OWN)[:, 0]))
-    assert main(["export", "c.pth", "out"]) == 0
+    assert main(["export", "c.pth", "--out", "out"]) == 0
     theirs = timm.create_model("local-dir:out", pretrained=True).eval()
     close(theirs(standardised()[:, 0]), model(standardised()[:, 0]))
 

@@ -20,11 +20,11 @@ from endostride.formats.frames import FrameStore
 from endostride.models.foreign import image_vit_from, official_names
 from endostride.models.image_vit import resized_positions
 from endostride.models.mstcn import MsTcn, mstcn_loss
-from endostride.objectives import Material
+from endostride.objectives import ObjectiveInputs
 from endostride.objectives.msn.model import msn_loss
 from endostride.objectives.msn.recipe import build
 from endostride.training.augmentation import ViewMaker, to_planes
-from endostride.training.devices import Team
+from endostride.training.devices import ProcessGroup
 from endostride.training.step import Stepper
 from support.processes import running, saved_step
 from support.studies import (
@@ -158,7 +158,7 @@ def job_for(here):
 
 
 def recipe_of(job):
-    material = Material(job.card, list(map(FrameStore, job.stores)), None, None, job.every)
+    material = ObjectiveInputs(job.card, list(map(FrameStore, job.stores)), None, None, job.every)
     return build(material, MsnSettings(**job.settings)).recipe
 
 
@@ -173,7 +173,7 @@ def test_prototypes_learn_and_the_target_only_follows(job_for):
     job = job_for(momentum=0.9)
     recipe = recipe_of(job)
     model, before = recipe.model, copy.deepcopy(recipe.model)
-    Stepper(recipe, Team(torch.device("cpu")), "float32", False)(0, batch_of(recipe, 0))
+    Stepper(recipe, ProcessGroup(torch.device("cpu")), "float32", False)(0, batch_of(recipe, 0))
     assert model.prototypes.grad.abs().sum() > 0
     assert not torch.equal(model.prototypes, before.prototypes)
     for target, old, anchor in zip(
@@ -209,7 +209,7 @@ def test_two_processes_give_the_loss_and_gradients_of_one(job_for):
         load_file(next(job.output.parent.glob("checkpoints/step*"))),
         recipe_of(job),
     )
-    stepper = Stepper(recipe, Team(torch.device("cpu")), "float32", False)
+    stepper = Stepper(recipe, ProcessGroup(torch.device("cpu")), "float32", False)
     history = torch.stack(
         [stepper(step, batch_of(recipe, step)) for step in range(saved_step(job))]
     )
@@ -230,7 +230,7 @@ def test_a_killed_run_resumes_to_identical_weights(job_for):
         assert "Resuming from step" in process.communicate()[1]
     recipe = recipe_of(job)
     trunk = recipe.model.target.trunk
-    stepper = Stepper(recipe, Team(torch.device("cpu")), "float32", False)
+    stepper = Stepper(recipe, ProcessGroup(torch.device("cpu")), "float32", False)
     for step in range(recipe.steps):
         stepper(step, batch_of(recipe, step))
     torch.testing.assert_close(

@@ -22,18 +22,18 @@ from endostride.data.sampling import ClipSampler
 from endostride.errors import StudyError
 from endostride.formats.encoder import EncoderCard
 from endostride.models.foreign import official_names
-from endostride.objectives import Material
+from endostride.objectives import ObjectiveInputs
 from endostride.objectives.vjepa import MASK_KINDS, model
 from endostride.objectives.vjepa.masks import official_cut, whole_tubes
 from endostride.objectives.vjepa.recipe import VJepaRecipe
-from endostride.training.devices import Team
+from endostride.training.devices import ProcessGroup
 from endostride.training.loop import LoopOptions, train
 from endostride.training.step import Stepper
 from endostride.training.watching import FeatureWatch
 from support.studies import DATA_RULES, folders, planned, run_jobs, small
 from support.videos import footage, store_of
 
-CPU = Team(torch.device("cpu"))
+CPU = ProcessGroup(torch.device("cpu"))
 
 
 def settings(objective="vjepa", **pretrain):
@@ -134,7 +134,7 @@ def built(name, store, size=64, model="tiny", **pretrain):
     grid = video_architecture(model, 4, size, family=objective.family)
     card = EncoderCard(kind=name, architecture=grid, stride=1, seed=0)
     given = settings(name, model=model, **pretrain)
-    return objective.build(Material(card, [store], None, None, 1), given), given
+    return objective.build(ObjectiveInputs(card, [store], None, None, 1), given), given
 
 
 @pytest.mark.parametrize("name", ["videomae", "vjepa"])

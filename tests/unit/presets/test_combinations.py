@@ -80,6 +80,7 @@ class Combination(NamedTuple):
             NO_EXTRAS,
             studies=[self.preset],
             strides=[2],
+            clip={"size": 64 if self.objective == "vjepa" else 32},
             datasets={"other": other},
             baselines=["untrained", "colour"],
             split={"folds": 2 if self.folds else None},

@@ -50,7 +50,7 @@ STUDY = small(
 @pytest.fixture(scope="module")
 def finished_study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("low_shot")
-    write_sheet_study(folder, splits=[""] * 10)
+    write_sheet_study(folder, splits=["train"] * 10)
     with chdir(folder):
         plan = planned(STUDY)
         run_jobs(plan, *ALL_RULES[: ALL_RULES.index("project_umap")], "aggregate", "write_tables")

@@ -173,7 +173,7 @@ def test_encoders_that_each_win_at_home_are_equal_and_the_interaction_shows_it(h
     results = planted_study(embed)
     key, other = results.primary
     gaps = {
-        at: results.difference(key._replace(eval_stride=at), other._replace(at=at))
+        at: results.difference(key._replace(eval_stride=at), other._replace(eval_stride=at))
         for at in ("1", "30", "mean", "interaction", "diagonal")
     }
     assert gaps["1"].high < 0 < gaps["30"].low

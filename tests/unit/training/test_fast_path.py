@@ -24,7 +24,7 @@ from endostride.objectives.msn.recipe import MsnRecipe
 from endostride.objectives.videomae.recipe import VideoMAERecipe
 from endostride.training.checkpoints import Checkpoints
 from endostride.training.compiling import CompileCache
-from endostride.training.devices import Team
+from endostride.training.devices import ProcessGroup
 from endostride.training.inference import DeviceEncoder
 from endostride.training.kernels import ThroughOneDnn
 from endostride.training.loop import LoopOptions, train
@@ -112,7 +112,7 @@ class Waits(TorchDispatchMode):
 
 def test_a_step_never_makes_the_host_wait(make):
     recipe = make()
-    stepper, inputs = Stepper(recipe, Team(CPU), "float32", False), batch(recipe, 0)
+    stepper, inputs = Stepper(recipe, ProcessGroup(CPU), "float32", False), batch(recipe, 0)
     with Waits() as waits:
         logged = stepper(3, inputs)
         assert waits.seen == []
@@ -121,7 +121,7 @@ def test_a_step_never_makes_the_host_wait(make):
 
 
 def gradient_of(recipe, device, precision):
-    logged = Stepper(recipe, Team(device), precision, False)(0, batch(recipe, 0, device))
+    logged = Stepper(recipe, ProcessGroup(device), precision, False)(0, batch(recipe, 0, device))
     return logged[0].item(), torch.cat(
         [p.grad.flatten() for p in recipe.model.parameters() if p.requires_grad]
     ).cpu()
@@ -147,7 +147,7 @@ def test_training_goes_on_if_compiling_fails(make, monkeypatch, caplog):
     torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", lambda model, **_: real(model, backend=no_compiler))
     recipe = make()
-    logged = Stepper(recipe, Team(CPU), "float32", True)(0, batch(recipe, 0))
+    logged = Stepper(recipe, ProcessGroup(CPU), "float32", True)(0, batch(recipe, 0))
     assert logged[0] == gradient_of(make(), CPU, "float32")[0]
     assert "goes on without it" in caplog.text
 
@@ -157,7 +157,7 @@ def test_training_goes_on_if_compiling_fails(make, monkeypatch, caplog):
 def test_the_real_compiler_gives_the_same_losses_and_leaves_its_cache(make, tmp_path):
     torch.compiler.reset()
     steppers = [
-        Stepper(make(), Team(CPU), "float32", compiled, cache=tmp_path / "c")
+        Stepper(make(), ProcessGroup(CPU), "float32", compiled, cache=tmp_path / "c")
         for compiled in (True, False)
     ]
     for step in range(3):
@@ -177,12 +177,12 @@ def test_the_real_compiler_gives_the_same_losses_and_leaves_its_cache(make, tmp_
 @inductor_config.patch({"triton.cudagraph_or_error": True})
 def test_a_compiled_run_on_a_gpu_follows_the_cpu_and_resumes(make, tmp_path):
     torch.compiler.reset()
-    expected = train(make(), tmp_path / "cpu", Team(CPU), LoopOptions()).history[:, 0]
+    expected = train(make(), tmp_path / "cpu", ProcessGroup(CPU), LoopOptions()).history[:, 0]
     interrupted, options = make(), LoopOptions(workers=2, checkpoint_seconds=0)
     interrupted.prepare = lambda step: 1 / (step - 7)
     with pytest.raises(ZeroDivisionError):
-        train(interrupted, tmp_path / "gpu", Team(GPU), options)
-    outcome = train(make(), tmp_path / "gpu", Team(GPU), options)
+        train(interrupted, tmp_path / "gpu", ProcessGroup(GPU), options)
+    outcome = train(make(), tmp_path / "gpu", ProcessGroup(GPU), options)
     assert outcome.performance["compiled"]
     np.testing.assert_allclose(outcome.history[:, 0], expected, rtol=0.05)
 
@@ -192,7 +192,7 @@ def test_a_step_on_a_gpu_reads_nothing_back(make):
     torch.compiler.reset()
     recipe = make()
     stepper, batches = (
-        Stepper(recipe, Team(GPU), "bf16", True),
+        Stepper(recipe, ProcessGroup(GPU), "bf16", True),
         [batch(recipe, s, GPU) for s in range(6)],
     )
     try:
@@ -224,7 +224,7 @@ def test_running_out_of_memory_is_not_blamed_on_the_compiler(make, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda model, **_: full)
     recipe = make()
     with pytest.raises(torch.OutOfMemoryError):
-        Stepper(recipe, Team(CPU), "float32", True)(0, batch(recipe, 0))
+        Stepper(recipe, ProcessGroup(CPU), "float32", True)(0, batch(recipe, 0))
 
 
 def test_running_out_of_memory_names_the_remedy(make, tmp_path):
@@ -233,7 +233,7 @@ def test_running_out_of_memory_names_the_remedy(make, tmp_path):
 
     (recipe := make()).prepare = full
     with pytest.raises(StudyError, match=r"ran out of memory\. Set compute\.recompute"):
-        train(recipe, tmp_path, Team(CPU), LoopOptions())
+        train(recipe, tmp_path, ProcessGroup(CPU), LoopOptions())
 
 
 @pytest.mark.parametrize("device", [CPU, pytest.param(GPU, marks=needs_gpu)])
@@ -242,7 +242,7 @@ def test_recomputed_activations_give_the_same_gradients_from_less_memory(make, d
     for room in (1e12, 0):
         recipe = make()
         inputs, model = batch(recipe, 0, device), recipe.model
-        (stepper := Stepper(recipe, Team(device), "float32", False, room))(0, inputs)
+        (stepper := Stepper(recipe, ProcessGroup(device), "float32", False, room))(0, inputs)
         assert stepper.recomputes == (room == 0)
         gradients.append([p.grad for p in model.parameters() if p.requires_grad])
         kept.append(kept_bytes(model, partial(model, **inputs)))
@@ -253,7 +253,7 @@ def test_recomputed_activations_give_the_same_gradients_from_less_memory(make, d
 @pytest.mark.parametrize("make", ["videomae"], indirect=True)
 def test_fp16_leaves_out_a_step_that_overflows_and_resumes_with_its_scale(make, tmp_path):
     def start(scale):
-        stepper = Stepper(recipe := make(), Team(CPU), "fp16", False)
+        stepper = Stepper(recipe := make(), ProcessGroup(CPU), "fp16", False)
         stepper.scaler.load_state_dict(stepper.scaler.state_dict() | {"scale": scale})
         return stepper, Checkpoints(tmp_path, recipe.model, stepper.optimiser, stepper.scaler)
 

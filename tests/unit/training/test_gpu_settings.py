@@ -23,7 +23,7 @@ from endostride.probes.attentive.recipe import AttentiveRecipe
 from endostride.probes.finetune.recipe import FinetuneRecipe
 from endostride.stages.launch import reuse_freed_memory
 from endostride.training import devices, step
-from endostride.training.devices import Team, choose_device
+from endostride.training.devices import ProcessGroup, choose_device
 from endostride.training.loop import LoopOptions, train
 from endostride.training.memory import kept_bytes
 from endostride.training.recipe import Recipe
@@ -31,7 +31,7 @@ from endostride.training.step import Stepper
 from endostride.training.supervised import Trial
 from support.videos import footage, store_of
 
-CPU = Team(torch.device("cpu"))
+CPU = ProcessGroup(torch.device("cpu"))
 TRIAL = Trial(1e-3, 0, 2, 0, np.mean)
 
 
@@ -168,7 +168,7 @@ def test_several_processes_train_with_the_arguments_of_torch_2_11(monkeypatch):
         return module
 
     monkeypatch.setattr(step, "DistributedDataParallel", parallel)
-    Stepper(Plain(nn.Conv2d(3, 1, 1)), Team(CPU.device, size=2), "float32", False)
+    Stepper(Plain(nn.Conv2d(3, 1, 1)), ProcessGroup(CPU.device, size=2), "float32", False)
     assert given == [False]
 
 

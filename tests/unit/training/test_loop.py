@@ -26,7 +26,7 @@ from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
 from endostride.objectives.videomae.recipe import VideoMAERecipe
 from endostride.training import checkpoints
-from endostride.training.devices import Team, choose_device, precision_on
+from endostride.training.devices import ProcessGroup, choose_device, precision_on
 from endostride.training.loop import LoopOptions, train
 from support.processes import running, saved_step
 from support.studies import (
@@ -39,7 +39,7 @@ from support.studies import (
     write_sheet_study,
 )
 
-CPU = Team(torch.device("cpu"))
+CPU = ProcessGroup(torch.device("cpu"))
 
 
 @pytest.fixture

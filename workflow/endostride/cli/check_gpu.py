@@ -16,15 +16,15 @@ from tabulate import tabulate
 
 from endostride.data.embedding import VideoClips, embed_videos
 from endostride.errors import StudyError
-from endostride.jobs.records import EmbedJob, FitJob, PretrainJob
+from endostride.jobs.records import EmbedJob, FitJob, Job, PretrainJob
 from endostride.running.plans import Plan
 from endostride.running.schedule import Schedule
 from endostride.stages.rehearsal import NotYetFetched, Rehearsal
 from endostride.study.needs import Needs
-from endostride.training.devices import Team, choose_device, precision_on
+from endostride.training.devices import ProcessGroup, choose_device, precision_on
 from endostride.training.inference import DeviceEncoder
 from endostride.training.loading import batches_on
-from endostride.training.memory import if_memory_runs_out, room_on
+from endostride.training.memory import if_memory_runs_out, memory_budget
 from endostride.training.step import Stepper
 
 GpuJob = PretrainJob | EmbedJob | FitJob
@@ -98,12 +98,13 @@ def check_gpu(plan: Plan) -> int:
 
 def _jobs_by_model(plan: Plan, needs: Needs) -> list[list[GpuJob]]:
     """Groups the jobs that run a network, so that one measurement serves a whole group."""
+    made_here = {job.output.parent for job in plan.jobs if _draws_its_weights(job)}
     groups: dict[tuple, list[GpuJob]] = {}
     for job in plan.jobs:
         if isinstance(job, GpuJob) and job.rule in ("pretrain", "embed", "finetune"):
             # Ready-made encoders of one size can still be different networks.
-            is_ready_made = "/seed" not in job.name
-            encoder = getattr(job, "encoder", Path()) if is_ready_made else None
+            folder = getattr(job, "encoder", None)
+            encoder = None if folder in made_here else folder
             batch_size = getattr(job, "settings", {}).get("batch_size")
             key = (job.rule, encoder, needs.work(job).flop, batch_size)
             groups.setdefault(key, []).append(job)
@@ -173,8 +174,8 @@ def _measure_training(
     ) -> Callable[[int], float]:
         """Returns a function that trains a new model for some steps, and gives the last loss."""
         recipe = rehearsal.recipe(job, batch_size)
-        room = room_on(where, job.compute.recompute)
-        stepper = Stepper(recipe, Team(where), precision, compiled=False, room=room)
+        room = memory_budget(where, job.compute.recompute)
+        stepper = Stepper(recipe, ProcessGroup(where), precision, compiled=False, room=room)
 
         def train(steps: int) -> float:
             batches = batches_on(
@@ -203,3 +204,9 @@ def _timed(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def _draws_its_weights(job: Job) -> bool:
+    """Tells whether a job makes an encoder from a seed, as pre-training and `untrained` do."""
+    card = getattr(job, "card", None)
+    return bool(card and card.seed is not None)

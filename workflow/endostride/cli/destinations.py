@@ -1,5 +1,6 @@
 """Keeps --out, and the files that go beside it, from replacing anything but an earlier output."""
 
+import csv
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -47,11 +48,16 @@ def require_outside_studies(path: Path) -> None:
 def is_table_of_scores(path: Path) -> bool:
     """Tells whether a file is a CSV table as `endostride score` writes it.
 
-    It is not if a column has been added at its start or end, such as the user's own labels.
+    It is not if a column has been added, such as the user's own labels.
     """
     with path.open("rb") as file:
-        header = file.readline(_BYTES_LOOKED_AT).strip()
-    return header.startswith(b"start,time,end_time,") and header.endswith(b",note,format")
+        header = file.readline(_BYTES_LOOKED_AT).decode(errors="replace")
+    names = next(csv.reader(header.splitlines()[:1]), [])
+    if names[:3] != ["start", "time", "end_time"] or names[-3:] != ["synthetic", "note", "format"]:
+        return False
+    scores = names[3:-3]
+    of_yes_or_no = scores[1:] == ["alarm", "euclidean", "mahalanobis"]
+    return of_yes_or_no or all(name == "predicted" or name.startswith("score_") for name in scores)
 
 
 def is_plot(path: Path) -> bool:

@@ -20,7 +20,7 @@ from endostride.formats.logs import failure_in, warnings_in
 from endostride.formats.training_status import PROGRESS, TrainingStatus
 from endostride.jobs import paths
 from endostride.progress import clock, duration
-from endostride.running.roster import STAGE_OF, Listed, Roster
+from endostride.running.roster import STAGE_OF, Roster, RosterEntry
 
 _MOST_SHOWN = 10
 
@@ -50,7 +50,7 @@ class Display:
         self._lock = RLock()  # The live picture is drawn by another thread.
         self._pace = Pace(())
         self._said: set[str] = set()
-        self._failed: set[Listed] = set()
+        self._failed: set[RosterEntry] = set()
         self._live: Live | None = None
 
     def run_began(self) -> None:
@@ -145,7 +145,7 @@ class Display:
         digits = len(str(self._pace.total))
         return f"[{self._pace.done:{digits}}/{self._pace.total}]"
 
-    def _training(self) -> dict[Listed, TrainingStatus]:
+    def _training(self) -> dict[RosterEntry, TrainingStatus]:
         """Returns how far each running pre-training has come, if it has said so since its start."""
         found = {}
         for job, start in self._pace.running.items():

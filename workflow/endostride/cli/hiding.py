@@ -19,7 +19,7 @@ import numpy as np
 from endostride.config.base import MOST_FPS
 from endostride.config.picture import Picture, parse_crop, parse_ranges, parse_rectangles
 from endostride.config.reading import Reading, TimesFrom, with_cells
-from endostride.data.decoding import _with_crop_found, estimate_times
+from endostride.data.decoding import estimate_times, with_crop_found
 from endostride.datasets.fingerprints import measure, sampled_part
 from endostride.errors import StudyError
 from endostride.formats.dataset import Video
@@ -223,7 +223,7 @@ def _crop(arguments: Namespace, own: Sequence[Picture], shared: Sequence[Picture
 
 def _intersection(video: Path, crops: Iterable[Any]) -> tuple[int, int, int, int]:
     """Returns the box (x1, y1, x2, y2) inside all `crops`. For `auto` it looks at the video."""
-    boxes: list[Any] = [_with_crop_found(video, Picture(crop=crop)).crop for crop in crops]
+    boxes: list[Any] = [with_crop_found(video, Picture(crop=crop)).crop for crop in crops]
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     if max(lefts) >= min(rights) or max(tops) >= min(bottoms):
         raise StudyError(

@@ -18,7 +18,7 @@ from endostride.errors import StudyError
 from endostride.formats.scores import read_outcomes
 from endostride.metrics.novelty import standing
 from endostride.probes import CannotFit
-from endostride.probes.attentive.applying import Seen
+from endostride.probes.attentive.applying import AttentiveOutputs
 from endostride.probes.thresholds import (
     best_thresholds,
     cross_validated_thresholds,
@@ -38,7 +38,7 @@ def new_scores(
     entry: Entry,
     known: Samples,
     new: Embedded,
-    seen: Seen | None,
+    seen: AttentiveOutputs | None,
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Scores the clips by the attentive probe that has `seen` them, or else by the linear one.
 
@@ -119,7 +119,7 @@ def _linear(
     return fit.scores[held_out.in_split(_NEW_SPLIT)], thresholds
 
 
-def _attentive(entry: Entry, seen: Seen) -> tuple[np.ndarray, dict[str, float]]:
+def _attentive(entry: Entry, seen: AttentiveOutputs) -> tuple[np.ndarray, dict[str, float]]:
     """Returns the attentive probe's new scores [N, C], and the thresholds that the study chose."""
     assert entry.scores
     if not entry.task.target_kind.has_thresholds:

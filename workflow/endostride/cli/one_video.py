@@ -128,7 +128,7 @@ def _store_frames(video: Path, hidden: Hidden, packer: Packer, folder: Path) -> 
     write_frames(path, info, frames)
     store = FrameStore(path)
     for warning in store.warnings:
-        log.warning("Warning: %s", warning.replace("fps in the sheet", "--fps"))
+        log.warning("Warning: %s", warning)
     return store
 
 

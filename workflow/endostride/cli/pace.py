@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from endostride.running.roster import Listed
+from endostride.running.roster import RosterEntry
 
 
 class Pace:
     """The progress of one run's jobs. Times are seconds on any one clock."""
 
-    def __init__(self, jobs: Iterable[Listed]) -> None:
+    def __init__(self, jobs: Iterable[RosterEntry]) -> None:
         self.open = {job.log: job for job in jobs}
         """The jobs that are waiting or running, by their logs."""
         self.total = len(self.open)
-        self.running: dict[Listed, float] = {}
+        self.running: dict[RosterEntry, float] = {}
         """The running jobs, each with the time of its start."""
         # The seconds that the finished jobs were guessed to take, and that they took, by rule.
         self._guessed: dict[str, float] = defaultdict(float)
@@ -25,13 +25,13 @@ class Pace:
         """Returns the number of finished jobs."""
         return self.total - len(self.open)
 
-    def start(self, job: Listed, now: float) -> None:
+    def start(self, job: RosterEntry, now: float) -> None:
         """Records that a job has started."""
         self.running[job] = now
         if not self._first_start:
             self._first_start = now
 
-    def finish(self, job: Listed, now: float) -> float:
+    def finish(self, job: RosterEntry, now: float) -> float:
         """Records that a job has finished, and returns how long it took."""
         took = now - self.running.pop(job, now)
         self.open.pop(job.log, None)
@@ -39,7 +39,7 @@ class Pace:
         self._taken[job.rule] += took
         return took
 
-    def seconds_left(self, now: float, told: Mapping[Listed, float]) -> float:
+    def seconds_left(self, now: float, told: Mapping[RosterEntry, float]) -> float:
         """Estimates the time until the last job ends.
 
         `told` is the time left of the running jobs that know it. Other jobs take their guess,
@@ -54,7 +54,7 @@ class Pace:
         longest = max(left_by_job, default=0.0)
         return max(sum(left_by_job) / self._jobs_at_once(now), longest)
 
-    def _scales(self, now: float, told: Mapping[Listed, float]) -> dict[str, float]:
+    def _scales(self, now: float, told: Mapping[RosterEntry, float]) -> dict[str, float]:
         """Returns the ratio of the real to the guessed time, for each rule where it is known."""
         guessed = defaultdict(float, self._guessed)
         taken = defaultdict(float, self._taken)

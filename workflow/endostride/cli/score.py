@@ -32,7 +32,7 @@ from endostride.formats.frames import FrameStore
 from endostride.formats.results import write_results
 from endostride.models.encoders import ClipEncoder, open_encoder
 from endostride.probes.attentive import AttentiveSettings
-from endostride.probes.attentive.applying import Looking, Seen
+from endostride.probes.attentive.applying import AttentiveOutputs, AttentiveReadOut
 from endostride.report.review import Review, media_folder, movie_of, write_review
 from endostride.report.style import save_figure, wrapped
 from endostride.report.timeline import RESEARCH_ONLY, class_timeline, timeline
@@ -57,7 +57,7 @@ class _Scored(NamedTuple):
     """A new video's scores, with all that is shown beside them."""
 
     clips: Embedded
-    seen: Seen | None
+    seen: AttentiveOutputs | None
     """What the attentive probe made of the clips. None if the probe is linear."""
     known: Samples
     """The study's own samples of the task."""
@@ -138,7 +138,7 @@ def _score(
         arguments, encoder, packer, frames, stride or 1, hop, hidden, entry.sampling.trailing
     )
     seen = None
-    if isinstance(encoder, Looking):
+    if isinstance(encoder, AttentiveReadOut):
         seen = encoder.parts(clips.vectors)
         clips = clips._replace(vectors=seen.vectors)
 
@@ -392,7 +392,9 @@ def _open_encoder(study: StudyRecord, entry: Entry, files: list[Path]) -> ClipEn
         raise StudyError("The attentive probe is not trained yet. See endostride status.")
     probe = study.config.probes[entry.cell.protocol]
     settings = {name: value for name, value in probe.items() if name != "kind"}
-    return Looking(encoder, entry.scores.parent / entry.part, AttentiveSettings(**settings))
+    return AttentiveReadOut(
+        encoder, entry.scores.parent / entry.part, AttentiveSettings(**settings)
+    )
 
 
 def _clip_shape(entry: Entry) -> tuple[int, int | str | None]:

@@ -19,7 +19,7 @@ from endostride.formats.phase_pairs import files_by_video, matched_classes, pair
 from endostride.metrics import Predictions, metrics_of
 from endostride.metrics.clock import CLOCKS, PARTS_OF_A_VIDEO, SECONDS_IN_A_PART, usual_at
 from endostride.metrics.folds import Estimate, estimate
-from endostride.metrics.intervals import Sample, score_interval
+from endostride.metrics.intervals import SeedScores, score_interval
 from endostride.metrics.multiclass import REFERENCES, SCORES
 from endostride.metrics.segments import SEGMENT_SCORES
 
@@ -128,7 +128,7 @@ def _clock_predictions(predictions: Predictions) -> Iterator[tuple[str, Predicti
 
 def _interval(found: Estimate) -> list[float] | None:
     """Returns the ends of a score's interval over the videos, if it can have one."""
-    sample = Sample(
+    sample = SeedScores(
         values=np.array([found.value]),
         replicates=found.replicates[None],
         patients=found.patients,

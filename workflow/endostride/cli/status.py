@@ -22,7 +22,7 @@ from endostride.formats.training_status import PROGRESS, TrainingStatus
 from endostride.jobs import paths
 from endostride.progress import clock
 from endostride.running.plans import build_plan, started_studies
-from endostride.running.roster import STAGE_OF, Listed, Roster
+from endostride.running.roster import STAGE_OF, Roster, RosterEntry
 from endostride.running.schedule import Schedule
 from endostride.study.address import Address
 from endostride.study.record import StudyRecord
@@ -81,7 +81,7 @@ def _report(study: StudyRecord, roster: Roster, since: float) -> str:
     return "\n\n".join(parts)
 
 
-def _headline(title: str, states: Mapping[Listed, str]) -> str:
+def _headline(title: str, states: Mapping[RosterEntry, str]) -> str:
     """Says whether the study is running, how many jobs are left, and how many have failed."""
     counts = Counter(states.values())
     left = len(states) - counts["finished"]
@@ -96,7 +96,7 @@ def _headline(title: str, states: Mapping[Listed, str]) -> str:
     return headline
 
 
-def _stages_table(states: Mapping[Listed, str]) -> str:
+def _stages_table(states: Mapping[RosterEntry, str]) -> str:
     """Returns a table of how many jobs of each stage are in each state."""
     counts = Counter((STAGE_OF[job.rule], state) for job, state in states.items())
     rows = []
@@ -107,7 +107,7 @@ def _stages_table(states: Mapping[Listed, str]) -> str:
     return tabulate(rows, ["Stage", *map(str.capitalize, _STATES)])
 
 
-def _job_state(job: Listed, since: float) -> str:
+def _job_state(job: RosterEntry, since: float) -> str:
     """Returns one of `_STATES`. A job that was due at `since` is finished once it writes again."""
 
     def is_new(path: Path) -> bool:

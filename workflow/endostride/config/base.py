@@ -133,13 +133,13 @@ Pixels = Annotated[Count, Field(ge=32, le=2048)]
 Precision = Annotated[Literal["auto", "float32", "bf16", "fp16"], AnyCase]
 ModelSize = Annotated[Literal["tiny", "small", "base", "large"], AnyCase]
 Distinct = AfterValidator(_distinct)
-GRID_SIDE = Field(min_length=1, max_length=50)
+ONE_TO_FIFTY = Field(min_length=1, max_length=50)
 """Limits a list of which a study runs every value."""
-Seeds = Annotated[tuple[Annotated[Whole, Field(lt=2**32)], ...], GRID_SIDE, Distinct]
-Grid = Annotated[tuple[Positive, ...], GRID_SIDE]
+Seeds = Annotated[tuple[Annotated[Whole, Field(lt=2**32)], ...], ONE_TO_FIFTY, Distinct]
+Grid = Annotated[tuple[Positive, ...], ONE_TO_FIFTY]
 NotNegative = Annotated[float, Field(ge=0)]
 NullIsEmpty = BeforeValidator(lambda value: () if value is None else value)
-FEW = Field(max_length=50)
+AT_MOST_FIFTY = Field(max_length=50)
 Names = Annotated[tuple[str, ...], Field(max_length=200), NullIsEmpty, Distinct]
 UserPath = Annotated[Path, AfterValidator(_usable_path)]
 

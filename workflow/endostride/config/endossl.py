@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from endostride.config.base import (
-    FEW,
-    GRID_SIDE,
+    AT_MOST_FIFTY,
+    ONE_TO_FIFTY,
     AnyCase,
     BatchSize,
     Count,
@@ -115,7 +115,7 @@ class TemporalOnFeatures(TemporalSettings):
     features: Annotated[Literal["frozen", "finetuned"], AnyCase]
 
 
-Variants = Annotated[tuple[Variant, ...], GRID_SIDE, Distinct]
+Variants = Annotated[tuple[Variant, ...], ONE_TO_FIFTY, Distinct]
 
 
 class EndoSslSettings(Record):
@@ -129,13 +129,13 @@ class EndoSslSettings(Record):
     public_weights: Annotated[bool | None, OrAuto]
     pretrain: MsnSettings
     rows: Variants
-    supervised: Annotated[Names, FEW]
-    frozen: Annotated[Names, FEW]
+    supervised: Annotated[Names, AT_MOST_FIFTY]
+    frozen: Annotated[Names, AT_MOST_FIFTY]
     linear: LinearSettings
     finetune: FinetuneSettings
     temporal: TemporalOnFeatures
     low_shot: LowShotSettings
-    ablations: Annotated[Names, FEW]
+    ablations: Annotated[Names, AT_MOST_FIFTY]
     panels: dict[str, Variants]
     """The variants of each ablation. It holds only those that `ablations` names."""
 

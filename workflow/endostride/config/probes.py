@@ -9,8 +9,8 @@ from typing import Annotated
 from pydantic import Field
 
 from endostride.config.base import (
-    FEW,
-    GRID_SIDE,
+    AT_MOST_FIFTY,
+    ONE_TO_FIFTY,
     BatchSize,
     Count,
     Distinct,
@@ -34,7 +34,9 @@ class LinearSettings(Record):
 class LowShotSettings(Record):
     """Which shares of the labelled training data a probe is also fitted on."""
 
-    fractions: Annotated[tuple[Annotated[Positive, Field(le=1)], ...], FEW, NullIsEmpty, Distinct]
+    fractions: Annotated[
+        tuple[Annotated[Positive, Field(le=1)], ...], AT_MOST_FIFTY, NullIsEmpty, Distinct
+    ]
     draws: Annotated[Count, Field(le=50)]
 
     @property
@@ -48,7 +50,7 @@ class TrialGrid(Record):
 
     epochs: Annotated[Count, Field(le=100_000)]
     learning_rate: Grid
-    weight_decay: Annotated[tuple[NotNegative, ...], GRID_SIDE]
+    weight_decay: Annotated[tuple[NotNegative, ...], ONE_TO_FIFTY]
 
 
 class FinetuneSettings(TrialGrid):

@@ -12,9 +12,9 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from endostride.config.architectures import PATCH
 from endostride.config.base import (
-    FEW,
-    GRID_SIDE,
+    AT_MOST_FIFTY,
     MOST_FRAMES,
+    ONE_TO_FIFTY,
     AnyCase,
     BatchSize,
     Count,
@@ -139,11 +139,11 @@ class TaskSettings(Record):
 class EvaluateSettings(Record):
     """Which tasks are scored by which probes, and how a clip gets its label."""
 
-    tasks: Annotated[Names, GRID_SIDE]
-    probes: Annotated[Names, GRID_SIDE]
+    tasks: Annotated[Names, ONE_TO_FIFTY]
+    probes: Annotated[Names, ONE_TO_FIFTY]
     layers: Annotated[Literal["last", "all"], AnyCase] = "last"
     metrics: Names
-    external: Annotated[Names, FEW]
+    external: Annotated[Names, AT_MOST_FIFTY]
     false_alarms_per_minute: Annotated[Positive, Field(le=12)]
     hop: Spacing
     label_rule: LabelRule
@@ -210,7 +210,7 @@ class Config(Record):
     ]
     dataset: str
     datasets: dict[str, DatasetOptions]
-    training_strides: Annotated[tuple[TrainingStride, ...], GRID_SIDE, Distinct] = Field(
+    training_strides: Annotated[tuple[TrainingStride, ...], ONE_TO_FIFTY, Distinct] = Field(
         alias="strides"
     )
     seeds: Seeds
@@ -227,7 +227,7 @@ class Config(Record):
     tasks: dict[str, TaskSettings]
     probes: dict[str, dict[str, Any]]
     """The probes in use, each with its kind and all its settings."""
-    baselines: Annotated[tuple[str, ...], FEW, Distinct]
+    baselines: Annotated[tuple[str, ...], AT_MOST_FIFTY, Distinct]
     encoders: dict[str, EncoderOptions]
     controls: ControlSettings
     statistics: StatisticsSettings

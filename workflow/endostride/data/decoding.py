@@ -43,7 +43,7 @@ _FRAMES_TO_FIND_A_CROP = 24
 _MOST_LOST_FRAMES = 2_000_000
 """A damaged header can promise any number of frames."""
 _WHITE_OF_16_BITS = 2**16 - 1
-_ASSUMED = "{:g} frames a second are assumed. Give fps in the sheet."
+_ASSUMED = "{:g} frames a second are assumed. Give fps in the sheet, or with --fps."
 
 
 def estimate_length(path: Path, fps: float | None) -> tuple[int, float]:
@@ -106,7 +106,7 @@ def decode_source(
 
     `fps`, if given, replaces the times in the source. A video keeps one frame in `every`.
     """
-    picture = _with_crop_found(path, picture)
+    picture = with_crop_found(path, picture)
     reading = reading or Reading()
     if is_series(path):
         info, frames = _decode_series(path, fps, packer, picture, reading)
@@ -143,7 +143,7 @@ def source_images(
 
     The masks, and all that is outside the crop, are blacked out. So boxes keep their coordinates.
     """
-    picture = _with_crop_found(path, picture)
+    picture = with_crop_found(path, picture)
     redact = Redactor(picture, path)
     needed = {0, *wanted}  # The first frame sets the size that the others must have.
     for number, time, load in islice(_lazy_images(path, fps, reading), max(needed) + 1):
@@ -163,7 +163,7 @@ def shown_images(
     path: Path, fps: float | None, picture: Picture, count: int, reading: Reading | None = None
 ) -> Iterator[SourceImage]:
     """Yields the first `count` frames, cropped and masked but not scaled, unless excluded."""
-    picture = _with_crop_found(path, picture)
+    picture = with_crop_found(path, picture)
     redact = Redactor(picture, path)
     for number, time, load in islice(_lazy_images(path, fps, reading), count):
         if not picture.excludes(time):
@@ -179,7 +179,7 @@ def samples_of(path: Path, count: int) -> list[np.ndarray]:
     return [series.image(number) for number in range(0, len(series), step)]
 
 
-def _with_crop_found(path: Path, picture: Picture) -> Picture:
+def with_crop_found(path: Path, picture: Picture) -> Picture:
     """Returns `picture`, with a crop of "auto" replaced by the one that the frames show."""
     if picture.crop != "auto":
         return picture
@@ -321,7 +321,10 @@ def _series_warnings(
     if is_assumed:
         yield _ASSUMED.format(NOMINAL_FPS)
     elif not fps:
-        yield "the images' names are taken as seconds. If they are not, give fps in the sheet."
+        yield (
+            "the images' names are taken as seconds. If they are not, give fps in the sheet, or "
+            "with --fps."
+        )
     if series.white not in (None, 1, _WHITE_OF_16_BITS) and not reading.bit_depth:
         yield (
             f"by the brightest pixel, {series.white} is taken as white in these images. If the "

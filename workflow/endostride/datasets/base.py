@@ -212,10 +212,6 @@ class Dataset(ABC, Generic[OptionsType]):
             fix = "Set msn.phases to null."
         return [f"This data set's frames have no label '{task}'. {fix}"]
 
-    def misreading(self, video: Video, store: FrameStore) -> str | None:
-        """Returns what is wrong with a store in the format without checksums, if anything is."""
-        return None
-
     def label_faults(self, video: Video, wanted: LabelColumns) -> list[str]:
         """Returns the faults in the labels that show from the video's length and times."""
         return []

@@ -443,12 +443,6 @@ class SheetDataset(Dataset[SheetOptions]):
         timeline = Timeline(times, rate, fps_assumed, video.file_numbers)
         return labels.faults(video.name, timeline, wanted)
 
-    def misreading(self, video: Video, store: FrameStore) -> str | None:
-        """Returns what is wrong with a store in the format without checksums, if anything is."""
-        from endostride.data.misreadings import misreading
-
-        return misreading(store, video.source, video.fps, video.picture or Picture())
-
     def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
         """Returns a yes/no label of each stored frame, all unknown if there is no such column."""
         if not (self._labels and column in self._labels.columns):

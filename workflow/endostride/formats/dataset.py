@@ -152,14 +152,14 @@ class DatasetIndex(Document):
     classes: tuple[str, ...] = ()
     """The classes of the task that the labels were stored for, if it has any."""
 
-    def tested(self, on: str = "", fold: str = "") -> list[IndexedVideo]:
+    def tested(self, external_dataset: str = "", fold: str = "") -> list[IndexedVideo]:
         """Returns the test videos of `fold`, or of all folds if it is empty.
 
-        If `on` names a data set, it returns that data set's external videos instead.
+        If `external_dataset` names a data set, it returns that data set's external videos instead.
         """
-        if on:
+        if external_dataset:
             external = [video for video in self.videos if video.split == "external"]
-            return [video for video in external if (video.dataset or self.name) == on]
+            return [video for video in external if (video.dataset or self.name) == external_dataset]
         tested = [video for video in self.videos if video.is_tested]
         if fold:
             return [video for video in tested if video.fold == fold]

@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
     replicates: np.ndarray
     """[G]: the metric without each block of patients. Empty if it gets no interval."""
     informative: int
-    """How many patients it rests on, as `intervals.Sample` takes it."""
+    """How many patients it rests on, as `intervals.SeedScores` takes it."""
     samples: int
     patients: int
     """How many patients have at least one of the samples."""

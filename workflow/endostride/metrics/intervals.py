@@ -53,7 +53,7 @@ def blocks_of(patient_of: np.ndarray, patients: Sequence[str]) -> tuple[np.ndarr
 
 
 @dataclass(frozen=True)
-class Sample:
+class SeedScores:
     """One score of one encoder over its seeds, with all that its interval is made from."""
 
     values: np.ndarray
@@ -82,7 +82,7 @@ class Sample:
         """Returns how many seeds it has."""
         return len(self.values) // self.draws
 
-    def plus(self, other: "Sample", weight: float = 1, scale: float = 1) -> "Sample":
+    def plus(self, other: "SeedScores", weight: float = 1, scale: float = 1) -> "SeedScores":
         """Returns scale * (self + weight * other), paired by patient and by seed.
 
         Where one has fewer seeds, they are used in turn.
@@ -133,7 +133,7 @@ class Interval(NamedTuple):
     """Of a score: the lower end of the paired interval of its lead over a constant answer."""
 
 
-def score_interval(sample: Sample, min_patients: int, noun: str = "patient") -> Interval:
+def score_interval(sample: SeedScores, min_patients: int, noun: str = "patient") -> Interval:
     """Returns the interval of a score, or a note that says why there is none.
 
     Between two limits it is made on the logit scale, so that it stays inside. Notes call a patient
@@ -165,7 +165,7 @@ def score_interval(sample: Sample, min_patients: int, noun: str = "patient") -> 
 
 
 def difference_interval(
-    sample: Sample, reference: Sample, min_patients: int, noun: str = "patient"
+    sample: SeedScores, reference: SeedScores, min_patients: int, noun: str = "patient"
 ) -> Interval:
     """Returns the interval of `sample` minus `reference`, paired by patient and by seed.
 
@@ -212,13 +212,13 @@ def holm(p: np.ndarray) -> np.ndarray:
     return corrected
 
 
-def _mean_and_sd(sample: Sample) -> tuple[float, float]:
+def _mean_and_sd(sample: SeedScores) -> tuple[float, float]:
     values = sample.values
     sd = float(values.std(ddof=1)) if len(values) > 1 else math.nan
     return float(values.mean()), sd
 
 
-def _why_no_interval(sample: Sample, min_patients: int, noun: str) -> str:
+def _why_no_interval(sample: SeedScores, min_patients: int, noun: str) -> str:
     """Returns why `sample` can have no interval. It is empty if it can."""
     if undefined := int(np.isnan(sample.values).sum()):
         if undefined == len(sample.values):
@@ -245,7 +245,7 @@ def _why_no_interval(sample: Sample, min_patients: int, noun: str) -> str:
     return ""
 
 
-def _effective_freedom(sample: Sample) -> float:
+def _effective_freedom(sample: SeedScores) -> float:
     """Returns Satterthwaite's degrees of freedom, with each block as a source of variance.
 
     It is the number of blocks if all move the score alike, and falls where a few dominate. It is
@@ -266,7 +266,7 @@ class _Spread(NamedTuple):
     from_patients: float
 
     @classmethod
-    def of(cls, sample: Sample, most_freedom: float = math.inf) -> "_Spread":
+    def of(cls, sample: SeedScores, most_freedom: float = math.inf) -> "_Spread":
         """Adds the patients' variance, of at most `most_freedom` degrees, to that of the seeds."""
         blocks = sample.replicates.shape[1]
         folds = sample.folds

@@ -13,7 +13,7 @@ _LEAST_CLIPS = 3
 """The fewest from which a covariance is estimated."""
 
 
-class Standing(NamedTuple):
+class NoveltyRank(NamedTuple):
     """Where a new video ranks among the study's patients, by distance from the training clips."""
 
     closer: int
@@ -44,7 +44,7 @@ def _distances(known: np.ndarray, clips: np.ndarray) -> np.ndarray:
 
 def standing(
     vectors: np.ndarray, patients: np.ndarray, is_train: np.ndarray, new: np.ndarray
-) -> Standing:
+) -> NoveltyRank:
     """Ranks a new video among the study's patients, by the median clip's Mahalanobis distance.
 
     `vectors` [N, D] are the study's embeddings, and `new` [M, D] the video's. `patients` and
@@ -61,6 +61,6 @@ def standing(
             distances[in_fold] = _distances(vectors[others], vectors[in_fold])
     medians = pd.Series(distances).groupby(patients).median().dropna()
     if medians.empty:
-        return Standing(closer=0, patients=0)
+        return NoveltyRank(closer=0, patients=0)
     new_median = np.median(_distances(vectors[is_train], new))
-    return Standing(closer=int((medians < new_median).sum()), patients=len(medians))
+    return NoveltyRank(closer=int((medians < new_median).sum()), patients=len(medians))

@@ -1,6 +1,6 @@
 """Objectives are ways to pre-train, a folder each. `config.parts.OBJECTIVES` lists them.
 
-An objective's `build` takes a `Material` and its settings, and returns a `Built`. An encoder's card
+An objective's `build` takes a `ObjectiveInputs` and its settings, and returns a `BuiltObjective`. An encoder's card
 is the record of what it is and how it was made.
 """
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from endostride.training.recipe import Recipe
 
 
-class Material(NamedTuple):
+class ObjectiveInputs(NamedTuple):
     """What an objective is given, besides its settings."""
 
     card: EncoderCard
@@ -34,7 +34,7 @@ class Material(NamedTuple):
     """For images: the spacing of the frames that are used."""
 
 
-class Built(NamedTuple):
+class BuiltObjective(NamedTuple):
     """An objective that is ready to train."""
 
     recipe: Recipe

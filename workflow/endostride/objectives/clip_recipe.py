@@ -16,7 +16,7 @@ from endostride.formats.encoder import read_card
 from endostride.models.encoders import open_encoder
 from endostride.models.foreign import load_exactly
 from endostride.models.video_vit import VideoViT
-from endostride.objectives import Material
+from endostride.objectives import ObjectiveInputs
 from endostride.objectives.clip_settings import ClipTraining, StepTraining
 from endostride.training.recipe import Recipe, Update, adamw
 from endostride.training.schedules import warm_cosine
@@ -58,7 +58,7 @@ class ClipRecipe(Recipe):
         optimiser.step()
 
 
-def load_start(encoder: VideoViT, material: Material, settings: ClipTraining) -> None:
+def load_start(encoder: VideoViT, material: ObjectiveInputs, settings: ClipTraining) -> None:
     """Loads the weights of the material's start into `encoder`, if there is a start."""
     if not material.start:
         return
@@ -89,7 +89,7 @@ def _require_same_function(start: VideoArchitecture, ours: VideoArchitecture, so
         )
 
 
-def clip_sampler(material: Material, settings: ClipTraining) -> ClipSampler:
+def clip_sampler(material: ObjectiveInputs, settings: ClipTraining) -> ClipSampler:
     """Returns the sampler of training clips. It warns of videos that are too short for a clip.
 
     If all are too short, it raises a StudyError.

@@ -8,10 +8,10 @@ from endostride.config.architectures import image_architecture
 from endostride.formats.encoder import EncoderCard
 from endostride.models.image_vit import ImageViT, seeded_image_vit
 from endostride.models.starts import image_start
-from endostride.objectives import Material
+from endostride.objectives import ObjectiveInputs
 
 
-def image_network(material: Material, model: str) -> tuple[ImageViT, EncoderCard]:
+def image_network(material: ObjectiveInputs, model: str) -> tuple[ImageViT, EncoderCard]:
     """Returns the start's network, or else a new one of the size `model`, such as "small".
 
     The card that comes with it has its architecture, and the start's mean and SD of the pixels.

@@ -49,7 +49,7 @@ class CannotFit(Exception):
     """The samples do not allow a fit. The scores are then undefined, and the study goes on."""
 
 
-class Workplace(NamedTuple):
+class FitEnvironment(NamedTuple):
     """The folders, the seed and the hardware that a probe may use."""
 
     folder: Path
@@ -86,7 +86,7 @@ def trial_fact(samples: Samples, trial: str, merit: float, note: str = "") -> Fa
     return Fact(f"trial_{samples.task.merit}", value, note, "val", trial=trial)
 
 
-def at_the_end(name: str, merits: Mapping[float, float]) -> list[Fact]:
+def grid_end_facts(name: str, merits: Mapping[float, float]) -> list[Fact]:
     """Returns a warning if a grid's best value is at one end, and clearly better than the next.
 
     `name` is the setting's, and `merits` holds the merit of each of its values.

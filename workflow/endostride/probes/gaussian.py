@@ -31,7 +31,7 @@ def distances(samples: Samples, *_: Any, whitened: bool, fitted_on: str = "train
     """Scores each held-out sample by its distance from the healthy samples of `fitted_on`.
 
     The distance is Mahalanobis's if it is `whitened`, and else Euclidean. The settings and the
-    workplace, which every probe is given, are not needed.
+    environment, which every probe is given, are not needed.
     """
     from scipy.linalg import LinAlgError, cholesky, solve_triangular
     from sklearn.covariance import empirical_covariance, ledoit_wolf, shrunk_covariance

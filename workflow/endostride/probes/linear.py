@@ -19,8 +19,8 @@ from endostride.formats.scores import INNER_FOLDS, Fact
 from endostride.probes import (
     CannotFit,
     Fit,
-    Workplace,
-    at_the_end,
+    FitEnvironment,
+    grid_end_facts,
     label_by_label,
     training_samples,
     trial_fact,
@@ -33,7 +33,9 @@ if TYPE_CHECKING:
 _WIDEST_FOR_NEWTON = 1024
 
 
-def fit(samples: Samples, settings: LinearSettings, workplace: Workplace | None = None) -> Fit:
+def fit(
+    samples: Samples, settings: LinearSettings, environment: FitEnvironment | None = None
+) -> Fit:
     """Fits on train at every strength, and keeps the one that does best on validation patients.
 
     On a tie that is the simpler one, and if no metric can be computed, the middle one.
@@ -53,7 +55,7 @@ def fit(samples: Samples, settings: LinearSettings, workplace: Workplace | None 
         trial_fact(samples, f"c={strength:g}", merit)
         for strength, merit in zip(strengths, merits, strict=True)
     ]
-    facts += at_the_end("c", dict(zip(strengths, merits, strict=True)))
+    facts += grid_end_facts("c", dict(zip(strengths, merits, strict=True)))
     if validation.inner_folds:
         facts.append(Fact(INNER_FOLDS, validation.inner_folds, split="val"))
     validation_count = int(validation.samples.labelled.sum())
@@ -123,7 +125,7 @@ def _regularisation_path(
         yield scores
 
 
-def fit_ridge(samples: Samples, settings: LinearSettings, workplace: Workplace) -> Fit:
+def fit_ridge(samples: Samples, settings: LinearSettings, environment: FitEnvironment) -> Fit:
     """Estimates a quantity by ridge regression, at the strength with the least error on val.
 
     It is scored by R², which unlike an accuracy does not depend on where a threshold falls.

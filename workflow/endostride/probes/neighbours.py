@@ -11,7 +11,7 @@ import numpy as np
 
 from endostride.config.base import Count, Positive, Record
 from endostride.config.parts import Probe
-from endostride.probes import Fit, Workplace, label_by_label, training_samples
+from endostride.probes import Fit, FitEnvironment, label_by_label, training_samples
 
 if TYPE_CHECKING:
     from endostride.tasks.samples import Samples
@@ -47,7 +47,9 @@ def vote(
     return shares
 
 
-def fit(samples: Samples, settings: NeighbourSettings, workplace: Workplace | None = None) -> Fit:
+def fit(
+    samples: Samples, settings: NeighbourSettings, environment: FitEnvironment | None = None
+) -> Fit:
     """Scores the held-out samples by the vote of the labelled training samples."""
     train = training_samples(samples)
     new = samples.held_out.vectors

@@ -13,7 +13,7 @@ from endostride.config.base import Record
 from endostride.config.parts import Probe
 from endostride.config.plugins import create_plugin, find_plugin, fixed_seed
 from endostride.errors import StudyError
-from endostride.probes import Fit, Workplace, label_by_label, training_samples
+from endostride.probes import Fit, FitEnvironment, label_by_label, training_samples
 
 if TYPE_CHECKING:
     from endostride.tasks.samples import Samples
@@ -35,14 +35,14 @@ def probe_of(name: str) -> Probe:
     return Probe(title, partial(_fit, name), Arguments, seeded=_takes_a_seed(name))
 
 
-def _fit(name: str, samples: Samples, settings: Arguments, workplace: Workplace) -> Fit:
+def _fit(name: str, samples: Samples, settings: Arguments, environment: FitEnvironment) -> Fit:
     """Fits the user's classifier, once or for each label, and scores the held-out samples."""
     train = training_samples(samples)
     new = samples.held_out.vectors
     seed = 0
     arguments = {}
     if _takes_a_seed(name):
-        seed = workplace.seed
+        seed = environment.seed
         arguments["random_state"] = seed
 
     def probabilities(vectors: np.ndarray, target: np.ndarray, classes: int) -> np.ndarray:

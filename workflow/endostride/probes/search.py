@@ -16,10 +16,10 @@ from torch import Tensor
 
 from endostride.config.probes import TrialGrid
 from endostride.errors import StudyError
-from endostride.probes import CannotFit, Fit, Workplace, at_the_end, trial_fact
+from endostride.probes import CannotFit, Fit, FitEnvironment, grid_end_facts, trial_fact
 from endostride.probes.validation import can_choose_on_val
 from endostride.tasks.samples import Samples
-from endostride.training.devices import Team
+from endostride.training.devices import ProcessGroup
 from endostride.training.loop import LoopOptions, train
 from endostride.training.recipe import Recipe
 from endostride.training.supervised import SupervisedRecipe, Trial
@@ -46,7 +46,7 @@ def trials_of(grid: TrialGrid, samples: Samples, seed: int) -> list[Trial]:
     return [Trial(rate, decay, grid.epochs, seed, val.merit) for rate, decay in pairs]
 
 
-def finish(recipe: Recipe, folder: Path, team: Team, options: LoopOptions) -> None:
+def finish(recipe: Recipe, folder: Path, team: ProcessGroup, options: LoopOptions) -> None:
     """Trains a recipe to its end, from its checkpoint in `folder` if it has one."""
     stopped_by = train(recipe, folder, team, options).stopped_by
     if stopped_by:
@@ -69,7 +69,7 @@ def chosen_fit(
         note = f"best epoch {int(by_epoch.argmax()) + 1}"
         facts.append(trial_fact(samples, trial.name, best, note))
         by_rate[trial.learning_rate] = max(by_rate.get(trial.learning_rate, best), best)
-    facts += at_the_end("learning_rate", by_rate)
+    facts += grid_end_facts("learning_rate", by_rate)
     held_out = samples.held_out
     scores = np.zeros((len(held_out), len(samples.classes)))
     for split in set(held_out.table["split"]):
@@ -81,8 +81,8 @@ def best_of_grid(
     make: Callable[[Trial], Chosen],
     samples: Samples,
     grid: TrialGrid,
-    workplace: Workplace,
-    team: Team,
+    environment: FitEnvironment,
+    team: ProcessGroup,
     options: LoopOptions,
 ) -> tuple[Chosen, Fit]:
     """Trains one trial after another, and returns the best one's recipe and its scores.
@@ -91,9 +91,9 @@ def best_of_grid(
     """
     best = None
     merits = []
-    for trial in trials_of(grid, samples, workplace.seed):
+    for trial in trials_of(grid, samples, environment.seed):
         recipe = make(trial)
-        finish(recipe, workplace.folder / trial.name, team, options)
+        finish(recipe, environment.folder / trial.name, team, options)
         merits.append((trial, recipe.model.merits))
         if best is None or recipe.model.merits.max() > best.model.merits.max():
             best = recipe

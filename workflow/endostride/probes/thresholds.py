@@ -9,7 +9,7 @@ from endostride.config.parts import Probe
 from endostride.formats.scores import INNER_FOLDS, Fact
 from endostride.metrics import Predictions
 from endostride.metrics.alarms import best_f1_threshold
-from endostride.probes import Workplace
+from endostride.probes import FitEnvironment
 from endostride.probes.validation import cross_validate, needs_cross_validation
 from endostride.tasks.samples import Samples
 
@@ -42,7 +42,7 @@ def best_thresholds(predictions: Predictions) -> dict[str, float]:
 
 
 def cross_validated_thresholds(
-    probe: Probe, samples: Samples, settings: Record, workplace: Workplace | None
+    probe: Probe, samples: Samples, settings: Record, environment: FitEnvironment | None
 ) -> list[Fact]:
     """Chooses the thresholds that val alone cannot give, by refitting a probe on embeddings.
 
@@ -50,7 +50,9 @@ def cross_validated_thresholds(
     """
     if not (samples.kind.has_thresholds and needs_cross_validation(samples)):
         return []
-    validation = cross_validate(samples, lambda fold: [probe.fit(fold, settings, workplace).scores])
+    validation = cross_validate(
+        samples, lambda fold: [probe.fit(fold, settings, environment).scores]
+    )
     if not validation.scores:
         return []
     found = best_thresholds(validation.samples.predictions(validation.scores[0]))

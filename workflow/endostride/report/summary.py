@@ -11,7 +11,7 @@ from endostride.formats.results import write_results
 from endostride.metrics import metric_named
 from endostride.metrics.intervals import (
     Interval,
-    Sample,
+    SeedScores,
     by_seed,
     difference_interval,
     holm,
@@ -68,7 +68,7 @@ def write_summaries(study: StudyRecord, presentation: Presentation) -> None:
         write_results(presentation.folder / f"{name}.csv", pd.DataFrame(columns))
 
 
-def _sample_of(address: Address, runs: list[Number]) -> Sample:
+def _sample_of(address: Address, runs: list[Number]) -> SeedScores:
     """Returns one number over its runs. Each seed's draws of the labels follow one another."""
     first = runs[0]
     metric = metric_named(address.metric, first["kind"])
@@ -81,7 +81,7 @@ def _sample_of(address: Address, runs: list[Number]) -> Sample:
         draws = len(runs) // len(seeds)
     elif address.fraction < 1:
         seeded = True  # Such draws are all of one seed, and vary as seeds do.
-    return Sample(
+    return SeedScores(
         values=np.array([run["value"] for run in runs]),
         replicates=by_seed([run["replicates"] for run in runs]),
         patients=min(run["patients"] for run in runs),
@@ -106,7 +106,7 @@ class _Samples:
             address = Address(*(run[name] for name in ADDRESS_COLUMNS))
             by_address.setdefault(address, []).append(run)
 
-        self._samples: dict[Address, Sample] = {}
+        self._samples: dict[Address, SeedScores] = {}
         self._described: dict[Address, Number] = {}
         """The first run of each number that gets an interval."""
         self._by_cell: dict[Address, list[Address]] = {}
@@ -140,7 +140,7 @@ class _Samples:
         lead = self._lead(address, sample, described["kind"])
         return described | interval._asdict() | {"lead_low": lead.low}
 
-    def _lead(self, address: Address, sample: Sample, kind: str) -> Interval:
+    def _lead(self, address: Address, sample: SeedScores, kind: str) -> Interval:
         """Returns by how much the score is better than a constant answer's."""
         metric = metric_named(address.metric, kind)
         assert metric
@@ -160,7 +160,7 @@ class _Samples:
         """Returns the numbers of a cell; or if it combines several, those of the first."""
         return self._by_cell.get(next(iter(self._terms(cell))), [])
 
-    def _sample(self, address: Address) -> Sample | None:
+    def _sample(self, address: Address) -> SeedScores | None:
         """Returns a number's sample, which for a combination of two cells is their weighted sum."""
         weights = self._terms(address)
         if not weights.keys() <= self._samples.keys():

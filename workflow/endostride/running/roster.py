@@ -39,7 +39,7 @@ STAGE_OF = {rule: stage for stage, rules in _STAGES.items() for rule in rules.sp
 """In the order of the work."""
 
 
-class Listed(NamedTuple):
+class RosterEntry(NamedTuple):
     """One job of a roster."""
 
     rule: str
@@ -76,7 +76,7 @@ class Roster(Document):
 
     KIND = "roster"
 
-    jobs: tuple[Listed, ...]
+    jobs: tuple[RosterEntry, ...]
     warnings: tuple[str, ...]
     """Those that the run began with."""
     process: int
@@ -103,7 +103,7 @@ class Roster(Document):
         for job in jobs:
             # The report is of all studies, and so no job of this one's schedule.
             is_due = job.output in processes or (job is not report and schedule.is_due(job))
-            line = Listed(job.rule, job.name, job.output, is_due, together=0, seconds=0)
+            line = RosterEntry(job.rule, job.name, job.output, is_due, together=0, seconds=0)
             together = members.get(job.marker or job.output, []) if is_due else []
             if together and job.marker:
                 line = line._replace(batch=processes[job.marker].name)

@@ -30,7 +30,7 @@ from endostride.formats.weights import weights_id
 from endostride.jobs.receipts import made_from
 from endostride.jobs.records import FitJob, Part
 from endostride.metrics import metric_named
-from endostride.probes import CannotFit, Fit, Workplace, context, controls
+from endostride.probes import CannotFit, Fit, FitEnvironment, context, controls
 from endostride.probes.spectrum import effective_rank
 from endostride.probes.thresholds import cross_validated_thresholds
 from endostride.probes.validation import with_usable_val
@@ -128,12 +128,12 @@ def _fit(
         return Outcome(None, fitted=False, note=str(reason))
     if columns:
         samples = replace(samples, vectors=samples.vectors[:, columns])
-    workplace = _workplace(job, part, allocation)
+    environment = _workplace(job, part, allocation)
     facts: list[Fact] = []
     redrawn = with_usable_val(samples) if job.trains else None
     if redrawn:
         samples = redrawn
-        claim(workplace.folder, VAL_DRAWN_AGAIN)  # No trial may resume from other patients.
+        claim(environment.folder, VAL_DRAWN_AGAIN)  # No trial may resume from other patients.
         patients = samples.of("val").table["patient"].nunique()
         facts.append(Fact(VAL_DRAWN_AGAIN, patients, split="val"))
 
@@ -142,7 +142,7 @@ def _fit(
     given = without_external_classes(given)
     held_out = samples.held_out
     try:
-        fit = probe.fit(given, probe.Settings(**job.settings), workplace)
+        fit = probe.fit(given, probe.Settings(**job.settings), environment)
         if fit.scores is not None:
             fit = fit._replace(scores=with_external_classes(samples, fit.scores))
         fitted = True
@@ -159,10 +159,10 @@ def _fit(
         if probe.decides and not columns:
             facts += context.about_labels(samples, scored_split)
     if fitted and probe.decides and not job.trains and job.rule != "evaluate_controls":
-        thresholds = cross_validated_thresholds(probe, given, chosen, workplace)
+        thresholds = cross_validated_thresholds(probe, given, chosen, environment)
         facts += [fact for fact in thresholds if fact not in facts]
     if job.control == "shuffled_labels" and fitted:
-        facts += _scores_of_shifts(job, part, chosen, workplace)
+        facts += _scores_of_shifts(job, part, chosen, environment)
     facts += _facts_about_embeddings(job, part, samples, scored_split)
 
     if fit.scores is None:
@@ -174,9 +174,9 @@ def _fit(
     return Outcome(path, fitted, fit.note, facts)
 
 
-def _workplace(job: FitJob, part: Part, allocation: Allocation) -> Workplace:
+def _workplace(job: FitJob, part: Part, allocation: Allocation) -> FitEnvironment:
     """Returns the folder, the encoder and the hardware, for a probe that trains a network."""
-    return Workplace(
+    return FitEnvironment(
         folder=job.output.parent / part.name,
         seed=job.seed,
         encoder=job.encoder,
@@ -202,7 +202,7 @@ def _facts_about_embeddings(job: FitJob, part: Part, samples: Samples, split: st
 
 
 def _scores_of_shifts(
-    job: FitJob, part: Part, settings: Record, workplace: Workplace
+    job: FitJob, part: Part, settings: Record, environment: FitEnvironment
 ) -> list[Fact]:
     """Scores the probe after each of many shifts of the labels, since one shift says little.
 
@@ -217,7 +217,7 @@ def _scores_of_shifts(
     for draw in range(controls.SHIFTS):
         shifted = controls.shuffled_labels(samples, draw)
         with suppress(CannotFit):
-            scores = probe.fit(shifted, settings, workplace).scores
+            scores = probe.fit(shifted, settings, environment).scores
             tested = shifted.of("test").predictions(scores[shifted.held_out.in_split("test")])
             facts.append(Fact(name + SHIFTED, metric(tested).value, trial=str(draw)))
     return facts

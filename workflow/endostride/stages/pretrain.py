@@ -14,10 +14,10 @@ from endostride.formats.encoder import CHECKPOINTS, KEPT_WEIGHTS, EncoderCard
 from endostride.formats.frames import FrameStore
 from endostride.formats.locks import owning
 from endostride.jobs.records import PretrainJob
-from endostride.objectives import Material
+from endostride.objectives import ObjectiveInputs
 from endostride.stages.launch import Allocation
-from endostride.training.checkpoints import newest_whole
-from endostride.training.devices import choose_device, joined_team
+from endostride.training.checkpoints import newest_undamaged
+from endostride.training.devices import choose_device, joined_process_group
 from endostride.training.loading import read_ahead
 from endostride.training.loop import loop_options, train
 from endostride.training.saving import restore_encoder, save_encoder
@@ -33,18 +33,20 @@ def run(file: Path, allocation: Allocation) -> None:
     device = choose_device(job.device, allocation.gpus)
     if job.wants_gpu and device.type == "cpu":
         log.info("This job was given no GPU, so it trains on the CPU.")
-    with joined_team(device) as team, owning(folder) if team.leads else nullcontext():
+    with joined_process_group(device) as team, owning(folder) if team.leads else nullcontext():
         team.agree(True)  # The others wait until the folder is ours.
         objective = objective_named(job.card.kind)
         stores = [FrameStore(path) for path in job.stores]
         recipe, encoder, card = objective.build(
-            Material(job.card, stores, job.start, job.plugin, job.every),
+            ObjectiveInputs(job.card, stores, job.start, job.plugin, job.every),
             objective.Settings(**job.settings),
         )
         card = card.model_copy(update={"training": job.settings})
 
         # A finished run whose outputs were deleted is restored, and not trained again.
-        only_weights = (folder / KEPT_WEIGHTS).exists() and not newest_whole(folder / CHECKPOINTS)
+        only_weights = (folder / KEPT_WEIGHTS).exists() and not newest_undamaged(
+            folder / CHECKPOINTS
+        )
         (any_found_only_weights,) = team.agree(only_weights)
         if any_found_only_weights:
             if team.leads:

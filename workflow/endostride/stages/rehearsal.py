@@ -16,7 +16,7 @@ from endostride.formats.encoder import CARD
 from endostride.formats.frames import FrameStore, StoredFrame, StoreInfo, write_frames
 from endostride.jobs.records import BaselineJob, EmbedJob, FitJob, PretrainJob
 from endostride.models.encoders import ClipEncoder, as_clip_encoder, encoder_of, open_encoder
-from endostride.objectives import Built, Material
+from endostride.objectives import BuiltObjective, ObjectiveInputs
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.recipe import AttentiveRecipe
 from endostride.probes.finetune.recipe import FinetuneRecipe
@@ -74,7 +74,7 @@ class Rehearsal:
                 return VideoClips(store, shown[starts[:, None] + np.arange(frames)])
         return None
 
-    def _build_objective(self, job: PretrainJob, **changes: int) -> Built:
+    def _build_objective(self, job: PretrainJob, **changes: int) -> BuiltObjective:
         """Builds the job's objective on the made-up frames, with `changes` to its settings."""
         if job.start and not (job.start / CARD).exists():
             raise NotYetFetched
@@ -85,7 +85,7 @@ class Rehearsal:
         settings = job.settings | changes
         if "frame_budget" in settings:
             settings["frame_budget"] = None
-        material = Material(card, [self.store()], job.start, job.plugin, 1)
+        material = ObjectiveInputs(card, [self.store()], job.start, job.plugin, 1)
         return objective.build(material, objective.Settings(**settings))
 
     def encoder(self, folder: Path, plugin: str | None) -> ClipEncoder:

@@ -30,7 +30,7 @@ def tensors_checksum(tensors: dict[str, Tensor]) -> str:
     return f"{checksum:08x}"
 
 
-def newest_whole(folder: Path) -> tuple[Path, dict[str, Tensor]] | None:
+def newest_undamaged(folder: Path) -> tuple[Path, dict[str, Tensor]] | None:
     """Returns the path and the tensors of the newest undamaged checkpoint, if there is one."""
     for path in sorted(folder.glob(_CHECKPOINT_FILES), reverse=True):
         try:
@@ -111,7 +111,7 @@ class Checkpoints:
 
     def restore(self) -> Tensor | None:
         """Loads the newest undamaged checkpoint, and returns its history. None if there is none."""
-        found = newest_whole(self.folder)
+        found = newest_undamaged(self.folder)
         if not found:
             return None
         self._last_whole, tensors = found

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 COMPILE_CACHE = Path("results/compiled")
 
 
-def is_the_compilers(error: Exception) -> bool:
+def is_compiler_error(error: Exception) -> bool:
     """Tells whether `error` is a failure of torch.compile, which running eagerly would avoid.
 
     Running out of memory, say, is not, and would only happen again.
@@ -27,7 +27,7 @@ def compiler_works(device: torch.device) -> bool:
     try:
         torch.compile(torch.sigmoid)(torch.ones(1, device=device))
     except RuntimeError as error:
-        if not is_the_compilers(error):
+        if not is_compiler_error(error):
             raise
         log.warning("torch.compile failed, so training goes on without it: %s", error)
         return False

@@ -70,7 +70,7 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """The `size` processes that train one model together, as the one with this `rank` sees them."""
 
     device: torch.device
@@ -116,16 +116,16 @@ class Team:
 
 
 @contextmanager
-def joined_team(device: torch.device) -> Iterator[Team]:
+def joined_process_group(device: torch.device) -> Iterator[ProcessGroup]:
     """Joins the process group that torchrun's variables describe. A lone process is a team too."""
     size = int(os.environ.get("WORLD_SIZE", 1))
     if size == 1:
-        yield Team(device)
+        yield ProcessGroup(device)
         return
     rank = int(os.environ["RANK"])
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     rendezvous = os.environ.get(RENDEZVOUS_VARIABLE, "env://")
     distributed.init_process_group(backend, rendezvous, rank=rank, world_size=size)
-    yield Team(device, rank, size)
+    yield ProcessGroup(device, rank, size)
     # Not after an error: it would wait for the others, which wait for this process.
     distributed.destroy_process_group()

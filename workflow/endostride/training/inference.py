@@ -12,7 +12,7 @@ from endostride.data.embedding import Embedder
 from endostride.errors import StudyError
 from endostride.models.encoders import ClipEncoder
 from endostride.models.transformer import Block
-from endostride.training.compiling import CompileCache, is_the_compilers
+from endostride.training.compiling import CompileCache, is_compiler_error
 from endostride.training.devices import autocast, precision_on
 from endostride.training.kernels import fastest_kernels, widest
 from endostride.training.memory import if_memory_runs_out
@@ -67,7 +67,7 @@ class DeviceEncoder(Embedder):
         try:
             return self._embed(frames, clips)
         except RuntimeError as error:
-            if not is_the_compilers(error):
+            if not is_compiler_error(error):
                 raise
             log.warning("torch.compile failed, so embedding goes on without it: %s", str(error))
         torch.compiler.set_stance("force_eager")

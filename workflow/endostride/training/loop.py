@@ -1,6 +1,6 @@
 """The training loop: it can be killed at any moment, and goes on from its last checkpoint.
 
-A `Recipe` is what is trained: a model, with its batches, optimiser and schedule. A `Team` is the
+A `Recipe` is what is trained: a model, with its batches, optimiser and schedule. A `ProcessGroup` is the
 processes that train it together, of which only the leading one writes files. The history has a row
 for each step, with the numbers that the recipe logs and then those in `WATCHED`.
 """
@@ -25,9 +25,9 @@ from endostride.formats.atomic import write_text
 from endostride.formats.encoder import CHECKPOINTS
 from endostride.training.checkpoints import Checkpoints
 from endostride.training.compiling import COMPILE_CACHE
-from endostride.training.devices import Team, precision_on
+from endostride.training.devices import ProcessGroup, precision_on
 from endostride.training.loading import batches_on
-from endostride.training.memory import if_memory_runs_out, room_on
+from endostride.training.memory import if_memory_runs_out, memory_budget
 from endostride.training.monitor import Monitor
 from endostride.training.recipe import Recipe
 from endostride.training.step import Stepper
@@ -93,7 +93,7 @@ class Outcome:
 def train(
     recipe: Recipe,
     folder: Path,
-    team: Team,
+    team: ProcessGroup,
     options: LoopOptions,
     watch: FeatureWatch | None = None,
 ) -> Outcome:
@@ -103,7 +103,7 @@ def train(
     and then raises a StudyError.
     """
     precision = precision_on(team.device, options.precision)
-    room = room_on(team.device, options.recompute)
+    room = memory_budget(team.device, options.recompute)
     compiled = options.compile and team.device.type == "cuda" and recipe.has_static_shapes
     stepper = Stepper(recipe, team, precision, compiled, room, options.cache)
     checkpoints = Checkpoints(folder / CHECKPOINTS, recipe.model, stepper.optimiser, stepper.scaler)

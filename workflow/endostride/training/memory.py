@@ -24,7 +24,7 @@ _COPIES_OF_A_TRAINED_WEIGHT = 4
 """Itself, its gradient and Adam's two moments."""
 
 
-def room_on(device: torch.device, recompute: bool | None = None) -> float:
+def memory_budget(device: torch.device, recompute: bool | None = None) -> float:
     """Returns the bytes that a step may keep before its activations are recomputed.
 
     `recompute` is the setting `compute.recompute`. True leaves no room, and False sets no limit.

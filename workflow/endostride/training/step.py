@@ -1,6 +1,6 @@
 """Takes one optimiser step. The host waits for the device only when it is two steps ahead.
 
-A `Recipe` is what is trained: a model, with its batches, optimiser and schedule. A `Team` is the
+A `Recipe` is what is trained: a model, with its batches, optimiser and schedule. A `ProcessGroup` is the
 processes that train it together.
 """
 
@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.parallel import DistributedDataParallel
 
-from endostride.training.compiling import CompileCache, compiler_works, is_the_compilers
-from endostride.training.devices import Team, autocast
+from endostride.training.compiling import CompileCache, compiler_works, is_compiler_error
+from endostride.training.devices import ProcessGroup, autocast
 from endostride.training.kernels import fastest_kernels, widest
 from endostride.training.memory import (
     kept_bytes,
@@ -40,7 +40,7 @@ class Stepper:
     def __init__(
         self,
         recipe: Recipe,
-        team: Team,
+        team: ProcessGroup,
         precision: str,
         compiled: bool,
         room: float = math.inf,
@@ -146,7 +146,7 @@ class Stepper:
         try:
             return self._backward(step, batch)
         except RuntimeError as error:
-            if not (self.compiled and self.team.size == 1 and is_the_compilers(error)):
+            if not (self.compiled and self.team.size == 1 and is_compiler_error(error)):
                 raise
             # A node without a C compiler should cost speed, not the run.
             log.warning("torch.compile failed, so training goes on without it: %s", str(error))
@@ -174,7 +174,7 @@ class Stepper:
         return logged.detach()
 
 
-def _compile(model: nn.Module, team: Team) -> Callable[..., Tensor]:
+def _compile(model: nn.Module, team: ProcessGroup) -> Callable[..., Tensor]:
     """Returns `model` under torch.compile, with CUDA graphs if it trains on a single GPU."""
     from torch._functorch import config
 

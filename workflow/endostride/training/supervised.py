@@ -31,7 +31,7 @@ class Trial:
         return f"learning_rate={self.learning_rate:g},weight_decay={self.weight_decay:g}"
 
 
-class KeepingBest(nn.Module):
+class BestEpochKeeper(nn.Module):
     """The network that is trained, `live`, with a copy from its `best` epoch so far.
 
     The copy and the epochs' scores are part of the model, and so of every checkpoint.
@@ -54,13 +54,13 @@ class KeepingBest(nn.Module):
 class SupervisedRecipe(Recipe):
     """Trains a network for one trial. A subclass adds the batches, optimiser and schedule."""
 
-    model: KeepingBest
+    model: BestEpochKeeper
 
     def __init__(self, network: nn.Module, trial: Trial, steps_per_epoch: int) -> None:
         """`network` takes a batch and returns its loss."""
         self.trial = trial
         self.steps_per_epoch = steps_per_epoch
-        self.model = KeepingBest(network, trial.epochs)
+        self.model = BestEpochKeeper(network, trial.epochs)
         self.steps = trial.epochs * steps_per_epoch
 
     @abstractmethod

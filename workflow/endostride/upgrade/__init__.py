@@ -3,5 +3,6 @@
 - `receipts` keeps finished work that has no receipt. It alone writes, when a run begins.
 - `study_records` and `primaries` read what an earlier run recorded of its study.
 - `misread_stores`, `misimports`, `reread_labels` and `recordings` find stored work that was made
-  wrongly. Each verdict is kept in results/names.json, so that the work is examined only once.
+  wrongly, with the help of `misread_frames` and `misread_weights`. Each verdict is kept in
+  results/names.json, so that the work is examined only once.
 """

@@ -16,14 +16,14 @@ _REVISION_OF_READING = "2"
 def unless_misread(
     identity: str, options: CheckpointOptions | ImageModelOptions, names: Names
 ) -> str:
-    """`identity`, or a new one if the encoder that is stored under it was read wrongly."""
+    """Returns `identity`, or a new one if the encoder that is stored under it was read wrongly."""
     if isinstance(options, ImageModelOptions) and _is_left_to_timm(options):
         return identity
 
     def objection() -> str | None:
         for card in paths.RESULTS.glob(f"baselines/*-{identity}/{CARD}"):
             # By name, since planning needs torch for nothing else.
-            misreading = resolve_name("endostride.models.misreading:misreading")
+            misreading = resolve_name("endostride.upgrade.misread_weights:misreading")
             if fault := misreading(card.parent, options):
                 return f"{card.parent} {fault}. It is read again, and what rests on it is redone."
         return None
@@ -35,5 +35,5 @@ def unless_misread(
 
 
 def _is_left_to_timm(options: ImageModelOptions) -> bool:
-    """timm's own loader has always read its published weights."""
+    """Tells whether timm's own loader reads these weights, as it always has."""
     return options.kind == "timm" and not (options.weights or Path(options.name).is_dir())

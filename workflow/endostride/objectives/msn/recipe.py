@@ -14,7 +14,7 @@ from endostride.data.sampling import ImageSampler, Purpose, keyed_rng
 from endostride.data.view_draws import FOCAL_AREA, GLOBAL_AREA, Augmentation
 from endostride.formats.encoder import EncoderCard
 from endostride.models.image_vit import ImageViT
-from endostride.objectives import Built, Material
+from endostride.objectives import BuiltObjective, ObjectiveInputs
 from endostride.objectives.image_network import image_network
 from endostride.objectives.msn.collapse import collapse_warning
 from endostride.objectives.msn.model import LOGGED, Msn
@@ -128,11 +128,11 @@ class MsnRecipe(Recipe):
         return pixels.permute(1, 3, 0, 4, 2).flatten(2, 3).flatten(0, 1).cpu().numpy()
 
 
-def build(material: Material, settings: MsnSettings) -> Built:
+def build(material: ObjectiveInputs, settings: MsnSettings) -> BuiltObjective:
     """Returns MSN's recipe. The encoder that is saved is the target network."""
     trunk, card = image_network(material, settings.model)
     assert card.seed is not None
     frames = [single_frames(store, material.every) for store in material.stores]
     sampler = ImageSampler(material.stores, frames, settings.batch_size, card.seed)
     recipe = MsnRecipe(trunk, card, settings, sampler)
-    return Built(recipe, recipe.model.target.trunk, card)
+    return BuiltObjective(recipe, recipe.model.target.trunk, card)

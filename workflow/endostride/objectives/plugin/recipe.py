@@ -16,7 +16,7 @@ from endostride.errors import StudyError
 from endostride.formats.encoder import EncoderCard
 from endostride.models.image_vit import ImageViT
 from endostride.models.video_vit import VideoViT, seeded_video_vit
-from endostride.objectives import Built, Material
+from endostride.objectives import BuiltObjective, ObjectiveInputs
 from endostride.objectives.clip_recipe import ClipRecipe, clip_sampler, load_start
 from endostride.objectives.clip_settings import ClipTraining, StepTraining
 from endostride.objectives.image_network import image_network
@@ -106,8 +106,8 @@ class MethodRecipe(ClipRecipe):
 
 
 def build_method(
-    make: Callable[[VideoViT], Method], material: Material, settings: ClipTraining
-) -> Built:
+    make: Callable[[VideoViT], Method], material: ObjectiveInputs, settings: ClipTraining
+) -> BuiltObjective:
     """Returns the recipe for a `Method` that takes clips, with the encoder that is saved.
 
     `make` builds the method from the encoder, which has the weights that it starts from.
@@ -118,7 +118,7 @@ def build_method(
     encoder = seeded_video_vit(card.architecture, sampler.seed)
     load_start(encoder, material, settings)
     torch.manual_seed(sampler.seed + 1)  # The seed itself made the encoder.
-    return Built(MethodRecipe(make(encoder), settings, sampler), encoder, card)
+    return BuiltObjective(MethodRecipe(make(encoder), settings, sampler), encoder, card)
 
 
 class _OnPixels(nn.Module):
@@ -137,8 +137,8 @@ class _OnPixels(nn.Module):
 
 
 def build_image_method(
-    make: Callable[[nn.Module], Method], material: Material, settings: StepTraining
-) -> Built:
+    make: Callable[[nn.Module], Method], material: ObjectiveInputs, settings: StepTraining
+) -> BuiltObjective:
     """Does what `build_method` does, for a `Method` that takes images."""
     network, card = image_network(material, settings.model)
     assert card.image_size and card.seed is not None
@@ -153,10 +153,10 @@ def build_image_method(
     )
     torch.manual_seed(card.seed + 1)  # The seed itself made the encoder.
     method = make(_OnPixels(network, card))
-    return Built(MethodRecipe(method, settings, sampler), network, card)
+    return BuiltObjective(MethodRecipe(method, settings, sampler), network, card)
 
 
-def build(name: str, material: Material, settings: StepTraining) -> Built:
+def build(name: str, material: ObjectiveInputs, settings: StepTraining) -> BuiltObjective:
     """Builds the user's `Method` "my_module:Thing", with those of the settings that it asks for."""
     method_class = find_plugin(name)
     arguments = settings.model_dump(include=set(own_arguments(name)))

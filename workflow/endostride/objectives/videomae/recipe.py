@@ -9,7 +9,7 @@ from torch import Tensor
 from endostride.config.architectures import VideoArchitecture
 from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.sampling import ClipSampler, Purpose, keyed_rng
-from endostride.objectives import Built, Material
+from endostride.objectives import BuiltObjective, ObjectiveInputs
 from endostride.objectives.clip_recipe import ClipRecipe, clip_sampler, load_start
 from endostride.objectives.videomae import VideoMaeSettings
 from endostride.objectives.videomae.masks import (
@@ -84,9 +84,9 @@ class VideoMAERecipe(ClipRecipe):
         return shown.permute(0, 2, 1, 3, 4).flatten(2, 3).flatten(0, 1).cpu().numpy()
 
 
-def build(material: Material, settings: VideoMaeSettings) -> Built:
+def build(material: ObjectiveInputs, settings: VideoMaeSettings) -> BuiltObjective:
     """Returns VideoMAE's recipe. Only its encoder is loaded from a start, and saved."""
     assert material.card.architecture
     recipe = VideoMAERecipe(material.card.architecture, settings, clip_sampler(material, settings))
     load_start(recipe.model.encoder, material, settings)
-    return Built(recipe, recipe.model.encoder, material.card)
+    return BuiltObjective(recipe, recipe.model.encoder, material.card)

@@ -8,7 +8,7 @@ from torch.nn.utils import clip_grad_norm_
 from endostride.config.architectures import VideoArchitecture
 from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.sampling import ClipSampler, Purpose, keyed_rng
-from endostride.objectives import Built, Material
+from endostride.objectives import BuiltObjective, ObjectiveInputs
 from endostride.objectives.clip_recipe import ClipRecipe, clip_sampler, load_start
 from endostride.objectives.vjepa import MASK_KINDS, VJepaSettings
 from endostride.objectives.vjepa.masks import official_cut, whole_tubes
@@ -100,10 +100,10 @@ class VJepaRecipe(ClipRecipe):
         self.model.follow(self.momentum(step))
 
 
-def build(material: Material, settings: VJepaSettings) -> Built:
+def build(material: ObjectiveInputs, settings: VJepaSettings) -> BuiltObjective:
     """Returns V-JEPA's recipe. The target encoder is what is saved, as the authors evaluate it."""
     assert material.card.architecture
     recipe = VJepaRecipe(material.card.architecture, settings, clip_sampler(material, settings))
     load_start(recipe.model.encoder, material, settings)
     recipe.model.follow(momentum=0)  # The target encoder begins from the start's weights too.
-    return Built(recipe, recipe.model.target, material.card)
+    return BuiltObjective(recipe, recipe.model.target, material.card)

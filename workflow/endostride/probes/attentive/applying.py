@@ -13,12 +13,12 @@ from endostride.formats.encoder import CHECKPOINTS
 from endostride.models.encoders import ClipEncoder, ReadOut, VideoClipEncoder
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.recipe import classifier_for
-from endostride.training.checkpoints import newest_whole
+from endostride.training.checkpoints import newest_undamaged
 
 _BEST_PREFIX = "model/best."
 
 
-class Seen(NamedTuple):
+class AttentiveOutputs(NamedTuple):
     """What the encoder and its attentive probe give for N clips."""
 
     vectors: np.ndarray
@@ -29,13 +29,13 @@ class Seen(NamedTuple):
     """[N, side, side] over the clip's last frames; None if the order of the tokens is not known."""
 
 
-class Looking(ReadOut):
-    """An encoder with its attentive probe. Its vectors are the parts of `Seen`, side by side."""
+class AttentiveReadOut(ReadOut):
+    """An encoder with its attentive probe. Its vectors are the parts of `AttentiveOutputs`, side by side."""
 
     def __init__(self, encoder: ClipEncoder, fit: Path, settings: AttentiveSettings) -> None:
         """Loads the probe's best weights from `fit`, the folder that it was trained in."""
         super().__init__(encoder, self._read_out)
-        checkpoint = newest_whole(fit / CHECKPOINTS)
+        checkpoint = newest_undamaged(fit / CHECKPOINTS)
         if not checkpoint:
             raise StudyError(
                 f"{fit} has lost the probe's weights. Delete {fit.parent}, and run the study."
@@ -67,10 +67,10 @@ class Looking(ReadOut):
         vectors = encoder.embed(frames, [clips])[0]
         return torch.cat([vectors, self.classifier(tokens), on_last_frames], dim=1)
 
-    def parts(self, joined: np.ndarray) -> Seen:
+    def parts(self, joined: np.ndarray) -> AttentiveOutputs:
         """Splits the vectors that this encoder gave into embeddings, logits and attention."""
         attention_start = joined.shape[1] - self._side**2
         logits_start = attention_start - self._classes
         vectors, logits, weights = np.split(joined, [logits_start, attention_start], axis=1)
         attention = weights.reshape(-1, self._side, self._side) if self._side else None
-        return Seen(vectors, logits, attention)
+        return AttentiveOutputs(vectors, logits, attention)

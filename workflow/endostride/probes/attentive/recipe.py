@@ -25,12 +25,12 @@ from endostride.formats.encoder import read_card
 from endostride.models.attentive import AttentiveClassifier
 from endostride.models.encoders import ClipEncoder, ReadOut, open_encoder
 from endostride.models.mstcn import label_loss
-from endostride.probes import CannotFit, Fit, Workplace, training_samples
+from endostride.probes import CannotFit, Fit, FitEnvironment, training_samples
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.frames import FRAMES_AT_ONCE, clips_of, sampler_of
 from endostride.probes.search import as_targets, chosen_fit, finish, trials_of
 from endostride.tasks.samples import Samples
-from endostride.training.devices import Team, choose_device
+from endostride.training.devices import ProcessGroup, choose_device
 from endostride.training.inference import DeviceEncoder
 from endostride.training.loading import read_ahead
 from endostride.training.loop import loop_options
@@ -228,18 +228,20 @@ class AttentiveRecipe(Recipe):
         return self._read(split, self.model.best)
 
 
-def fit(samples: Samples, settings: AttentiveSettings, workplace: Workplace) -> Fit:
+def fit(samples: Samples, settings: AttentiveSettings, environment: FitEnvironment) -> Fit:
     """Trains the grid, and returns the scores of the trial and epoch that did best on val."""
-    team = Team(choose_device(workplace.device, workplace.gpus))
-    card = read_card(workplace.encoder)
+    team = ProcessGroup(choose_device(environment.device, environment.gpus))
+    card = read_card(environment.encoder)
     if "tokens" not in card.offers:
         raise CannotFit("the encoder has no tokens")
-    options = loop_options(workplace.compute, settings.precision, team.device, workplace.threads)
+    options = loop_options(
+        environment.compute, settings.precision, team.device, environment.threads
+    )
     train = training_samples(samples)
-    trials = trials_of(settings, samples, workplace.seed)
+    trials = trials_of(settings, samples, environment.seed)
     clips = {split: clips_of(samples.of(split), card) for split in set(samples.table["split"])}
     clips["train"] = clips_of(train, card)
-    encoder = open_encoder(workplace.encoder, workplace.plugin)
+    encoder = open_encoder(environment.encoder, environment.plugin)
     target = as_targets(train)
     recipe = AttentiveRecipe(
         encoder, clips, target, len(samples.classes), settings, trials, options.workers
@@ -248,5 +250,5 @@ def fit(samples: Samples, settings: AttentiveSettings, workplace: Workplace) -> 
         options = replace(options, workers=0)  # There is nothing to decode.
     if options.workers:
         read_ahead([video.store.path for video in clips["train"]])
-    finish(recipe, workplace.folder, team, options)
+    finish(recipe, environment.folder, team, options)
     return chosen_fit(samples, zip(trials, recipe.model.merits, strict=True), recipe.logits)

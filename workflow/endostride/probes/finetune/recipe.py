@@ -24,13 +24,13 @@ from endostride.formats.encoder import EncoderCard, read_card
 from endostride.formats.origins import claim, embedding_file
 from endostride.models.encoders import ClipEncoder, ImageClipEncoder, open_encoder
 from endostride.models.mstcn import label_loss
-from endostride.probes import Fit, Workplace, training_samples
+from endostride.probes import Fit, FitEnvironment, training_samples
 from endostride.probes.frames import FRAMES_AT_ONCE, clips_of, sampler_of
 from endostride.probes.search import as_targets, best_of_grid
 from endostride.tasks.samples import Samples
 from endostride.training.augmentation import ViewMaker, to_planes
 from endostride.training.checkpoints import tensors_checksum
-from endostride.training.devices import Team, choose_device
+from endostride.training.devices import ProcessGroup, choose_device
 from endostride.training.inference import DeviceEncoder
 from endostride.training.loading import read_ahead
 from endostride.training.loop import loop_options
@@ -156,32 +156,34 @@ class FinetuneRecipe(SupervisedRecipe):
         return network.head(torch.from_numpy(features).to(self.device)).cpu().numpy()
 
 
-def fit(samples: Samples, settings: FinetuneSettings, workplace: Workplace) -> Fit:
+def fit(samples: Samples, settings: FinetuneSettings, environment: FitEnvironment) -> Fit:
     """Fine-tunes once for each trial, and returns the scores of the one that did best on val.
 
-    It also stores that encoder's embeddings, if `workplace.features` names a folder for them.
+    It also stores that encoder's embeddings, if `environment.features` names a folder for them.
     """
-    team = Team(choose_device(workplace.device, workplace.gpus))
-    card = read_card(workplace.encoder)
-    options = loop_options(workplace.compute, settings.precision, team.device, workplace.threads)
+    team = ProcessGroup(choose_device(environment.device, environment.gpus))
+    card = read_card(environment.encoder)
+    options = loop_options(
+        environment.compute, settings.precision, team.device, environment.threads
+    )
 
     train = training_samples(samples)
-    sampler = sampler_of(clips_of(train, card), settings.batch_size, workplace.seed)
+    sampler = sampler_of(clips_of(train, card), settings.batch_size, environment.seed)
     scored = {split: clips_of(samples.of(split), card) for split in set(samples.table["split"])}
     if options.workers:
         read_ahead([store.path for store in sampler.stores])
 
     def make(trial: Trial) -> FinetuneRecipe:
-        encoder = open_encoder(workplace.encoder, workplace.plugin)
+        encoder = open_encoder(environment.encoder, environment.plugin)
         classes = len(samples.classes)
         target = as_targets(train)
         return FinetuneRecipe(
             encoder, sampler, target, scored, classes, trial, options.workers, options.precision
         )
 
-    best, result = best_of_grid(make, samples, settings, workplace, team, options)
-    if workplace.features:
-        _write_features(best, samples, card, workplace.features)
+    best, result = best_of_grid(make, samples, settings, environment, team, options)
+    if environment.features:
+        _write_features(best, samples, card, environment.features)
     return result
 
 

@@ -14,10 +14,10 @@ from endostride.config.probes import TemporalSettings
 from endostride.data.canvas import PLAIN, Canvas
 from endostride.data.sampling import shuffled_item
 from endostride.models.mstcn import MsTcn, mstcn_loss
-from endostride.probes import Fit, Workplace, training_samples
+from endostride.probes import Fit, FitEnvironment, training_samples
 from endostride.probes.search import as_targets, best_of_grid
 from endostride.tasks.samples import Samples
-from endostride.training.devices import Team, choose_device
+from endostride.training.devices import ProcessGroup, choose_device
 from endostride.training.loop import LoopOptions
 from endostride.training.supervised import SupervisedRecipe, Trial
 
@@ -89,14 +89,14 @@ class TemporalRecipe(SupervisedRecipe):
         return torch.cat([network.logits(video)[-1] for video in videos]).cpu().numpy()
 
 
-def fit(samples: Samples, settings: TemporalSettings, workplace: Workplace) -> Fit:
+def fit(samples: Samples, settings: TemporalSettings, environment: FitEnvironment) -> Fit:
     """Trains MS-TCN for each trial, and returns the scores of the one that did best on val."""
     # This only checks that there is something to learn. Unlabelled samples stay in the sequences.
     training_samples(samples)
-    team = Team(choose_device(workplace.device, workplace.gpus))
+    team = ProcessGroup(choose_device(environment.device, environment.gpus))
     # Not compiled, since every video has a length of its own.
     options = LoopOptions(
-        "float32", compile=False, checkpoint_seconds=workplace.compute.checkpoint_seconds
+        "float32", compile=False, checkpoint_seconds=environment.compute.checkpoint_seconds
     )
     splits = {split: samples.of(split) for split in set(samples.table["split"])}
     features = {
@@ -109,5 +109,5 @@ def fit(samples: Samples, settings: TemporalSettings, workplace: Workplace) -> F
     def make(trial: Trial) -> TemporalRecipe:
         return TemporalRecipe(features, targets, len(samples.classes), settings, trial)
 
-    _, result = best_of_grid(make, samples, settings, workplace, team, options)
+    _, result = best_of_grid(make, samples, settings, environment, team, options)
     return result

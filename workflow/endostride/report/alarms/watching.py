@@ -29,7 +29,7 @@ from endostride.metrics.alarms import (
     score_alarms,
 )
 from endostride.metrics.folds import on_one_scale
-from endostride.metrics.intervals import Interval, Sample, jackknife, score_interval
+from endostride.metrics.intervals import Interval, SeedScores, jackknife, score_interval
 from endostride.probes.controls import SHIFTS
 from endostride.probes.thresholds import THRESHOLD
 from endostride.tasks.predictions import from_table
@@ -174,7 +174,7 @@ def sensitivity_intervals(seeds: Sequence[Watch], min_patients: int) -> dict[str
     folds = {watched.video.fold for watched in videos}
     intervals = {}
     for name in names:
-        sample = Sample(
+        sample = SeedScores(
             values=np.array([scores[name].value for scores in with_everyone]),
             replicates=np.array(
                 [[scores[name].value for scores in of_seed] for of_seed in with_one_left_out]
