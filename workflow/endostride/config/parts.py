@@ -79,7 +79,7 @@ class Objective:
     Settings: type[Record]
     """A field without a default takes the one in config.yaml."""
     build: Callable[..., Any]
-    """Returns an `objectives.BuiltObjective`, from an `objectives.ObjectiveInputs` and the settings."""
+    """Returns a `BuiltObjective`, from `objectives.ObjectiveInputs` and the settings."""
     takes: Literal["clip", "image"] = "clip"
     """An objective on images has no stride, so it is trained once for each seed."""
     every: str | None = None
@@ -109,7 +109,7 @@ class Probe:
 
     title: str
     fit: Callable[..., Any]
-    """Returns a `probes.Fit`, from `tasks.samples.Samples`, settings and a `probes.FitEnvironment`."""
+    """Returns a `probes.Fit`, from `tasks.samples.Samples`, settings and a `FitEnvironment`."""
     Settings: type[Record] = NoSettings
     reads: Literal["vectors", "sequence", "tokens", "pixels"] = "vectors"
     kinds: tuple[str, ...] = ()

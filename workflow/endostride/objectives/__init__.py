@@ -1,7 +1,7 @@
 """Objectives are ways to pre-train, a folder each. `config.parts.OBJECTIVES` lists them.
 
-An objective's `build` takes a `ObjectiveInputs` and its settings, and returns a `BuiltObjective`. An encoder's card
-is the record of what it is and how it was made.
+An objective's `build` takes `ObjectiveInputs` and its settings, and returns a `BuiltObjective`. An
+encoder's card is the record of what it is and how it was made.
 """
 
 from __future__ import annotations

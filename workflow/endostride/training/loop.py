@@ -1,8 +1,8 @@
 """The training loop: it can be killed at any moment, and goes on from its last checkpoint.
 
-A `Recipe` is what is trained: a model, with its batches, optimiser and schedule. A `ProcessGroup` is the
-processes that train it together, of which only the leading one writes files. The history has a row
-for each step, with the numbers that the recipe logs and then those in `WATCHED`.
+A `Recipe` is what is trained: a model, with its batches, optimiser and schedule. A `ProcessGroup`
+is the processes that train it together, of which only the leading one writes files. The history has
+a row for each step, with the numbers that the recipe logs and then those in `WATCHED`.
 """
 
 import json

@@ -1,7 +1,7 @@
 """Takes one optimiser step. The host waits for the device only when it is two steps ahead.
 
-A `Recipe` is what is trained: a model, with its batches, optimiser and schedule. A `ProcessGroup` is the
-processes that train it together.
+A `Recipe` is what is trained: a model, with its batches, optimiser and schedule. A `ProcessGroup`
+is the processes that train it together.
 """
 
 import inspect

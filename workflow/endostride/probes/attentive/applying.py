@@ -30,7 +30,7 @@ class AttentiveOutputs(NamedTuple):
 
 
 class AttentiveReadOut(ReadOut):
-    """An encoder with its attentive probe. Its vectors are the parts of `AttentiveOutputs`, side by side."""
+    """An encoder with its attentive probe. Each vector holds all parts of `AttentiveOutputs`."""
 
     def __init__(self, encoder: ClipEncoder, fit: Path, settings: AttentiveSettings) -> None:
         """Loads the probe's best weights from `fit`, the folder that it was trained in."""

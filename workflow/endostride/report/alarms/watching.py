@@ -55,7 +55,9 @@ class WatchedVideo:
     def load(cls, task: Task, index: DatasetIndex, video: IndexedVideo) -> "WatchedVideo":
         """Reads the video's times, and the events of the task's label."""
         flags = task.labels.flags
-        ids = read_ids(video.labels, flags[0]) if flags else [()] * video.frames
+        ids: list[tuple[str, ...]] = (
+            read_ids(video.labels, flags[0]) if flags else [()] * video.frames
+        )
         events = events_in(Flag(frame_labels(task, index, video)[:, 0], ids))
         if flags != ("polyp",):  # Sizes and histology are those of the polyps.
             video = video.model_copy(update={"lesions": {}})
