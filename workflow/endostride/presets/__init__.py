@@ -1,6 +1,8 @@
-"""The presets. Each turns the settings into a `Design`, and owns its paper's tables and figures.
+"""Lists the presets: the built-in studies, each with its paper's tables and figures.
 
-The plan imports this at every start, so no module that draws is imported here.
+A preset turns the settings into a `Design`, which says what is trained, scored and compared. Its
+`Presentation` says which files show the results. Every run imports this file while it plans its
+jobs, so no module that draws is imported here.
 """
 
 from collections.abc import Callable
@@ -18,7 +20,8 @@ DESIGNS: dict[str, Callable[[Config], Design]] = {
     "stride": stride_design.design,
     "msn": endossl_design.design,
 }
-"""By the names that the setting `studies` lists. The first is the main study."""
+"""What builds each study's design, by its name in the setting `studies`. The first is the main
+study."""
 PRESENTATIONS = {"stride": BENCHMARK, "msn": ENDOSSL}
 """Each study's usual presentation. Any other one of that study has the same files."""
 _OF_A_PAPER = {stride_design.AS_THE_PAPER: STRIDE_PAPER}

@@ -1,4 +1,9 @@
-"""Turns the settings of an encoder into its source: ready-made, untrained or pre-trained here."""
+"""Turns the settings of an encoder into its source: ready-made, untrained or pre-trained here.
+
+A source says where an encoder's weights come from. A `label` is the encoder's name in the settings,
+a corpus is the videos that pre-training sees, and a card is the description that is stored beside
+the weights.
+"""
 
 import math
 from collections.abc import Mapping
@@ -31,11 +36,11 @@ from endostride.study.design import (
 
 
 class Surroundings(NamedTuple):
-    """What an entry of `encoders` takes from the place where it is used, if it is trained here."""
+    """The settings of the surrounding study that an encoder needs if it is pre-trained here."""
 
     clip: ClipSettings
     clip_corpus: Corpus
-    """These two are for `kind: videomae`."""
+    """What `kind: videomae` trains on, in clips as `clip` describes them."""
     every: Stride
     """The distance between the frames that `kind: msn` trains on."""
     task: str = ""
@@ -98,7 +103,7 @@ def clip_architecture(
 def untrained_on_clips(
     label: str, objective: str, settings: Mapping[str, Any], clip: ClipSettings
 ) -> Untrained:
-    """Returns the network that such an objective starts from."""
+    """Returns the network with random weights that an objective on clips starts from."""
     card = EncoderCard(kind="untrained", architecture=clip_architecture(objective, settings, clip))
     return Untrained(label, card, is_light=settings["model"] == "tiny")
 

@@ -1,4 +1,8 @@
-"""Turns the settings that every study has, such as `evaluate.probes`, into parts of a design."""
+"""Turns the settings that every study has, such as `evaluate.probes`, into parts of a design.
+
+A design says what a study trains, scores and compares. Low-shot probes learn from only a share of
+the labelled training patients, and a draw is one random choice of those.
+"""
 
 from collections.abc import Collection
 
@@ -10,7 +14,10 @@ from endostride.tasks.task import Subset
 
 
 def probe_specs(config: Config, at_half: Collection[str] = ()) -> dict[str, ProbeSpec]:
-    """Returns those of `evaluate.probes`. Those in `at_half` say yes from a probability of 0.5."""
+    """Returns the title and the options of each probe in `evaluate.probes`, by its name.
+
+    The probes that are named in `at_half` say yes from a probability of 0.5 on.
+    """
     specs = {}
     for name, options in config.probes.items():
         title = config.report.shown(name)
@@ -21,7 +28,7 @@ def probe_specs(config: Config, at_half: Collection[str] = ()) -> dict[str, Prob
 
 
 def shared_subsets(low_shot: LowShotSettings) -> tuple[tuple[Subset, ...], ...]:
-    """Returns the draws of patients for `evaluate.low_shot`.
+    """Returns the draws of patients for `evaluate.low_shot`, grouped by the job that fits them.
 
     Each is a job of its own, so that another fraction or draw redoes nothing.
     """

@@ -1,1 +1,1 @@
-"""Tables, figures and the HTML report."""
+"""Turns a study's predictions into scores, tables, figures and the HTML report."""

@@ -1,4 +1,8 @@
-"""What a page can show besides a table, and the pictures and movies that go into it."""
+"""Defines the blocks of a page, such as tables and figures, and encodes pictures for them.
+
+A contact sheet is a strip of small frames from one video. A data set's index lists its videos and
+classes, and a video's store is the file of its frames.
+"""
 
 import base64
 import io
@@ -30,7 +34,7 @@ class Shot(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """A figure."""
+    """A figure, whose `source` is its PNG as a data URL."""
 
     source: str
     caption: str
@@ -72,7 +76,8 @@ def movie(video: IndexedVideo, positions: np.ndarray) -> str:
     """Returns these frames as a data URL of a movie, slow enough to see each."""
     frames = FrameStore(video.store).decode([*positions, positions[-1]])
     content = io.BytesIO()
-    write_movie(content, ((n / _SHOWN_PER_SECOND, frame) for n, frame in enumerate(frames)))
+    timed = ((number / _SHOWN_PER_SECOND, frame) for number, frame in enumerate(frames))
+    write_movie(content, timed)
     return _data_url(content.getvalue(), "video/mp4")
 
 
@@ -89,6 +94,7 @@ def contact_sheets(
 
 
 def _contact_sheet(task: Task, index: DatasetIndex, video: IndexedVideo) -> list[Shot]:
+    """Returns evenly spaced frames of a video, each with its time and its labels."""
     store = FrameStore(video.store)
     labels = frame_labels(task, index, video) if task.labels.columns else np.empty((len(store), 0))
     positions = np.unique(np.linspace(0, len(store) - 1, _CONTACT_FRAMES).astype(int))

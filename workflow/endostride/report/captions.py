@@ -1,4 +1,8 @@
-"""Phrases that the captions of several figures share."""
+"""Writes the phrases that the captions of several figures share.
+
+An entry is one planned fit of a probe. A line is an encoder with the stride of the clips that it is
+scored on, and `results.subjects` are the lines that the study is about.
+"""
 
 from endostride.report.results import Results
 
@@ -19,7 +23,10 @@ def bands(results: Results) -> str:
 
 
 def own_clips(results: Results) -> str:
-    """Returns the caveat of lines at several strides, with a space before it, or ""."""
+    """Returns the caveat that strides are scored on different clips, with a space before it.
+
+    It is "" if the lines that the study is about have one stride.
+    """
     if len({line.eval_stride for line in results.subjects}) < 2:
         return ""
     return " Each stride has clips of its own, so a gap between strides is only a description."

@@ -1,4 +1,9 @@
-"""The views that any study can have, and when each applies. Their code is in `views/`."""
+"""Lists the views that any study can have, and says when each applies.
+
+A view is one table, figure or part of report.html, and its code is in `views/`. The conditions look
+at the study's entries. An entry is one planned fit of a probe, and has `scores` if it is run. Its
+`cell` names the encoder, the task and the `protocol` (the probe).
+"""
 
 from dataclasses import replace
 
@@ -42,7 +47,7 @@ def has_scores(study: StudyRecord) -> bool:
 
 
 def has_verdicts(study: StudyRecord) -> bool:
-    """Tells whether any comparison was declared."""
+    """Tells whether any difference is to be tested: the primary one, or a secondary one."""
     return bool(study.primary or study.family)
 
 
@@ -131,7 +136,7 @@ def pretrains(study: StudyRecord) -> bool:
 
 
 def never(study: StudyRecord) -> bool:
-    """The condition of a view that the page leaves out."""
+    """Returns False, as the condition of a view that the page leaves out."""
     return False
 
 

@@ -1,4 +1,9 @@
-"""Says how each probe's settings and threshold were chosen, from the record of its fits."""
+"""Says how each probe's settings and threshold were chosen, from the record of its fits.
+
+A cell is one encoder on one task by one `protocol` (a probe), and an `Address` names it. A fit is a
+cell under one seed in one fold. The `record` is the rows of metrics.csv in which the fits noted
+their choices.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -63,7 +68,10 @@ def exceptions(results: Results, record: pd.DataFrame) -> Iterator[str]:
 
 
 def _where(results: Results, rows: pd.DataFrame, of_task: pd.DataFrame) -> str:
-    """Names the folds of `rows`, and says so if they are only some of the fits in those folds."""
+    """Returns a phrase that names the folds of `rows`, such as " in folds 1 and 2".
+
+    It also counts the fits, if `rows` are of only some of the task's fits in those folds.
+    """
     folds = list(dict.fromkeys(rows["fold"]))
     affected = len(rows.drop_duplicates(_ONE_FIT))
     fits = len(of_task[of_task["fold"].isin(folds)].drop_duplicates(_ONE_FIT))
@@ -75,7 +83,7 @@ def _where(results: Results, rows: pd.DataFrame, of_task: pd.DataFrame) -> str:
 
 
 def threshold_rule(results: Results, at_half: bool) -> str:
-    """Returns how a probe's scores became yes or no."""
+    """Returns the sentence on how a probe's scores became yes or no: at 0.5, or as val chose."""
     if at_half:
         return "As in the paper, a probe answers yes from a probability of 0.5 on."
     return (

@@ -1,4 +1,8 @@
-"""What a reviewer would hold against any study. Each sentence says what to do."""
+"""Writes the warnings on flaws that any study may have, such as a class that a split lacks.
+
+An entry is one planned fit of a probe, and a row is one encoder. A row's `panel` is the ablation
+that it belongs to, if any. A task's index lists its videos with their splits.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,8 +25,10 @@ from endostride.study.address import matrix_protocol
 
 
 def missing_classes(results: Results) -> Iterator[str]:
-    """Names what a whole test lacks, and what train lacks. A class that the test of only one fold
-    lacks is scored in the others."""
+    """Yields a warning for the classes that a whole test lacks, and for those that train lacks.
+
+    A class that the test of only one fold lacks gets none, since the other folds score it.
+    """
     rows = results.metrics.query("metric == 'missing_classes' and fold == ''")
     cases = rows.groupby(["task", "split", "external", "note"], sort=False)
     for (name, split, external, classes), _ in cases:
@@ -42,10 +48,12 @@ def missing_classes(results: Results) -> Iterator[str]:
 
 
 def _classes_in(labels: Path) -> set[str]:
+    """Returns the classes in one video's file of labels, each in one spelling."""
     return {class_key(name) for name in set(read_classes(labels)) if name}
 
 
 def _classes_that_train_lacks(results: Results) -> Iterator[str]:
+    """Yields a warning for each task and fold in which val or test has a class that train lacks."""
     classes_in = cache(_classes_in)
     # Frames of another size have an index of their own, with the same labels.
     tasks = {
@@ -92,7 +100,9 @@ def collapses(results: Results) -> Iterator[str]:
             if rank is not None and spread is not None:
                 signs[f"seed {entry.seed}"] = collapse(rank.iloc[-1], spread.iloc[-1])
             kind = read_card(folder).kind
-            if kind in OBJECTIVES and (warning := objective_named(kind).collapse(folder)):
+            if kind not in OBJECTIVES:
+                continue
+            if warning := objective_named(kind).collapse(folder):
                 where = row.panel.replace("_", " ") or results.shown(entry.cell.task)
                 yield f"{results.name(row)} ({where}, seed {entry.seed}). {warning}"
         found = {seed: sign for seed, sign in signs.items() if sign}

@@ -1,4 +1,13 @@
-"""Says in plain sentences what the numbers allow one to conclude. The report opens with these."""
+"""Says in plain sentences what the numbers allow one to conclude. The report opens with these.
+
+The primary comparison is the one difference that the study sets out to test, and `study.family` are
+the secondary ones. Only these get a verdict: "better", "worse" or "inconclusive". A `gap` is a
+paired difference with its interval.
+
+The matrix scores every encoder on the clips of every stride, and has a column for each. MEAN,
+INTERACTION and DIAGONAL combine two columns: their mean, their difference, and each encoder's own.
+A line is an encoder at one stride, and `results.subjects` are the lines that the study is about.
+"""
 
 import math
 from collections import Counter
@@ -39,6 +48,7 @@ def details(results: Results) -> list[str]:
 
 
 def _primary(results: Results) -> list[str]:
+    """Returns the primary comparison's conclusion in words, and then its numbers."""
     assert results.primary
     first, second = results.primary
     what, (ours, theirs) = primary_described(results)
@@ -58,7 +68,8 @@ def _primary(results: Results) -> list[str]:
         return [open_question, f"{opening} It cannot be tested: {gap.note}."]
     if found == "inconclusive":
         return [open_question, f"{opening} {_inconclusive(results, gap)}"]
-    winner, loser = (ours, theirs) if found == "better" else (theirs, ours)
+    winner = ours if found == "better" else theirs
+    loser = theirs if found == "better" else ours
     return [
         f"For {task}, {winner} is better than {loser}.",
         f"{opening} The 95% interval excludes zero, in favour of {winner}.",
@@ -91,7 +102,7 @@ def _inconclusive(results: Results, gap: Interval) -> str:
 
 
 def _by_column(results: Results) -> Iterator[str]:
-    """Yields what the mean over the matrix's two columns hides."""
+    """Yields the primary difference at each of the two strides, if it is their mean."""
     primary = results.primary
     if not primary or primary.first.eval_stride != MEAN:
         return

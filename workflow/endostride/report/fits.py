@@ -1,4 +1,9 @@
-"""Reads the record that a probe's job left: its predictions, and how its choices were made."""
+"""Reads the record that a probe's job left: its predictions, and how its choices were made.
+
+An entry is one planned fit of a probe on an encoder. Its `Outcome` is what the job stored: the file
+of predictions, and facts. A `Fact` is a named number, and a trial is one setting that was tried on
+val.
+"""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,10 @@
-"""Writes every number as a LaTeX macro, so that a paper's text cannot drift from its tables."""
+"""Writes every number as a LaTeX macro, so that a paper's text cannot drift from its tables.
+
+An `Address` names one number. Its `row` is the encoder alone, and its `cell` is that encoder on one
+task by one `protocol` (a probe). A key is the address as a path, which a paper writes to get the
+number. The `Presentation` lists the study's figures (among its views), and gives the macros'
+prefix.
+"""
 
 import math
 import re
@@ -26,12 +32,14 @@ _COUNTS = ("clips", "dimensions", "videos", "patients")
 
 
 class _Units(NamedTuple):
+    """How a number is written: what it is multiplied by, and its decimals."""
+
     scale: int
     digits: int
 
 
 def macros(results: Results, presentation: Presentation) -> str:
-    """Returns macros.tex."""
+    """Returns the text of macros.tex."""
     defined = _numbers(results, presentation)
     for view in presentation.views:
         if view.form == "figure" and view.applies(results.study):
@@ -65,7 +73,10 @@ def _commands(results: Results, presentation: Presentation) -> dict[str, str]:
 
 
 def _addresses(results: Results) -> list[Address]:
-    """Returns every number over all folds, and the matrix's combinations that are compared."""
+    """Returns the address of every number over all folds.
+
+    Combinations of two strides, such as their mean, are among them where they are compared.
+    """
     overall = results.metrics.query("fold == ''")
     measured = dict.fromkeys(Address(*fields) for fields in overall[ADDRESS_COLUMNS].to_numpy())
     with_draws = {entry.cell for entry in results.study.entries if entry.subset.is_shared}
@@ -113,10 +124,12 @@ def _numbers(results: Results, presentation: Presentation) -> dict[str, str]:
 
 
 def _path(*parts: str) -> str:
+    """Joins the parts that are not empty with slashes."""
     return "/".join(filter(None, parts))
 
 
 def _keys_of(names: Iterable[str]) -> dict[str, str]:
+    """Returns a different part of a key for each of these names."""
     return _distinct({name: name for name in names})
 
 
@@ -134,12 +147,16 @@ def _distinct(names: Mapping[Thing, str]) -> dict[Thing, str]:
 
 
 def _row_name(results: Results, row: Address) -> str:
+    """Returns an encoder's name in a key, with all that tells it from the other encoders."""
     family = row.family if results.is_in_two_families(row) else ""
     return "-".join(filter(None, (row.panel, row.encoder, family, row.stride, row.arm)))
 
 
 def _spellings_of_stride(results: Results, address: Address) -> list[str]:
-    """A frame is the same sample at any stride, so its key may leave the usual stride out."""
+    """Returns each way in which a key may write the stride of the scored clips.
+
+    A frame is the same sample at any stride, so its key may also leave the usual stride out.
+    """
     task = results.study.tasks.get(address.task)
     if task and task.at_each_stride:
         usual = address.own_stride or results.strides[0]
@@ -149,6 +166,10 @@ def _spellings_of_stride(results: Results, address: Address) -> list[str]:
 
 
 def _units(results: Results, presentation: Presentation, address: Address) -> _Units:
+    """Returns per cent for a score if the study shows those, and else plain units.
+
+    A score of the time alone, whose metric ends in a key of CLOCKS, is written like any other.
+    """
     plain = address.by(re.sub("|".join(CLOCKS), "", address.metric))
     if presentation.in_per_cent and results.metric(plain):
         return _Units(100, 1)

@@ -1,4 +1,12 @@
-"""Words for the lines, the columns and the comparisons that several views show."""
+"""Finds the words for the encoders, scores and comparisons that several tables show.
+
+An `Address` names a score, or a part of a table: a row is an encoder, a line is an encoder with the
+stride of its scored clips (`eval_stride`), and a column is a task with a `protocol` (a probe) and a
+metric. `stride` is that of pre-training, and `own_stride` is the same unless it mixes several.
+
+An arm is one combination of the values under `sweep`. The matrix scores every encoder at every
+stride, on clips that share their centres. MEAN stands for the mean over two of those strides.
+"""
 
 from endostride.report.results import Results
 from endostride.report.wording import counted
@@ -41,7 +49,10 @@ def difference_name(results: Results, first: Address, second: Address) -> str:
 
 
 def line_of(results: Results, address: Address) -> Address:
-    """Returns the line that a score stands for. A baseline is named with its stride."""
+    """Returns the part of a score's address that names its encoder in a table.
+
+    An encoder that has no stride of its own, such as a baseline, keeps that of the scored clips.
+    """
     is_at_a_stride = address.eval_stride in results.strides and not address.own_stride
     return address.line if is_at_a_stride else address.row
 
@@ -117,7 +128,7 @@ def place_of(results: Results) -> str:
 
 
 def heading(results: Results, column: Address) -> str:
-    """Returns a column's heading: its task, its probe and its metric, on a line each."""
+    """Returns a column's heading: its task, its probe and its metric, one below another."""
     probe = results.study.probes[column.protocol]
     return f"{results.shown(column.task)}\n{probe}\n({results.metric_title(column)})"
 

@@ -1,4 +1,10 @@
-"""Writes the numbers of a table, and puts their caveats in its notes."""
+"""Writes the numbers of a table, and puts their caveats in its notes.
+
+An `Address` names one score. Its `cell` is the encoder, the task and the probe, and an entry is one
+planned fit of a cell. A score is marked if it does not beat a reference that sees no picture: a
+constant answer, or the class that was usual in training at that time in a video (a clock) or at
+that site.
+"""
 
 import math
 from collections.abc import Collection, Sequence
@@ -80,7 +86,10 @@ class Numbers:
             self.table.note(sentence)
 
     def score(self, address: Address, digits: int | None = None, spread: bool = True) -> str:
-        """Returns mean ± SD, marked if class balance, the clock or the site does as well."""
+        """Returns a score as mean ± SD, with a mark if it does not beat a reference.
+
+        Without `spread`, the SD is left out.
+        """
         results = self.results
         digits = self._digits if digits is None else digits
         values = self._scale * results.values(address)

@@ -1,4 +1,9 @@
-"""The lines of a table of scores over time, with those of the clock alone."""
+"""Writes the lines of a table of scores over time, with those of the time alone.
+
+A cell is one encoder on one task by one probe, and `cell.by(metric)` names one of its scores. A
+clock sees no picture: it answers with the class that was usual in training at that moment of a
+video. Its metrics end in a key of CLOCKS.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

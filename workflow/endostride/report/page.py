@@ -1,4 +1,8 @@
-"""Writes report.html: one file that needs nothing else. Each study is shown by its views."""
+"""Writes report.html, as one file that needs nothing else.
+
+A study's `Presentation` lists its views. A view is a table, a figure or another part of the page,
+and gives one or more blocks for the HTML templates.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -74,6 +78,7 @@ def opening(results: Results, presentation: Presentation) -> dict[str, list[str]
 
 
 def _render_study(results: Results, presentation: Presentation, number: Numbering) -> str:
+    """Returns the HTML of one study: its opening sentences, and then its views by section."""
     sections: dict[Section, list[Block]] = {}
     for view in presentation.views:
         if view.applies(results.study) and view.is_on_page(results.study):
@@ -90,6 +95,7 @@ def _render_study(results: Results, presentation: Presentation, number: Numberin
 
 
 def _blocks(results: Results, presentation: Presentation, view: View) -> Iterator[Block]:
+    """Yields what one view puts on the page. A figure is read from its finished PNG."""
     if view.form == "table":
         yield view.build(results)
     elif view.form == "page":

@@ -1,6 +1,7 @@
 """Says which files a study's results go into: its CSV files, its views and its page.
 
-The plan reads this at every start, so the code that draws is only named here, and not imported.
+A view is one table, figure or part of report.html. Every run reads this file while it plans its
+jobs, so the code that draws is only named here, and not imported.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +26,7 @@ class Section(NamedTuple):
 
 
 def always(study: StudyRecord) -> bool:
-    """The condition of a view that every study has."""
+    """Returns True, as the condition of a view that every study has."""
     return True
 
 
@@ -46,7 +47,7 @@ class View:
     """What it reads besides the scores."""
 
     def build(self, results: Any) -> Any:
-        """Makes it from a study's `Results`."""
+        """Makes the table, the figure or the blocks from a study's `Results`."""
         return resolve_name(self.function)(results)
 
     def caption(self, results: Any) -> str:
@@ -67,7 +68,7 @@ class FinalRules(NamedTuple):
     alarms: str | None = None
     contact_sheets: str | None = None
     page: str | None = None
-    """That of a page about this study alone."""
+    """The rule that writes a page about this study alone."""
 
 
 @dataclass(frozen=True)
@@ -115,23 +116,23 @@ class Presentation:
 
     @property
     def summaries(self) -> list[Path]:
-        """The CSV files of scores."""
+        """Returns the paths of the CSV files of scores."""
         files = [self.folder / f"{name}.csv" for name in self.columns]
         return [*files, paths.VIDEOS] if self.lists_videos else files
 
     @property
     def prose(self) -> list[Path]:
-        """The macros, the methods and their references."""
+        """Returns the paths of the macros, the methods and their references."""
         return [self.folder / name for name in ("macros.tex", "methods.tex", "references.bib")]
 
     @property
     def own_page(self) -> Path:
-        """The page about this study alone."""
+        """Returns the path of the page about this study alone."""
         return self.folder / "report.html"
 
     @property
     def views_with_files(self) -> list[View]:
-        """Its tables and figures."""
+        """Returns its tables and figures."""
         return [view for view in self.views if view.form != "page"]
 
     def files_by_rule(self, views: Sequence[View]) -> dict[str, list[Path]]:
@@ -154,6 +155,6 @@ class Presentation:
 
     @property
     def every_file(self) -> list[Path]:
-        """All files that it may have. They keep their names when the settings change."""
+        """Returns all files that it may have. They keep their names when the settings change."""
         by_rule = self.files_by_rule(self.views_with_files)
         return [path for files in by_rule.values() for path in files]

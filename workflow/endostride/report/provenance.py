@@ -1,4 +1,4 @@
-"""What a reader needs to repeat a study: versions, commit and hardware."""
+"""Gathers what a reader needs to repeat a study: versions, commit and hardware."""
 
 import os
 import platform
@@ -24,8 +24,7 @@ _PACKAGES = (
 def provenance() -> dict[str, str]:
     """Returns the time, the commit, the machine and the versions, by their headings in the report.
 
-    They are those of the process that writes the report. Each encoder's card names the device that
-    it ran on.
+    They are those of the process that writes the report, and not of those that trained encoders.
     """
     return {
         "Written": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),

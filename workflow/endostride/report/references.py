@@ -1,8 +1,9 @@
-"""Scores what can be answered without looking at a picture: from the clock, or from the site.
+"""Scores what can be answered without looking at a picture: from the time, or from the site.
 
 Each such reference is learnt from the training patients and scored like a probe, so that its score
-can stand beside one. An entry is the study's record of one result in one fold, and a fact is a
-named number that is reported with it.
+can stand beside one. A clock answers with the usual class at a moment of a video; one goes by the
+elapsed time, and one by the share of the video's length. An entry is one planned fit of a probe in
+one fold, and a fact is a named number that is reported with it.
 """
 
 from collections.abc import Iterator, Sequence

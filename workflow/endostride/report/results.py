@@ -1,4 +1,14 @@
-"""A finished study, as its tables, figures and report read it: from the CSV files."""
+"""Reads a finished study's CSV files, and looks up its numbers for the tables and figures.
+
+An `Address` names one number, and its fields are columns of metrics.csv. With some left empty, it
+names a part of the study: a row is an encoder, a line is an encoder with the stride of its scored
+clips, a column is a task with a `protocol` (a probe) and a metric, and a cell is all metrics of one
+line on one task by one probe. An entry is one planned fit: a cell under one seed, in one fold.
+
+A row may have an `arm` (its values under `sweep`), a `family` (its group in a paper's table) and a
+`panel` (its ablation). The matrix scores every encoder at every stride. An index lists a data set's
+videos with their splits.
+"""
 
 import copy
 import math
@@ -33,8 +43,7 @@ _LEFT_OUT = (
 class Results:
     """Looks up a study's numbers by their `Address`, and says what to call things.
 
-    A line of a table is an encoder at one stride, and a column is a task with a probe and a metric.
-    `address(line, column)` is the score where they meet.
+    `address(line, column)` names the score where a line and a column of a table meet.
     """
 
     def __init__(self, study: StudyRecord) -> None:
@@ -63,7 +72,7 @@ class Results:
 
     @property
     def elsewhere(self) -> list[Self]:
-        """The results at each site that a fold leaves out, and on each external data set."""
+        """Returns the results at each site that a fold leaves out, and on each external set."""
         sites = self.study.folds if self.config.split.folds == "site" else ()
         datasets = dict.fromkeys(entry.cell.external for entry in self.study.entries)
         at_sites = [self.within(fold=site) for site in sites]
@@ -73,7 +82,10 @@ class Results:
 
     @cached_property
     def lines(self) -> list[Address]:
-        """Each encoder at the stride that it was pre-trained at; or without one, at each stride."""
+        """Returns each encoder at its pre-training stride; or if it has none, at each stride.
+
+        Ablations are left out.
+        """
         by_stride = any(task.cells_have_stride for task in self.study.tasks.values())
         strides = self.strides if by_stride else [""]
         lines: list[Address] = []
@@ -84,7 +96,7 @@ class Results:
 
     @cached_property
     def rows(self) -> list[Address]:
-        """The study's encoders."""
+        """Returns the study's encoders."""
         return self.study.rows
 
     def is_own(self, address: Address) -> bool:
@@ -93,12 +105,12 @@ class Results:
 
     @cached_property
     def subjects(self) -> list[Address]:
-        """The lines that the study is about: its own encoders, or all if it has none."""
+        """Returns the lines that the study is about: its own encoders, or all if it has none."""
         return [line for line in self.lines if self.is_own(line)] or self.lines
 
     @cached_property
     def entries(self) -> dict[Address, Entry]:
-        """Each cell's first entry."""
+        """Returns each cell's first entry."""
         return {entry.cell: entry for entry in reversed(self.study.entries)}
 
     def is_run(self, address: Address) -> bool:
@@ -108,7 +120,7 @@ class Results:
 
     @cached_property
     def columns(self) -> list[Address]:
-        """Each task by each probe that was run for it, with the metric that stands for them."""
+        """Returns each task by each probe that was run for it, with the metric that is shown."""
         fitted = (entry for entry in self.study.entries if entry.scores)
         decides = {(entry.cell.task, entry.cell.protocol): entry.decides for entry in fitted}
         return [
@@ -120,7 +132,7 @@ class Results:
 
     @cached_property
     def first_column(self) -> Address:
-        """The first task by its first probe, under the metric of the primary comparison."""
+        """Returns the first task by its first probe, under the primary comparison's metric."""
         task = self.study.first_task
         fallback = column(task.name, next(iter(self.study.probes)), task.metric)
         first = next((found for found in self.columns if found.task == task.name), fallback)
@@ -130,7 +142,7 @@ class Results:
 
     @cached_property
     def shown_columns(self) -> list[Address]:
-        """`columns`, led by that of the primary comparison's metric if they lack it."""
+        """Returns `columns`, led by `first_column` if that has a score."""
         if not self.has(self.address(self.subjects[0], self.first_column)):
             return self.columns
         return list(dict.fromkeys([self.first_column, *self.columns]))
@@ -150,12 +162,12 @@ class Results:
 
     @property
     def primary(self) -> Comparison | None:
-        """The primary comparison."""
+        """Returns the one difference that the study sets out to test, if it has one."""
         return self.study.primary
 
     @property
     def headline(self) -> Address:
-        """The first side of the primary comparison; or without one, the first score."""
+        """Returns the first side of the primary comparison; or without one, the first score."""
         if self.primary:
             return self.primary.first._replace(external=self.external, fold=self.fold)
         return self.address(self.subjects[0], self.first_column)
@@ -171,7 +183,10 @@ class Results:
         return self._table.iloc[self._positions.get(address, [])]
 
     def terms(self, address: Address) -> dict[Address, float]:
-        """Returns the measured scores that add up to `address`, each with its weight."""
+        """Returns the measured scores that add up to `address`, each with its weight.
+
+        That is `address` itself, unless it combines two strides of the matrix, as their mean does.
+        """
         return terms(address, self.config.compared_strides)
 
     def values(self, address: Address) -> np.ndarray:
@@ -201,12 +216,13 @@ class Results:
 
     @property
     def test_patients(self) -> int:
-        """How many patients have a labelled sample in the score of the headline."""
+        """Returns how many patients have a labelled sample in the score of the `headline`."""
         return max(self.counts([self.headline]), default=0)
 
     def layers(self, address: Address) -> list[Address]:
         """Returns the same number from each block, if the blocks were probed."""
-        return list(takewhile(self.has, (address._replace(layer=str(n)) for n in count(1))))
+        by_depth = (address._replace(layer=str(depth)) for depth in count(1))
+        return list(takewhile(self.has, by_depth))
 
     def metric(self, address: Address) -> Metric | None:
         """Returns the metric of a score. A diagnostic or a fact about a fit has none."""
@@ -214,7 +230,7 @@ class Results:
         return metric_named(address.metric, task.kind) if task else None
 
     def trivial(self, address: Address) -> float:
-        """Returns what no skill would score. It is NaN if that is not known."""
+        """Returns what no skill, such as a constant answer, would score; or NaN if unknown."""
         metric = self.metric(address)
         reference = metric.reference if metric else None
         if isinstance(reference, str):
@@ -232,7 +248,11 @@ class Results:
         return self.lead(address, than) <= 1e-12
 
     def beats_constant(self, address: Address) -> bool:
-        """Judges by the paired interval; or where there is none, by the score alone."""
+        """Tells whether a score is clearly better than a constant answer's.
+
+        It judges by the paired interval; or where there is none, by the score alone. It is True if
+        either score is undefined.
+        """
         if self.is_no_better(address, self.trivial(address)):
             return False
         return not self.interval(address).lead_low <= 0
@@ -247,7 +267,7 @@ class Results:
 
     @cached_property
     def fit_record(self) -> pd.DataFrame:
-        """The rows about the choices that each fit made, each with its `cell`."""
+        """Returns the rows of metrics.csv on what each fit chose on val, each with its `cell`."""
         rows = self.metrics.query("split == 'val' and fraction == 1 and panel == ''")
         cells = [Address(*fields).cell for fields in rows[ADDRESS_COLUMNS].to_numpy()]
         return rows.assign(cell=pd.Series(cells, rows.index, dtype=object))
@@ -267,6 +287,7 @@ class Results:
 
     @cached_property
     def _against(self) -> dict[tuple[Address, Address], Address]:
+        """Returns the cell that a cell is compared with, by that first cell and the other's row."""
         return {(pair.first, pair.second.row): pair.second for pair in self.study.comparisons}
 
     def against(self, address: Address, other: Address) -> Address | None:
@@ -294,7 +315,7 @@ class Results:
 
     @property
     def noun(self) -> str:
-        """It is "patient"; or "video" or "case", where the data do not say whose videos are."""
+        """Returns "patient"; or "video" or "case", where the data do not name the patients."""
         nouns = {patient_noun(self.study, index, self.external) for index in self.indices.values()}
         return nouns.pop() if len(nouns) == 1 else "case"
 
@@ -330,7 +351,9 @@ class Results:
 
     def is_in_two_families(self, row: Address) -> bool:
         """Tells whether the same encoder is also a row of another family, such as "frozen"."""
-        namesakes = (r for r in self.rows if (r.encoder, r.panel) == (row.encoder, row.panel))
+        namesakes = (
+            other for other in self.rows if (other.encoder, other.panel) == (row.encoder, row.panel)
+        )
         return any(other.family != row.family for other in namesakes)
 
     def probe_title(self, protocol: str) -> str:
@@ -345,7 +368,7 @@ class Results:
         return metric.title if metric else address.metric
 
     def score_title(self, address: Address) -> str:
-        """Returns such as "polyp AUROC"."""
+        """Returns a score's task and metric in words, such as "polyp AUROC"."""
         return f"{self.shown(address.task)} {self.metric_title(address)}"
 
     @cached_property
@@ -362,7 +385,10 @@ class Results:
 
     @cached_property
     def _private(self) -> re.Pattern[str]:
-        """Finds a path, or the name of a video or a patient, unless those may be shown."""
+        """Returns a pattern that finds paths and the names of videos and patients.
+
+        It finds nothing if `report.pixels` allows those to be shown.
+        """
         if self.config.report.pixels:
             return re.compile("(?!)")
         videos = [video for index in self.indices.values() for video in index.videos]
@@ -375,7 +401,7 @@ class Results:
 
     @property
     def caveats(self) -> list[str]:
-        """What every table of scores has to say about the data and the encoders."""
+        """Returns what every table of scores has to say about the data and the encoders."""
         of_data = []
         for index in self.indices.values():
             for caveat in index.caveats:
@@ -386,7 +412,7 @@ class Results:
 
     @property
     def warnings(self) -> list[str]:
-        """What the planning, the reading of the data and the import of models warned of."""
+        """Returns what the planning, the reading of data and the import of models warned of."""
         of_data = [warning for index in self.indices.values() for warning in index.warnings]
         # These name videos and paths freely, so they can only go whole.
         warnings = [
@@ -410,6 +436,7 @@ def _read(path: Path) -> pd.DataFrame:
 
 
 def _intervals_by(table: pd.DataFrame, columns: Sequence[str]) -> dict[tuple[Any, ...], Interval]:
+    """Returns each row of `table` as an `Interval`, by its values in `columns`."""
     keys = table[list(columns)].itertuples(index=False, name=None)
     values = table.reindex(columns=Interval._fields).itertuples(index=False, name=None)
     return {key: Interval(*value) for key, value in zip(keys, values, strict=True)}

@@ -1,4 +1,13 @@
-"""The rows that tables of scores share: the encoders, the trivial answers and the differences."""
+"""Writes the rows that tables of scores share: encoders, trivial answers and differences.
+
+An `Address` names a line (an encoder with the stride of its scored clips), a column (a task with a
+probe and a metric), or the score where they meet. A line's `row` is its encoder alone.
+`results.subjects` are the lines that the study is about, and the rest are baselines.
+
+A blind row sees no picture. It answers with what was usual in training at that time in a video (a
+clock), or at that site. An entry is one planned fit of a probe, and its `note` says why it is not
+run.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -144,7 +153,10 @@ def blind_rows(results: Results, columns: Sequence[Address]) -> list[list[str]]:
 def _reference_rows(
     results: Results, columns: Sequence[Address], label: str, suffix: str | None
 ) -> list[list[str]]:
-    """Returns one row; or one for each stride, if class balance differs between the strides."""
+    """Returns a reference's row; or one for each stride, if its scores differ between them.
+
+    `suffix` ends the names of a blind reference's metrics. None stands for the constant answer.
+    """
 
     def cell(eval_stride: str, column: Address) -> str:
         for line in results.lines:

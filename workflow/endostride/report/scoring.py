@@ -1,4 +1,14 @@
-"""From stored predictions to metrics. Nothing is fitted here, so a new metric costs no refit."""
+"""Computes metrics from stored predictions. Nothing is fitted, so a new metric costs no refit.
+
+An entry is one planned fit of a probe, under one seed and in one fold. Its `cell` names the
+encoder, the task and the probe, and a `TestedFold` holds it with its predictions. A diagnostic, or
+control, is a fit that checks for a shortcut, and gets no interval. A `Fact` is a named number with
+a note.
+
+A score's `replicates` are its values with each patient left out in turn (the jackknife), from which
+its interval is made later. A reference is a score that needs no picture, such as that of a constant
+answer.
+"""
 
 import math
 import shutil
@@ -110,9 +120,11 @@ class _Scorer:
         return [who | number for number in numbers]
 
     def _noun(self, fold: TestedFold) -> str:
+        """Returns what to call the tested units: "patient", "video" or "case"."""
         return patient_noun(self._study, fold.dataset, fold.entry.cell.external)
 
     def _of_one_fold(self, fold: TestedFold, with_interval: bool) -> list[Number]:
+        """Returns one fold's metrics; and unless its test is external, the facts of its fit."""
         entry = fold.entry
         numbers = self._measured([fold], with_interval, entry.fold)
         if entry.cell.external:
@@ -163,7 +175,9 @@ class _Scorer:
         cohort = None
         if with_interval and not entry.diagnostic:
             cohort = _cohort(folds[0], fold_name, parts)
-        computable = {n: m for n, m in metrics.items() if m.is_reference or not failure}
+        computable = {
+            name: metric for name, metric in metrics.items() if metric.is_reference or not failure
+        }
         estimates = estimate(computable, parts, cohort, self._noun(folds[0]))
         counts = {
             "clips": sum(map(len, parts)),
@@ -193,13 +207,16 @@ class _Scorer:
 
 def _input_stride(entry: Entry) -> str:
     """Returns the stride of the clips that the encoder saw. It is empty if it saw single images."""
-    return entry.cell.eval_stride if entry.task.has_strides else entry.trailing_stride() or ""
+    if entry.task.has_strides:
+        return entry.cell.eval_stride
+    return entry.trailing_stride() or ""
 
 
 def _metrics_of(entry: Entry) -> dict[str, Metric]:
     """Returns the task's metrics that suit the probe. One that is not run has only the first."""
     found = {}
-    for name in entry.task.metrics if entry.scores else [entry.task.metric]:
+    names = entry.task.metrics if entry.scores else [entry.task.metric]
+    for name in names:
         metric = metric_named(name, entry.task.kind)
         if metric and (entry.decides or not metric.needs_decisions):
             found[name] = metric
@@ -239,7 +256,9 @@ def _about_classes(
         classes = enumerate(predictions.classes)
         missing = [name for number, name in classes if number not in predictions.target]
         if not entry.cell.external:
-            elsewhere = {as_class(c, predictions.classes) for c in entry.task.external_classes}
+            elsewhere = {
+                as_class(name, predictions.classes) for name in entry.task.external_classes
+            }
             missing = [name for name in missing if name not in elsewhere]
     if missing and not entry.diagnostic:
         facts.append(Fact("missing_classes", len(missing), listed(missing), entry.split))

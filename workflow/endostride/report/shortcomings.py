@@ -1,4 +1,10 @@
-"""Warns of scores that show less than they seem to. Each figure that it quotes is in a table."""
+"""Warns of scores that show less than they seem to. Each number that it quotes is in a table.
+
+A row is an encoder, and a line is an encoder at one stride. `results.subjects` are the lines that
+the study is about, and `results.address` names a line's score in a column: a task with a probe and
+a metric. A start is the network that pre-training begins from. A verdict is "better", "worse" or
+"inconclusive". A clock answers from the time in the video alone.
+"""
 
 import math
 from collections.abc import Iterator
@@ -44,6 +50,7 @@ def _own_lines(results: Results) -> list[Address]:
 
 
 def _against_the_start(results: Results) -> Iterator[str]:
+    """Warns where pre-training is not shown to improve on the network that it starts from."""
     starts = dict(results.study.starts)
     cases: dict[str, list[str]] = {}
     for line in _own_lines(results):
@@ -98,6 +105,7 @@ def _against_baselines(results: Results) -> Iterator[str]:
 
 
 def _sites(results: Results) -> Iterator[str]:
+    """Warns if the features give away the site, or if the site alone predicts the label."""
     telling = []
     for line in results.subjects:
         identity = results.address(line, column("site", "identity", "balanced_accuracy"))

@@ -1,4 +1,13 @@
-"""Writes metrics.csv, intervals.csv, differences.csv and trials.csv from every entry's scores."""
+"""Writes metrics.csv, intervals.csv, differences.csv and trials.csv from a study's scores.
+
+An `Address` names one number, and its `cell` is that encoder on that task by that `protocol` (a
+probe). A run is the number under one seed and one draw of the training labels. Its `replicates` are
+its values with each patient left out in turn, and its sample here is all its runs. A trial is one
+setting that a probe tried on val.
+
+The matrix scores every encoder at every stride, and an address may combine two of its columns, as
+MEAN does. `study.family` are the secondary comparisons, whose p-values Holm's method corrects.
+"""
 
 import math
 from collections.abc import Iterator
@@ -113,7 +122,8 @@ class _Samples:
         for address, runs in by_address.items():
             if not any(len(run["replicates"]) for run in runs):
                 continue
-            sample = self._samples[address] = _sample_of(address, runs)
+            sample = _sample_of(address, runs)
+            self._samples[address] = sample
             metric = metric_named(address.metric, runs[0]["kind"])
             if not (metric and metric.has_interval):
                 continue
@@ -134,6 +144,7 @@ class _Samples:
                     yield self._interval(address, self._described[measured]) | {"eval_stride": MEAN}
 
     def _interval(self, address: Address, described: Number) -> Number:
+        """Returns a score's row of intervals.csv. `described` is its first run."""
         sample = self._sample(address)
         assert sample
         interval = score_interval(sample, self._min_patients, described["noun"])
@@ -154,6 +165,7 @@ class _Samples:
         return score_interval(replace(lead, limits=(-math.inf, math.inf)), self._min_patients)
 
     def _terms(self, address: Address) -> dict[Address, float]:
+        """Returns the measured scores that add up to `address`, each with its weight."""
         return terms(address, self._study.config.compared_strides)
 
     def _measured_in(self, cell: Address) -> list[Address]:
@@ -175,7 +187,7 @@ class _Samples:
         return total
 
     def _saw_the_same(self, pair: Comparison) -> bool:
-        """Tells whether two results differ in nothing but the encoder and its probe."""
+        """Tells whether both sides were scored on the same samples and labels, at one stride."""
         for own, theirs in zip(self._terms(pair.first), self._terms(pair.second), strict=True):
             first = self._described[own]
             second = self._described[theirs]

@@ -1,4 +1,9 @@
-"""Gathers what each fold's probe said about its test samples, and stores the final predictions."""
+"""Gathers what each fold's probe said about its test samples, and stores the final predictions.
+
+An entry is one planned fit of a probe, under one seed and in one fold. Its `cell` names the
+encoder, the task and the `protocol` (the probe), and its outcome is what its job stored. An index
+lists a data set's videos with their splits.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -67,6 +72,7 @@ class FoldReader:
 
 
 def _file_name(entry: Entry, fold: str) -> str:
+    """Returns the name of an entry's file of predictions. An empty `fold` stands for all folds."""
     cell = entry.cell
     words = filter(None, (cell.encoder, cell.stride, cell.task, cell.protocol))
     row = (cell.encoder, cell.stride, cell.arm, cell.family, cell.panel)

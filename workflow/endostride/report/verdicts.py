@@ -1,6 +1,7 @@
-"""Says what a paired difference allows one to conclude.
+"""Says what a paired difference allows one to conclude: its verdict.
 
-Only the primary comparison and the study's declared family earn a verdict. All else is described.
+Only the primary comparison and the secondary ones that the study declared get a verdict. All other
+differences are only described. An `Address` names the score on either side.
 """
 
 import math
@@ -41,7 +42,10 @@ def verdict(results: Results, first: Address, second: Address | None) -> Verdict
 
 
 def can_detect(results: Results, address: Address, gap: Interval) -> bool:
-    """Tells whether the detectable difference is one that the metric can have at all."""
+    """Tells whether the detectable difference is one that the metric can have at all.
+
+    `gap.detectable` is the true difference that a study like this finds four times in five.
+    """
     metric = results.metric(address)
     assert metric
     least, most = metric.limits

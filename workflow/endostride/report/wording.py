@@ -1,4 +1,4 @@
-"""Small helpers that turn values into English."""
+"""Turns numbers and lists into English."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,7 @@ def capital(text: str) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    """Returns such as "1 video" or "1,200 videos"."""
+    """Returns a count with its noun, such as "1 video" or "1,200 videos"."""
     if count == 1:
         return f"1 {noun}"
     amount = f"{int(count):,}" if count == int(count) else f"{count:g}"
@@ -18,14 +18,14 @@ def counted(count: float, noun: str) -> str:
 
 
 def counted_range(counts: Iterable[int], noun: str) -> str:
-    """Returns such as "13 patients", or "11 to 13 patients" if the counts differ."""
+    """Returns the range of `counts`, such as "11 to 13 patients", or "13 patients" if all agree."""
     ordered = sorted(set(counts)) or [0]
     most = counted(ordered[-1], noun)
     return most if len(ordered) == 1 else f"{ordered[0]:,} to {most}"
 
 
 def joined(items: Iterable[Any], word: str = "and") -> str:
-    """Returns such as "a, b and c"."""
+    """Returns the items as an English list, such as "a, b and c". There must be at least one."""
     *first, last = (f"{item:g}" if isinstance(item, float) else str(item) for item in items)
     return f"{', '.join(first)} {word} {last}" if first else last
 

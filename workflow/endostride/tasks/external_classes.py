@@ -1,7 +1,8 @@
 """Keeps the classes that only external data have away from a probe.
 
-A network with one more output starts from other random weights and learns otherwise, so such a
-class would change the scores of the study's own test.
+External data are only scored, and never trained on. A network with one more output starts from
+other random weights and learns otherwise, so such a class would change the scores of the study's
+own test. In the shapes, N is the number of samples and C that of all classes.
 """
 
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""Draws a share of the labelled training patients or videos, to ask how many labels are needed."""
+"""Draws a share of the labelled training patients or videos, to ask how many labels are needed.
+
+A `Subset` holds that share as its `fraction`. Its `draw` is a number that acts as the random seed.
+"""
 
 import hashlib
 from collections.abc import Mapping
@@ -8,7 +11,9 @@ from endostride.tasks.task import Subset
 
 
 def draw(classes: Mapping[str, set[Any]], subset: Subset) -> list[str]:
-    """Returns the names in `subset`. `classes` holds those of each patient, or of each video.
+    """Returns the names of the patients, or of the videos, that are in `subset`.
+
+    `classes` holds the classes that each of them has, by its name.
 
     The subsets of one draw are nested, and depend on nothing but these names and classes. A subset
     is lengthened until it has two classes, since no probe could be fitted on one.

@@ -1,4 +1,8 @@
-"""Turns predictions into the table that is stored, and back."""
+"""Turns predictions into the table that is stored, and back.
+
+The task's `kind` of target, such as yes/no or a grade, says how its values are written. In the
+shapes, N is the number of samples, and C that of the classes or labels.
+"""
 
 from collections.abc import Sequence
 
@@ -16,7 +20,8 @@ _SCORE_OF = "score_"
 def as_table(samples: Samples, scores: np.ndarray, decides: bool, fold: str) -> pd.DataFrame:
     """Returns a row for each labelled sample. `scores` [N, C] is for all samples.
 
-    Unless the probe `decides`, the table has no column `predicted`.
+    `decides` is False for a probe that only ranks the samples. The table then has no column
+    `predicted`.
     """
     predictions = samples.predictions(scores, decides)
     kind = samples.kind

@@ -19,7 +19,8 @@ Cells = Mapping[str, str]
 """Each different value of a column, and where it is first written."""
 _PLUSES = re.compile(r"\++")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[-\s_./–]+(?=\w)|(?<=\d)[-\s_./–]+(?=[^\W\d_])")
-"""Not between two digits, since 1.5 is not 15."""
+"""Matches what stands between two words. It leaves alone what is between digits, since 1.5 is not
+15."""
 _ZERO_PADDED = re.compile(r"0\d+")
 _ROUNDED_CODE = re.compile(r"\d(?:[.,]\d+)?[eE]\+[1-9]\d")
 """How a spreadsheet writes a long number of which it has kept only the first digits."""

@@ -92,7 +92,10 @@ class Samples:
         return replace(self, target=target)
 
     def subset(self, subset: Subset) -> Self:
-        """Keeps that share of the labelled training data, and all of the other splits."""
+        """Returns the samples with only that share of the labelled training data.
+
+        The other splits stay whole.
+        """
         if subset.unit == "patient":
             # By the frames' labels, so that encoders with other clips get the same patients.
             classes = _classes_of_training_patients(self.task)
@@ -102,6 +105,7 @@ class Samples:
         return self.where(~self.in_split("train") | is_drawn)
 
     def _classes_of_training_videos(self) -> dict[str, set[float]]:
+        """Returns the targets that occur in each training video that has a labelled sample."""
         usable = self.in_split("train") & self.labelled
         return {
             name: set(self.target[rows[usable[rows]]].ravel().tolist())
@@ -265,6 +269,7 @@ def _with_guard(flag: np.ndarray, times: np.ndarray, seconds: float) -> np.ndarr
 
 @remembered
 def _vectors(index: Path, sampling: Sampling, folder: Path) -> np.ndarray:
+    """Returns the embeddings [N, D] of all samples of the data set."""
     stores = {video.name: video.store for video in _index(index).videos}
     return read_vectors(_table(index, sampling), stores, folder)
 

@@ -27,6 +27,7 @@ class Task(Record):
     kind: str
     """The name of its kind of target."""
     level: Level
+    """What one sample is: a clip, a frame, a box or a video."""
     labels: LabelColumns
     """The columns that its labels come from. BRIGHTNESS has none."""
     index: Path
@@ -36,10 +37,13 @@ class Task(Record):
     metric: str
     """The metric that tables show."""
     metrics: tuple[str, ...]
+    """All the metrics that are computed for it."""
     chosen_by: str | None = None
-    """The metric of the primary comparison, if it is about this task."""
+    """The metric by which val chooses a probe's settings, in place of `metric`. It is that of the
+    study's primary comparison, if that is about this task."""
     clock_by_second: bool = False
-    """Whether the elapsed time alone is told by the second, and not in parts of ten."""
+    """For the baseline that guesses a sample's class from its time in the video alone: whether that
+    time is rounded to the second. If not, it is grouped into spans of ten seconds."""
     cross_validates: bool = True
     """Whether a probe may choose its settings by cross-validation where val lacks a class."""
     at_each_stride: bool = False

@@ -1,4 +1,9 @@
-"""EndoSSL's Table 2: how each setting of MSN changes a linear probe's score on val, in per cent."""
+"""Makes EndoSSL's Table 2: how each setting of MSN changes a linear probe's score on val.
+
+A panel is one ablation, such as that of the mask ratio, and has a row for each variant that it
+tries. An `Address` names such a row, or one of its scores. F-F1 is the macro F1 over all frames, in
+per cent.
+"""
 
 import math
 from string import ascii_lowercase
@@ -55,7 +60,11 @@ def table(results: Results) -> Table:
 
 
 def _cells(numbers: Numbers, row: Address, task: str, reference: Address | None) -> list[str]:
-    """Returns a row's cells after its name; or if it is not run, one cell that says why."""
+    """Returns the texts after a row's name; or if it is not run, one text that says why.
+
+    They are its score, the score's interval, its difference from `reference`, and the number of
+    prototypes that it used.
+    """
     results = numbers.results
     if reasons := reasons_not_run(results, row):
         return [reasons[task]]
@@ -65,7 +74,8 @@ def _cells(numbers: Numbers, row: Address, task: str, reference: Address | None)
         change = " ".join(numbers.difference(score, score.in_cell(reference))).strip()
     prototypes = NOT_RUN
     folder = folders_of(results, row)[task]
-    if row.family == "msn" and not math.isnan(used := final_use(folder)):
+    used = final_use(folder) if row.family == "msn" else math.nan
+    if not math.isnan(used):
         prototypes = number(used, 1) + (" (collapse)" if final_warning(folder) else "")
     return [
         written_score(numbers, score),

@@ -1,4 +1,10 @@
-"""Says which rows of the EndoSSL study are compared, and which comparison is the primary one."""
+"""Says which rows of the EndoSSL study are compared, and which comparison is the primary one.
+
+A row is one encoder of the tables. Its family is "supervised", "frozen" or "msn", and its panel is
+the ablation that it belongs to, if any. An `Address` names a row; with a task and a `protocol` (a
+probe), it names one result. A `Pairing` sets two of them against each other. Its last field says
+whether those differences are tested for significance ("all") or only shown ("none").
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +17,7 @@ HALF = 0.5
 
 
 def protocol_on_boxes(row: Address) -> str:
-    """Returns the one probe by which Table 1 scores a row on polyp types."""
+    """Returns the one probe by which Table 1 scores a row on polyp types, which label boxes."""
     return "finetune" if row.family == "supervised" else "linear"
 
 
@@ -35,6 +41,7 @@ def pairings(msn: EndoSslSettings, encoders: Sequence[EncoderSpec]) -> list[Pair
 
 
 def _on_boxes(row: Address) -> Address:
+    """Returns the address of a row's result on polyp types."""
     return row._replace(task="polyps", protocol=protocol_on_boxes(row))
 
 

@@ -1,4 +1,7 @@
-"""The figure of which classes are taken for which, for each of EndoSSL's tasks."""
+"""Draws which classes are taken for which, for each of EndoSSL's tasks.
+
+It shows one row of Table 1, that is, one encoder: the first MSN row that was run, or else any.
+"""
 
 from collections.abc import Sequence
 
@@ -18,7 +21,10 @@ _DARK = 60
 
 def figure(results: Results) -> Figure:
     """Draws a confusion matrix for each task, of one row by the last of its probes."""
-    shown = {task: found for task in results.indices if (found := shown_predictions(results, task))}
+    shown = {}
+    for task in results.indices:
+        if found := shown_predictions(results, task):
+            shown[task] = found
     if not shown:
         return empty_figure("No row of Table 1 was run.")
     heights = [0.22 * len(results.indices[task].classes) for task in shown]
@@ -35,6 +41,7 @@ def figure(results: Results) -> Figure:
 
 
 def _draw_matrix(axes: Axes, predictions: pd.DataFrame, classes: Sequence[str]) -> None:
+    """Draws the per cent of each true class that is predicted as each class."""
     counts = pd.crosstab(predictions["target"], predictions["predicted"])
     counts = counts.reindex(index=list(classes), columns=list(classes), fill_value=0)
     totals = counts.sum(axis=1)
@@ -46,7 +53,8 @@ def _draw_matrix(axes: Axes, predictions: pd.DataFrame, classes: Sequence[str]) 
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=7)
     places = range(len(classes))
     axes.set_xticks(places, [str(place + 1) for place in places])
-    names = [f"{n}. {name} ({total:,})" for n, (name, total) in enumerate(totals.items(), 1)]
+    numbered = enumerate(totals.items(), 1)
+    names = [f"{number}. {name} ({total:,})" for number, (name, total) in numbered]
     axes.set_yticks(places, [wrapped(name, 0.45 * full_width(), 2) for name in names])
     axes.spines[:].set_visible(False)
 

@@ -1,7 +1,12 @@
-"""The design of the EndoSSL study: the rows of its Table 1, their low-shot curves, and ablations.
+"""Builds the design of the EndoSSL study: what it trains, scores and compares.
 
-Each row belongs to a family. A "supervised" row is fine-tuned whole, a "frozen" row is probed as it
-is, and an "msn" row is first pre-trained on each task's own videos.
+A row is one encoder of the paper's tables, and an `Address` names it. Each row belongs to a family.
+A "supervised" row is fine-tuned whole, a "frozen" row is probed as it is, and an "msn" row is first
+pre-trained on each task's own videos. A `Variant` is a named set of MSN's settings, and a panel is
+one ablation of Table 2.
+
+A class that ends in `Spec` describes something to the planner, which makes jobs of it. A `Subset`
+is one random share of the training data, for the curves with fewer labels.
 """
 
 from collections.abc import Iterator
@@ -71,6 +76,7 @@ def design(config: Config) -> Design:
 
 
 def _task(config: Config, name: str) -> TaskSpec:
+    """Returns the task "phases", which labels frames, or "polyps", which labels boxes."""
     given = config.msn.tasks[name]
     dataset = given.dataset or config.dataset
     settings = TaskSettings(kind="multiclass", columns=(given.label,), level="frame", metric="f_f1")
@@ -99,6 +105,7 @@ def _task(config: Config, name: str) -> TaskSpec:
 
 
 def _papers_probes(config: Config) -> dict[str, ProbeSpec]:
+    """Returns the paper's three probes, with their settings from the section `msn`."""
     probes = {}
     for kind in _PAPERS_PROBES:
         options = {"kind": kind, **getattr(config.msn, kind).model_dump(exclude={"features"})}
@@ -160,7 +167,7 @@ class _Rows:
                 yield spec
 
     def of_ablations(self) -> Iterator[EncoderSpec]:
-        """Yields the cells of Table 2, which a linear probe scores on val."""
+        """Yields the rows of Table 2, seed by seed. A linear probe scores them on val."""
         fits = (FitSpec(self._task.name, "linear"),)
         for panel, variants in self._msn.panels.items():
             for variant in variants:
@@ -181,7 +188,11 @@ class _Rows:
         )
 
     def _fits(self, family: str, all_on_subsets: bool) -> Iterator[FitSpec]:
-        """Yields the probes of one family. The paper's low-shot curves have only some of them."""
+        """Yields the probes that a row of this family is scored by.
+
+        The paper's low-shot curves have only some of them. With `all_on_subsets`, all are also
+        fitted on the shares of the labels.
+        """
         task = self._task.name
         is_over_time = self._task.settings.level == "frame"
         is_msn_on_phases = family == "msn" and is_over_time
@@ -202,7 +213,7 @@ class _Rows:
     def _spec(
         self, row: Address, member: str | Variant, seed: int, fits: tuple[FitSpec, ...]
     ) -> EncoderSpec:
-        """`member` is an entry of `encoders`, or the settings of MSN."""
+        """Returns one seed of a row. `member` is a name under `encoders`, or a variant of MSN."""
         not_run = self._why_not_run(member)
         return EncoderSpec(
             row=row,
@@ -217,6 +228,7 @@ class _Rows:
         )
 
     def _source(self, row: Address, member: str | Variant) -> EncoderSource:
+        """Returns where a row's weights come from."""
         msn = self._msn
         if isinstance(member, Variant):
             return msn_source("msn", member.settings, msn.size, self._surroundings)
@@ -228,6 +240,7 @@ class _Rows:
         return named_source(self._config, member, self._surroundings)
 
     def _why_not_run(self, member: str | Variant) -> str:
+        """Returns why an encoder cannot be run, or "" if it can."""
         if not isinstance(member, Variant):
             return NEEDS_WEIGHTS if self._lacks_weights(member) else ""
         if member.start and self._lacks_weights(member.start):
@@ -237,6 +250,7 @@ class _Rows:
         return ""
 
     def _lacks_weights(self, label: str) -> bool:
+        """Tells whether an encoder needs a missing file, or a download that is switched off."""
         options = self._config.encoders[label]
         if isinstance(options, CheckpointOptions):
             return not options.path.exists()

@@ -1,4 +1,9 @@
-"""Tests the paper's claim that MSN with half of the labels does as well as supervision with all."""
+"""Tests the paper's claim that MSN with half of the labels does as well as supervision with all.
+
+A row is one encoder of Table 1, and an `Address` names one of its scores. The address's `protocol`
+is the probe, and its `fraction` the share of the training videos whose labels the probe had. A draw
+is one random choice of those videos. F-F1 is the macro F1 over all frames.
+"""
 
 from collections.abc import Iterator
 from statistics import fmean
@@ -24,7 +29,8 @@ _PANELS = {
     "Phases, MS-TCN": column("phases", "temporal"),
     "Polyp type": column("polyps", ""),
 }
-"""Without a probe, a supervised row is fine-tuned and any other has a linear probe."""
+"""The task and the probe of each panel of the figure, by its title. Where no probe is named, a
+supervised row is fine-tuned and any other has a linear probe."""
 
 
 def _pairs(results: Results) -> list[Comparison]:
@@ -36,6 +42,7 @@ def _pairs(results: Results) -> list[Comparison]:
 
 
 def _side(results: Results, address: Address) -> str:
+    """Returns the name of one side of a comparison: its encoder, and its probe in brackets."""
     return f"{results.name(address.row)} ({results.study.probes[address.protocol]})"
 
 

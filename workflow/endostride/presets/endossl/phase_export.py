@@ -1,4 +1,7 @@
-"""Writes the phase predictions as text, for other people's scoring scripts."""
+"""Writes the phase predictions as text, for other people's scoring scripts.
+
+A row is one encoder of Table 1. It gets a numbered folder, and in that one for each probe and seed.
+"""
 
 from endostride.formats.phase_files import write_phases
 from endostride.formats.scores import read_predictions

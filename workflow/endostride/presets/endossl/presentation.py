@@ -1,4 +1,10 @@
-"""The files of the EndoSSL study: its CSV files, and its views."""
+"""Lists the files that show the EndoSSL study's results: CSV files, tables and figures.
+
+A `View` is one table, figure or part of report.html. It names the function that makes it as
+"module:name", then its section of the page, and then the condition under which a study has it. In
+those conditions, a row is an encoder, a panel is an ablation, and an entry is one planned fit of a
+probe.
+"""
 
 from endostride.jobs import paths
 from endostride.report.catalogue import DATA, FEWER_LABELS, general_view, has_low_shot, shows_pixels

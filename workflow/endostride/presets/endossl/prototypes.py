@@ -1,4 +1,8 @@
-"""The figure of how many of MSN's prototypes are in use during pre-training."""
+"""Draws how many of MSN's prototypes are in use during pre-training.
+
+MSN assigns each image to learnt prototypes, and has collapsed if all images get the same one. A row
+is one encoder of the tables, and its panel is the ablation that it belongs to, if any.
+"""
 
 from matplotlib.figure import Figure
 

@@ -1,4 +1,8 @@
-"""Published values: Hirsch et al., Self-supervised learning for endoscopic video analysis."""
+"""Makes the table of the values that the EndoSSL paper published.
+
+The paper is Hirsch et al. (2023), "Self-supervised learning for endoscopic video analysis". F-F1 is
+the macro F1 over all frames, and V-F1 the mean of each video's macro F1.
+"""
 
 from endostride.report.results import Results
 from endostride.report.table import Table

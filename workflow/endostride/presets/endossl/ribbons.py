@@ -1,4 +1,8 @@
-"""The figure of the true and the predicted phases along the first test videos."""
+"""Draws the true and the predicted phases along the first test videos.
+
+A ribbon is a bar along the video's time, with a colour for each phase. The predictions are those of
+one row of Table 1, that is, one encoder. A task's index lists its videos and its classes.
+"""
 
 from collections.abc import Sequence
 
@@ -41,6 +45,7 @@ def figure(results: Results) -> Figure:
 
 
 def _draw_video(axes: Axes, results: Results, name: str, tables: Sequence[pd.DataFrame]) -> None:
+    """Draws one video's true phases, and under them those of each probe's table of predictions."""
     index = results.indices["phases"]
     video = next(video for video in index.videos if video.name == name)
     starts = single_frames(video, results.study.tasks["phases"].every)

@@ -1,4 +1,9 @@
-"""Looks up the rows of EndoSSL's tables, and writes their scores."""
+"""Looks up the rows of EndoSSL's tables, and writes their scores.
+
+A row is one encoder. Its panel is the ablation that it belongs to, and is empty in Table 1. An
+`Address` names a row, or one of its scores. An entry is one planned fit of a probe, and its `cell`
+is the address of the row, the task and the `protocol` (the probe).
+"""
 
 from pathlib import Path
 
@@ -58,12 +63,13 @@ def about_seeds(results: Results, of_ablations: bool = False) -> str:
 
 
 def about_folds(results: Results) -> str:
-    """Returns such as " in 5 folds", or "" for a fixed split."""
+    """Returns a phrase for a caption, such as " in 5 folds"; or "" for a fixed split."""
     folds = results.study.folds
     return f" in {len(folds)} folds" if folds else ""
 
 
 def _seed_count(results: Results, of_ablations: bool) -> int:
+    """Returns how many seeds the ablations have, or else the rows of Table 1."""
     entries = results.study.entries
     return len({entry.seed for entry in entries if bool(entry.cell.panel) == of_ablations})
 
@@ -71,7 +77,10 @@ def _seed_count(results: Results, of_ablations: bool) -> int:
 def shown_predictions(
     results: Results, task: str
 ) -> tuple[Address, dict[str, pd.DataFrame]] | None:
-    """Returns the first MSN row that ran, or else any, with its first seed's predictions."""
+    """Returns the row that figures show, and its first seed's predictions by each probe.
+
+    That is the first MSN row that has predictions for `task`, or else any. It is None if none has.
+    """
     for row in sorted(rows_of(results), key=lambda row: row.family != "msn"):
         found = {}
         for probe in results.study.probes:

@@ -1,4 +1,9 @@
-"""EndoSSL's tables of further scores: those of single frames, and those of the phases' runs."""
+"""Makes EndoSSL's tables of further scores: those of single frames, and of the phases' runs.
+
+A row is one encoder of Table 1, and an `Address` names one of its scores; `by` changes the metric.
+F-F1 is the macro F1 over all frames, and V-F1 the mean of each video's. A run is an unbroken
+stretch of one phase.
+"""
 
 from endostride.metrics.segments import SEGMENT_SCORES
 from endostride.presets.endossl.rows import about_folds, rows_of, score_of
@@ -19,7 +24,7 @@ _HEADINGS = {
 
 
 def _fitted(results: Results, task: str) -> dict[str, Address]:
-    """Returns the F-F1 of each row by each probe that was run, by the name of that pair."""
+    """Returns the address of each F-F1 that was run, by the name of its row and probe."""
     return {
         f"{results.name(row)}, {title}": score_of(row, task, probe)
         for row in rows_of(results)
@@ -41,7 +46,8 @@ def table(results: Results) -> Table:
         share = number(100 * results.mean(first.by("accuracy_majority")), 1)
         rows = [[f"{results.shown(task)}: the commonest class holds {share}% of the frames"]]
         for name, score in fitted.items():
-            rows.append([name, *(numbers.with_interval(score.by(m), 0) for m in _HEADINGS)])
+            cells = [numbers.with_interval(score.by(metric), 0) for metric in _HEADINGS]
+            rows.append([name, *cells])
         found.sections.append(rows)
     return found
 

@@ -1,4 +1,10 @@
-"""EndoSSL's Table 1: each row's macro F1 on phases and polyp types, in per cent."""
+"""Makes EndoSSL's Table 1: each encoder's macro F1 on phases and polyp types, in per cent.
+
+An `Address` names a row (an encoder), a column (a task, a probe and a metric), or the score where
+they meet. Rows are grouped by family: supervised, frozen or MSN. A row with a `panel` is an
+ablation, and is not shown here. A card is the description that is stored beside an encoder's
+weights.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -61,6 +67,7 @@ def table(results: Results) -> Table:
 
 
 def _direction(results: Results) -> str:
+    """Returns "causal" if MS-TCN sees only the past, and else "offline"."""
     return "causal" if results.config.msn.temporal.causal else "offline"
 
 
@@ -77,6 +84,7 @@ def _columns(results: Results) -> dict[str, Address]:
 
 
 def _scores(row: Address, columns: Sequence[Address]) -> list[Address]:
+    """Returns the address of a row's score in each column."""
     return [
         score_of(row, shown.task, shown.protocol or protocol_on_boxes(row), shown.metric)
         for shown in columns
@@ -84,6 +92,7 @@ def _scores(row: Address, columns: Sequence[Address]) -> list[Address]:
 
 
 def _row(numbers: Numbers, row: Address, columns: Sequence[Address]) -> list[str]:
+    """Returns a row's texts: its name, origin and scores; or its name and why it is not run."""
     results = numbers.results
     name = results.shown(row.encoder)
     reasons = reasons_not_run(results, row)
@@ -97,7 +106,7 @@ def _row(numbers: Numbers, row: Address, columns: Sequence[Address]) -> list[str
 
 
 def _origin(results: Results, row: Address, folder: Path) -> list[str]:
-    """Returns its architecture, and what it had seen before it met the labels."""
+    """Returns an encoder's architecture, and what it had seen before it met the labels."""
     card = read_card(folder)
     shape = card.image_architecture or card.architecture
     architecture = size_name(shape.encoder) if shape else ""
@@ -110,6 +119,7 @@ def _origin(results: Results, row: Address, folder: Path) -> list[str]:
 
 
 def _reference_rows(results: Results, columns: Sequence[Address]) -> list[list[str]]:
+    """Returns the rows that see no picture: the commonest class, and the elapsed time alone."""
     on_test = results.metrics.query("split == 'test' and fraction == 1 and fold == ''")
     values = on_test.groupby(["task", "metric"])["value"].first()
     rows = []
@@ -122,6 +132,7 @@ def _reference_rows(results: Results, columns: Sequence[Address]) -> list[list[s
 
 
 def _explain_columns(results: Results, found: Table) -> None:
+    """Adds the notes on how the columns of MS-TCN and of polyp types were scored."""
     temporal = results.config.msn.temporal
     if "phases" in results.indices:
         sees = "only the past" if temporal.causal else "the future too"

@@ -1,4 +1,9 @@
-"""What the EndoSSL study adds to the findings, the methods and the page of any study."""
+"""Writes what the EndoSSL study adds to the findings, the methods and the page of any study.
+
+A row is one encoder. Its family is "supervised", "frozen" or "msn", and its panel is the ablation
+that it belongs to, if any. An entry is one planned fit of a probe, and has `scores` if it is run. A
+verdict says that a difference is better, worse or inconclusive.
+"""
 
 import math
 from collections.abc import Iterator
@@ -26,7 +31,10 @@ def about_seeds(results: Results) -> Iterator[str]:
 
 
 def chosen_on_val(results: Results) -> Iterator[str]:
-    """Yields each family's best row by val. Choosing it by its test score would flatter it."""
+    """Yields for each task and probe the test score of each family's best row on val.
+
+    Choosing that row by its test score would flatter it.
+    """
     trials = read_results(results.folder / "trials.csv").query("panel == '' and fraction == 1")
     cell = ["task", "protocol", "family", "encoder"]
     best_trials = trials.groupby([*cell, "seed", "fold"], sort=False)["f_f1"].max()

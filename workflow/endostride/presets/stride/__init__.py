@@ -1,1 +1,1 @@
-"""The main study. With the stride paper's settings, it also has that paper's tables."""
+"""Defines the main study. With the stride paper's settings, it also has that paper's tables."""

@@ -1,4 +1,13 @@
-"""Says which rows of the main study are compared, and which comparison is the primary one."""
+"""Says which rows of the main study are compared, and which comparison is the primary one.
+
+A row is one encoder over all its seeds, and an own row is one that the study pre-trains. An arm is
+one combination of the values under `sweep`. An `Address` names a row; with a task, a `protocol` (a
+probe) and the stride of the scored clips, it names a cell. The matrix scores every encoder at every
+stride, and has a column for each.
+
+A `Pairing` sets two rows against each other. Its last field says which of their differences are
+tested for significance: "all", "none", or only that of the "first" task and probe.
+"""
 
 from collections.abc import Iterator
 
@@ -15,6 +24,7 @@ def starts(config: Config) -> dict[Address, Address | None]:
 
 
 def _start_of(config: Config, arm: Arm) -> Address | None:
+    """Returns the row of the baseline that an arm's pre-training begins from, or None."""
     untrained = [name for name in config.baselines if config.encoders[name].kind == "untrained"]
     start = arm.pretrain.get("start") or next(iter(untrained), None)
     return baseline_row(config, start, arm) if start in config.baselines else None
@@ -38,7 +48,8 @@ def _of_pretrained(config: Config, arm: Arm) -> Iterator[Pairing]:
             for reference in references:
                 if reference in config.training_strides:
                     yield Pairing(row, own_row(arm, reference), "all")
-        for in_first_arm in [stride] if stride else config.training_strides:
+        strides_in_first_arm = [stride] if stride else config.training_strides
+        for in_first_arm in strides_in_first_arm:
             yield Pairing(row, own_row(first_arm, in_first_arm), "all")
         for label in config.baselines:
             baseline = baseline_row(config, label, arm)
@@ -72,7 +83,11 @@ def primary_candidates(config: Config) -> Iterator[Comparison]:
 
 
 def _primary_rows(config: Config) -> Comparison | None:
-    """Returns two strides; or else two arms, a mixed stride, or a baseline, in that order."""
+    """Returns the two rows of the primary comparison, or None if there are no two.
+
+    It prefers two strides, then two arms, then a mixed stride against a plain one, and then a
+    baseline.
+    """
     first_arm, *other_arms = config.arms
     baselines = [baseline_row(config, label, first_arm) for label in config.baselines]
     if not first_arm.objective:

@@ -1,4 +1,7 @@
-"""The figure of the stride paper's scores against the stride."""
+"""Draws the stride paper's scores against the stride, the distance between a clip's frames.
+
+Each of `columns` names a task, a probe and a metric, and `by` gives the same with another metric.
+"""
 
 from matplotlib.figure import Figure
 

@@ -1,7 +1,11 @@
-"""The design of the main study: encoders over arms, strides and seeds, and their baselines.
+"""Builds the design of the main study: what it trains, scores and compares.
 
 Every encoder is scored on every task by every probe. An arm is one combination of the values under
 `sweep`, and a stride is the distance between a clip's frames.
+
+A row is one encoder over all its seeds, and an `Address` names it. The study pre-trains its own
+encoders, and compares them with baselines. An encoder's source says where its weights come from. A
+class that ends in `Spec` describes something to the planner, which makes jobs of it.
 """
 
 from collections.abc import Iterator, Mapping
@@ -41,7 +45,7 @@ from endostride.study.stores import POLYP
 AS_THE_PAPER = "stride paper"
 """The name of the presentation whose Table 1 can stand beside the published one."""
 _PAPERS_TASKS = {"polyp": "f1", "brightness": "accuracy"}
-"""Each with its metric."""
+"""The paper's tasks, each with its metric."""
 _PAPERS_PROBES = ("linear", "euclidean", "mahalanobis")
 _UNREPORTED = {"studies", "compute", "device", "datasets", "encoders", "different_people", "arms"}
 """The sections of the settings that change no table, or only by way of the stored names."""
@@ -94,6 +98,7 @@ def _follows_the_paper(config: Config) -> bool:
 
 
 def _task(config: Config, name: str) -> TaskSpec:
+    """Returns one of `config.tasks`, with the distance between its samples."""
     settings = config.tasks[name]
     every = config.evaluate.hop
     if settings.level == "box":
@@ -113,6 +118,7 @@ def _linear_probe(config: Config, probes: Mapping[str, ProbeSpec]) -> ProbeSpec:
 
 
 def _clip_scoring(config: Config) -> ClipScoring:
+    """Returns which clips are scored, and how a clip gets its label from its frames."""
     settings = config.evaluate
     return ClipScoring(
         strides=config.strides,
@@ -166,6 +172,7 @@ def _spec(
     eval_strides: tuple[int | str, ...],
     is_own: bool,
 ) -> EncoderSpec:
+    """Returns one row's encoder, with the seeds, probes and strides that it is scored by."""
     return EncoderSpec(
         row=row,
         source=source,
@@ -181,6 +188,7 @@ def _spec(
 
 
 def _baseline_source(config: Config, label: str, arm: Arm) -> EncoderSource:
+    """Returns where a baseline's weights come from. An untrained one has the arm's network."""
     if config.encoders[label].kind != "untrained":
         return named_source(config, label, _surroundings(config, arm))
     if arm.takes_images:
@@ -190,7 +198,11 @@ def _baseline_source(config: Config, label: str, arm: Arm) -> EncoderSource:
 
 
 def _surroundings(config: Config, arm: Arm) -> Surroundings:
-    """MSN as a baseline is the encoder that EndoSSL trains for phases, so that one serves both."""
+    """Returns the clips and the data that pre-training may use in this arm.
+
+    MSN as a baseline gets the frames that EndoSSL trains on for phases, so that one encoder serves
+    both studies.
+    """
     phases = config.msn.phases
     unlabelled = None
     if phases and phases.unlabelled:

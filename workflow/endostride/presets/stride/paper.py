@@ -1,4 +1,10 @@
-"""The stride paper's own tables and sentences, and its published values."""
+"""Makes the stride paper's own tables and sentences, and holds its published values.
+
+A line is an encoder with the stride of the clips that it is scored on, and `results.subjects` are
+the lines of the pre-trained encoders. A column is a task, a probe and a metric.
+`results.address(line, column)` names the score where they meet, and `results.trivial` is what a
+constant answer would score there.
+"""
 
 from collections.abc import Iterator
 
@@ -21,8 +27,8 @@ _PUBLISHED = (
     ("Euclidean AUROC", EUCLIDEAN, {"1": 0.449, "30": 0.565}),
     ("Mahalanobis AUROC", MAHALANOBIS, {"1": 0.925, "30": 0.998}),
 )
-"""By stride, from one seed: Table 1 and section 3.2 of "Temporal stride as an inductive bias for
-semantic learning in medical videos"."""
+"""The published values by stride, from one seed: Table 1 and section 3.2 of "Temporal stride as an
+inductive bias for semantic learning in medical videos"."""
 _VISIBLE = 0.005
 """From this much on, a change in the F1 of a constant answer is pointed out."""
 
@@ -96,7 +102,7 @@ def published(results: Results) -> list[Table]:
 
 
 def about_one_stride(results: Results) -> Iterator[str]:
-    """Yields a finding if the paper's question is not asked."""
+    """Yields a sentence that no strides are compared, if the study has only one."""
     if len(results.strides) == 1:
         yield "There is one stride, so no strides are compared."
 

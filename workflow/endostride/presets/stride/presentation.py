@@ -1,4 +1,8 @@
-"""The files of the main study: its CSV files, and its views with and without the paper's."""
+"""Lists the files that show the main study's results: CSV files, tables and figures.
+
+A `Presentation` is such a list, with the Snakemake rules that write the files. A `View` is one
+table, figure or part of report.html, and names the function that makes it as "module:name".
+"""
 
 from dataclasses import replace
 
@@ -38,7 +42,7 @@ BENCHMARK = Presentation(
     lists_videos=True,
     blanks_whole_fraction=True,
 )
-"""For any encoders, tasks and probes."""
+"""The presentation for any encoders, tasks and probes."""
 
 
 def _is_on_real_colon(study: StudyRecord) -> bool:
@@ -50,7 +54,7 @@ def _has_a_yes_or_no_polyp(study: StudyRecord) -> bool:
 
 
 def _papers_views() -> list[View]:
-    """Returns the general views, with the paper's columns in those that it has."""
+    """Returns the general views, three of them replaced by the paper's, and `published`."""
     own_functions = {
         ("table", "table1"): f"{_PAPER}:table1",
         ("table", "baselines"): f"{_PAPER}:baselines",
@@ -79,4 +83,4 @@ STRIDE_PAPER = replace(
     methods={"Tasks": f"{_PAPER}:about_the_protocol"},
     suits=_has_a_yes_or_no_polyp,
 )
-"""For a study that has the stride paper's objective, tasks and probes."""
+"""The presentation for a study that has the stride paper's objective, tasks and probes."""

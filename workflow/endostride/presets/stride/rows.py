@@ -1,4 +1,8 @@
-"""The rows of the main study's tables. A row is an encoder, over all its seeds and folds."""
+"""Names the rows of the main study's tables. A row is an encoder, over all seeds and folds.
+
+An `Address` holds a row's name, its pre-training stride and its arm. An arm is one combination of
+the values under `sweep`, which are its `coordinates`. An own row is one that the study pre-trains.
+"""
 
 from endostride.config.parts import objective_named
 from endostride.config.schema import Arm, Config
@@ -6,6 +10,7 @@ from endostride.jobs.records import Stride
 from endostride.study.address import Address
 
 _SHAPING_THE_UNTRAINED = ("pretrain.model", "pretrain.tubelet")
+"""The settings that change the architecture of the untrained baseline."""
 
 
 def own_row(arm: Arm, stride: Stride | None) -> Address:
@@ -26,7 +31,10 @@ def own_rows(config: Config, arm: Arm) -> dict[Address, Stride | None]:
 
 
 def baseline_row(config: Config, label: str, arm: Arm) -> Address:
-    """Returns a baseline's row. Each arm that changes what it is or sees gives it another."""
+    """Returns a baseline's row in an arm.
+
+    Arms share that row, unless they differ in the clips or in the untrained baseline's network.
+    """
     shaping: list[str] = []
     if config.encoders[label].kind == "untrained":
         shaping += _SHAPING_THE_UNTRAINED

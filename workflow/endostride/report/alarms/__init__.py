@@ -1,1 +1,1 @@
-"""What a probe's yes/no answers would detect, and cost, as alarms during a video."""
+"""Works out what a probe's yes/no answers would detect, and cost, as alarms during a video."""

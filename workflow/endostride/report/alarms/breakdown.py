@@ -1,4 +1,9 @@
-"""Computes breakdown.csv and polyps.csv: scores by video, site and polyp, from the predictions."""
+"""Computes breakdown.csv and polyps.csv: scores by video, site and polyp, from the predictions.
+
+An alarm is a run of clips that a probe calls positive. An event is a polyp, or for another label,
+an unbroken stretch of it. A `WatchedVideo` is a test video with its events, and a `Watch` is one
+probe's answers on all of those. The column `protocol` names the probe.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,7 +29,10 @@ _POLYPS = [
 
 
 def by_probe(rows: pd.DataFrame) -> Iterator[tuple[Address, pd.DataFrame]]:
-    """Groups rows of either file by line and probe. Yields each group with its address."""
+    """Groups the rows of either file by encoder, stride and probe.
+
+    It yields each group after an `Address` that holds those values.
+    """
     fields = ["encoder", "stride", "arm", "eval_stride", "protocol"]
     for values, group in rows.groupby(fields, sort=False):
         yield Address(**dict(zip(fields, values, strict=True))), group
@@ -53,7 +61,10 @@ def breakdown_and_events(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
 def _of_one_probe(
     results: Results, task: Task, seeds: pd.DataFrame, videos: list[WatchedVideo]
 ) -> tuple[Rows, Rows]:
-    """Returns its scores and its events. `seeds` holds one row of metrics.csv for each seed."""
+    """Returns one probe's rows of breakdown.csv and of polyps.csv.
+
+    `seeds` holds one row of metrics.csv for each seed.
+    """
     tables = [read_predictions(file).query("split == 'test'") for file in seeds["predictions"]]
     if [len(table) for table in tables] != seeds["clips"].tolist():
         return [], []  # A fold could not be fitted, and its patients must not drop out.
@@ -75,6 +86,7 @@ def _of_one_probe(
     if watches and videos:
         intervals = sensitivity_intervals(watches, results.config.statistics.min_patients)
         for row in rows:
-            if row["by"] == "all" and (interval := intervals.get(row["metric"])):
+            interval = intervals.get(row["metric"])
+            if row["by"] == "all" and interval:
                 row |= {"low": interval.low, "high": interval.high}
     return rows, events

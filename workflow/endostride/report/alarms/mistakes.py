@@ -1,4 +1,10 @@
-"""Finds the clips on which the alarms of the first yes/no task go most wrong."""
+"""Finds the clips on which the alarms of the first yes/no task go most wrong.
+
+A clip raises an alarm if its score reaches the probe's threshold. A line is an encoder with the
+stride of the clips that it is scored on, and `results.subjects` are the lines that the study is
+about. An `Address` names a line, or one of its scores. An entry is one planned fit of a probe; it
+`decides` if the probe answers yes or no, and does not only rank.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -27,7 +33,7 @@ class Mistake(NamedTuple):
     telling: int
     """The frame nearest its centre that has the clip's label."""
     time: str
-    """Of that frame."""
+    """The time of that frame, as text."""
 
 
 def worst_mistakes(results: Results) -> dict[tuple[Address, str], list[Mistake]]:
@@ -59,6 +65,7 @@ def worst_mistakes(results: Results) -> dict[tuple[Address, str], list[Mistake]]
 
 
 def _described(results: Results, address: Address, clips: pd.DataFrame) -> Iterator[Mistake]:
+    """Yields a `Mistake` for each row of the predictions in `clips`."""
     index = results.indices[address.task]
     videos = {video.name: video for video in index.videos}
     entry = results.entries[address.cell]

@@ -136,6 +136,7 @@ def _groups(
 
 
 def _as_rows(scores: dict[_Group, dict[str, Value]]) -> Iterator[Row]:
+    """Yields a row of breakdown.csv for each metric of each group."""
     for (by, group), values in scores.items():
         for metric, (value, note) in values.items():
             yield {"by": by, "group": group, "metric": metric, "value": value, "note": note}

@@ -1,4 +1,8 @@
-"""The methods' paragraph on the data: their size, their split and how their frames were stored."""
+"""Writes the methods' paragraph on the data: their size, their split and their stored frames.
+
+An index lists a data set's videos with their splits, and a store is the file of one video's frames.
+`noun` is "patient"; or "video" or "case", where the data do not say whose each video is.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +17,7 @@ from endostride.report.wording import counted, joined
 
 
 def paragraph(results: Results) -> Iterator[str]:
-    """Yields the sentences on each data set, as its first task with labels on frames has it."""
+    """Yields the sentences on each data set, first on that of the task with labels on frames."""
     first = results.indices[results.study.labelled_task.name]
     by_name: dict[str, DatasetIndex] = {}
     for index in (first, *results.indices.values()):
@@ -23,6 +27,7 @@ def paragraph(results: Results) -> Iterator[str]:
 
 
 def _about_dataset(results: Results, index: DatasetIndex) -> Iterator[str]:
+    """Yields the sentences on one data set: its size, its split, external tests and its images."""
     own = [video for video in index.videos if video.split != "external"]
     noun = patient_noun(results.study, index)
     reader = dataset_named(index.kind)
@@ -56,9 +61,11 @@ def _about_dataset(results: Results, index: DatasetIndex) -> Iterator[str]:
 
 
 def _about_split(results: Results, videos: list[IndexedVideo], noun: str) -> str:
+    """Returns the sentence on the sizes of the splits, or those on the folds."""
     folds = results.study.folds
     if not folds:
-        sizes = joined(_patients(v for v in videos if v.split == split) for split in SPLITS)
+        by_split = [[video for video in videos if video.split == split] for split in SPLITS]
+        sizes = joined(map(_patients, by_split))
         return f"The training, validation and test splits held {sizes} {noun}s, and shared none."
     kinds = {"site": " that each leave out a site", "published": ", as published"}
     kind = kinds.get(str(results.config.split.folds), "")
@@ -70,6 +77,7 @@ def _about_split(results: Results, videos: list[IndexedVideo], noun: str) -> str
 
 
 def _patients(videos: Iterable[IndexedVideo]) -> int:
+    """Counts the different patients of these videos."""
     return len({video.patient for video in videos})
 
 

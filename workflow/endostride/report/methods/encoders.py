@@ -1,4 +1,10 @@
-"""The methods' paragraph on the encoders: how its own were trained, and what the rest are."""
+"""Writes the methods' paragraph on the encoders: their pre-training, and the baselines.
+
+A row is one encoder. It is the study's own if it is among the pre-trained ones that the study is
+about, and has a `panel` if it is an ablation. A card is the description that is stored beside an
+encoder's weights. An arm is one combination of the values under `sweep`, and an entry is one
+planned fit of a probe.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,6 +46,7 @@ def paragraph(results: Results) -> Iterator[str]:
 
 
 def _pretraining(results: Results, name: str, card: EncoderCard) -> Iterator[str]:
+    """Yields the sentences on how one encoder was pre-trained."""
     opening = "We" if name == card.kind else f"For {results.shown(name)}, we"
     start = results.shown(card.start) if card.start else "scratch"
     ending = f", on {input_of(card)}."
@@ -57,6 +64,7 @@ def _pretraining(results: Results, name: str, card: EncoderCard) -> Iterator[str
 
 
 def _sweep(results: Results) -> Iterator[str]:
+    """Yields a sentence on each setting that was varied, other than the objective."""
     for key in results.config.sweep:
         if key != "pretrain.objective":
             arms = (arm for arm in results.config.arms if key in arm.coordinates)
@@ -65,7 +73,7 @@ def _sweep(results: Results) -> Iterator[str]:
 
 
 def _corpus(results: Results, cards: list[EncoderCard]) -> Iterator[str]:
-    """Yields what pre-training saw."""
+    """Yields the sentences on whose videos pre-training saw, and at which strides."""
     config = results.config
     scored = {index.name for index in results.indices.values()}
     trained_on = (name for card in cards for name in (card.dataset or "").split(", "))

@@ -1,4 +1,7 @@
-"""Says what an encoder is and what it has learnt from, by the card that its job left."""
+"""Says what an encoder is and what it has learnt from, for the methods.
+
+It reads this from the encoder's card: the description that is stored beside its weights.
+"""
 
 import re
 from collections.abc import Iterator
@@ -14,8 +17,10 @@ from endostride.report.wording import counted, spacing
 
 
 class _PublicModel(NamedTuple):
+    """A family of public models, with the words and the citations that describe it."""
+
     pattern: str
-    """Of its whole name at timm or on the Hugging Face hub."""
+    """A regular expression for a model's whole name at timm or on the Hugging Face hub."""
     origin: str
     references: tuple[str, ...]
 
@@ -57,7 +62,10 @@ _STANDARD_SIZES = ("ViT-S", "ViT-B", "ViT-L")
 
 
 def network(card: EncoderCard) -> str:
-    """Returns such as "a ViT-S of 12 blocks, 384 wide". The card must have an architecture."""
+    """Describes the network, such as "a ViT-S of 12 blocks and width 384".
+
+    The card must have an architecture.
+    """
     shape = card.architecture or card.image_architecture
     assert shape
     return _transformer(shape.encoder)
@@ -70,7 +78,7 @@ def _transformer(stack: Stack) -> str:
 
 
 def objective_name(card: EncoderCard) -> str:
-    """Returns the name of the objective that trained it, with its citation. A user's has none."""
+    """Returns the name of the encoder's objective, with its citation; or "" if not built in."""
     if card.kind not in OBJECTIVES:
         return ""
     objective = objective_named(card.kind)
@@ -78,7 +86,7 @@ def objective_name(card: EncoderCard) -> str:
 
 
 def training_sentences(card: EncoderCard) -> Iterator[str]:
-    """Yields what its objective says about the settings that it was trained with."""
+    """Yields the objective's sentences on the settings that the encoder was trained with."""
     template = objective_named(card.kind).methods if card.kind in OBJECTIVES else ""
     if not template and "steps" in card.training:
         template = SCHEDULE_SENTENCES
@@ -120,7 +128,7 @@ def origin_of(card: EncoderCard, replaced_weights: bool = False) -> str:
 
 
 def _pre_trained(card: EncoderCard) -> str:
-    """Describes one that this workflow trained, in this study or in another."""
+    """Describes an encoder that this workflow trained, in this study or in another."""
     settings = card.training
     has_shape = card.architecture or card.image_architecture
     opening = f"{network(card) if has_shape else 'a network'}, pre-trained from "

@@ -1,4 +1,9 @@
-"""The methods' paragraph on the probes: what each was, and how it made its choices."""
+"""Writes the methods' paragraph on the probes: what each was, and how it made its choices.
+
+A column is a task with a `protocol` (a probe) and a metric. An entry is one planned fit of a probe.
+It has `scores` if it is run, `decides` if the probe gives answers and does not only rank, and its
+`subset` is the share of the training labels that it had.
+"""
 
 from collections.abc import Iterator
 
@@ -29,6 +34,7 @@ def paragraph(results: Results) -> Iterator[str]:
 
 
 def _about_probe(results: Results, column: Address) -> str:
+    """Returns the sentence that describes one probe, with its settings."""
     options = results.study.probe_options[column.protocol]
     kind = options["kind"]
     template = "" if is_plugin(kind) else results.study.tasks[column.task].probe(kind).methods
@@ -51,7 +57,9 @@ def _about_choices(results: Results) -> Iterator[str]:
             f"{units}."
         )
 
-    with_threshold = [e for e in entries if e.decides and e.task.target_kind.has_thresholds]
+    with_threshold = [
+        entry for entry in entries if entry.decides and entry.task.target_kind.has_thresholds
+    ]
     some_at_half = any(entry.decides_at_half for entry in with_threshold)
     some_on_val = not all(entry.decides_at_half for entry in with_threshold)
     on_val = f"the threshold with the best F1 on the validation {units}"
@@ -70,11 +78,13 @@ def _about_choices(results: Results) -> Iterator[str]:
 
 
 def _about_low_shot(results: Results) -> Iterator[str]:
+    """Yields the sentence on the fits with a share of the labels, if there are any."""
     entries = (entry for entry in results.study.entries if entry.scores)
     subsets = {entry.subset for entry in entries if not entry.subset.is_whole}
     if not subsets:
         return
-    shares = joined(f"{100 * share:g}%" for share in sorted({s.fraction for s in subsets}))
+    fractions = sorted({subset.fraction for subset in subsets})
+    shares = joined(f"{100 * fraction:g}%" for fraction in fractions)
     draws = counted(len({subset.draw for subset in subsets}), "draw")
     if any(subset.is_shared for subset in subsets):
         yield (

@@ -1,4 +1,8 @@
-"""Builds sentences that hold citations. Any other text is escaped, so a user's name stays text."""
+"""Builds sentences that hold citations. Any other text is escaped, so a user's name stays text.
+
+A part is an objective, a probe or a data set. It may bring a Jinja template of its own sentences,
+and a BibTeX entry.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -35,6 +39,7 @@ def sentence(*pieces: str) -> Latex:
 
 
 def _key_of(entry: str) -> str:
+    """Returns the key of a BibTeX entry."""
     return re.split("[{,]", entry)[1].strip()
 
 

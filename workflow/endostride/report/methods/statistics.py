@@ -1,4 +1,9 @@
-"""The methods' paragraph on seeds, intervals and tests."""
+"""Writes the methods' paragraph on seeds, intervals and tests.
+
+An entry is one planned fit of a probe; one with a `panel` belongs to an ablation. `study.family`
+are the secondary comparisons. Like the primary one, they get a verdict ("better", "worse" or
+"inconclusive") if they can be tested.
+"""
 
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -71,6 +76,7 @@ def _about_ranks(results: Results) -> Iterator[str]:
 
 
 def _about_secondary(results: Results) -> Iterator[str]:
+    """Yields how many secondary comparisons there were, and how they were corrected."""
     family = results.study.family
     if not family:
         return

@@ -1,4 +1,9 @@
-"""The methods' paragraph on the tasks: their samples, their scores, and how many were tested."""
+"""Writes the methods' paragraph on the tasks: their samples, their scores and the test's size.
+
+A line is an encoder at one stride, a column is a task with a probe and a metric, and
+`results.address` names the score where they meet. An entry is one planned fit of a probe, and an
+arm is one combination of the values under `sweep`. The matrix scores every encoder at every stride.
+"""
 
 from collections.abc import Iterator
 
@@ -23,6 +28,7 @@ def paragraph(results: Results) -> Iterator[str]:
 
 
 def _about_task(results: Results, task: Task) -> Iterator[str]:
+    """Yields the sentences on one task, or none if no probe was run for it."""
     columns = [column for column in results.shown_columns if column.task == task.name]
     if not columns:
         return
@@ -57,6 +63,7 @@ def _about_task(results: Results, task: Task) -> Iterator[str]:
 
 
 def _trailing_clips(results: Results, task: Task) -> str:
+    """Returns the sentence on which clip a video encoder saw for each frame, or "" if none did."""
     entries = (entry for cell, entry in results.entries.items() if cell.task == task.name)
     strides = dict.fromkeys(filter(None, (entry.trailing_stride() for entry in entries)))
     if not strides:

@@ -1,4 +1,7 @@
-"""Puts the paragraphs of the methods together, and writes them with their references."""
+"""Puts the paragraphs of the methods together, and writes them with their references.
+
+A study's `Presentation` names the folder, and the functions that add sentences of its own.
+"""
 
 from pkgutil import resolve_name
 

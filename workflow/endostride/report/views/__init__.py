@@ -1,1 +1,1 @@
-"""The tables and figures that any study can have. `report.catalogue` says when each applies."""
+"""Makes the tables and figures that any study can have. `report.catalogue` says when."""

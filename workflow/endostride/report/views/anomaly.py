@@ -1,4 +1,8 @@
-"""The table of anomaly scores: how well the distance from normal samples finds the others."""
+"""Makes the table of anomaly scores: how well a distance from normal samples finds the others.
+
+A column is a task with a `protocol` (here, a distance) and a metric. The rows are the encoders that
+the study is about, which are called its subjects.
+"""
 
 from endostride.report.catalogue import DISTANCES
 from endostride.report.numbers import Numbers

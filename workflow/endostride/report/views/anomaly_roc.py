@@ -1,4 +1,7 @@
-"""The figure of the anomaly scores' ROC curves, with each encoder on its own clips."""
+"""Draws the ROC curves of the anomaly scores, with each encoder on clips of its own stride.
+
+A sample's anomaly score is its embedding's distance from those of the negative training samples.
+"""
 
 from matplotlib.figure import Figure
 

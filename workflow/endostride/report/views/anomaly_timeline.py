@@ -1,4 +1,9 @@
-"""The figure of the anomaly scores over time, for the first yes/no task."""
+"""Draws the anomaly scores over time, for the first yes/no task.
+
+A clip's anomaly score is its embedding's distance from those of the negative training clips. A line
+is an encoder at one stride, and `results.subjects` are the lines that the study is about. An
+`Address` names a line, or one of its scores. A task's index lists its videos.
+"""
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -18,7 +23,10 @@ _MOST_VIDEOS = 3
 
 
 def figure(results: Results) -> Figure:
-    """Draws the first test videos that have both classes. Their scores play no part in that."""
+    """Draws a row of panels for each line, and a column for each of the first test videos.
+
+    Videos that have both classes come first. The scores play no part in that choice.
+    """
     if not results.study.alarm_tasks:
         return empty_figure("This needs a yes/no label on clips or frames.")
     task = results.study.alarm_tasks[0]

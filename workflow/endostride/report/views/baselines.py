@@ -1,4 +1,9 @@
-"""The table of all encoders with their intervals, grouped by the stride of the clips."""
+"""Makes the table of all encoders with their intervals, grouped by the stride of the clips.
+
+An `Address` names a line (an encoder with the stride of its scored clips), a column (a task with a
+probe and a metric), or the score where they meet. A blind row answers from the time or the site
+alone.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -27,7 +32,7 @@ def encoders_by_stride(
     without_intervals: Mapping[str, Address],
     title: Callable[[Numbers, Address], str],
 ) -> Table:
-    """Returns such a table with these columns, by their headings.
+    """Returns the table of all lines, with these two sets of columns by their headings.
 
     `title` gives the heading of a stride's group from its first line, or "" for none.
     """

@@ -1,4 +1,9 @@
-"""The page's tables of the first yes/no task by video, by site and by kind of polyp."""
+"""Makes the page's tables of the first yes/no task by video, by site and by kind of polyp.
+
+They are read from breakdown.csv, whose column `by` names the grouping and `protocol` the probe. The
+grouping "pool" is all videos that have an event, such as a polyp. A line is an encoder at one
+stride, and its `row` is the encoder alone.
+"""
 
 from collections.abc import Iterator, Sequence
 

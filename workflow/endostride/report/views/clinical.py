@@ -1,4 +1,9 @@
-"""The table of alarms: what each probe's answers would find during a video, and what they cost."""
+"""Makes the table of alarms: what each probe would find during a video, and at what cost.
+
+An alarm is a run of clips that a probe calls positive. An event is a polyp, or for another label,
+an unbroken stretch of it. The numbers are read from breakdown.csv. `by_probe` groups its rows under
+an `Address`, whose `line` is the encoder with its stride, and whose `protocol` is the probe.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -74,12 +79,13 @@ def _name(results: Results, probe: Address, rows: pd.DataFrame, with_stride: boo
 
 
 def _alarm_lines(results: Results, rows: pd.DataFrame, metrics: Sequence[str]) -> list[list[str]]:
-    """Returns the lines of one task at one stride."""
+    """Returns the table's rows for one task at one stride: each probe's, then a perfect one's."""
     lines = []
     for probe, seeds in by_probe(rows):
         own = dict(list(seeds.groupby("metric")))
         name = _name(results, probe, rows, with_stride=not probe.eval_stride)
-        lines.append([name, *(mean_and_sd(own[m]["value"].to_numpy(), 2) for m in metrics)])
+        scores = [mean_and_sd(own[metric]["value"].to_numpy(), 2) for metric in metrics]
+        lines.append([name, *scores])
         intervals = [_interval(own[metric].iloc[0]) for metric in metrics]
         if any(intervals):
             lines.append(["95% interval", *intervals])
@@ -91,12 +97,14 @@ def _alarm_lines(results: Results, rows: pd.DataFrame, metrics: Sequence[str]) -
 
 
 def _interval(row: pd.Series) -> str:
+    """Returns the interval in a row of breakdown.csv as text, or "" if it has none."""
     if math.isnan(row["low"]):
         return ""
     return bounds(Interval(row["value"], 0, row["low"], row["high"]), digits=2)
 
 
 def _about_alarms(results: Results, event: str) -> list[str]:
+    """Returns the notes that explain the table's columns."""
     rate = counted(results.config.evaluate.false_alarms_per_minute, "false alarm")
     ranked = ", with all folds' scores on one scale" if results.study.folds else ""
     return [

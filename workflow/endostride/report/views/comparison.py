@@ -1,4 +1,8 @@
-"""Any study as one figure: each score with its interval, and under it the paired differences."""
+"""Draws any study as one figure: each score with its interval, and the paired differences.
+
+An `Address` names a line (an encoder with the stride of its scored clips), a column (a task with a
+probe and a metric), or the score where they meet. A band is as many columns as fit side by side.
+"""
 
 from collections.abc import Sequence
 
@@ -25,7 +29,7 @@ from endostride.report.style import (
 from endostride.study.address import Address, Comparison
 
 _NARROWEST = 0.85
-"""Of a panel, in inches."""
+"""The least width of a panel, in inches."""
 
 
 def figure(results: Results) -> Figure:
@@ -83,6 +87,7 @@ def _height(names: Sequence[str]) -> float:
 
 
 def _draw_scores(axes: Axes, results: Results, lines: dict[Address, str], column: Address) -> None:
+    """Draws each line's score in one column, and dots what a constant answer would score."""
     scores = [results.address(line, column) for line in lines]
     intervals = [results.interval(score)._replace(mean=results.mean(score)) for score in scores]
     encoders = list(dict.fromkeys(line.encoder for line in lines))
@@ -96,6 +101,7 @@ def _draw_scores(axes: Axes, results: Results, lines: dict[Address, str], column
 def _draw_differences(
     axes: Axes, results: Results, pairs: dict[Comparison, str], column: Address
 ) -> None:
+    """Draws each pair's difference in one column, and a dotted line at zero."""
     intervals = []
     for line, other in pairs:
         score = results.address(line, column)

@@ -1,4 +1,4 @@
-"""The page's look at the stored frames."""
+"""Shows the stored frames on the page, as a strip of small frames for each video."""
 
 from endostride.report.blocks import ContactSheets, contact_sheets
 from endostride.report.results import Results

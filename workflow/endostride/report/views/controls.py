@@ -1,4 +1,10 @@
-"""The table of diagnostics: could chance, the video or the hospital explain the scores?"""
+"""Makes the table of diagnostics: could chance, the video or the hospital explain the scores?
+
+A diagnostic, or control, is a probe on changed data, such as shifted labels, or another check of
+the features. `column(task, protocol, metric)` names its number in metrics.csv, where `protocol` is
+the probe or its variant. A line is an encoder at one stride; here each heads a column of the table.
+An entry is one planned fit.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple

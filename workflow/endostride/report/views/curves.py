@@ -1,4 +1,10 @@
-"""The figure of the primary probe's ROC and precision-recall curves."""
+"""Draws the primary probe's ROC and precision-recall curves.
+
+An `Address` names a score, a line (an encoder at one stride) or a row (the encoder alone).
+`results.subjects` are the lines that the study is about, and `results.headline` is the first side
+of the primary comparison. That may be in the matrix, where every encoder is scored on the same
+clips of every stride. Else each encoder is scored on its own clips: those of its line's stride.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,8 @@
-"""The table of the data: patients, videos, frames and clips in each split. Also videos.csv."""
+"""Makes videos.csv, and the table of the patients, videos, frames and clips in each split.
+
+An index lists a data set's videos. A video's `role` is its split, or the fold that tests it. A
+`ClipGrid` holds where a video's clips of one length and stride lie.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -40,7 +44,8 @@ def table(results: Results) -> Table:
         clips = dict.fromkeys(roles, 0)
         for video, grid in pairs:
             clips[video.role] += len(grid.centres)
-        clip_rows.append([f"Clips {kind} ({span} s)", *(f"{n:,}" for n in clips.values())])
+        totals = [f"{total:,}" for total in clips.values()]
+        clip_rows.append([f"Clips {kind} ({span} s)", *totals])
     found.sections.append(clip_rows)
     found.notes = list(filter(None, [index.credit, *too_short(results)]))
     return found
@@ -51,7 +56,7 @@ def _counts(results: Results, task: Task) -> list[tuple[str, Count]]:
     having = "… with a polyp" if task.name == "polyp" else f"… with {results.shown(task.name)}"
     rows: list[tuple[str, Count]] = [(f"{capital(results.noun)}s", _patients)]
     if task.labels.flags:
-        rows.append((having, lambda videos: _patients([v for v in videos if v.positive_frames])))
+        rows.append((having, _patients_with_a_positive_frame))
     if results.noun != "video":
         rows.append(("Videos", len))
     rows.append(("Frames", lambda videos: sum(video.frames for video in videos)))
@@ -63,7 +68,12 @@ def _counts(results: Results, task: Task) -> list[tuple[str, Count]]:
 
 
 def _patients(videos: Sequence[IndexedVideo]) -> int:
+    """Counts the different patients of these videos."""
     return len({video.patient for video in videos})
+
+
+def _patients_with_a_positive_frame(videos: Sequence[IndexedVideo]) -> int:
+    return _patients([video for video in videos if video.positive_frames])
 
 
 def _clip_grids(results: Results, index: DatasetIndex) -> dict[str, list[ClipGrid]]:

@@ -1,4 +1,8 @@
-"""The table that sets the scores at each other hospital beside the internal ones."""
+"""Makes the table that sets the scores at each other hospital beside the internal ones.
+
+Another hospital is a site that a fold leaves out, or an external data set that is only scored.
+`results.elsewhere` holds the results at each. A column is a task with a probe and a metric.
+"""
 
 from endostride.report.naming import heading, place_of
 from endostride.report.numbers import Numbers

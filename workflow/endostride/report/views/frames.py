@@ -1,4 +1,8 @@
-"""The figure of one moment of a video, as the clip of each stride shows it."""
+"""Draws one moment of a video, as the clip of each stride shows it.
+
+A stride is the distance between a clip's frames. A task's index lists its videos, and a video's
+store is the file of its frames.
+"""
 
 import math
 
@@ -32,7 +36,9 @@ def figure(results: Results) -> Figure:
         grids = (ClipGrid.of(video, length, stride, 1) for stride in config.strides)
         return min((grid.centres for grid in grids), key=len)
 
-    preferred = sorted(index.videos, key=lambda v: (v.split != "test", not v.positive_frames))
+    preferred = sorted(
+        index.videos, key=lambda video: (video.split != "test", not video.positive_frames)
+    )
     video = next((video for video in preferred if len(centres_of(video))), None)
     if not video:
         return empty_figure("No video is long enough for every stride.")

@@ -1,4 +1,8 @@
-"""The figure of each score against the depth of the block that it is read from."""
+"""Draws each score against the depth of the transformer block that it is read from.
+
+An `Address` names a line (an encoder with the stride of its scored clips), a column (a task with a
+probe and a metric), or a score. `blocks` are the addresses of one score at each depth.
+"""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""The figure of the loss during pre-training."""
+"""Draws the loss during pre-training.
+
+A row is one pre-trained encoder. It has a folder for each run, such as each seed in each fold.
+"""
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -10,7 +13,7 @@ from endostride.report.style import empty_figure, legend_below, line_style, pane
 from endostride.report.wording import capital
 
 _WINDOWS = 40
-"""The loss is smoothed over one such part of the run."""
+"""The loss is smoothed over a window that fits this many times into the run."""
 
 
 def figure(results: Results) -> Figure:
@@ -42,9 +45,12 @@ def figure(results: Results) -> Figure:
 
 
 def _label(windows: set[int]) -> str:
+    """Returns the label of the loss's axis. `windows` are the numbers of steps smoothed over."""
     if windows == {1}:
         return "Loss"
-    return f"Loss (mean of {max(windows)} steps)" if len(windows) == 1 else "Loss (smoothed)"
+    if len(windows) == 1:
+        return f"Loss (mean of {max(windows)} steps)"
+    return "Loss (smoothed)"
 
 
 def caption(results: Results) -> str:

@@ -1,4 +1,10 @@
-"""The table and the figure of each score against the share of labelled training patients."""
+"""Makes the table and the figure of each score against the share of labelled patients.
+
+A draw is one random choice of the training patients for a share, and all encoders get the same
+draws. An entry is one planned fit of a probe, and its `subset` holds its share and draw. An
+`Address` names a line (an encoder at one stride), a column (a task with a probe and a metric), or
+the score where they meet.
+"""
 
 from typing import Any
 
@@ -44,11 +50,12 @@ def _curves(results: Results, column: Address) -> dict[Address, list[Address]]:
 
 
 def _title(results: Results, column: Address) -> str:
+    """Returns a column's task and probe in words."""
     return f"{results.shown(column.task)}, {results.study.probes[column.protocol]}"
 
 
 def _about_runs(results: Results) -> str:
-    """Returns what each mean is over."""
+    """Returns what each mean is over, such as "3 draws of the patients and the seeds"."""
     draws = len({entry.subset.draw for entry in results.study.entries if entry.subset.is_shared})
     seeds = " and the seeds" if has_seeds(results) else ""
     return f"{counted(draws, 'draw')} of the {results.noun}s{seeds}"
@@ -69,7 +76,8 @@ def table(results: Results) -> Table:
     """Returns a column for each share, and a group of rows for each task and probe."""
     fractions = _fractions(results)
     subject = f"Test scores with a share of the labelled training {results.noun}s"
-    found = Table("low_shot", f"{subject}.", ["Encoder", *(f"{100 * f:g}%" for f in fractions)])
+    headings = [f"{100 * fraction:g}%" for fraction in fractions]
+    found = Table("low_shot", f"{subject}.", ["Encoder", *headings])
     if not fractions:
         found.note(_NOT_RUN)
         return found

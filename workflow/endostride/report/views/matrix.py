@@ -1,4 +1,10 @@
-"""The stride matrix, as a table and as a figure: every encoder on the clips of every stride."""
+"""Makes the stride matrix, as a table and a figure: every encoder on every stride's clips.
+
+An `Address` names a row (an encoder), a `column` (a task with a probe and a metric), or a score.
+`at` sets the stride of the scored clips, and `by` the metric. In place of a stride, MEAN,
+INTERACTION and DIAGONAL combine the two compared ones: their mean, their difference, and each
+encoder's own. A reference is a score that needs no picture, such as a constant answer's.
+"""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -24,6 +30,7 @@ def matrix_column(results: Results) -> Address | None:
 
 
 def _why_none(results: Results) -> str:
+    """Returns why the study has no matrix."""
     if not results.config.evaluate.matrix:
         return "The matrix is switched off (evaluate.matrix)."
     return "There is no matrix: it needs clips at several strides, and a probe such as linear."

@@ -1,4 +1,9 @@
-"""The table of the two scores behind the primary difference; or without one, the first score."""
+"""Makes the table of the two scores behind the primary difference, or else of the first score.
+
+The primary difference is the one that the study sets out to test. Each of its sides is an
+`Address`, which names a score; `by` gives the same under another metric. In the matrix, all
+encoders are scored on the same clips of every stride.
+"""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +27,8 @@ def table(results: Results) -> Table:
     if task.target_kind.is_yes_or_no:
         metrics = list(dict.fromkeys([*metrics, "auroc", "within_patient_auroc"]))
     scores = [first.by(metric) for metric in metrics]
-    found = Table("primary", "", ["Encoder", *(capital(results.metric_title(s)) for s in scores)])
+    headings = [capital(results.metric_title(score)) for score in scores]
+    found = Table("primary", "", ["Encoder", *headings])
     numbers = Numbers(results, found)
 
     rows = []

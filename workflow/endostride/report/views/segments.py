@@ -1,4 +1,9 @@
-"""The table of each task over time, by the scores that are usual for sections and phases."""
+"""Makes the table of each task over time, by the scores that are usual for sections and phases.
+
+A line is an encoder at one stride, and a column is a task with a probe and a metric. A cell is one
+line on one task by one probe. An `Address` names any of these. An entry is a planned fit of a cell,
+and `decides` if the probe gives answers and does not only rank.
+"""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -25,7 +30,8 @@ def table(results: Results) -> Table:
     """Returns a group of rows for each task and stride."""
     tasks = [task for task in results.study.tasks.values() if task.is_over_time]
     metrics = [name for name in _HEADINGS if any(name in task.metrics for task in tasks)]
-    found = Table("segments", "Labels over time.", ["Encoder", *(_HEADINGS[m] for m in metrics)])
+    headings = [_HEADINGS[metric] for metric in metrics]
+    found = Table("segments", "Labels over time.", ["Encoder", *headings])
     numbers = Numbers(results, found)
     for task in tasks:
         by_stride = _cells_by_stride(results, task)
@@ -86,7 +92,8 @@ def _add_published(
         found.sections.append(_means_over_folds(results, eval_stride, cells, metrics))
     rows = [["Published on the same folds, and not measured here"]]
     for name, values in published.scores.items():
-        rows.append([name, *(number(values[m]) if m in values else NOT_RUN for m in metrics)])
+        texts = [number(values[metric]) if metric in values else NOT_RUN for metric in metrics]
+        rows.append([name, *texts])
     found.sections.append(rows)
     found.note(
         f"The published values rest on {published.basis}, and ours on {len(index.tested())} videos."

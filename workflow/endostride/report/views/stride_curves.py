@@ -1,4 +1,9 @@
-"""The figure of each score against the stride."""
+"""Draws each score against the stride, which is the distance between a clip's frames.
+
+An `Address` names a row (an encoder), a column (a task with a probe and a metric), or a score. Its
+`stride` is that of pre-training, and `eval_stride` that of the scored clips. The matrix scores
+every encoder at every stride. An arm is one combination of the values under `sweep`.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -48,9 +53,8 @@ def draw(results: Results, columns: Mapping[str, Address]) -> Figure:
     eval_strides = [""]
     if has_own_strides and matrix_column(results):
         asked = results.config.statistics.primary.eval_stride
-        eval_strides += dict.fromkeys(
-            map(str, [asked] if asked else results.config.compared_strides)
-        )
+        of_the_matrix = [asked] if asked else results.config.compared_strides
+        eval_strides += dict.fromkeys(map(str, of_the_matrix))
     height = 0.7 + 0.95 * len(columns)
     drawn, grid = panels(len(columns), len(eval_strides), height, sharex=True, sharey="row")
     legend: dict[str, Any] = {}
@@ -112,6 +116,7 @@ def _draw_panel(axes: Axes, results: Results, column: Address, eval_stride: str)
 def _draw_band(
     axes: Axes, results: Results, addresses: list[Address], colour: str
 ) -> dict[str, Any]:
+    """Draws one curve's 95% intervals, if it has any. Returns their entry of the legend."""
     intervals = [results.interval(address) for address in addresses]
     low = np.array([interval.low for interval in intervals])
     high = np.array([interval.high for interval in intervals])

@@ -1,4 +1,8 @@
-"""The main table: a line for each encoder, and a column for each task and probe."""
+"""Makes the main table: a line for each encoder, and a column for each task and probe.
+
+An arm is one combination of the values under `sweep`, and a card is the description that is stored
+beside an encoder's weights.
+"""
 
 from endostride.formats.encoder import read_card
 from endostride.report.naming import heading, label_rule
@@ -26,7 +30,7 @@ def table(results: Results) -> Table:
 
 
 def _about_compute(results: Results) -> str:
-    """Returns a note where objectives are compared, since equal steps are not equal work."""
+    """Returns a note on each pre-training's compute if objectives are compared, and else ""."""
     if len({arm.objective for arm in results.config.arms}) < 2:
         return ""
     told = {}

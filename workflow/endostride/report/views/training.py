@@ -1,4 +1,7 @@
-"""The page's table of how fast each pre-training ran, and how much memory it took."""
+"""Makes the page's table of how fast each pre-training ran, and how much memory it took.
+
+The numbers come from each run's card: the description that is stored beside its weights.
+"""
 
 from endostride.formats.encoder import read_card
 from endostride.report.results import Results

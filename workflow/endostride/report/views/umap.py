@@ -1,4 +1,9 @@
-"""The figure of the embeddings as points on a map, coloured by label, brightness and video."""
+"""Draws the embeddings as points on a map, coloured by label, brightness and video.
+
+UMAP has been run before, and `study.projection` is its file. A line is an encoder at one stride,
+and `results.subjects` are the lines that the study is about. The file's column `panel` says whose
+point each is.
+"""
 
 from typing import Any
 
@@ -92,6 +97,7 @@ def _mapped_lines(results: Results, stored: set[str]) -> dict[str, Address]:
 
 
 def _marked(place: int) -> Style:
+    """Returns the colour and the marker of the class or the video with this number."""
     colour = COLOURS[place % len(COLOURS)]
     return {"color": colour, "marker": MARKERS[place % len(MARKERS)], "lw": 0}
 

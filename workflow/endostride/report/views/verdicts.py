@@ -1,4 +1,8 @@
-"""The table of the primary and the secondary comparisons, each with its verdict."""
+"""Makes the table of the primary and the secondary comparisons, each with its verdict.
+
+A verdict is "better", "worse" or "inconclusive". `study.family` are the secondary comparisons. In
+the matrix, all encoders are scored on the same clips of every stride.
+"""
 
 from endostride.report.naming import compared_in, is_in_matrix, shared_clips
 from endostride.report.results import Results
@@ -8,7 +12,7 @@ from endostride.study.address import Comparison
 
 
 def table(results: Results) -> Table:
-    """Returns a row for each comparison that the design declared."""
+    """Returns a row for each comparison that the study declared beforehand."""
     # With p beside the verdict, the table fits a column of a paper in one piece.
     header = ["Comparison and score", "Δ [95% interval]", "Detectable\nΔ", "Verdict"]
     caption = f"The comparisons that were declared for {results.data_name()}."

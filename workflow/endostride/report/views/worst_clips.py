@@ -1,4 +1,8 @@
-"""The alarms' worst mistakes: as still frames for a paper, and as clips that play on the page."""
+"""Shows a yes/no probe's worst mistakes: as frames for a paper, and as clips on the page.
+
+A mistake is a false alarm or a missed positive clip. Its `telling` frame is the one nearest its
+centre that has the clip's label. A line is an encoder at one stride.
+"""
 
 from itertools import islice
 

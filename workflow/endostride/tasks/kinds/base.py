@@ -1,6 +1,8 @@
-"""What a kind of target has to say. The defaults are those of one class for each sample.
+"""Defines what every kind of target, such as yes/no or a grade, must be able to do.
 
-In the shapes, N is the number of samples, and C that of the classes or labels.
+The defaults are those of one class for each sample. `Cells` are the different values of a column in
+the user's sheet of labels. In the shapes, N is the number of samples, and C that of the classes or
+labels.
 """
 
 from __future__ import annotations
@@ -35,7 +37,7 @@ class TargetKind:
     ranking_metric: str | None = None
     """A metric that needs no threshold. If there is one, the primary comparison uses it."""
     metric_tables: Sequence[str] = ()
-    """Where its metrics are, each as "module:NAME". A metric names its own trivial reference."""
+    """Where its metrics are defined, each table as "module:NAME"."""
     own_probes: Mapping[str, Probe] = MappingProxyType({})
     """Probes that replace the usual ones of the same name, for targets that those cannot fit."""
 

@@ -1,4 +1,8 @@
-"""One yes/no question, such as whether a clip shows a polyp."""
+"""Defines the target that is one yes/no question, such as whether a clip shows a polyp.
+
+`Cells` are the different values of a column in the user's sheet of labels, and a flag is a yes or a
+no. A probe's scores are [samples, 2], for no and for yes.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +48,7 @@ class Binary(TargetKind):
     has_thresholds = True
 
     def recognises(self, settings: TaskSettings, columns: Mapping[str, Cells]) -> bool:
-        """Takes a single column of yes and no, unless the task lists classes."""
+        """Tells whether the task is a single column of yes and no, and lists no classes."""
         if len(columns) > 1 or settings.classes:
             return False
         (cells,) = columns.values()
@@ -53,7 +57,10 @@ class Binary(TargetKind):
     def read_labels(
         self, task: str, settings: TaskSettings, columns: Mapping[str, Cells]
     ) -> LabelColumns:
-        """Takes yes and no in any usual spelling, or the two classes that the task lists."""
+        """Checks the column, and returns how it is to be stored.
+
+        It may hold yes and no in any usual spelling, or the two classes that the task lists.
+        """
         ((column, cells),) = columns.items()
         of_video = settings.level == "video"
         if settings.classes:

@@ -1,4 +1,7 @@
-"""A quantity that is measured on the pixels. Only a diagnostic has it: brightness, by its R²."""
+"""Defines the target that is a quantity measured on the pixels.
+
+Only a diagnostic has it, which asks by R² how well the features tell a sample's brightness.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ class Continuous(TargetKind):
         return scores[:, 0]
 
     def known_targets(self, target: np.ndarray) -> np.ndarray:
-        """Keeps floats."""
+        """Returns the targets as they are, as floats."""
         return target
 
     def to_column(self, values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:

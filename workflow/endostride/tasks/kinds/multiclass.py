@@ -1,4 +1,7 @@
-"""One of several classes that have no order, such as the phase of an operation."""
+"""Defines the target that is one of several unordered classes, such as a surgical phase.
+
+`Cells` are the different values of a column in the user's sheet of labels.
+"""
 
 from collections.abc import Mapping
 
@@ -30,7 +33,7 @@ class Multiclass(TargetKind):
     )
 
     def recognises(self, settings: TaskSettings, columns: Mapping[str, Cells]) -> bool:
-        """Takes any single column that is not yes/no."""
+        """Tells whether the task is a single column that lists classes or is not yes/no."""
         if len(columns) > 1:
             return False
         (cells,) = columns.values()
@@ -39,7 +42,10 @@ class Multiclass(TargetKind):
     def read_labels(
         self, task: str, settings: TaskSettings, columns: Mapping[str, Cells]
     ) -> LabelColumns:
-        """Takes the classes that the task lists, or else those that the column holds."""
+        """Checks the column, and returns how it is to be stored.
+
+        The classes are those that the task lists, or else those that the column holds.
+        """
         ((column, cells),) = columns.items()
         order = settings.classes
         if order:

@@ -1,4 +1,8 @@
-"""Several yes/no questions at once, such as which tools are in view."""
+"""Defines the target that is several yes/no questions at once, such as which tools are in view.
+
+`Cells` are the different values of a column in the user's sheet of labels, and a flag is a yes or a
+no. In the shapes, N is the number of samples and C that of the labels.
+"""
 
 from __future__ import annotations
 
@@ -29,13 +33,13 @@ class Multilabel(TargetKind):
     has_several_labels = True
 
     def recognises(self, settings: TaskSettings, columns: Mapping[str, Cells]) -> bool:
-        """Takes any task of several columns."""
+        """Tells whether the task has several columns."""
         return len(columns) > 1
 
     def read_labels(
         self, task: str, settings: TaskSettings, columns: Mapping[str, Cells]
     ) -> LabelColumns:
-        """Takes a yes/no column for each label."""
+        """Checks that each column holds yes and no, and returns how they are to be stored."""
         if settings.level == "box" or settings.classes:
             raise StudyError(f"tasks.{task}: a multilabel task has neither boxes nor classes.")
         for column, cells in columns.items():
@@ -51,7 +55,7 @@ class Multilabel(TargetKind):
         return (scores > 0).astype(np.int64)
 
     def known_targets(self, target: np.ndarray) -> np.ndarray:
-        """Keeps floats, since some of a labelled sample's labels may be unknown."""
+        """Returns the targets as floats, since some of a sample's labels may be unknown (NaN)."""
         return target
 
     def trivial_answer(self, predictions: Predictions) -> Predictions:

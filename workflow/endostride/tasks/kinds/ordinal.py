@@ -1,4 +1,8 @@
-"""One of several grades, such as a bowel-preparation score. A near miss counts for less."""
+"""Defines the target that is one of several grades, such as a bowel-preparation score.
+
+Its usual metric counts a near miss as a smaller error. `Cells` are the different values of a column
+in the user's sheet of labels.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-"""One that 64 bits hold, and that reads the same when it is written again."""
+"""Matches an integer that 64 bits hold, and that reads the same when it is written again."""
 
 
 class Ordinal(Multiclass):
@@ -28,7 +32,7 @@ class Ordinal(Multiclass):
     is_ordered = True
 
     def recognises(self, *_: Any) -> bool:
-        """Takes no task unasked, since only the user knows whether an order matters."""
+        """Returns False, since only the user knows whether the order of classes matters."""
         return False
 
     def require_known_order(
