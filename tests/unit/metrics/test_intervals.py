@@ -237,3 +237,14 @@ def test_an_interval_stays_within_the_limits_of_its_metric():
     replicates = np.array([np.linspace(-0.95, -0.6, 9)])
     interval = score_interval(SeedScores(np.array([-0.8]), replicates, 9, 9, False, (-1, 1)), 5)
     assert -1 < interval.low < -0.8 < interval.high < 1
+
+
+@pytest.mark.parametrize(("draws", "seeds"), [(3, 2), (2, 3), (5, 3), (4, 2)])
+def test_a_difference_is_that_of_the_means_whatever_the_numbers_of_runs(draws, seeds):
+    rng = np.random.default_rng(0)
+    first, second = (
+        SeedScores(rng.random(runs), rng.random((runs, 8)), patients=8, informative=8)
+        for runs in (draws, seeds)
+    )
+    gap = difference_interval(first, second, min_patients=5)
+    assert gap.mean == pytest.approx(first.values.mean() - second.values.mean())

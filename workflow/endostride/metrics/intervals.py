@@ -87,21 +87,34 @@ class SeedScores:
 
         Where one has fewer seeds, they are used in turn.
         """
-        seeds = np.arange(max(len(self.values), len(other.values)))
-        own = seeds % len(self.values)
-        theirs = seeds % len(other.values)
-        replicates = np.empty((len(seeds), 0))
+        runs = max(len(self.values), len(other.values))
+
+        def combined(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            return scale * (in_turn(own, runs) + weight * in_turn(theirs, runs))
+
+        replicates = np.empty((runs, 0))
         if self.replicates.shape[1] == other.replicates.shape[1]:
-            replicates = scale * (self.replicates[own] + weight * other.replicates[theirs])
+            replicates = combined(self.replicates, other.replicates)
         return replace(
             self,
-            values=scale * (self.values[own] + weight * other.values[theirs]),
+            values=combined(self.values, other.values),
             replicates=replicates,
             patients=min(self.patients, other.patients),
             informative=min(self.informative, other.informative),
             seeded=self.seeded or other.seeded,
             one_encoder=self.one_encoder or other.one_encoder,
         )
+
+
+def in_turn(values: np.ndarray, runs: int) -> np.ndarray:
+    """Repeats the rows of `values` [S, ...] in turn, to pair them with as many `runs`.
+
+    Their mean stays the same, also where some are repeated more often than others.
+    """
+    repeated = values[np.arange(runs) % len(values)]
+    if runs % len(values):
+        return repeated + (values.mean(axis=0) - repeated.mean(axis=0))
+    return repeated
 
 
 def by_seed(replicates: Sequence[Sequence[float]]) -> np.ndarray:

@@ -9,7 +9,7 @@ stride, on clips that share their centres. MEAN stands for the mean over two of 
 """
 
 from endostride.report.results import Results
-from endostride.report.wording import counted
+from endostride.report.wording import counted_range
 from endostride.study.address import MEAN, Address, Comparison
 from endostride.tasks.task import Task
 
@@ -87,8 +87,10 @@ def primary_described(results: Results) -> tuple[str, tuple[str, str]]:
     clips = ""
     if first.eval_stride != second.eval_stride:
         clips = ", each at its own stride, and so on different clips"
-    elif first.eval_stride and len(results.strides) > 1:
+    elif is_in_matrix(results, first):
         clips = f", {shared_clips(results, first.eval_stride)}"
+    elif first.eval_stride and len(results.strides) > 1:
+        clips = f", on the clips of stride {first.eval_stride}"
     if first.stride and second.stride not in ("", first.stride):
         ours = f"stride {first.stride}"
         theirs = f"stride {second.stride}"
@@ -122,8 +124,14 @@ def place_of(results: Results) -> str:
         where = f"External data, {results.shown(results.external)}"
     elif results.fold:
         where = f"Site {results.fold}, left out"
-    if patients := results.test_patients:
-        return f"{where} ({counted(patients, results.noun)})"
+    # Each task may have a data set of its own.
+    scores = [
+        results.address(line, shown) for line in results.subjects for shown in results.columns
+    ]
+    has_one_dataset = len({index.name for index in results.indices.values()}) == 1
+    patients = {results.test_patients} - {0} if has_one_dataset else results.counts(scores)
+    if patients:
+        return f"{where} ({counted_range(patients, results.noun)})"
     return where
 
 

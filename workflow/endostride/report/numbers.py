@@ -12,6 +12,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from endostride.metrics.clock import CLOCKS
+from endostride.metrics.intervals import in_turn
 from endostride.report.choices import choices_of, exceptions, threshold_rule
 from endostride.report.references import SITE_ONLY
 from endostride.report.results import Results
@@ -133,7 +134,7 @@ class Numbers:
         own = self.results.values(first)
         theirs = self.results.values(second)
         seeds = max(len(own), len(theirs))
-        change = self._scale * (np.resize(own, seeds) - np.resize(theirs, seeds))
+        change = self._scale * (in_turn(own, seeds) - in_turn(theirs, seeds))
         metric = self.results.metric(first)
         if metric and metric.is_reference:
             return number(change.mean(), self._digits, signed=True), ""

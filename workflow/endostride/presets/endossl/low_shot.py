@@ -73,7 +73,9 @@ def table(results: Results) -> Table:
     if not sections:
         found.note("Not run: it needs msn.low_shot, an MSN row and a supervised one.")
         return found
-    found.note("± is the SD over draws of the videos, which all use the first seed's encoder.")
+    found.note("The shares use the first seed's encoder.")
+    if results.config.msn.low_shot.draws > 1:
+        found.note("± is the SD over draws of the videos.")
     if results.study.folds:
         found.note("The numbers of videos differ a little from fold to fold.")
     return found

@@ -13,7 +13,7 @@ from endostride.report.numbers import NOT_RUN, Numbers
 from endostride.report.results import Results
 from endostride.study.address import Address
 
-_SEEDLESS = "A score without ± is of a linear probe on an encoder that was not trained here."
+_SEEDLESS = "A score without ± is of a linear probe on an encoder that the seeds do not change."
 
 
 def rows_of(results: Results, panel: str = "") -> list[Address]:

@@ -70,8 +70,8 @@ def _about_split(results: Results, videos: list[IndexedVideo], noun: str) -> str
     kinds = {"site": " that each leave out a site", "published": ", as published"}
     kind = kinds.get(str(results.config.split.folds), "")
     return (
-        f"The {noun}s were cross-validated in {len(folds)} folds{kind}. Whatever this study "
-        f"trained was trained again in each fold, with some of the other {noun}s held out for "
+        f"The {noun}s were cross-validated in {len(folds)} folds{kind}. Whatever was "
+        f"trained for a test score was trained again in each fold, with some of the other {noun}s held out for "
         "validation."
     )
 

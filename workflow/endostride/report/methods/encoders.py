@@ -36,7 +36,7 @@ def paragraph(results: Results) -> Iterator[str]:
     if "sweep" in results.study.sections:
         yield from _sweep(results)
     if cards:
-        yield from _corpus(results, list(cards.values()))
+        yield from _corpus(results)
     baselines = (
         _baseline(results, row, folders)
         for row, folders in results.study.encoders().items()
@@ -72,15 +72,22 @@ def _sweep(results: Results) -> Iterator[str]:
             yield f"The setting {key} was varied over {tried}, in place of any value above."
 
 
-def _corpus(results: Results, cards: list[EncoderCard]) -> Iterator[str]:
+def _corpus(results: Results) -> Iterator[str]:
     """Yields the sentences on whose videos pre-training saw, and at which strides."""
     config = results.config
-    scored = {index.name for index in results.indices.values()}
-    trained_on = (name for card in cards for name in (card.dataset or "").split(", "))
-    others = [name for name in trained_on if name in config.datasets and name not in scored]
+    cards = []
+    others: dict[str, None] = {}
+    for row, folders in results.study.own_encoders().items():
+        if row.panel:
+            continue
+        for folder, entry in folders.items():
+            cards.append(read_card(folder))
+            scored = results.indices[entry.cell.task].name
+            seen = (video.dataset for video in cards[-1].seen)
+            others |= {name: None for name in seen if name in config.datasets and name != scored}
     text = f"Pre-training saw only the training {results.noun}s"
     if others:
-        names = joined(dict.fromkeys(map(results.shown, others)))
+        names = joined(map(results.shown, others))
         text = f"Pre-training saw no {results.noun}s but those for training, and those of {names}"
     if not any(card.architecture for card in cards):
         yield f"{text}."

@@ -98,9 +98,11 @@ def table(results: Results) -> Table:
     numbers.finish(f"{subject},")
     found.note(
         f"A share's score is the mean over {_about_runs(results)}. All encoders get the same "
-        f"draws. The validation {results.noun}s keep their labels, and pre-training saw all "
-        f"training {results.noun}s. No difference at a share gets a verdict."
+        f"draws. The validation {results.noun}s keep their labels. No difference at a share gets "
+        "a verdict."
     )
+    if results.study.own_rows:
+        found.note("Pre-training is the same at every share.")
     for task in results.study.tasks:
         found.note(_about_sizes(results, task))
     return found
