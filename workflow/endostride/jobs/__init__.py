@@ -1,1 +1,1 @@
-"""What a job is told, what its files are called, and whether it has to run."""
+"""Defines what a job is told, what its files are called, and how it records that it is done."""

@@ -1,4 +1,10 @@
-"""Looks for held-out footage among what is trained on. A run's jobs and `check` both call this."""
+"""Looks for held-out footage among what is trained on. A run's jobs and `check` both call this.
+
+A frame store holds one video's decoded frames. An `IndexJob` lists a data set's videos with their
+splits. Its `outside`, if given, is what encoders have learned from elsewhere: other stores, and the
+cards that describe finished encoders. A card keeps a trace of each training video, which is a small
+summary by which a copy is recognised.
+"""
 
 from collections.abc import Sequence
 
@@ -16,9 +22,9 @@ def footage_leaks(job: IndexJob, stores: Sequence[FrameStore]) -> list[str]:
     splits = [str(stored.video.split) for stored in job.videos]
     names = [f"{stored.listed.name} ({stored.video.split})" for stored in job.videos]
     return [
-        f"Leakage: {names[a]} and {names[b]} show the same footage. Take one of them out of the "
-        "study."
-        for a, b in shared_footage(stores, pairs_to_compare(stores, splits))
+        f"Leakage: {names[first]} and {names[second]} show the same footage. Take one of them out "
+        "of the study."
+        for first, second in shared_footage(stores, pairs_to_compare(stores, splits))
     ]
 
 
@@ -41,7 +47,7 @@ def _with_outside_training(
             videos.append(Trace(stored))
     groups = ["trained on" if place in told else "held out" for place in range(len(videos))]
     return [
-        f"Leakage: {job.videos[a].listed.name}, which is in {job.videos[a].role}, shows the same "
-        f"footage as {told[b]}"
-        for a, b in shared_footage(videos, pairs_to_compare(videos, groups))
+        f"Leakage: {job.videos[held_out].listed.name}, which is in {job.videos[held_out].role}, "
+        f"shows the same footage as {told[trained_on]}"
+        for held_out, trained_on in shared_footage(videos, pairs_to_compare(videos, groups))
     ]

@@ -1,4 +1,4 @@
-"""The GPUs of this machine, found without importing torch."""
+"""Finds the GPUs of this machine, without importing torch."""
 
 import os
 import shutil
@@ -9,7 +9,8 @@ from functools import cache
 @cache
 def visible_gpus() -> tuple[str, ...]:
     """Returns the GPUs that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
-    if (named := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if named is not None:
         return tuple(name for name in named.replace(" ", "").split(",") if name not in ("", "-1"))
     if not shutil.which("nvidia-smi"):
         return ()

@@ -1,6 +1,7 @@
-"""Makes names that change exactly when what they name does.
+"""Makes the hashes in the names of stored results, which change when what they name does.
 
-A name is a hash of listed facts, so adding a setting renames nothing.
+A hash covers listed facts, such as some fields of a record of settings, so adding a setting renames
+nothing. A result whose name has changed is made again.
 """
 
 import hashlib

@@ -1,8 +1,11 @@
 """Remembers what the names in one results folder stand for, where their hash does not settle it.
 
 Some hashes leave a fact out, such as the reader of a video or most bytes of a weights file. They
-cannot change without orphaning finished work, so the first content to use such a name keeps it,
-and any other content gets a name that includes the fact.
+cannot change without orphaning finished work, so the first content to use such a name keeps it, and
+any other content gets a name that includes the fact.
+
+A frame store is the file of one video's decoded frames, and a sheet is a user's table of videos or
+of labels.
 """
 
 import os
@@ -27,10 +30,15 @@ class _Record(Document):
     KIND = "names"
 
     owners: dict[str, str]
+    """The content that has claimed each name. A refusal is kept under "NAME is not CONTENT"."""
     stores: dict[str, str]
+    """The name of each frame store, by the hash of its content."""
     checksums: dict[str, tuple[str, str]]
+    """By file: its size and times when it was last read, and its SHA-256."""
     readings: dict[str, tuple[str, Any]] = Field(default_factory=dict)
+    """The cache of `Names.reading`: each result, after the state that it holds for."""
     firsts: dict[str, str] = Field(default_factory=dict)
+    """The name that each content first got."""
     readers: int = 1
 
 
@@ -47,7 +55,7 @@ class Names:
         if self.is_of_earlier_readers:
             self._record = self._record.model_copy(update={"readings": {}, "readers": _READERS})
         self.notices: list[str] = []
-        """Stored work that turned out not to be what its name says."""
+        """Warnings for the user, mostly about stored work that has to be done again."""
 
     def owns(self, name: str, content: str, objection: Callable[[], str | None]) -> bool:
         """Tells whether `content` has the `name`, and claims that for it if it is free.

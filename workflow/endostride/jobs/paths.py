@@ -1,4 +1,8 @@
-"""Lists every path that the workflow writes, relative to the working directory."""
+"""Lists every path that the workflow writes, relative to the working directory.
+
+A rule is one of Snakemake's, and a job is one run of a rule. A batch is several short jobs that
+share a process. `study` is a key of `FOLDER`.
+"""
 
 from pathlib import Path
 
@@ -65,7 +69,7 @@ def predictions(study: str) -> Path:
 
 
 def bare(table: Path) -> Path:
-    """Returns where a table's tabular stands without its float."""
+    """Returns the file that holds a LaTeX table's tabular alone, without the float around it."""
     folder = RESULTS / "tables" if table.parent == RESULTS else table.parent
     return folder / "bare" / table.name
 
@@ -81,7 +85,7 @@ def store(name: str) -> Path:
 
 
 def started(study: str) -> Path:
-    """Returns the file that names the settings which were started last."""
+    """Returns the file that holds the name of the study's record, as it was last started."""
     return JOBS / f"{study}.started"
 
 

@@ -1,7 +1,10 @@
-"""The receipt that a job leaves when it has finished: what it was made from, and what it wrote.
+"""Makes and reads the receipt of a finished job: what it was made from, and what it wrote.
 
 A job is finished for as long as its receipt holds. The receipt of an encoder is the file SHA256SUMS
 in its folder, since that folder must stay checkable when it is copied elsewhere.
+
+An encoder's card is the JSON file that describes it. A store is the file of one video's decoded
+frames, and an `IndexJob` lists a data set's videos. A `FinalJob` writes tables, figures or pages.
 """
 
 import hashlib
@@ -19,19 +22,19 @@ from endostride.jobs.records import DownloadJob, EmbedJob, ExtractJob, FinalJob,
 
 
 class Receipt(Document):
-    """The files of a finished job. Each is checked as closely as every start can afford."""
+    """The files of a finished job. Each is checked as closely as is quick enough for every run."""
 
     KIND = "receipt"
 
     made_from: str
-    """As the function of that name gives it."""
+    """The hash of the job's inputs, from the function `made_from`."""
     checksums: dict[Path, str]
     sizes: dict[Path, int]
-    """In bytes."""
+    """The files that are checked by their size alone, in bytes."""
     present: tuple[Path, ...] = ()
     """Files that are too large or too many to look into. Their readers verify what they use."""
     revision: str = ""
-    """As in `Job`."""
+    """Anything else that the outputs depend on, and that the job's name leaves out."""
 
     def covers(self, files: Iterable[Path]) -> bool:
         """Tells whether it lists all these files."""
@@ -72,7 +75,9 @@ def receipt_for(job: Job, source: str) -> Receipt:
         present = [video.labels for video in job.videos]
     elif isinstance(job, EmbedJob):
         # A video that is too short for a clip has no file.
-        files = (embedding_file(f, store) for f in job.folders for store in job.stores.values())
+        files = (
+            embedding_file(folder, store) for folder in job.folders for store in job.stores.values()
+        )
         present = list(filter(Path.exists, files))
         checked += filter(Path.exists, (folder / ORIGIN for folder in job.folders))
     elif job.output.is_relative_to(paths.EVALUATIONS):

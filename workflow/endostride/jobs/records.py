@@ -1,4 +1,12 @@
-"""Says what each job is told. That is saved before it is queued, and it reads no config."""
+"""Defines what each kind of job is told. That is saved in a file, so a job reads no config.
+
+- A rule is one of Snakemake's, and a job is one run of a rule.
+- A store is the file of one video's decoded frames. An index lists a data set's videos.
+- An encoder's card is the JSON file that describes it. Its start is the encoder that its
+  pre-training begins from.
+- A probe is the classifier on top of an encoder. A fold is one split of a cross-validation.
+- A receipt is what a finished job leaves: a list of what it was made from and what it wrote.
+"""
 
 import json
 from functools import cached_property
@@ -19,6 +27,7 @@ from endostride.jobs import paths
 from endostride.tasks.task import Sampling, Subset, Task
 
 Stride = int | str
+"""A distance between frames: a number of them, a time such as "0.5s", or a mix such as "1+4"."""
 Order = Literal["natural", "shuffled", "repeated", "layers"]
 """The order of a clip's frames. The last is the natural one, with every block's embedding."""
 
@@ -29,7 +38,7 @@ class Job(Record):
     rule: str
     name: str
     inputs: dict[str, tuple[Path, ...]] = Field(default_factory=dict)
-    """By the name that the rule gives them."""
+    """Its input files, by the name that the rule gives them."""
     made_from: tuple[Path, ...] = ()
     """The inputs that can come back different under the same name, such as weights."""
     brought: Path | None = None
@@ -40,9 +49,9 @@ class Job(Record):
     """Anything else that its outputs depend on, and that its name leaves out."""
     threads: int = 1
     gpus: int = 0
-    """On this machine."""
+    """How many GPUs it takes on this machine."""
     wants_gpu: bool = False
-    """On a cluster, whose submit host has none."""
+    """Whether it asks for a GPU on a cluster, whose submit host has none."""
     batch: str | None = None
     """Jobs of one rule and one batch share a process. Only rules in `paths.BATCHED` have any."""
 
@@ -77,7 +86,7 @@ class Job(Record):
 
     @cached_property
     def marker(self) -> Path | None:
-        """The output of the batch that runs it, if its rule has batches."""
+        """The file that its batch writes when it is done. None if its rule has no batches."""
         if self.rule not in paths.BATCHED:
             return None
         return paths.marker(self.rule, self.batch or self.name)
@@ -107,7 +116,7 @@ class BatchJob(Job):
     """Runs several short jobs of its rule in one process, and then writes a marker."""
 
     members: tuple[Path, ...]
-    """Their job files."""
+    """The files in which its jobs are saved."""
 
     @cached_property
     def outputs(self) -> tuple[Path, ...]:
@@ -148,8 +157,9 @@ class StoredVideo(Record):
     cells: dict[str, str] = Field(default_factory=dict)
     """Its labels in the video sheet, by column, if the task is about whole videos."""
     fold: str = ""
+    """The fold that tests it, under cross-validation."""
     dataset: str = ""
-    """If it comes from an external data set."""
+    """The name of its data set, if that is an external one, which is only scored."""
 
     @property
     def listed(self) -> Video:
@@ -167,10 +177,11 @@ class OutsideTraining(Record):
     """What encoders have learned from, besides the train split of the data they are scored on."""
 
     index: Path
-    """Of the data that they are scored on."""
+    """The index of the data that they are scored on."""
     stores: dict[str, Path]
-    """By what to call the video."""
+    """The stores of the videos that are trained on, by what to call each video."""
     cards: tuple[Path, ...]
+    """The cards of finished encoders, which list the videos that those have seen."""
 
 
 class IndexJob(Job):
@@ -203,7 +214,7 @@ class PretrainJob(DeviceJob):
     """Pre-trains one encoder under one seed."""
 
     card: EncoderCard
-    """Its kind names the objective."""
+    """The card of the new encoder. Its `kind` names the objective."""
     stores: tuple[Path, ...]
     settings: dict[str, Any]
     start: Path | None
@@ -220,7 +231,7 @@ class BaselineJob(Job):
 
     options: EncoderOptions
     card: EncoderCard | None
-    """Given where there are no weights to fetch."""
+    """The encoder's card, given where there are no weights to fetch."""
 
 
 class EmbeddingSet(Record):
@@ -229,7 +240,7 @@ class EmbeddingSet(Record):
     stride: Stride
     folders: dict[Order, Path]
     trailing_stride: Stride | None = None
-    """As in `Sampling`."""
+    """The stride of the clip that ends at each frame. None: the encoder's own, or else 1."""
 
 
 class EmbedJob(DeviceJob):
@@ -241,9 +252,10 @@ class EmbedJob(DeviceJob):
     stores: dict[str, Path]
     frames: int
     hop: Stride
+    """The distance between one clip and the next."""
     precision: Precision
     trailing: bool = False
-    """A clip that ends at each chosen frame, rather than every whole clip."""
+    """Whether it embeds a clip that ends at each chosen frame, rather than every whole clip."""
     sets: tuple[EmbeddingSet, ...]
 
     @property
@@ -253,7 +265,7 @@ class EmbedJob(DeviceJob):
 
 
 class Part(NamedTuple):
-    """One fit."""
+    """One fit within a `FitJob`: its samples, their embeddings and its share of the labels."""
 
     name: str
     sampling: Sampling
@@ -265,7 +277,7 @@ class Part(NamedTuple):
 
 
 class FitJob(DeviceJob):
-    """One cell of a study: a probe, for a task, on an encoder."""
+    """Fits one probe for one task on one encoder, once for each of its `parts`."""
 
     encoder: Path
     plugin: str | None
@@ -277,12 +289,13 @@ class FitJob(DeviceJob):
     parts: tuple[Part, ...]
     fold: str = ""
     splits: tuple[Split, ...]
-    """Those whose predictions are kept. The last is scored."""
+    """The splits whose predictions are kept. The last is scored."""
     control: str | None
     """A function of `probes.controls`, which changes the samples first."""
     with_rank: bool
+    """Whether it also measures the effective rank of the embeddings."""
     by_layer: bool = False
-    """Its features are every block's, and each block is fitted on its own."""
+    """Whether its features are every block's, so that each block is fitted on its own."""
     trains: bool
     """Whether it leaves checkpoints."""
 
@@ -304,16 +317,17 @@ class ProjectJob(Job):
 
 
 class FinalJob(Job):
-    """Writes files whose names stay the same when the settings change."""
+    """Writes results such as tables and figures, whose names stay when the settings change."""
 
     files: tuple[Path, ...]
     studies: dict[str, Path]
-    """Their job files."""
+    """The file of each study's record, by the study's name."""
     steps: tuple[str, ...] = ()
     """The modules of `stages` that it runs, in order."""
     tables: tuple[str, ...] = ()
+    """The names of the tables that it makes."""
     figures: tuple[str, ...] = ()
-    """These two name the views that it makes."""
+    """The names of the figures that it makes."""
 
     @cached_property
     def outputs(self) -> tuple[Path, ...]:

@@ -1,4 +1,13 @@
-"""Answers what the Snakemake rules ask of the plan: each job's inputs, resources and file."""
+"""Answers what the Snakemake rules ask of the plan: each job's inputs, resources and file.
+
+- A plan is every job of one study. The schedule says which of them are due, that is, have to run.
+- The engine is the running Snakemake. It leads in the process that the user started, and not in a
+  cluster job.
+- A batch is several short jobs, its members, that Snakemake runs as one. Its output is a marker
+  file.
+- A final job writes tables, figures or pages. A view is one table or figure, and a presentation is
+  a study's set of views.
+"""
 
 import math
 import re
@@ -96,6 +105,7 @@ class Binding:
         return "|".join(names) or "(?!)"
 
     def _take(self, plan: Plan) -> None:
+        """Adds a plan's jobs to those that the rules may ask about."""
         self._plans[plan.study.rule] = plan
         needs = Needs(plan.jobs, plan.data)
         self._needs |= {job.output: needs for job in plan.jobs}
@@ -118,6 +128,7 @@ class Binding:
         return job
 
     def _known(self, rule: str, name: str) -> Job | None:
+        """Returns the job or the batch of that rule and name, if it has been planned or read."""
         if self.engine.leads and rule in paths.BATCHED:
             return self.schedule.producer(paths.marker(rule, name))
         return self._jobs.get((rule, name))
@@ -187,6 +198,8 @@ class Binding:
         return self._for_target(files)
 
     def _for_target(self, choose: Callable[[list[Plan]], list[Path]]) -> InputFunction:
+        """Returns an input function for the files that `choose` picks from all studies' plans."""
+
         def files(wildcards: Any) -> list[str]:
             with _stopping_on_mistakes():
                 self.engine.attach()
@@ -198,7 +211,11 @@ class Binding:
     def _review(self, steps: list[Step]) -> None:
         """Checks the jobs that Snakemake is about to run, and then prepares the folder for them."""
         with _stopping_on_mistakes():
-            running = [job for step in steps if (job := self._confirmed(step)) and step.runs]
+            running: list[Job] = []
+            for step in steps:
+                confirmed = self._confirmed(step)
+                if confirmed and step.runs:
+                    running.append(confirmed)
             members = [member for job in running for member in self.schedule.members(job)]
             raise_all([*phantom_objections(self._config), *forcing_objections(members)])
             plans = list(self._plans.values())
@@ -220,7 +237,8 @@ class Binding:
     def _confirmed(self, step: Step) -> Job | None:
         """Returns the planned job, if Snakemake is about to do with it what the schedule says."""
         path = step.outputs[0]
-        if not (job := self.schedule.producer(path)):
+        job = self.schedule.producer(path)
+        if not job:
             if step.runs:
                 raise StudyError(f"These settings do not make {path}. Use those that it came from.")
             return None
@@ -250,14 +268,15 @@ class Binding:
         self._show_results()
 
     def _show_results(self) -> None:
+        """Prints each study's Table 1 and the path of the report, as far as they are up to date."""
+
         def is_current(path: Path) -> bool:
             maker = self.schedule.producer(path)
             return bool(maker and (maker in self._running or not self.schedule.is_due(maker)))
 
         shown = [plan.presentation for plan in self._plans.values()]
-        for table in filter(
-            is_current, (presentation.folder / "table1.md" for presentation in shown)
-        ):
+        tables = [presentation.folder / "table1.md" for presentation in shown]
+        for table in filter(is_current, tables):
             print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
         pages = [paths.REPORT, *(presentation.own_page for presentation in shown)]
         if report := next(filter(is_current, pages), None):
@@ -307,7 +326,7 @@ class RuleJobs:
         return files
 
     def missing_frames(self, wildcards: Any) -> list[str]:
-        """Returns the frame stores that the job reads, and that are still to be made."""
+        """Returns the files of decoded frames that the job reads, and that are still to be made."""
         job = self._job(wildcards)
         planned = self._binding.engine.leads and job.inputs
         return list(map(str, self._binding.schedule.missing_frames(job))) if planned else []
@@ -342,7 +361,10 @@ def _stopping_on_mistakes() -> Iterator[None]:
 
 
 def allocation(wildcards: Any, resources: Any) -> list[str]:
-    """Returns the stage's flags for each node's GPUs, whether asked for as gpu=2 or gres=gpu:2."""
+    """Returns a job's flags --gpus and --nodes, from the resources that Snakemake gave it.
+
+    The GPUs are those of each node, whether they were asked for as gpu=2 or as gres=gpu:2.
+    """
     gres = re.search(
         r"\bgpu(?::[^:,]*[^\d:,'][^:,']*)?(?::(\d+))?", str(resources.get("gres") or "")
     )

@@ -1,4 +1,9 @@
-"""Finds the earlier frame stores that still hold pixels that the study hides now."""
+"""Finds the earlier frame stores that still hold pixels that the study hides now.
+
+A store is the file of one video's decoded frames. A video's `picture` is its crop, its masks and
+its excluded times, which may hide a patient's name. Changing those makes a new store, and leaves
+the old one on the disk. A plan is every job of one study, under the present settings.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,6 +47,7 @@ class Exposure:
         self._earlier = {store: extraction_of(store) for store in map(paths.store, sorted(unused))}
 
     def _present_form(self, video: Video) -> Video | None:
+        """Returns the study's video that has the same content or the same file, if there is one."""
         same_content = self._by_samples.get(sampled_part(video.fingerprint))
         return same_content or self._by_source.get(video.own_source)
 
@@ -55,13 +61,16 @@ class Exposure:
             if not job:
                 if self._study_hides_pixels:
                     found[store] = store.name
-            elif (now := self._present_form(job.video)) and _hides_more(now, job.video):
+                continue
+            now = self._present_form(job.video)
+            if now and _hides_more(now, job.video):
                 found[store] = now.name
         return found
 
     def may_show_hidden_pixels(self, store: Path) -> bool:
         """Tells whether a store may show what is hidden now. In doubt, it is taken to."""
-        if not (job := self._earlier.get(store)):
+        job = self._earlier.get(store)
+        if not job:
             return True
         if now := self._present_form(job.video):
             return _hides_more(now, job.video)
@@ -74,6 +83,7 @@ class Exposure:
 
 
 def _hides_more(now: Video, before: Video) -> bool:
+    """Tells whether `now` may hide pixels that a store of the video as it was `before` shows."""
     if now.fingerprint != before.fingerprint:
         return True  # The edit may have blanked something.
     present = now.picture or Picture()

@@ -1,4 +1,10 @@
-"""Plans the jobs that write a study's tables, figures and pages. Their files keep fixed names."""
+"""Plans the jobs that write a study's tables, figures and pages. Their files keep fixed names.
+
+Such a job is called final. A view is one table or figure, and it applies if it makes sense for the
+study. A presentation is a study's set of views, with the Snakemake rules that write them. Its
+summaries are the CSV files that the views read. A stage is a module that a job runs, and an index
+is the file that lists a data set's videos.
+"""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""Looks at the disk, and tells whether a job's files can be used as they are. It writes nothing."""
+"""Looks at the disk, and tells whether a job's files can be used as they are. It writes nothing.
+
+A finished job leaves a receipt, which lists what it was made from and the files that it wrote. The
+job is sound while both still match. An encoder has a file of checksums in its folder instead,
+beside its card, the JSON file that describes it.
+"""
 
 import os
 from functools import cache

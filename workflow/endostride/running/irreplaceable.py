@@ -1,4 +1,9 @@
-"""Finds the unused files that no run could make again: trained weights, and the only frames."""
+"""Finds the unused files that no run could make again, so that `endostride clean` spares them.
+
+Those are trained weights, and the frame stores whose video is gone or has changed. A store is the
+file of one video's decoded frames. A fingerprint is a hash of a video's content. A plan is every
+job of one study, under the present settings.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -28,9 +33,9 @@ class Irreplaceable(NamedTuple):
     path: Path
     """A frame store, or the folder of a training job."""
     reason: str
-    """Completes a sentence that begins with the path."""
+    """Why it is kept, as the end of a sentence that begins with the path."""
     job_file: Path
-    """Says what it was made from, and so stays for as long as it does."""
+    """The file that says what it was made from. That is kept for as long as `path` is."""
 
 
 def irreplaceable(plans: Sequence[Plan], files: Collection[Path]) -> list[Irreplaceable]:
@@ -39,6 +44,7 @@ def irreplaceable(plans: Sequence[Plan], files: Collection[Path]) -> list[Irrepl
 
 
 def _trained(files: Collection[Path]) -> Iterator[Irreplaceable]:
+    """Yields the folder of each training job that has weights among the `files`."""
     weights = [file for file in files if file.suffix == ".safetensors"]
     folders = sorted({folder for file in weights for folder in file.parents})
     for rule in _TRAINING_RULES:
@@ -63,6 +69,7 @@ def _is_folder_of_a_job(rule: str, name: Path) -> bool:
 
 
 def _without_a_source(plans: Sequence[Plan], files: Collection[Path]) -> Iterator[Irreplaceable]:
+    """Yields the stores among the `files` whose video is gone, changed or unknown."""
     videos = [stored.video for plan in plans for data in plan.data for stored in data.videos]
     at_hand = {video.fingerprint for video in videos if holds_content(video.own_source)}
     fingerprints = Fingerprints(paths.SOURCES)
@@ -82,6 +89,7 @@ def _without_a_source(plans: Sequence[Plan], files: Collection[Path]) -> Iterato
 
 
 def _source_is_as_it_was(job: ExtractJob, fingerprints: Fingerprints) -> bool:
+    """Tells whether the video that `job` decoded is still there, with the same content."""
     video = job.video
     if dataset_named(job.source.kind).synthetic:
         return True

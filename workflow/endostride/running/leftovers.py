@@ -1,4 +1,10 @@
-"""Finds what the workflow made under results, and the present settings do not use."""
+"""Finds what the workflow made under results, and the present settings do not use.
+
+A plan is every job of one study, and its finals are the jobs that write its tables, figures and
+pages. A store is the file of one video's decoded frames. An encoder's samples are the pictures that
+its pre-training saved. Both may show pixels that a mask hides now. Debris is a half-written or
+damaged file. An encoder's card is the JSON file that describes it.
+"""
 
 import os
 from collections.abc import Collection, Iterator, Sequence

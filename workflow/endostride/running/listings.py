@@ -1,4 +1,9 @@
-"""Gives a study's videos as its last run listed them, and as its sheets list them now."""
+"""Gives a study's videos as its last run listed them, and as its sheets list them now.
+
+A sheet is the user's table of videos. An index is the file in which a run lists a data set's
+videos; a study has one for each size of frame and each fold. External data sets are only scored. A
+plug-in is a kind of data set that runs the user's own code.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -74,6 +79,7 @@ def present_listings(present: Config | None, stored: Config) -> list[Listing]:
 
 
 def _listing(options: KindOptions, is_main: bool) -> Listing:
+    """Reads one data set's videos from its sheet. An error becomes one of its `problems`."""
     if not is_plugin(options.kind) and not getattr(options, "videos").exists():  # noqa: B009
         return Listing(options, (), is_main)  # The results were copied without the data.
     try:

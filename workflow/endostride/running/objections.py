@@ -1,6 +1,9 @@
 """Finds the problems that show only once the videos are opened. They stop `check` and a run.
 
 Whatever lets a study run to its end, if only with undefined scores, is a warning instead.
+
+A plan is every job of one study. A store is the file of one video's decoded frames. A clip's frames
+are a stride apart, and a hop is the distance from one clip to the next.
 """
 
 from collections.abc import Iterator, Sequence
@@ -90,6 +93,10 @@ def _tells_the_length(data: DataPlan, video: StoredVideo) -> tuple[bool, bool]:
 
 
 def _length(data: DataPlan, stored: StoredVideo, warnings: list[str]) -> Length | None:
+    """Returns a video's length, from its store or else its source. None if neither can be read.
+
+    What opening the source warns of is added to `warnings`.
+    """
     from endostride.data.images import Packer
     from endostride.formats.frames import FrameStore
 
@@ -121,6 +128,7 @@ def _label_faults(plan: Plan, lengths: dict[Path, Length]) -> Iterator[str]:
 
 
 def _too_short_to_train_on(plan: Plan, lengths: dict[Path, Length]) -> Iterator[str]:
+    """Yields a problem for each pre-training none of whose videos is long enough for a clip."""
     for job in plan.jobs:
         if not isinstance(job, PretrainJob) or job.output.exists():
             continue

@@ -1,4 +1,8 @@
-"""Tells whether a study's results are still those of its data, without planning it again."""
+"""Tells whether a study's results are still those of its data, without planning it again.
+
+A finished job leaves a receipt, which holds a hash of what it was made from. Sheets are the user's
+tables of videos and of labels. An `IndexJob` lists a data set's videos as the last run found them.
+"""
 
 from contextlib import suppress
 
@@ -20,7 +24,8 @@ def is_of_the_last_run(study: StudyRecord) -> bool:
         job = FinalJob.read(paths.job_file(rule, paths.CURRENT))
     except StudyError:
         return True  # Nothing speaks against it.
-    if not (receipt := read_receipt(job)):
+    receipt = read_receipt(job)
+    if not receipt:
         return True
     if all(path.exists() for path in job.made_from):
         return receipt.made_from == made_from(job)
@@ -49,5 +54,6 @@ def edited_since_the_run(study: StudyRecord) -> list[str]:
 
 
 def _what_counts(video: Video) -> tuple:
+    """Returns the facts of a video by which an edit is noticed. The first is its name."""
     content = sampled_part(video.fingerprint)
     return video.name, video.patient, video.fps, video.picture, content, video.label_fingerprint

@@ -1,4 +1,9 @@
-"""Tells the files that the workflow writes from any that a user has put beside them."""
+"""Tells the files that the workflow writes from any that a user has put beside them.
+
+It goes by their names. Stored work, such as frames, weights and scores, has a hash in its path.
+Tables and figures, which are called views, have fixed names. A stamp is the name and the version of
+a format, which the workflow writes into its files.
+"""
 
 import os
 import re

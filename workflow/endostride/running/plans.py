@@ -1,4 +1,9 @@
-"""Goes from the settings to every job of a study, and finds the studies that were run before."""
+"""Goes from the settings to every job of a study, and finds the studies that were run before.
+
+A study is named by a key of `DESIGNS`, such as "stride". Its record says what was planned, and is
+saved when it runs. A view is one table or figure, and its presentation is its set of views. A
+plug-in is the user's own code.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,9 +37,9 @@ class Plan:
         self.finals = [
             waiting_for(footage_jobs, job) for job in final_jobs(study, self.presentation)
         ]
-        """Those that write its tables, figures and pages."""
+        """The jobs that write its tables, figures and pages."""
         self.on_request = jobs_on_request(study, self.presentation)
-        """Those of the views that do not apply."""
+        """The jobs of the views that do not apply. They run only if their files are asked for."""
         self.has_default_folds = builder.has_default_folds
         self.data: list[DataPlan] = builder.data_plans
         # Jobs of one name do the same work, such as the default cell of every ablation.
@@ -42,12 +47,12 @@ class Plan:
         every_job = (*archive_downloads(self.data), *data_jobs, *footage_jobs, *builder.jobs)
         by_name = {(job.rule, job.name): job for job in every_job}
         self.jobs = [waiting_for(footage_jobs, job) for job in by_name.values()]
-        """Those whose outputs are named after their content."""
+        """All other jobs, whose outputs are named after their content."""
         problems = [problem for data in self.data for problem in data.problems]
         problems += [*builder.problems, *builder.guard.problems]
         problems += inputs_in_the_way(builder.config.model_dump())
         self.problems = list(dict.fromkeys(problems))
-        """The plan must not be run unless this is empty."""
+        """Messages about what is wrong. The plan must not be run unless this is empty."""
 
     def of(self, rule: str) -> list[Job]:
         """Returns its jobs of one rule."""

@@ -1,4 +1,9 @@
-"""Lists a study's jobs as its last run found them, for the display and for `endostride status`."""
+"""Lists a study's jobs as its last run found them, for the display and for `endostride status`.
+
+That list is the roster. A job is due if it has to run. A batch is several short jobs, its members,
+that share one process and one marker file. A stage is what the user is shown in place of the names
+of Snakemake's rules. A plan's finals are the jobs that write its tables, figures and pages.
+"""
 
 import os
 import re
@@ -36,7 +41,7 @@ _STAGES = {
     "Report": "write_report write_msn_report",
 }
 STAGE_OF = {rule: stage for stage, rules in _STAGES.items() for rule in rules.split()}
-"""In the order of the work."""
+"""The stage of each rule, in the order of the work."""
 
 
 class RosterEntry(NamedTuple):
@@ -51,7 +56,7 @@ class RosterEntry(NamedTuple):
     seconds: float
     """A rough guess at how long that process takes."""
     fold: str = ""
-    """Of the cross-validation, if that process serves only one."""
+    """The fold of the cross-validation, if that process serves only one."""
     batch: str = ""
     """The batch that runs it in this run, if any. Only its last member counts its process."""
 
@@ -78,7 +83,7 @@ class Roster(Document):
 
     jobs: tuple[RosterEntry, ...]
     warnings: tuple[str, ...]
-    """Those that the run began with."""
+    """The warnings that the run began with."""
     process: int
     """The id of the process that ran them."""
 

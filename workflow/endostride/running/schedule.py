@@ -1,7 +1,12 @@
 """Decides which jobs have to run. Nothing else does: Snakemake is told, and carries it out.
 
-A job is due if it is forced, if its receipt does not hold, or if something that it is made from is
-due. Any other job rests. Snakemake sees the jobs of the rules in `paths.BATCHED` only as batches.
+A finished job leaves a receipt, which lists what it was made from and the files that it wrote. A
+job is due if it is forced, if its receipt does not hold, or if something that it is made from is
+due. Any other job rests.
+
+Snakemake sees the short jobs of the rules in `paths.BATCHED` only as batches. A batch runs its
+members in one process, and then writes a marker file. A store is the file of one video's decoded
+frames, and an index lists a data set's stores.
 """
 
 from collections.abc import Callable, Iterable
@@ -68,6 +73,7 @@ class Schedule:
         return [member for member in self._members[job.output] if member.file in files]
 
     def _makers(self, files: Iterable[Path]) -> list[Job]:
+        """Returns the jobs that write these files. A file that no job writes is passed over."""
         return [self._producers[path] for path in files if path in self._producers]
 
     def is_due(self, job: Job) -> bool:
@@ -92,7 +98,10 @@ class Schedule:
         return any(map(self.is_due, self._makers(job.made_from)))
 
     def _follows_forced(self, job: Job) -> bool:
-        """Forcing a rule works through to the table, but never into a store or an encoder."""
+        """Tells whether the user has forced this job, or one that it depends on.
+
+        That passes on down to the tables, but never into a download, an extraction or pre-training.
+        """
         if job.output not in self._follows:
             follows = self.is_forced(job)
             if not follows and not isinstance(job, DownloadJob | ExtractJob | PretrainJob):

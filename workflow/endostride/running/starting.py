@@ -1,4 +1,10 @@
-"""Prepares the results folder when a run begins: under the lock, and before any job."""
+"""Prepares the results folder when a run begins: under the lock, and before any job.
+
+A plan is every job of one study, and a roster is the list of them that the display shows. A job is
+due if it has to run, and leaves a receipt when it has finished. A batch is several short jobs, its
+members, in one process. Final jobs write tables, figures and pages. A store is the file of one
+video's decoded frames.
+"""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -37,12 +43,13 @@ def phantom_objections(config: Config) -> list[str]:
     """
     if _real_datasets(config):
         return []
+    real = {study: _real_datasets(started) for study, started in started_configs().items()}
     return [
         f"This folder holds a study of {', '.join(names)}, and these settings are the phantom's. "
         "Did you forget --configfile? To try the phantom, use another folder (-d). To let it "
         f"replace that study's tables here, delete {paths.started(study)}."
-        for study, started in started_configs().items()
-        if (names := _real_datasets(started))
+        for study, names in real.items()
+        if names
     ]
 
 

@@ -1,1 +1,1 @@
-"""The planner: it turns the `Design` of a study into jobs. `planner.py` is the place to start."""
+"""Turns the description of a study, its `Design`, into jobs. Start reading at `planner.py`."""

@@ -1,4 +1,9 @@
-"""The address of a score: which encoder, on which samples, by which probe and metric."""
+"""Defines the address of a score: which encoder, on which samples, by which probe and metric.
+
+A probe is the classifier on top of an encoder, and a stride is the distance between a clip's
+frames. The matrix is the part of a study that scores every encoder at every stride, on the same
+samples. It has one column for each stride.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -22,7 +27,7 @@ class Address(NamedTuple):
     stride: str = ""
     """The stride that the encoder was pre-trained at."""
     arm: str = ""
-    """The values that a sweep gave it."""
+    """The values of the settings that a sweep varied for this encoder."""
     family: str = ""
     """The group that a paper's table puts it in, such as "supervised"."""
     panel: str = ""
@@ -64,8 +69,11 @@ class Address(NamedTuple):
 
     @property
     def own_stride(self) -> str:
-        """The one stride that the encoder is meant for. It is empty if it is scored at every
-        stride, as a baseline, an encoder of images and a mixed stride are."""
+        """The one stride that the encoder is meant for.
+
+        It is empty for one that is scored at every stride: a baseline, an encoder of images, or one
+        that was pre-trained on a mix of strides.
+        """
         return "" if "+" in self.stride else self.stride
 
     def at(self, eval_stride: str) -> "Address":

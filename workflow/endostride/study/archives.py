@@ -1,4 +1,7 @@
-"""Downloads each archive once, however many frame stores are made from it."""
+"""Plans the downloads of a data set's archives, so that each is fetched only once.
+
+A store is the file of one video's decoded frames, at one size. Several may come from one archive.
+"""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -41,8 +44,10 @@ def archive_downloads(plans: Sequence[DataPlan]) -> list[DownloadJob]:
 
 
 def sharing_an_archive(jobs: Iterable[Job]) -> list[ExtractJob]:
-    """Returns those of `jobs` that would delete an archive which another still has to read. Each
-    now names the stores that have to exist first."""
+    """Returns those of `jobs` that would delete an archive which another still has to read.
+
+    Each is a copy whose `stores_of_source` lists the stores that must exist before it deletes.
+    """
     readers: dict[Path, dict[Path, ExtractJob]] = {}
     for job in jobs:
         if isinstance(job, ExtractJob) and job.delete_source and not job.output.exists():

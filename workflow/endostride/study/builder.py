@@ -1,4 +1,9 @@
-"""Collects the jobs, the problems and the warnings of one study while it is being planned."""
+"""Collects the jobs, the problems and the warnings of one study while it is being planned.
+
+A source is a data set with its videos listed. A `DataPlan` is the jobs that store its frames and
+labels, at one size of frame and in one fold of the cross-validation. Sheets are the user's tables
+of videos and of labels. The guard checks that no encoder is scored on what it was pre-trained on.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -20,7 +25,7 @@ from endostride.study.source import Source, columns_of
 
 
 class PlanBuilder:
-    """What the steps of planning share. Each data set is listed, and planned, only once."""
+    """Holds what the steps of planning share. Each data set is listed, and planned, only once."""
 
     def __init__(self, config: Config, names: Names) -> None:
         self.config = config
@@ -28,9 +33,9 @@ class PlanBuilder:
         self.defaults = default_settings()
         self.jobs: list[Job] = []
         self.problems: list[str] = []
-        """The study must not run unless this stays empty."""
+        """Messages about what is wrong. The study must not run unless this stays empty."""
         self.caveats: dict[str, str] = {}
-        """What a table of scores has to say, each with the encoder that it is about."""
+        """Notes that a table of scores must carry. Each maps to the encoder that it is about."""
         self.without_sources: set[str] = set()
         """The encoders whose frames cannot be stored at their own size, as the videos are gone."""
         self.used_columns = {
@@ -51,7 +56,10 @@ class PlanBuilder:
         return self._sources[name]
 
     def settle_folds(self, may_cross_validate: bool) -> None:
-        """Replaces split.folds: auto in `config`. Nothing may have been planned yet."""
+        """Replaces split.folds: auto in `config` by a number of folds, or by None for one split.
+
+        Call it before anything is planned.
+        """
         if self.config.split.folds != "auto":
             return
         if may_cross_validate:
@@ -102,7 +110,10 @@ class PlanBuilder:
         return self._data[request]
 
     def code(self, name: str | None) -> dict[Path, str]:
-        """Returns the checksums of a plug-in's files. One of our own parts has none."""
+        """Returns the checksum of each file of a plug-in, which is named as "my_module:Thing".
+
+        A built-in objective, probe or metric has none.
+        """
         if not name or ":" not in name:
             return {}
         if name not in self._code:
@@ -149,7 +160,10 @@ class PlanBuilder:
             )
 
     def _about_videos_without_labels(self) -> Iterator[str]:
-        """Yields two warnings. The first has no name, so that a report without names keeps it."""
+        """Yields two warnings about videos that count as negative for want of a label row.
+
+        The first names no video, so that a report without names keeps it.
+        """
         flagged = dict.fromkeys(
             source
             for data in self.data_plans

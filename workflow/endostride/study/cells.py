@@ -1,4 +1,12 @@
-"""Plans one encoder's cells: each task by each probe, at its own strides and in the matrix."""
+"""Plans all the probes of one encoder, on each task and at each stride.
+
+- A probe is the classifier on top of the encoder, and `protocol` is its name in the results.
+- A cell is a place in a table: one encoder on one task by one probe. A row is one encoder.
+- An `Entry` records where a cell's scores will be, for one seed and one cross-validation fold.
+- A `Part` is one fit within a job: its samples, their embeddings and its share of the labels.
+- The main table scores the encoder at its own strides, the distances between a clip's frames. The
+  matrix scores it at every stride, on samples that all strides share.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +32,7 @@ Parts = Mapping[str, Sequence[Part]]
 
 @dataclass(frozen=True)
 class Scoring:
-    """One encoder on one task."""
+    """What the probes of one encoder on one task have in common."""
 
     encoder: PlannedEncoder
     task: Task
@@ -48,7 +56,7 @@ class EncoderCells:
         encoder: PlannedEncoder | None,
         fold: str,
     ) -> None:
-        """`encoder` is None if it is not run."""
+        """`encoder` is None if it cannot be run, for the reason in `spec.not_run`."""
         self._builder = builder
         self._fitter = fitter
         self._design = design
@@ -58,7 +66,7 @@ class EncoderCells:
         self.entries: list[Entry] = []
         self.by_layer: list[Entry] = []
         self.mapped: Scoring | None = None
-        """What UMAP is to show of it."""
+        """The task and the embeddings that UMAP is to show of this encoder, if any."""
 
         self._is_subject = spec.is_own or not design.pretrains
         # Without the untrained network's, no diagnostic could be credited to pre-training.
@@ -67,7 +75,10 @@ class EncoderCells:
             self.samples = EncoderSamples(builder, design, spec, encoder, self.is_diagnosed)
 
     def add_task(self, planned: PlannedTask) -> Scoring | None:
-        """Plans all of the encoder's fits for one task. Returns None if it does not suit it."""
+        """Plans all of the encoder's fits for one task.
+
+        Returns None if the encoder is not run, or does not suit the task.
+        """
         task, data = planned
         fits = [fit for fit in self.spec.fits if fit.task == task.name]
         if not task.labels.columns:  # Neither class of brightness is the normal one.
@@ -143,7 +154,10 @@ class EncoderCells:
                 self._add_matrix(scoring, fit.probe)
 
     def _add_variants(self, scoring: Scoring, name: str, eval_stride: str, part: Part) -> None:
-        """Plans a probe's fits on every block, and for brightness the one that gives R²."""
+        """Plans a probe's fit on each block of the network, if those are embedded.
+
+        For the built-in task brightness, it also plans the ridge regression that gives R².
+        """
         probe = self._design.probes[name]
         task = scoring.task
         if self.samples.has_layers and task.probe(probe.kind).reads == "vectors":
@@ -168,14 +182,16 @@ class EncoderCells:
         shared = self.samples.shared_parts(task, scoring.embedding)
         parts = {stride: [part] for stride, part in shared.items()}
         if task.has_strides:
-            self.fit(scoring, protocol, replace(probe, rule="evaluate_matrix"), parts, True)
+            self.fit(
+                scoring, protocol, replace(probe, rule="evaluate_matrix"), parts, in_matrix=True
+            )
             return
         # All strides have the same frames, so a cell that the main table has too is the same job.
         for stride, own in parts.items():
             self.fit(scoring, protocol, probe, {stride: own}, in_matrix=True)
 
     def _leave_out(self, task: Task, protocol: str, reason: str) -> None:
-        """Enters a cell that is not run. Without a `protocol`, that holds for the whole row."""
+        """Records that a cell is not run, and why. An empty `protocol` stands for every probe."""
         seed = self._encoder.seed if self._encoder else None
         strides = map(str, self.spec.eval_strides) if task.cells_have_stride else [""]
         self.entries += [
@@ -205,9 +221,9 @@ class EncoderCells:
         tuned: FitJob | None = None,
         **options: Any,
     ) -> FitJob:
-        """Plans one job for each seed, and enters its cells. Returns the last job.
+        """Plans one job for each seed, and adds an entry for each fit. Returns the last job.
 
-        `tuned` is the fine-tuning whose features it reads. `options` go to `Fitter.job`.
+        `tuned` is the fine-tuning job whose features it reads. `options` go to `Fitter.job`.
         """
         encoder = scoring.encoder
         task = scoring.task

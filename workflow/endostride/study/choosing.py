@@ -1,4 +1,8 @@
-"""Picks out results of a study by what a user calls them."""
+"""Picks out a study's results by encoder, task, probe and so on, as a user names them.
+
+An `Entry` is one fit of a probe on an encoder, and its `cell` is its place in the tables. An arm is
+one combination of the values that a sweep over settings tries.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

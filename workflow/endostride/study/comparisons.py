@@ -1,4 +1,12 @@
-"""Finds the cells that a design compares, and the comparisons that may earn a verdict."""
+"""Lists which scores of a study are compared, and which of those comparisons get a verdict.
+
+A row is an encoder, and a cell is one encoder on one task by one probe. An `Entry` is one fit of a
+cell, for one seed and fold. A `Pairing` names two rows, or two cells, to compare. The matrix scores
+every encoder at every stride on the same samples, with one column for each stride.
+
+A verdict says whether a difference is more than chance. The primary comparison, which the study
+sets out to test, gets one. So do the secondary ones, which together are called the family.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -65,7 +73,11 @@ def comparisons_of(
 def _with_matrix_summaries(
     pairing: Pairing, cells: CellsByRow, compared_strides: Sequence[Stride]
 ) -> Iterator[Comparison]:
-    """Yields `_paired`, and after the matrix's first column the combinations of its two."""
+    """Yields the pairing's comparisons, and those that combine the two compared strides.
+
+    In the matrix, a comparison at the reference stride is followed by its mean over both strides.
+    If the encoders were pre-trained at those two strides, the interaction and the diagonal follow.
+    """
     reference, other = map(str, compared_strides)
     for pair in _paired(pairing, cells):
         yield pair
@@ -81,7 +93,10 @@ def _with_matrix_summaries(
 def primary_of(
     builder: PlanBuilder, design: Design, task: Task, comparisons: Sequence[Comparison]
 ) -> Comparison | None:
-    """Returns the primary comparison with its metric. `task` is the first one."""
+    """Returns the primary comparison with its metric, or None if the study has none.
+
+    `task` is the study's first. Its `merit` is the metric that the validation split chooses by.
+    """
     probe = task.probe(next(iter(design.probes.values())).kind)
     possible = []
     for name in task.metrics:
@@ -120,9 +135,11 @@ def family_of(
         fits.setdefault(entry.cell, set()).add((entry.scores, entry.part))
 
     def fits_behind(side: Address) -> frozenset[tuple[Path | None, str]]:
+        """Returns the fits that one side's score comes from, each as its file and its name."""
         return frozenset(fit for term in terms(side, compared_strides) for fit in fits[term.cell])
 
     def test_of(pair: Comparison) -> tuple[object, ...]:
+        """Returns a key that is equal for two comparisons of the same fits by the same metric."""
         return fits_behind(pair.first), fits_behind(pair.second), pair.first.metric
 
     # Two image encoders differ by the same on a frame task at every stride. That is one test.

@@ -1,4 +1,8 @@
-"""Plans the diagnostics, which ask whether a shortcut or chance could explain a score."""
+"""Plans the controls: extra fits that ask whether a shortcut or chance could explain a score.
+
+A `Scoring` is one encoder on one task, and a `Part` is the samples of one fit with their
+embeddings. `EncoderCells` collects the encoder's jobs. A `protocol` is a fit's name in the results.
+"""
 
 from dataclasses import replace
 
@@ -53,7 +57,10 @@ class _Controls:
         scoring: Scoring | None = None,
         control: str | None = None,
     ) -> None:
-        """`control` names a function of `probes.controls`, which changes the samples first."""
+        """Plans one control. Unless they are given, it has this object's samples and task.
+
+        `control` names a function of `probes.controls`, which changes the samples first.
+        """
         self._cells.fit(
             scoring or self._scoring,
             protocol,
@@ -63,7 +70,7 @@ class _Controls:
         )
 
     def add_null_scores(self, has_gaussian: bool) -> None:
-        """Plans the Gaussian that is fitted in sample, and each probe on shifted labels."""
+        """Plans the in-sample Mahalanobis score, and each probe on shifted labels."""
         probes = {"linear": self._linear}
         if has_gaussian:
             probes["mahalanobis"] = _diagnostic("mahalanobis")
@@ -89,7 +96,7 @@ class _Controls:
             self._fit(f"linear_{order}_frames", self._linear, reordered)
 
     def add_shortcuts(self) -> None:
-        """Plans the probes for the video and the site, and the effective rank."""
+        """Plans the probes that guess a clip's video and its site, and the effective rank."""
         if self._switches.identity:
             # One strength will do to show a shortcut, and there may be hundreds of classes.
             probe = replace(self._linear, options={**self._linear.options, "c": [0.1]})

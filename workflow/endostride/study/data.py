@@ -1,4 +1,10 @@
-"""Plans the jobs that turn a data set into stored frames and labels."""
+"""Plans the jobs that turn a data set into stored frames and labels.
+
+A store is the file of one video's decoded frames. The index is the file that lists the videos with
+their splits, stores and labels. A source is a data set with its videos listed. The study's own data
+set is split into train, val and test, anew in each fold of a cross-validation. External ones are
+only scored. `Names` remembers file names and slow measurements between runs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -102,9 +108,11 @@ def plan_data(
 
     tested_in = _test_folds(split)
     stored_own = _stored(own, videos, request, names, problems)
-    parts = {
-        own: [v.model_copy(update={"fold": tested_in.get(v.video.name, "")}) for v in stored_own]
-    }
+    with_folds = [
+        planned.model_copy(update={"fold": tested_in.get(planned.video.name, "")})
+        for planned in stored_own
+    ]
+    parts = {own: with_folds}
     for source in others:
         part = _stored(source, _all_in("external", source.videos), request, names, problems)
         parts[source] = [video.model_copy(update={"dataset": source.name}) for video in part]
@@ -129,6 +137,7 @@ def plan_data(
 
 
 def _all_in(split: Split, videos: Sequence[Video]) -> list[Video]:
+    """Returns copies of the videos that are all in that split."""
     return [video.model_copy(update={"split": split}) for video in videos]
 
 
@@ -147,7 +156,10 @@ def _test_folds(split: SavedSplit | SavedFolds | None) -> dict[str, str]:
 def _stored(
     source: Source, videos: list[Video], request: DataRequest, names: Names, problems: list[str]
 ) -> list[StoredVideo]:
-    """Returns the videos by name, each with its files. What is wrong is added to `problems`."""
+    """Returns the videos in the order of their names, each with its files.
+
+    What is wrong is added to `problems`.
+    """
     videos = as_read(source, videos, names)
     videos = source.for_labels(videos, request.labels, problems)
     if request.crops:
@@ -195,7 +207,10 @@ def _with_boxes(dataset: Dataset, videos: list[Video], crops: Crops) -> list[Vid
 
 
 def _batches(dataset: Dataset, stored: list[StoredVideo], names: Names) -> dict[Path, str]:
-    """Returns, by store, the batch of each video that takes only seconds to store."""
+    """Groups the short videos into batches, each of which one process will store.
+
+    Returns the name of each such video's batch, by its store.
+    """
     short = []
     for planned in stored:
         if dataset.download_of(planned.video.source):
@@ -205,7 +220,9 @@ def _batches(dataset: Dataset, stored: list[StoredVideo], names: Names) -> dict[
         if names.reading(f"short/{planned.video.fingerprint}", "measured", is_short):
             short.append(planned.store)
     firsts = short[::_SHORT_VIDEOS_TOGETHER]
-    return {store: firsts[n // _SHORT_VIDEOS_TOGETHER].stem for n, store in enumerate(short)}
+    return {
+        store: firsts[place // _SHORT_VIDEOS_TOGETHER].stem for place, store in enumerate(short)
+    }
 
 
 def _extractions(

@@ -1,4 +1,9 @@
-"""Decides whether a study that leaves split.folds at auto is cross-validated."""
+"""Decides whether a study that leaves split.folds at auto is cross-validated.
+
+An arm is one combination of the settings that the study tries; one with an `objective` is
+pre-trained. A baseline is an encoder to compare with. An encoder's card is the JSON file that
+describes it, and lists the videos that it was pre-trained on.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +20,7 @@ from endostride.study.source import Source, split_file
 
 DEFAULT_FOLDS = 5
 FEWEST_PATIENTS = 10
-"""Each fold then tests at least two."""
+"""The fewest patients that get folds by default. Each fold then tests at least two."""
 
 
 def gets_default_folds(config: Config, source: Source) -> bool:
@@ -46,6 +51,7 @@ def gets_default_folds(config: Config, source: Source) -> bool:
 
 
 def _were_chosen(file: Path) -> bool:
+    """Tells whether `file` holds folds that an earlier run chose by default."""
     try:
         return file.exists() and SavedFolds.read(file).by_default
     except DamagedFile:
@@ -53,6 +59,7 @@ def _were_chosen(file: Path) -> bool:
 
 
 def _cards_of(options: EncoderOptions) -> Iterator[Path]:
+    """Yields the cards that come with an encoder that the user supplies."""
     if isinstance(options, SavedOptions):
         yield from options.path.glob(CARD)
         yield from options.path.glob(f"seed*/{CARD}")

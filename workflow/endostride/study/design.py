@@ -1,7 +1,15 @@
-"""A study as plain data: encoders x tasks x probes, and what is compared with what.
+"""Describes a study as plain data: encoders x tasks x probes, and what is compared with what.
 
 A preset makes a `Design` from the settings, and `planner.plan_study` turns any `Design` into jobs.
 Nothing here has looked at a video or a label yet.
+
+- A probe is the classifier on top of an encoder. A row is an encoder's place in the tables, and a
+  cell is one encoder on one task by one probe. An `Address` names either.
+- An encoder's start is the network that its pre-training begins from.
+- A `Stride` is a distance between frames. The matrix scores every encoder at every stride of its
+  clips, on the same samples.
+- A verdict says whether a difference is more than chance. The primary comparison, which the study
+  sets out to test, gets one, and so do the secondary ones.
 """
 
 from collections.abc import Mapping
@@ -35,8 +43,10 @@ class TaskSpec:
     metrics: tuple[str, ...] | None = None
     """All its metrics, if they are not the usual ones of its kind."""
     clock_by_second: bool = False
+    """For the baseline that guesses a sample's class from its time in the video alone: whether that
+    time is rounded to the second. If not, it is grouped into spans of ten seconds."""
     cross_validates: bool = True
-    """These two are as in `Task`."""
+    """Whether a probe may choose its settings by cross-validation where val lacks a class."""
 
 
 @dataclass(frozen=True)
@@ -47,18 +57,18 @@ class ProbeSpec:
     options: Mapping[str, Any]
     """Its `kind`, and that kind's settings."""
     rule: str | None = None
-    """The rule that runs it, if not its kind's usual one."""
+    """The Snakemake rule that runs it, if not its kind's usual one."""
     gets_verdicts: bool = True
     decides_at_half: bool = False
     """Whether it says yes above a probability of 0.5, and not at a threshold from val."""
     with_rank: bool = False
     """Whether its job also measures the effective rank of the embeddings."""
     has_short_names: bool = False
-    """Whether its stored names leave out all that its rule and its data already tell."""
+    """Whether the names of its stored results leave out all that its rule and its data tell."""
 
     @property
     def kind(self) -> str:
-        """Such as "linear"."""
+        """The kind of probe, such as "linear"."""
         return self.options["kind"]
 
 
@@ -77,7 +87,7 @@ class FitSpec(NamedTuple):
 
 @dataclass(frozen=True)
 class ReadyMade:
-    """An encoder that this study does not make: an entry of `encoders`."""
+    """An encoder that this study does not make. `label` is its key in the setting `encoders`."""
 
     label: str
 
@@ -88,6 +98,7 @@ class Untrained:
 
     label: str
     card: EncoderCard
+    """The description of the network, with its architecture."""
     is_light: bool
     """Whether it is small enough to run on one core."""
 
@@ -170,9 +181,9 @@ class EncoderSpec:
     subsets: tuple[tuple[Subset, ...], ...] = ()
     """The shares of the labels that it is also fitted on. Each group is one job."""
     scored_on: Split = "test"
-    """An ablation is scored on val, and under cross-validation on the first fold's."""
+    """The split that it is scored on. An ablation takes val; under folds, the first fold's."""
     not_run: str = ""
-    """Why it cannot be run at all."""
+    """Why it cannot be run at all. Empty if it can."""
 
 
 class Pairing(NamedTuple):
@@ -230,7 +241,10 @@ class Design:
     primary_metric: str | None = None
     """The metric of the primary comparison, if the user has named one."""
     starts: Mapping[Address, Address | None] = field(default_factory=dict)
-    """For own rows that are to be checked against their start: its row, or None if not scored."""
+    """The start's row for each pre-trained row that is to be checked against its start.
+
+    It is None where the start is not scored.
+    """
     clips: ClipScoring = ClipScoring()
     more_metrics: tuple[str, ...] = ()
     external: tuple[str, ...] = ()

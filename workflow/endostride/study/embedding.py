@@ -1,4 +1,13 @@
-"""Plans which samples one encoder embeds, and which of them each fit reads."""
+"""Plans which samples one encoder embeds, and which of them each fit reads.
+
+A stride is the distance between a clip's frames. The main table scores the encoder at its own
+strides, and the matrix scores it at every stride on shared samples. A frame task labels single
+frames: a video encoder then sees the trailing clip, which ends at that frame.
+
+An `Order` says how a clip is embedded: as it is ("natural"), with its frames shuffled or one frame
+repeated, or with every block's output kept ("layers"). A `Part` is the samples of one fit of a
+probe, with the folder of their embeddings. A store is the file of one video's decoded frames.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -62,9 +71,10 @@ class EncoderSamples:
         return self._spec.eval_strides or [None]
 
     def _trailing_stride(self, stride: Stride | None) -> Stride | None:
-        """Returns `Sampling.trailing_stride` for a frame task at `stride`.
+        """Returns the stride of the trailing clip for a frame task at `stride`.
 
-        An encoder of images has the same at every stride, and so has one embedding for them all.
+        None stands for the encoder's own stride. An encoder of images always gets None, and so has
+        one embedding for all strides.
         """
         if self._encoder.takes_video and stride != self._encoder.own_stride:
             return stride
@@ -73,6 +83,7 @@ class EncoderSamples:
     def _embed_clips(
         self, task: Task, data: DataPlan, orders: Mapping[Stride | None, Sequence[Order]]
     ) -> EmbedJob:
+        """Plans the embedding of clips, with one folder for each stride and order."""
         assert self._spec.clip
         facts = {
             "frames": self._spec.clip.frames,
@@ -125,6 +136,7 @@ class EncoderSamples:
         return self._job(data, sets, frames=1, hop=task.every, precision=precision, trailing=True)
 
     def _job(self, data: DataPlan, sets: Sequence[EmbeddingSet], **fields: Any) -> EmbedJob:
+        """Adds the job that fills the folders of `sets` to the plan, and returns it."""
         encoder = self._encoder
         stores = {video.listed.name: video.store for video in data.videos}
         resources = device_settings(self._builder.config, encoder.light)
@@ -166,6 +178,7 @@ class EncoderSamples:
         return {str(stride): self._part(task, job, stride, shared=True) for stride in strides}
 
     def _frames(self, task: Task, job: EmbedJob | None, stride: Stride | None) -> Part:
+        """Returns the samples of a task on frames or boxes, with features if there is a `job`."""
         trailing_stride = self._trailing_stride(stride)
         sampling = Sampling(
             hop=task.every,
@@ -179,6 +192,7 @@ class EncoderSamples:
         return Part("frames", sampling, embedded.folders["natural"])
 
     def _part(self, task: Task, job: EmbedJob | None, stride: Stride, shared: bool) -> Part:
+        """Returns a task's samples at one stride. `shared` asks for those of the matrix."""
         if not task.has_strides:
             return self._frames(task, job, stride)
         assert job and self._spec.clip
@@ -215,7 +229,10 @@ class EncoderSamples:
 
 
 def _frame_orders(design: Design, spec: EncoderSpec, encoder: PlannedEncoder) -> list[Order]:
-    """Only a video encoder that the study makes is asked whether it uses time."""
+    """Returns the orders of frames by which the controls test whether the encoder uses time.
+
+    Only a video encoder that the study makes has any.
+    """
     if not (design.controls and encoder.takes_video) or encoder.is_ready_made:
         return []
     if design.tasks[0].settings.level != "clip" or not spec.clip or spec.clip.frames == 1:

@@ -1,4 +1,10 @@
-"""Plans the jobs that make a study's encoders: pre-training, and the untrained networks."""
+"""Plans the jobs that make a study's encoders: pre-training, and the untrained networks.
+
+An encoder's card is the JSON file that describes it, and lists the videos that it has seen. Its
+start is the encoder that pre-training begins from, and its corpus is the videos that it trains on.
+A store is the file of one video's decoded frames. A fold is one split of a cross-validation. The
+guard checks that no encoder is scored on what it has seen.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -61,6 +67,7 @@ def enlist(builder: PlanBuilder, encoder: PlannedEncoder, data: DataPlan) -> Non
 
 
 def _untrained(builder: PlanBuilder, source: Untrained, seed: int) -> PlannedEncoder:
+    """Plans a network with the random weights of that seed."""
     card = source.card
     name = f"{slug(source.label)}-{digest('baseline', card=card)}/seed{seed}"
     seeded_card = card.model_copy(update={"seed": seed})

@@ -1,4 +1,10 @@
-"""Plans the job that fits one probe, and says when a probe makes no sense."""
+"""Plans the job that fits one probe, and says when a probe makes no sense.
+
+A probe is the classifier on top of an encoder. It reads the encoder's vectors, a sequence of them,
+its tokens, or pixels (which fine-tunes it). A `Part` is one fit within a job: its samples, their
+embeddings and its share of the labels. A job's name holds a hash of what its result depends on. A
+task's `merit` is the metric that the validation split chooses by.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +28,10 @@ _REVISION_OF_VECTOR_PROBES = 2
 
 
 def why_not(probe: Probe | None, task: Task, encoder: PlannedEncoder) -> str:
-    """Returns why a cell makes no sense, or "" if it does. Without `probe`: why none does."""
+    """Returns why this probe cannot score the encoder on the task, or "" if it can.
+
+    If `probe` is None, it returns only a reason that rules out every probe.
+    """
     if task.level == "box" and encoder.known and encoder.known.architecture:
         return "it takes video, and a box is one image"
     if not probe:
@@ -136,6 +145,7 @@ class Fitter:
         return job
 
     def _resources(self, probe: Probe, encoder: PlannedEncoder) -> dict[str, Any]:
+        """Returns the job's device, GPUs and threads. A probe on vectors gets no GPU."""
         resources = device_settings(self._builder.config, encoder.light)
         if not probe.runs_encoder:
             resources["threads"] = min(resources["threads"], _MOST_THREADS_FOR_VECTORS)

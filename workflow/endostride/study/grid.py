@@ -1,4 +1,8 @@
-"""Refuses a study whose lists are each within their limit, but whose product is out of reach."""
+"""Refuses a study whose encoders, strides, folds, tasks and probes multiply to too many fits.
+
+A cell is one encoder on one task by one probe. It is fitted at the encoder's own strides, on each
+low-shot subset of the labels, and in the matrix, which scores every encoder at every stride.
+"""
 
 from endostride.config.parts import probe_named
 from endostride.errors import StudyError
@@ -8,7 +12,10 @@ MOST_FITS = 25_000
 
 
 def require_bounded_grid(design: Design, folds: int) -> None:
-    """Counts the fits of probes from the design alone, before any of them is planned."""
+    """Raises an error if the design may need more than MOST_FITS fits of a probe.
+
+    It counts them from the design alone, before any of them is planned.
+    """
     has_seeded_probe = any(probe_named(probe.kind).seeded for probe in design.probes.values())
     matrix_strides = len(design.clips.strides) if design.clips.matrix_label_rule else 1
     encoders = 0

@@ -1,8 +1,13 @@
 """Keeps all that an encoder has learned from apart from all that it is scored on.
 
 A data set's own splits are checked when it is planned and indexed. This covers what comes from
-outside it: unlabelled and other data sets, saved and exported encoders, and starts. Patients and
-identical files are compared at once. Footage is compared by a job, for which all training waits.
+outside it: unlabelled and other data sets, saved and exported encoders, and starts, which are the
+encoders that pre-training begins from. Patients and identical files are compared at once. Footage
+is compared by a job, for which all training waits.
+
+An encoder's card is the JSON file that describes it, and lists the videos that it has seen. It may
+hold their traces: small summaries by which a re-encoded copy is recognised. A corpus is a data set
+to pre-train on. A store holds one video's decoded frames, and an index lists a data set's videos.
 """
 
 from collections.abc import Iterator, Sequence
@@ -66,7 +71,7 @@ class _Origin(NamedTuple):
     """Something that an encoder has learned from."""
 
     name: str
-    """An entry of datasets or of encoders."""
+    """Its key in the setting `datasets` or `encoders`."""
     corpus: DataPlan | None = None
     card: Path | None = None
 
@@ -79,7 +84,10 @@ class _Comparison:
     checked: set[tuple[str, Path | None]] = field(default_factory=set)
     stores: dict[str, Path] = field(default_factory=dict)
     cards: dict[frozenset[str], Path] = field(default_factory=dict)
-    """By the videos that they have seen, so that the seeds of one encoder are compared once."""
+    """The cards to compare with, by the videos that they have seen.
+
+    So the seeds of one encoder are compared only once.
+    """
 
     @cached_property
     def held_out(self) -> list[StoredVideo]:
@@ -103,6 +111,7 @@ class Guard:
 
     @cached_property
     def _keys(self) -> dict[str, str]:
+        """The secrets with which exported encoders have hashed their patients' ids, by name."""
         return read_keys()
 
     def card_file(self, encoder: PlannedEncoder) -> Path | None:
@@ -206,7 +215,8 @@ class Guard:
         for dataset, patient, seen_as in exposures(
             card, scored, self._keys, different, compares_ids
         ):
-            if not (video := held_out.get((dataset, patient))):
+            video = held_out.get((dataset, patient))
+            if not video:
                 continue
             opening = (
                 f"Leakage: {subject} pre-trained on patient {video.listed.patient}, who is in "

@@ -1,6 +1,10 @@
 """Estimates how large each job is, and from that the memory and the time that it asks of a cluster.
 
 These are generous guesses, made before any frame is stored. A job that is cut off resumes.
+
+A store is the file of one video's decoded frames, and an index lists a data set's videos. An
+encoder's card describes its architecture. A `Stack` is a transformer's width, depth and heads.
+`flop` is always a count of floating-point operations.
 """
 
 import math
@@ -47,7 +51,7 @@ class Work(NamedTuple):
     samples: float
     """How many pass through the network, or how many a probe is fitted on."""
     flop: float = 0
-    """The arithmetic for each of them."""
+    """The floating-point operations for each sample."""
 
 
 class _Length(NamedTuple):
@@ -157,7 +161,7 @@ class Needs:
         return _Network(stack, (size // PATCH) ** 2, takes_video=False)
 
     def work(self, job: Job) -> Work:
-        """Returns the size of a job. One that has no network and no probe has none."""
+        """Returns the size of a job. It is zero for one that runs no network and no probe."""
         if isinstance(job, PretrainJob):
             return self._pretraining_work(job)
         if isinstance(job, FitJob):

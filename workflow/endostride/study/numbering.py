@@ -1,4 +1,9 @@
-"""Settles which images the labels mean, in folders whose names do not count from 0."""
+"""Settles which images the labels mean, in folders whose names do not count from 0.
+
+Such a folder holds a video as image files, say 10.png, 20.png and 30.png. Frame 10 in the labels
+may then mean the file 10.png ("file_name") or the eleventh image ("position"). `Runs` are the
+numbers in a folder's names, kept as ranges. A `Fit` tells how well the labels fit either meaning.
+"""
 
 from contextlib import suppress
 
@@ -17,7 +22,7 @@ class Numbering:
 
     def __init__(self, source: Source, names: Names) -> None:
         self.file_numbers: dict[str, Runs] = {}
-        """Of each video whose labels go by them."""
+        """The numbers in the file names, for each video whose labels go by them."""
         self.problems: list[str] = []
         self.warnings: list[str] = []
         self._source = source
@@ -51,7 +56,10 @@ class Numbering:
         def read() -> dict[str, dict]:
             found = {}
             for video in source.videos:
-                if video.name in self._runs and (frames := source.dataset.labelled_frames(video)):
+                if video.name not in self._runs:
+                    continue
+                frames = source.dataset.labelled_frames(video)
+                if frames:
                     found[video.name] = dict(fit_of(frames, numbers_of(self._runs[video.name])))
             return found
 

@@ -1,4 +1,11 @@
-"""Stops a study whose stores were read otherwise, until the user has chosen what to do."""
+"""Stops a study whose stored frames were decoded otherwise than its settings now say.
+
+The user then has to choose between keeping them and making them again.
+
+A store is the file of one video's decoded frames. A video's traits are what its file leaves open:
+where its clock starts, its colour matrix and its bit depth. A reading settles these, and its marks
+are the settings in which it differs from the plain one. The video sheet lists the user's videos.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,10 +28,11 @@ class _Change(NamedTuple):
 
     setting: str
     description: str
-    """It follows "The stored frames of these videos"."""
+    """The words that follow "The stored frames of these videos" in the message."""
     keep: str | int
     """The setting's value that gives the stored reading."""
     redo: str | int
+    """The setting's value that has the frames made again."""
     needs_column: bool = False
     """Whether `keep` has to stand in these videos' rows, and not in the data set's options."""
 
@@ -65,6 +73,7 @@ def objections_to_reading_again(
 
 
 def _changes(traits: Traits, reading: Reading, stored: Marks) -> list[_Change]:
+    """Returns how the marks of a `stored` video differ from those that `reading` gives."""
     wanted = traits.marks(reading)
     changes = []
     if stored.get("times_from") != wanted.get("times_from"):
@@ -90,6 +99,7 @@ def _changes(traits: Traits, reading: Reading, stored: Marks) -> list[_Change]:
 
 
 def _objection(dataset: str, change: _Change, videos: list[str]) -> str:
+    """Returns the message about one change, with how to keep the frames and how to redo them."""
     options = f"in datasets.{dataset}"
     keep = f"write {change.setting}: {change.keep} {options}"
     if change.needs_column:

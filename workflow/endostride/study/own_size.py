@@ -1,4 +1,9 @@
-"""Gives a ready-made encoder frames that are stored at its own size, so that none is enlarged."""
+"""Gives a ready-made encoder frames that are stored at its own size, so that none is enlarged.
+
+A ready-made encoder is one that the study does not train, such as a public model. Each video is
+decoded once for each size of frame, into a file called its store. A `DataPlan` is a data set's
+stores at one size, and its index is the file that lists them.
+"""
 
 from dataclasses import replace
 

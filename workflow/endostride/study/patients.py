@@ -1,4 +1,9 @@
-"""Finds a patient who is there twice: in two spellings, in two sheets, or in an encoder's card."""
+"""Finds a patient who is there twice: in two spellings, two data sets, or an encoder's card.
+
+A card is the JSON file that describes an encoder, and lists the videos that it was pre-trained on.
+A patient's marks are the two forms of the id that are compared: the exact one, and a loose one that
+ignores how it is spelled. An exported card holds only hashes of them, made with a secret key.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -56,7 +61,8 @@ def doubtful_ids(sources: Sequence[Source], different_people: Collection[str]) -
                 f"written: {listed(alike)}. Write each patient's id in one way. "
                 + if_different(source.name)
             )
-        if not is_own and (shared := [loose for loose in groups if loose in own]):
+        shared = [loose for loose in groups if loose in own]
+        if shared and not is_own:
             theirs = _quoted([groups[loose][0] for loose in shared])
             ours = _quoted([own[loose][0] for loose in shared])
             yield (
@@ -126,6 +132,7 @@ def _by_mark(
     for dataset, video, has_id in scored:
         is_apart = video.split == "external" and dataset in different_people
         marks = marks_of(dataset, video.patient, has_id and not is_apart)
-        for mark in filter(None, marks.hashed(key) if key else marks):
+        compared = marks.hashed(key) if key else marks
+        for mark in filter(None, compared):
             patients[mark].add((dataset, video.patient))
     return patients

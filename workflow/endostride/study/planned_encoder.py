@@ -1,4 +1,9 @@
-"""An encoder as the rest of a plan knows it, and what a job that runs one asks for."""
+"""Describes an encoder that a study will use, and the device that its jobs ask for.
+
+An encoder's card is the JSON file in its folder that gives its kind and its architecture. A frame
+task labels single frames. A video encoder then sees the clip that ends at each of them, whose
+frames are a stride apart.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +36,7 @@ class PlannedEncoder:
     known: EncoderCard | None
     """What its card will say, unless that depends on weights that are still to be read."""
     light: bool
-    """Small enough to run on one core."""
+    """Whether it is small enough to run on one core."""
     seed: int | None = None
     size: int | None = None
     """The side of the frames that it takes, in pixels; None if it takes any."""
@@ -74,7 +79,11 @@ class PlannedEncoder:
 
     @property
     def user_fields(self) -> dict[str, Any]:
-        """The fields of a job whose results depend on this encoder's weights."""
+        """The fields `made_from` and `brought` of a job that uses this encoder.
+
+        The first has the job redone if the weights change. The second is the encoder's folder, if
+        no job makes it.
+        """
         weightless = self.known and self.known.kind in WEIGHTLESS
         brought = None if self.jobs else self.folder
         return {"made_from": () if weightless else (self.card,), "brought": brought}

@@ -1,6 +1,9 @@
-"""The one planner. It turns any `Design` into jobs, and into the record that its tables read.
+"""Turns the `Design` of a study into jobs, and into the record that its tables read.
 
-For each encoder, and in each fold, it plans the data, then the encoder, then that encoder's cells.
+A design lists the study's encoders, tasks and probes, and what is compared with what. For each
+encoder, and in each fold of the cross-validation, this plans the data, then the encoder, then its
+cells. A cell is one encoder on one task by one probe, and an `Entry` is one fit of it. A row is an
+encoder's place in the tables. Own encoders are the pre-trained ones that the study is about.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,7 +46,8 @@ def plan_study(builder: PlanBuilder, design: Design) -> StudyRecord:
     encoders: list[tuple[EncoderSpec, int, str, PlannedEncoder | None]] = []
     for spec, size in zip(design.encoders, sizes, strict=True):
         # The folds' val splits overlap, so their scores could not be joined.
-        for fold in folds if spec.scored_on == "test" else folds[:1]:
+        scored_folds = folds if spec.scored_on == "test" else folds[:1]
+        for fold in scored_folds:
             for encoder in _encoders_of(builder, spec, tasks, size, fold):
                 encoders.append((spec, size, fold, encoder))
 
@@ -78,7 +82,10 @@ def _frame_sizes(builder: PlanBuilder, design: Design) -> list[int]:
     """
     largest: dict[object, int] = {}
     for spec in design.encoders:
-        if not spec.frame_size and (size := _input_size(builder, spec)):
+        if spec.frame_size:
+            continue
+        size = _input_size(builder, spec)
+        if size:
             largest[spec.clip] = max(size, largest.get(spec.clip, 0))
     sizes = []
     for spec in design.encoders:
@@ -91,6 +98,10 @@ def _frame_sizes(builder: PlanBuilder, design: Design) -> list[int]:
 
 
 def _input_size(builder: PlanBuilder, spec: EncoderSpec) -> int | None:
+    """Returns the side of the frames that the encoder takes, in pixels, if that is known.
+
+    For one that is to be pre-trained, it is that of the encoder that it starts from.
+    """
     if isinstance(spec.source, Untrained):
         return spec.clip.size if spec.clip else None
     label = spec.source.label
@@ -105,7 +116,10 @@ def _input_size(builder: PlanBuilder, spec: EncoderSpec) -> int | None:
 def _encoders_of(
     builder: PlanBuilder, spec: EncoderSpec, tasks: TaskPlans, size: int, fold: str
 ) -> Sequence[PlannedEncoder | None]:
-    """Returns an encoder for each seed, or a single one if it has no seed. None is not run."""
+    """Returns an encoder for each seed, or a single one if it has no seed.
+
+    It is [None] for an encoder that is not run, and empty after a problem.
+    """
     if spec.not_run:
         return [None]
     try:
@@ -134,6 +148,7 @@ def _record(
     planned: Sequence[EncoderCells],
     folds: Sequence[str],
 ) -> StudyRecord:
+    """Returns the record of the planned study. This also plans its UMAP job."""
     config = builder.config
     entries = tuple(_distinct(planned))
     comparisons = tuple(comparisons_of(design, entries, config.compared_strides))

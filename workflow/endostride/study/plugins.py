@@ -1,7 +1,10 @@
 """Finds what the results of a user's own code depend on, and so what goes into their names.
 
-A name is first a hash of the plug-in's own files alone. The first content to use that name keeps
-it, and any other gets a name that also covers its weights and its other files (`Names.owns`).
+A plug-in is a user's encoder, objective, probe or metric, named as "my_module:Thing". An identity
+is the hash in the name of a result. An encoder's card is the JSON file that describes it.
+
+An identity is first a hash of the plug-in's own files alone. The first content to use it keeps it,
+and any other gets one that also covers its weights and its other files (`Names.owns`).
 """
 
 from collections.abc import Mapping
@@ -101,10 +104,12 @@ def plugin_encoder(
 
     is_first = builder.names.owns(f"plug-in {by_code}", whole, objection)
     card = EncoderCard(kind="plugin", plugin=options, plugin_weights=weights)
-    return by_code if is_first else whole, card
+    identity = by_code if is_first else whole
+    return identity, card
 
 
 def _built_checksum(options: PluginOptions, seed: int = 0) -> str:
+    """Builds a plug-in encoder under `seed`, and returns the checksum of its weights."""
     # By name, since planning needs torch for nothing else.
     return resolve_name("endostride.models.plugin_network:built_checksum")(options, seed)
 
@@ -135,6 +140,7 @@ def _weights(builder: PlanBuilder, label: str) -> str | None:
 
 
 def _had_these_weights(folder: Path, options: PluginOptions, weights: str) -> bool:
+    """Tells whether the plug-in encoder that is stored in `folder` had the checksum `weights`."""
     with suppress(StudyError):
         if recorded := read_card(folder).plugin_weights:
             return recorded == weights
@@ -143,7 +149,10 @@ def _had_these_weights(folder: Path, options: PluginOptions, weights: str) -> bo
 
 
 def _outside(builder: PlanBuilder, name: str, arguments: Mapping[str, Any]) -> dict[Path, str]:
-    """Returns the checksums of `outside_files`, which are looked for once in each plan."""
+    """Returns the checksums of the files that a plug-in depends on besides its own.
+
+    They are looked for once in each plan.
+    """
     found = _FOUND.setdefault(builder, {})
     key = f"{name} {arguments}"
     if key not in found:

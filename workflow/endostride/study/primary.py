@@ -1,4 +1,8 @@
-"""Keeps the primary comparison on record, so that it cannot be chosen after the results."""
+"""Keeps the primary comparison on record, so that it cannot be chosen after the results.
+
+The primary comparison is the one difference between two scores that a study sets out to test. Each
+one that a results folder has had is kept in words, with the day of its first run.
+"""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -19,7 +23,7 @@ class _Record(Document):
     first_run: dict[str, dict[str, str]]
     """By `Design.primary_key`: each primary comparison that has had tables, with its first day."""
     reworded: tuple[str, ...] = ()
-    """The keys that `upgrade.primaries` has no more to say about."""
+    """The keys whose history is already in the present wording, so that it needs no upgrade."""
 
 
 def described(primary: Comparison | None) -> str | None:

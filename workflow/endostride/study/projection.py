@@ -1,4 +1,9 @@
-"""Plans the map (UMAP) of the embeddings."""
+"""Plans the job that maps encoders' embeddings onto a plane, by UMAP.
+
+A panel is the map of one encoder at one stride, the distance between a clip's frames. An
+`EncoderCells` holds what was planned for one encoder, under one seed and in one fold of the
+cross-validation. Its `mapped` is the task and the embeddings to show.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,10 @@
-"""Plans the encoders that a study does not train: public weights, local files and plug-ins."""
+"""Plans the encoders that a study does not train: public weights, local files and plug-ins.
+
+A plug-in is the user's own code. A saved encoder is a folder that this workflow wrote, and its card
+is the JSON file in it that describes it. `label` is an encoder's key in the setting `encoders`. Its
+identity is the hash in its folder's name, which changes when the encoder does. A `brief` hash is a
+quick one that may miss a change, such as one of only samples of a large file.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -151,7 +157,7 @@ def prepared(
 
 
 def size_of(builder: PlanBuilder, label: str, seed: int | None = None) -> int | None:
-    """Returns the side of the frames that such an encoder takes, in pixels. None: any."""
+    """Returns the side of the frames that the encoder `label` takes, in pixels. None: any."""
     options = builder.config.encoders[label]
     if options.kind in MADE_BY_THE_STUDY:
         return None
@@ -176,7 +182,8 @@ def _saved(label: str, folder: Path, names: Names) -> PlannedEncoder:
             f"encoders.{label}: {unsound[0]} is missing, or differs from its checksum. Restore it; "
             f"or, if you changed it on purpose, delete {folder / CHECKSUMS}."
         )
-    if (weights := folder / WEIGHTS).exists():
+    weights = folder / WEIGHTS
+    if weights.exists():
         brief = digest("baseline", content=sampled_file(weights))
         identity = _by_whole_content(brief, [weights], names)
     else:  # The card's own few facts are all that there is to it.

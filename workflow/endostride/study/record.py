@@ -1,4 +1,10 @@
-"""What the tables, the figures and the commands are told about a planned study."""
+"""Defines the record of a planned study, which the tables, the figures and the commands read.
+
+A row is an encoder's place in the tables, and a cell is one encoder on one task by one probe. An
+`Address` names either. A fold is one split of a cross-validation. An index is the file that lists a
+data set's videos. The matrix scores every encoder at every stride, on the same samples. A verdict
+says whether a difference is more than chance.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -66,7 +72,7 @@ class StudyRecord(Job):
 
     config: Config
     presentation: str = ""
-    """As in `Design`."""
+    """The name of its set of tables and figures, if that is not the usual one."""
     sections: tuple[str, ...] = ()
     """The sections of `config` that its results depend on."""
     tasks: dict[str, Task]
@@ -75,7 +81,7 @@ class StudyRecord(Job):
     probe_options: dict[str, dict[str, Any]] = Field(default_factory=dict)
     entries: tuple[Entry, ...]
     by_layer: tuple[Entry, ...] = ()
-    """Each stands for a fit on every block, of which there may be any number."""
+    """The entries that each stand for a fit on every block of the network."""
     own_rows: tuple[Address, ...] = ()
     """The pre-trained encoders that it is about."""
     starts: tuple[tuple[Address, Address | None], ...] = ()
@@ -83,11 +89,11 @@ class StudyRecord(Job):
     titles: dict[str, str] = Field(default_factory=dict)
     """What to call the rows that are named after their objective."""
     strides: tuple[str, ...] = ()
-    """Those of the evaluation clips. A study of frames and boxes may have none."""
+    """The strides of the evaluation clips. A study of frames and boxes may have none."""
     seeds: tuple[int, ...] = ()
     folds: tuple[str, ...] = ()
     comparisons: tuple[Comparison, ...]
-    """Pairs of cells."""
+    """The pairs of cells whose difference is reported."""
     primary: Comparison | None = None
     """The one comparison that is not exploratory, with its metric."""
     family: tuple[Comparison, ...] = ()
@@ -101,7 +107,7 @@ class StudyRecord(Job):
     """The output of UMAP."""
     warnings: tuple[str, ...]
     caveats: dict[str, str]
-    """What a table of scores has to say, each with the encoder that it is about."""
+    """Notes that a table of scores must carry. Each maps to the encoder that it is about."""
     splits_by_settings: bool
     """Whether `config.split` is what split the patients."""
 
@@ -140,7 +146,7 @@ class StudyRecord(Job):
         return [task for task in self.tasks.values() if task.is_a_finding and task.is_over_time]
 
     def encoders(self) -> dict[Address, dict[Path, Entry]]:
-        """Returns each row's folders, each with its first entry."""
+        """Returns the folders of each row's encoders, each with the first entry that uses it."""
         found: dict[Address, dict[Path, Entry]] = {}
         for entry in self.entries:
             if entry.encoder:

@@ -1,4 +1,10 @@
-"""Settles how a data set's recordings are read, and objects where that would do harm."""
+"""Settles how a data set's recordings are read, and objects where that would do harm.
+
+A `Reading` is the choices that a video's file leaves open: its clock, its colour matrix, its bit
+depth and how its frames are numbered. A source is a data set with its videos listed, and sheets are
+the user's tables of videos and labels. A store is the file of one video's decoded frames.
+`names.reading` is something else: a cache that keeps a slow result until its `state` changes.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -61,7 +67,10 @@ def _unread_worksheets(source: Source, names: Names) -> list[str]:
 
 
 def _bit_depth(source: Source, names: Names) -> int | None:
-    """Returns the depth of the deep images for which none is stated: the largest of any folder."""
+    """Returns the bit depth to assume for images of more than 8 bits, where none is stated.
+
+    That is the largest depth of any folder in the data set.
+    """
     depths = []
     unstated = []
     clipped = []
@@ -127,6 +136,7 @@ def _box_problems(source: Source, videos: list[Video], crops: Crops, names: Name
 
 
 def _examined(dataset: Dataset, video: Video, crops: Crops, is_there: bool) -> dict:
+    """Returns what is found on checking a video's boxes, as the fields of `BoxFindings`."""
     boxes = chosen_boxes(dataset, video, crops)
     sizes = None
     if is_there:

@@ -1,4 +1,10 @@
-"""A data set as a plan sees it: its videos, the state of its labels, and its splits."""
+"""Lists a data set's videos for the planner, and splits them into train, val and test.
+
+A fold is one of the several splits of a cross-validation. External videos are only scored, and so
+are in no split that is drawn here. Sheets are the user's tables of videos and of labels, and a cell
+is one value in them. A fingerprint is a hash of content. `names.reading` is a cache that keeps a
+slow result between runs, until the `state` that it is given changes.
+"""
 
 from functools import cached_property, partial
 from pathlib import Path
@@ -123,6 +129,7 @@ class Source:
 
     @cached_property
     def _split(self) -> SavedSplit:
+        """The one fixed split: the saved one, or a new one."""
         split = assign_splits(self._internal, self._findings, self.config.split, self.split_file)
         if not split.follows_settings:
             self.dataset.warnings.append(
@@ -154,7 +161,10 @@ class Source:
 
     @cached_property
     def _first_labelled_task(self) -> tuple[list[str], TaskSettings]:
-        """Its columns and its settings. Any data set but the main one goes by its polyps."""
+        """The columns and the settings of the first task that has labels.
+
+        Any data set but the main one goes by its column polyp.
+        """
         if self.name == self.config.dataset:
             for name, settings in self.config.tasks.items():
                 if columns := columns_of(name, settings):

@@ -1,4 +1,8 @@
-"""Plans the encoder that pre-training goes on from, and refuses one that cannot fit."""
+"""Plans the encoder that pre-training goes on from, and refuses one that cannot fit.
+
+That encoder is called the start. Its card is the JSON file that describes it. Someone else's
+encoder has a card only once its weights have been imported.
+"""
 
 import json
 from collections.abc import Iterator
@@ -67,7 +71,7 @@ def _unfit_for_clips(
 
 
 def _card_of(builder: PlanBuilder, start: PlannedEncoder) -> EncoderCard | None:
-    """Returns None if it is someone else's encoder, and has not been imported yet."""
+    """Returns the start's card, or None if it has none yet that can be read."""
     if file := builder.guard.card_file(start):
         return builder.guard.read_card(file)
     if start.card.exists():
@@ -77,7 +81,7 @@ def _card_of(builder: PlanBuilder, start: PlannedEncoder) -> EncoderCard | None:
 
 
 def _takes_video(builder: PlanBuilder, start: PlannedEncoder) -> bool | None:
-    """Returns None if only its weights can tell."""
+    """Tells whether the start takes clips. Returns None if only its weights can tell."""
     options = builder.config.encoders[start.label]
     if start.plugin:
         return None

@@ -1,4 +1,9 @@
-"""Gathers what is known of someone else's encoder before its weights are read."""
+"""Gathers what is known of someone else's encoder before its weights are read.
+
+Planning needs to know whether it takes video, and at which size. An encoder that endostride
+exported says so in its card, the JSON file that describes it. A Hugging Face model has config.json.
+An arm is one combination of the study's settings, and its start is where pre-training begins.
+"""
 
 import json
 from dataclasses import replace
@@ -34,6 +39,7 @@ def with_stated_facts(config: Config, encoder: PlannedEncoder) -> PlannedEncoder
 
 
 def _exported(encoder: PlannedEncoder, card: EncoderCard) -> PlannedEncoder:
+    """Returns `encoder` with the facts in the card of its export."""
     return replace(
         encoder,
         size=card.architecture.size if card.architecture else card.image_size,
@@ -44,6 +50,7 @@ def _exported(encoder: PlannedEncoder, card: EncoderCard) -> PlannedEncoder:
 
 
 def _from_transformers(encoder: PlannedEncoder, file: Path) -> PlannedEncoder:
+    """Returns `encoder` with the facts in its config.json, if that is a video model's."""
     with reading(file, TypeError):
         stated = dict(json.loads(file.read_bytes()))
     takes_video = stated.get("num_frames") or stated.get("frames_per_clip")

@@ -1,6 +1,11 @@
 """Names a video's frame store and its label file, each by a hash of what it is made from.
 
-A video's traits are what its file leaves open, such as its colour matrix. A reading settles them.
+A store is the file of one video's decoded frames. A video's traits are what its file leaves open,
+such as its colour matrix. A reading settles them, and its marks are the settings in which it
+differs from the plain one. A fingerprint is a hash of a file's content, and a data set's reader is
+the kind of code that decodes it. A cell is one value in the user's sheet of videos or labels.
+
+`Names` remembers between runs which content has claimed a name, and (`names.reading`) slow results.
 """
 
 from collections.abc import Iterator
@@ -84,7 +89,10 @@ def _hashes(source: Source, size: int, video: Video, marks: Marks) -> tuple[str,
 
 
 def _edit_suffix(video: Video) -> str:
-    """Returns the end of an edited video's hash. As an end, it leaves the order of the videos."""
+    """Returns what is added to the hash of a video that was edited, or "" for any other.
+
+    It goes at the end, so that videos that are sorted by their hashes keep their order.
+    """
     is_edited = video.fingerprint != sampled_part(video.fingerprint)
     return digest("frames", source=video.fingerprint) if is_edited else ""
 
@@ -122,6 +130,7 @@ def stored_video(
     }
 
     def file_with(order: tuple[str, ...]) -> Path:
+        """Returns the video's label file, for classes in that order."""
         named = partial(digest, "labels", order=order or None, **facts)
         identity = named(source=video.label_fingerprint)
         if own_rows:
@@ -139,7 +148,7 @@ def stored_video(
 
 
 def _respelled(source: Source, wanted: LabelColumns, names: Names) -> dict[str, list[str]]:
-    """Returns, by video, the classes that are one with another class but for their spaces."""
+    """Returns, by video, the classes that differ from another class only in their spaces."""
     if not wanted.classes:
         return {}
     level: Level = "video" if wanted.of_video else "clip"

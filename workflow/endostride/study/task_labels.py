@@ -1,4 +1,10 @@
-"""Looks at the labels of a task, to find its kind and its classes before anything is stored."""
+"""Looks at the labels of a task, to find its kind and its classes before anything is stored.
+
+A kind is binary, multiclass and so on. A task's level is what one label is about: a clip, a frame,
+a box or a whole video. A cell is one value in the user's sheet of labels, and `Cells` maps each
+different value of a column to where it is first written. Flags are yes/no columns. External videos
+are only scored, never trained on. Brightness is a built-in task that needs no labels.
+"""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -77,6 +83,7 @@ def read_labels(builder: PlanBuilder, spec: TaskSpec, external: Sequence[str]) -
 
 
 def _require_fitting_level(spec: TaskSpec) -> None:
+    """Raises an error if `margin` or `every` is set for a level that it does not apply to."""
     settings = spec.settings
     if settings.level != "box" and settings.margin:
         raise StudyError(f"tasks.{spec.name}.margin is for boxes. Remove it, or set level: box.")
@@ -110,7 +117,10 @@ def _fixed_labels(
 def _labels_from_cells(
     builder: PlanBuilder, spec: TaskSpec, columns: list[str], external: Sequence[str]
 ) -> TaskLabels:
-    """The study's own videos alone decide the kind of task, and the order of their classes."""
+    """Works out the task's kind and its classes from the values in its columns.
+
+    The study's own videos alone decide the kind, and the order of their classes.
+    """
     settings = spec.settings
     own = {column: _internal_cells(builder, spec, column) for column in columns}
     joined = {column: _all_cells(builder, spec, column, external) for column in columns}

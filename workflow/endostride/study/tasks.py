@@ -1,4 +1,10 @@
-"""Turns a design's tasks into planned ones, each with its metrics and the data that it needs."""
+"""Turns a design's tasks into planned ones, each with its metrics and the data that it needs.
+
+A design describes a study as its settings have it, before any label is read. A task is a label to
+predict. Its kind is binary, multiclass and so on, and its level is what one label is about: a clip,
+a frame, a box or a video. A fold is one split of a cross-validation. The primary comparison is the
+one difference that the study sets out to test.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple

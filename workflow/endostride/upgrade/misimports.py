@@ -1,4 +1,8 @@
-"""Tells a baseline that an earlier release read wrongly from one that can stay."""
+"""Tells a baseline that an earlier release read wrongly from one that can stay.
+
+A baseline is an encoder that was imported, such as a public model. Its identity is the hash in its
+folder's name, so a new identity has it imported again. `Names` remembers the outcome between runs.
+"""
 
 from pathlib import Path
 from pkgutil import resolve_name

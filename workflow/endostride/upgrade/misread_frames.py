@@ -1,5 +1,8 @@
 """Tells whether a frame store differs from what its source shows, as far as a quick look can.
 
+A store is the file of one video's decoded frames. Its source is a video file, or a series of
+images, which may be stacks of several pages or deep (of more than 8 bits).
+
 A store may have been extracted without regard to the pages of a stack, decimal names, deep images,
 orientation tags, several streams or an odd clock. This looks for the signs of each.
 """

@@ -1,4 +1,8 @@
-"""Tells a frame store that release 0.1.0 wrote wrongly from one that can be kept."""
+"""Tells a frame store that release 0.1.0 wrote wrongly from one that can be kept.
+
+A store is the file of one video's decoded frames, and is named by a hash. A reader is the code of
+one kind of data set. A `SheetDataset` is the user's own videos, listed in a table.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +18,8 @@ from endostride.jobs.names import Names
 
 def misread(dataset: Dataset, video: Video, names: Names, content: str) -> str | None:
     """Returns why the store with the hash `content` cannot be kept, or None if it can."""
-    if not (path := names.store(slug(video.name), content)).exists():
+    path = names.store(slug(video.name), content)
+    if not path.exists():
         return None
     from endostride.formats.frames import FrameStore
     from endostride.upgrade.misread_frames import misreading
@@ -27,19 +32,22 @@ def misread(dataset: Dataset, video: Video, names: Names, content: str) -> str |
             reason = misreading(store, video.source, video.fps, video.picture or Picture())
     except StudyError:
         return None  # What cannot be read now cannot be told.
-    return reason and (
+    if not reason:
+        return None
+    return (
         f"{path}, which holds {video.source}, {reason}. It is extracted again, and what rests on "
         "it is redone."
     )
 
 
 def _of_another_reader(dataset: Dataset, video: Video, numbers: Sequence[int]) -> str | None:
-    """Tells by its first frame `numbers` whether another kind of data set had read a store.
+    """Returns how a store's first frame `numbers` show that another reader made it, or None.
 
-    That release did not note who had read it.
+    That release did not note which reader it was.
     """
     if video.pixels or video.picture or video.fps or len(numbers) < 2:
         return None  # No two readers ever gave one name to these.
-    if (step := numbers[1] - numbers[0]) == dataset.frame_step:
+    step = numbers[1] - numbers[0]
+    if step == dataset.frame_step:
         return None
     return f"has one frame in {step}, and this data set takes one in {dataset.frame_step}"

@@ -1,4 +1,9 @@
-"""Tells which primary comparison release 0.1.0 put on record for today's settings."""
+"""Tells which primary comparison release 0.1.0 put on record for today's settings.
+
+The primary comparison is the one difference that a study sets out to test. The matrix scores every
+encoder at every stride on the same samples, while Table 1 scores each at its own stride. A
+`protocol` is a probe's name in the results, which differs between the two.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,5 +1,9 @@
 """Gives a receipt to finished work that has none, so that it is not done again.
 
+A receipt lists what a job was made from, and the files that it wrote. A stamp is the file in a
+folder of embeddings, or of a trained probe, that says which weights they came from. A store is the
+file of one video's decoded frames.
+
 Release 0.1.0 left receipts only for scores and tables, and its first form left none at all. Work
 that was copied without results/jobs is in the same state. Cheap work is simply done again.
 
@@ -73,6 +77,7 @@ def _has_left_files(job: Job) -> bool:
 
 
 def _lists_the_same_files(job: IndexJob) -> bool:
+    """Tells whether the job's output lists the planned stores, and all its label files exist."""
     try:
         stores = [video["store"] for video in json.loads(job.output.read_bytes())["videos"]]
     except (ValueError, KeyError, TypeError):
@@ -82,6 +87,10 @@ def _lists_the_same_files(job: IndexJob) -> bool:
 
 
 def _stamp_embeddings(job: EmbedJob, source: str) -> Iterator[str]:
+    """Stamps each of the job's folders that has no stamp. Yields notices for the user.
+
+    Embeddings there that are older than the weights are deleted first.
+    """
     for folder in job.folders:
         if not folder.exists() or origin_of(folder):
             continue

@@ -1,4 +1,8 @@
-"""How release 0.1.0 read recordings and workbooks. Its jobs did not record that."""
+"""Says how release 0.1.0 read recordings and workbooks, which its jobs did not record.
+
+A `Reading` is the choices that a video's file leaves open, such as where its clock starts and its
+colour matrix. A frame store is the file of one video's decoded frames.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,9 +13,9 @@ from endostride.errors import listed
 from endostride.jobs.names import Names
 
 UNRECORDED_READING = Reading(times_from="first_picture", colour_matrix="bt601")
-"""That of a video whose job does not say how it was read."""
+"""The reading of a video whose job does not say how it was read."""
 _WARNING_OF_BT601 = "It is read as BT.601"
-"""The only trace of that reading in such a store."""
+"""The words of a store's warning that are the only sign that it was read as BT.601."""
 
 
 def were_read_as_bt601(stores: Iterable[Path]) -> bool:

@@ -1,4 +1,9 @@
-"""Tells the user of stored labels that release 0.1.0 read otherwise, and that are stored again."""
+"""Tells the user of stored labels that release 0.1.0 read otherwise, and that are stored again.
+
+Each video's labels are stored in a file that is named by a hash of what they come from. A
+fingerprint is a hash of the video's rows in the user's table of labels. Notices are collected in
+`Names`, and shown as warnings when the run begins.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -58,7 +63,10 @@ def tell_of_other_classes(
 
 
 def _former_classes(order: tuple[str, ...]) -> tuple[str, ...]:
-    """That release wrote numbers with at most six digits, and took + and - for placeholders."""
+    """Returns the names that release 0.1.0 gave these classes.
+
+    It wrote numbers with at most six digits, and took + and - for placeholders.
+    """
     if set(order) <= {"+", "-"}:
         return ()
     numbers = [as_number(name) for name in order]

@@ -1,5 +1,8 @@
 """Reads the record of a study in versions 1 and 2 of the job format.
 
+The record is the saved plan of a study. An address is a place in its tables: a row is an encoder,
+and a cell is one encoder on one task by one probe. An entry is one fit of a cell.
+
 In version 2, addresses were nested lists. A cell was [[encoder, stride, arm, family, panel],
 eval_stride, task, protocol, external, fraction], and a comparison was [[cell, cell], metric].
 """
@@ -11,8 +14,9 @@ from typing import Any
 from endostride.config.load import load_config
 from endostride.config.schema import Config
 
-_STRIDE, _FAMILY = 1, 3
-"""Positions in a row."""
+# Positions in a row.
+_STRIDE = 1
+_FAMILY = 3
 
 
 def settings_in_version_1(file: Path) -> Config | None:
@@ -39,6 +43,7 @@ def with_addresses(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _address(cell: list[Any], metric: str = "") -> list[Any]:
+    """Returns a cell of version 2 as the flat list of an address's fields."""
     row, eval_stride, task, protocol, external, fraction = cell
     return [*row, eval_stride, task, protocol, metric, external, fraction]
 

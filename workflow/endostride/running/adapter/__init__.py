@@ -1,6 +1,6 @@
-"""Every use of Snakemake's insides. No other package imports Snakemake or its plug-ins.
+"""Holds every use of Snakemake's insides. No other package imports Snakemake or its plug-ins.
 
-- `graph` makes Snakemake run exactly the jobs that the plan finds due.
+- `graph` makes Snakemake run exactly the jobs that endostride finds still to be done.
 - `command` starts Snakemake in this process.
 - `events` passes its log on to a display of progress.
 - `slurm` mends how its Slurm plug-ins poll.

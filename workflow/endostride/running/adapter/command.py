@@ -26,7 +26,7 @@ class Command:
     """One call of Snakemake. Flags that it does not know are refused when this is made."""
 
     def __init__(self, flags: list[str], make_listener: Callable[[], Listener]) -> None:
-        """`make_listener` makes what is told of the jobs' progress."""
+        """Parses the flags. `make_listener` makes the object that is told of the jobs' progress."""
         self._flags = flags
         sys.argv = ["snakemake", *flags]  # The default profile looks at the command line.
         self._parser, self._options = _parsed([*flags, "--logger", register(make_listener)])
@@ -51,7 +51,7 @@ class Command:
 
 
 def _parsed(flags: list[str]) -> tuple[ArgumentParser, Namespace]:
-    """Parses quietly. Snakemake would answer a wrong flag with all that it has."""
+    """Parses Snakemake's flags. A wrong one raises a short error, in place of its whole usage."""
     try:
         with redirect_stderr(io.StringIO()) as told:
             return parse_args(flags)

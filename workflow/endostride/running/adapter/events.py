@@ -1,4 +1,7 @@
-"""Passes Snakemake's log on as a few plain calls. It registers as one of its logger plug-ins."""
+"""Turns Snakemake's log into a few plain calls on a `Listener`, such as a display of progress.
+
+To get the log, it registers as one of Snakemake's logger plug-ins.
+"""
 
 import re
 from collections.abc import Callable
@@ -51,6 +54,8 @@ def register(make_listener: Callable[[], Listener]) -> str:
 
 
 class _Relay(LogHandlerBase):
+    """The log handler that passes each of Snakemake's records on to the listener."""
+
     writes_to_stream = True
     writes_to_file = False
     has_filter = True
@@ -61,7 +66,7 @@ class _Relay(LogHandlerBase):
     def __post_init__(self) -> None:
         self._listener = self.make_listener()
         self._logs: dict[int, str] = {}
-        """By the number that Snakemake gives a job."""
+        """The log file of each job that has started, by the number that Snakemake gives the job."""
 
     def emit(self, record: LogRecord) -> None:
         fields = vars(record)

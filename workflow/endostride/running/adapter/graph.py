@@ -1,9 +1,9 @@
-"""Makes Snakemake run exactly the jobs that the plan finds due.
+"""Makes Snakemake run exactly the jobs that endostride's own plan finds due, that is, not done.
 
 Snakemake would run a job again, and first delete its outputs, because a rule's text or list of
 inputs changed, or because it was killed before it could note that the job had finished. Its
-switches for this are global, and a module has no profile. So they are turned off here, for this
-workflow's jobs alone, and `Engine` checks the outcome before anything runs.
+switches for this are global, and a Snakemake module has no profile. So they are turned off here,
+for this workflow's jobs alone, and `Engine` checks the outcome before anything runs.
 """
 
 from collections.abc import Callable, Iterable
@@ -43,15 +43,18 @@ class Engine:
     """The running Snakemake, as far as this workflow has to know and steer it."""
 
     def __init__(self, workflow: Any, review: Callable[[list[Step]], None]) -> None:
-        """`review` is called under Snakemake's lock, just before a run or a dry run. It is not
-        called for a listing or a graph, or if the lock is refused."""
+        """Takes Snakemake's `workflow`, and a function that checks the jobs which it has chosen.
+
+        `review` is called under Snakemake's lock, just before a run or a dry run. It is not called
+        for a listing or a graph, or if the lock is refused.
+        """
         self._workflow = workflow
         self._review = review
         self._dag: Any = None
         self._ours: set[str] = set()
         self._seen: set[Any] = set()
         self.leads: bool = workflow.is_main_process
-        """False in a cluster job, which parses the Snakefile again."""
+        """True in the process that the user started. False in a cluster job."""
         self.config_files = [Path(file) for file in workflow.overwrite_configfiles or ()]
         self.reviewed = False
 
@@ -107,6 +110,7 @@ class Engine:
         return not self._ours.isdisjoint(job.output)
 
     def _never_for_ours(self, changed: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps one of Snakemake's tests for a change, so that it finds none in our jobs."""
         return lambda job, *rest, **more: () if self._is_ours(job) else changed(job, *rest, **more)
 
     def take_charge_of(self, output: Path, run: bool) -> None:

@@ -32,7 +32,7 @@ POLLS_UNTIL_LOST_IF_NEVER_LISTED = 20
 
 
 def mend_plugin(executor: str) -> None:
-    """Call this before Snakemake makes its executor, whose name is `executor`."""
+    """Patches the plug-in named `executor`, if it is Slurm's. Call it before that is made."""
     if executor == "slurm":
         _mend_submitting_plugin()
     elif executor == "slurm-jobstep":
@@ -70,8 +70,11 @@ class JobWatch:
         return states, seconds or 0.0
 
     async def _whole_queue(self) -> States | None:
-        """Asks the controllers, since accounting can lag behind them or be off. Unlike the
-        plug-in's own query, this covers hidden partitions and other clusters."""
+        """Returns the states that squeue gives for this run's jobs, or None if a query fails.
+
+        It asks the controllers, since accounting can lag behind them or be off. Unlike the
+        plug-in's own query, this covers hidden partitions and other clusters.
+        """
         commands = [f"{self._squeue} --all --array"]
         clusters = {*self._executor._submitted_job_clusters, os.environ.get("SBATCH_CLUSTERS")}
         for cluster in filter(None, clusters):
@@ -116,14 +119,17 @@ class JobWatch:
 
 
 def _has_written_everything(job: Any, since: float) -> bool:
-    """Whether the job's outputs and its benchmark, which is written last, are all of this run.
-    Older files say nothing, since Snakemake deletes them only once the job has started."""
+    """Tells whether the job's outputs and its benchmark, written last, are all of this run.
+
+    Older files say nothing, since Snakemake deletes them only once the job has started.
+    """
     files = [Path(file) for file in job.products(include_logfiles=False)]
     return bool(files) and all(file.exists() and file.stat().st_mtime >= since for file in files)
 
 
 @cache
 def _mend_submitting_plugin() -> None:
+    """Patches the plug-in that submits jobs, so that its polls go through a `JobWatch`."""
     plugin: Any = import_module("snakemake_executor_plugin_slurm")
 
     query = plugin.query_job_status
@@ -135,7 +141,7 @@ def _mend_submitting_plugin() -> None:
     being_checked: ContextVar[tuple[JobWatch, list[str]]] = ContextVar("being_checked")
 
     async def query_through_watch(command: str, logger: Any) -> tuple[States, float]:
-        """Always has an answer. The plug-in keeps the jobs that an answer leaves out."""
+        """Polls Slurm, and always answers. The plug-in keeps the jobs that an answer omits."""
         watch, numbers = being_checked.get()
         return await watch.poll(command, numbers)
 
@@ -153,7 +159,10 @@ def _mend_submitting_plugin() -> None:
                 yield job
 
     def forget_all_but_the_location() -> None:
-        """The plug-in does this if Snakemake itself was started inside a job."""
+        """Deletes Slurm's variables, but for those that locate the cluster.
+
+        The plug-in calls this if Snakemake itself was started inside a job.
+        """
         location = _location_of_cluster()
         forget_slurm_variables()
         os.environ.update(location)
@@ -165,7 +174,10 @@ def _mend_submitting_plugin() -> None:
 
 @cache
 def _mend_jobstep_plugin() -> None:
-    """Inside each job, this plug-in starts srun with hardly any of Slurm's variables."""
+    """Patches the plug-in that runs inside each job, so that its srun can find the cluster.
+
+    As it comes, it starts srun with hardly any of Slurm's variables.
+    """
     plugin: Any = import_module("snakemake_executor_plugin_slurm_jobstep")
 
     def start(command: str, env: dict[str, str], **options: Any) -> subprocess.Popen:
