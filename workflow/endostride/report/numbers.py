@@ -9,8 +9,6 @@ that site.
 import math
 from collections.abc import Collection, Sequence
 
-import numpy as np
-
 from endostride.metrics.clock import CLOCKS
 from endostride.metrics.intervals import in_turn
 from endostride.report.choices import choices_of, exceptions, threshold_rule

@@ -71,8 +71,8 @@ def _about_split(results: Results, videos: list[IndexedVideo], noun: str) -> str
     kind = kinds.get(str(results.config.split.folds), "")
     return (
         f"The {noun}s were cross-validated in {len(folds)} folds{kind}. Whatever was "
-        f"trained for a test score was trained again in each fold, with some of the other {noun}s held out for "
-        "validation."
+        "trained for a test score was trained again in each fold, with some of the other "
+        f"{noun}s held out for validation."
     )
 
 

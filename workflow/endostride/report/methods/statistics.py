@@ -26,7 +26,7 @@ def paragraph(results: Results) -> Iterator[str]:
     elif seeds:
         yield "Results that depend on a random seed come from a single one."
     if study.folds:
-        yield f"Each test score was computed on the predictions of all folds' test {noun}s together."
+        yield "Each test score was computed on the predictions of all folds together."
         yield from _about_ranks(results)
         if any(entry.cell.external for entry in study.entries):
             yield "External data were scored by each fold's probe, and those scores were averaged."
