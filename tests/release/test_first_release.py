@@ -130,6 +130,7 @@ def test_nothing_costly_is_redone_and_the_numbers_stay(request, here, study, con
             old = old[~old["protocol"].str.contains(MENDED_CONTROLS)]
             names = [column for column in same if column not in VALUES]
             assert lines(old[names]) - lines(new[names]) == set(), name
+        if "metric" in old:
             old = old.query(f"not ({NEW_THRESHOLDS})")
         assert lines(old[same]) - lines(new[same]) == set(), name
     assert would_run(folder, config) == {}

@@ -106,8 +106,6 @@ class Metric:
     """True if every task of its kinds gets it."""
     over_time: bool = False
     """True if every task of its kinds that labels clips or frames gets it."""
-    explanation: str = ""
-    """What the report tells a reader who has not met it."""
     rests_on: Callable[[Predictions], int] = all_patients
     """How many patients tell anything about it, which sets its interval's degrees of freedom."""
     leaving_out: Callable[[Predictions, np.ndarray, int], np.ndarray] | None = None
@@ -119,6 +117,8 @@ class Metric:
     skewed: bool = False
     """True if rare patients can pull it far down, so that a small test set, which tends to lack
     them, looks too good and too steady. The lower end of its interval is then more cautious."""
+    explanation: str = ""
+    """What the report tells a reader who has not met it."""
 
     def suits(self, kind: "TargetKind") -> bool:
         """Tells whether it is for targets of that kind."""

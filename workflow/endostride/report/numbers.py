@@ -97,7 +97,7 @@ class Numbers:
         self._has_spread |= spread and len(values) > 1
         for note in results.notes(address):
             self.table.note(f"Undefined: {note}." if text == UNDEFINED else f"{capital(note)}.")
-        if any(results.runs(address).get("diagnostic", ())):
+        if results.is_diagnostic(address):
             return text
         if not results.beats_constant(address):
             self.table.note("† Not clearly better than always giving the same answer.")

@@ -58,6 +58,8 @@ class Results:
         self.synthetic = any(index.synthetic for index in self.indices.values())
         self._table = _read(self.folder / "metrics.csv")
         self._positions = self._table.groupby(ADDRESS_COLUMNS, sort=False).indices
+        # A report looks up thousands of numbers, and pandas is slow to select a few rows.
+        self._columns = {name: values.to_numpy() for name, values in self._table.items()}
         self.metrics = self._table[self._table["layer"] == ""]
         """The rows of metrics.csv, but for those of single blocks."""
         self.external = ""
@@ -182,6 +184,10 @@ class Results:
         """Returns a number's rows of metrics.csv: one for each seed, and each draw of labels."""
         return self._table.iloc[self._positions.get(address, [])]
 
+    def _of_runs(self, address: Address, name: str) -> np.ndarray:
+        """Returns the column with that name of `runs(address)`."""
+        return self._columns[name][self._positions.get(address, [])]
+
     def terms(self, address: Address) -> dict[Address, float]:
         """Returns the measured scores that add up to `address`, each with its weight.
 
@@ -193,7 +199,7 @@ class Results:
         """Returns a number's value in each run. It is a single NaN if there is none."""
         total = np.zeros(1)
         for term, weight in self.terms(address).items():
-            values = self.runs(term)["value"].to_numpy()
+            values = self._of_runs(term, "value")
             total = total + weight * (values if len(values) else np.nan)
         return total
 
@@ -203,7 +209,7 @@ class Results:
 
     def notes(self, address: Address) -> list[str]:
         """Returns what its runs note about a number, such as why it is undefined."""
-        notes = (note for term in self.terms(address) for note in self.runs(term)["note"])
+        notes = (note for term in self.terms(address) for note in self._of_runs(term, "note"))
         return list(dict.fromkeys(filter(None, notes)))
 
     def counts(self, addresses: Iterable[Address], what: str = "patients") -> set[int]:
@@ -211,13 +217,17 @@ class Results:
         found = set()
         for address in addresses:
             for term in self.terms(address):
-                found |= set(self.runs(term)[what].tolist())
+                found |= set(self._of_runs(term, what).tolist())
         return found - {0}
 
     @property
     def test_patients(self) -> int:
         """Returns how many patients have a labelled sample in the score of the `headline`."""
         return max(self.counts([self.headline]), default=0)
+
+    def is_diagnostic(self, address: Address) -> bool:
+        """Tells whether a number only checks the study, and is none of its results."""
+        return "diagnostic" in self._columns and any(self._of_runs(address, "diagnostic"))
 
     def layers(self, address: Address) -> list[Address]:
         """Returns the same number from each block, if the blocks were probed."""

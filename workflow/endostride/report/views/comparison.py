@@ -17,6 +17,7 @@ from endostride.report.results import Results
 from endostride.report.score_rows import shown_differences
 from endostride.report.style import (
     COLOURS,
+    LINE,
     MARKERS,
     abreast,
     empty_figure,
@@ -28,8 +29,14 @@ from endostride.report.style import (
 )
 from endostride.study.address import Address, Comparison
 
-_NARROWEST = 0.85
-"""The least width of a panel, in inches."""
+# All lengths are in inches.
+_NARROWEST = 0.78
+"""The least width of a panel."""
+_WIDEST_NAMES = 1.9
+_TICK_GAP = 0.15
+_TEXT_OF_SCORES = 0.55
+"""The height that the title and the ticks of a panel of scores take."""
+_TEXT_OF_DIFFERENCES = 0.45
 
 
 def figure(results: Results) -> Figure:
@@ -37,35 +44,37 @@ def figure(results: Results) -> Figure:
     columns = results.shown_columns
     if not columns:
         return empty_figure("No probe suits any of the tasks.")
-    room = min(1.9, 0.38 * full_width())
+    # The names get all that two panels leave, since a name on two lines makes every band taller.
+    room = min(_WIDEST_NAMES, full_width() - 2 * (_NARROWEST + 0.01) - _TICK_GAP)
     lines = {line: wrapped(results.name(line), room) for line in results.lines}
     pairs = {
         pair: wrapped(difference_name(results, *pair), room) for pair in shown_differences(results)
     }
-    count = abreast(len(columns), _NARROWEST, room + 0.15)
+    count = abreast(len(columns), _NARROWEST, room + _TICK_GAP)
     bands = [columns[first : first + count] for first in range(0, len(columns), count)]
     heights = [_height(list(lines.values()))]
+    text_height = _TEXT_OF_SCORES
     if pairs:
         heights.append(_height(list(pairs.values())))
+        text_height += _TEXT_OF_DIFFERENCES
     drawn, grid = panels(
         len(heights) * len(bands),
         len(bands[0]),
-        (sum(heights) + 0.45 * len(heights) + 0.3) * len(bands),
+        (sum(heights) + text_height + LINE) * len(bands),
         height_ratios=heights * len(bands),
         sharey="row",
     )
 
-    width = (full_width() - room) / count - 0.15
+    width = (full_width() - room) / count
     for band, rows in zip(bands, grid.reshape(len(bands), len(heights), -1), strict=True):
         for axes in rows[:, len(band) :].flat:
             axes.set_axis_off()
         for place, column in enumerate(band):
             metric = results.metric_title(column)
             above = rows[0, place]
-            title = f"{results.shown(column.task)}\n{results.study.probes[column.protocol]}"
-            above.set_title(wrapped(title, width))
+            title = [results.shown(column.task), results.study.probes[column.protocol], metric]
+            above.set_title(wrapped("\n".join(title), width))
             _draw_scores(above, results, lines, column)
-            above.set_xlabel(wrapped(metric, width))
             if pairs:
                 below = rows[1, place]
                 _draw_differences(below, results, pairs, column)
