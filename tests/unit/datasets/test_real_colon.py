@@ -81,6 +81,13 @@ def test_folders_archives_and_downloads_give_identical_files(folders, archives, 
     assert not list(here.glob("new/*_frames*"))
 
 
+def test_an_archive_that_the_user_placed_there_is_not_deleted(archives, server, here):
+    (here / "new").mkdir()
+    own = shutil.copy(archives / "001-001_frames.tar.gz", here / "new")
+    indexed(here / "new", download=True, delete_archives=True, url=f"{server.url}/articles/1")
+    assert [str(path) for path in here.glob("new/*_frames*")] == [own]
+
+
 def test_unpacking_or_deleting_an_archive_reruns_nothing(folders, archives):
     before = planned(config(archives))
     run_jobs(before, *DATA_RULES)

@@ -16,9 +16,7 @@ from endostride.formats.atomic import update_text
 from endostride.formats.damage import set_aside
 from endostride.formats.encoder import KEPT_WEIGHTS, WEIGHTS
 from endostride.formats.origins import embedding_file
-from endostride.formats.weights import (
-    unsound_files,
-)
+from endostride.formats.weights import unsound_files
 from endostride.jobs import paths
 from endostride.jobs.records import (
     BatchJob,

@@ -7,6 +7,7 @@ from pathlib import Path
 from endostride.data.images import Packer
 from endostride.datasets import open_dataset
 from endostride.datasets.boxes import cut_out
+from endostride.datasets.downloaded import delete_if_downloaded
 from endostride.formats.frames import StoredFrame, write_frames
 from endostride.jobs import paths
 from endostride.jobs.records import ExtractJob
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def run(file: Path, allocation: Allocation) -> None:
-    """Stores the frames of the job in `file`, or its crops. Deletes the source if told to."""
+    """Stores the frames of the job in `file`, or its crops. May delete a downloaded source."""
     job = ExtractJob.read(file)
     dataset = open_dataset(job.source)
     video = job.video
@@ -41,4 +42,4 @@ def run(file: Path, allocation: Allocation) -> None:
     write_frames(job.output, info, counted())
     log.info("Stored %d frames of %s.", progress.done, video.name)
     if job.delete_source and all(store.exists() for store in job.stores_of_source):
-        video.source.unlink(missing_ok=True)  # Two jobs may both be the last.
+        delete_if_downloaded(video.source)

@@ -117,7 +117,7 @@ class ProcessGroup:
 
 @contextmanager
 def joined_process_group(device: torch.device) -> Iterator[ProcessGroup]:
-    """Joins the process group that torchrun's variables describe. A lone process is a team too."""
+    """Joins the process group that torchrun's variables describe. A lone process is a group too."""
     size = int(os.environ.get("WORLD_SIZE", 1))
     if size == 1:
         yield ProcessGroup(device)
