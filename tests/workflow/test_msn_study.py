@@ -8,6 +8,7 @@ from support.studies import SHORT_MSN, snakemake, would_run
 TARGETS = ("results/msn/table1.tex", "results/msn/table2.tex", "results/msn/low_shot.pdf")
 
 
+@pytest.mark.slow
 def test_it_is_planned_only_if_it_is_asked_for(tmp_path):
     assert not {"finetune", "probe_classes"} & set(would_run(tmp_path, {}))
     jobs = would_run(tmp_path, {}, *TARGETS)

@@ -71,6 +71,7 @@ def test_only_what_changed_runs_again(finished):
     assert would_run(finished, STUDY, TABLE) == rescored | FINALS
 
 
+@pytest.mark.slow
 def test_going_back_to_earlier_settings_leaves_no_stale_table(finished):
     def strength():
         return pd.read_csv(finished / "results/metrics.csv").query("metric == 'c'")["value"].max()
@@ -99,6 +100,7 @@ def edges(folder, *arguments):
     return {(names[a], names[b]) for a, b in re.findall(r"(\d+) -> (\d+)", graph)}
 
 
+@pytest.mark.slow
 def test_the_graph_is_the_same_before_and_after_the_work(finished, tmp_path):
     write_sheet_study(tmp_path)
     after = edges(finished, TABLE)
@@ -111,6 +113,7 @@ def test_the_graph_is_the_same_before_and_after_the_work(finished, tmp_path):
     assert re.search(r"wildcards: encoder=videomae-stride1, hash=\w+, seed=0", jobs)
 
 
+@pytest.mark.slow
 def test_forcing_works_through_to_the_table_but_never_into_an_encoder(finished):
     later = {"embed": 1, "evaluate_linear": 1, "evaluate_anomaly": 1} | FINALS
     assert would_run(finished, STUDY, TABLE, "-R", "pretrain") == {"pretrain": 1} | later
@@ -123,6 +126,7 @@ def test_forcing_works_through_to_the_table_but_never_into_an_encoder(finished):
     assert len(list(finished.glob("results/frames/*"))) == 5
 
 
+@pytest.mark.slow
 def test_a_lost_store_is_made_again_for_whoever_needs_it_and_trains_nothing(finished):
     next(finished.glob("results/frames/v0-*")).unlink()
     assert would_run(finished, STUDY, TABLE) == {}
@@ -131,6 +135,7 @@ def test_a_lost_store_is_made_again_for_whoever_needs_it_and_trains_nothing(fini
     assert jobs == {"extract_frames": 1, "evaluate_linear": 1} | FINALS
 
 
+@pytest.mark.slow
 def test_snakemakes_own_reasons_delete_nothing(finished):
     """Not a newer input, nor other rule text, whatever triggers are asked for."""
     for path in (*finished.glob("results/frames/*"), *finished.glob("results/encoders/*/*/*.json")):
@@ -153,6 +158,7 @@ def test_snakemakes_own_reasons_delete_nothing(finished):
     assert "though it is finished. No job has run" in done.stderr
 
 
+@pytest.mark.slow
 def test_looking_writes_nothing(finished, tmp_path):
     write_sheet_study(tmp_path)
     snakemake(tmp_path, STUDY, "--list-rules")
@@ -165,12 +171,14 @@ def test_looking_writes_nothing(finished, tmp_path):
     assert snapshot(finished / "results") == before
 
 
+@pytest.mark.slow
 def test_a_run_that_builds_no_table_deletes_none_and_prints_none(finished):
     output = snakemake(finished, small(STUDY, baselines=["colour"]), "weights")
     assert (finished / TABLE).exists()
     assert "Results:" not in output
 
 
+@pytest.mark.slow
 def test_the_phantom_does_not_replace_a_real_study(finished):
     before = snapshot(finished / "results")
     assert "Did you forget --configfile?" in snakemake(finished, {}, succeeds=False)
@@ -179,11 +187,13 @@ def test_the_phantom_does_not_replace_a_real_study(finished):
     assert would_run(finished, {})["pretrain"] == 6
 
 
+@pytest.mark.slow
 def test_local_jobs_wait_for_a_gpu_without_holding_cores(finished):
     study, two = small(STUDY, baselines=["colour"]), {"CUDA_VISIBLE_DEVICES": "0,1"}
     assert re.search(r"Provided resources: gpu\D*2", snakemake(finished, study, "weights", env=two))
 
 
+@pytest.mark.slow
 def test_a_second_run_leaves_no_trace_and_a_killed_one_is_completed(finished):
     longer = small(STUDY, evaluate={"hop": 3})
     command, logs = snakemake_command(finished, longer, TABLE), finished / "logs/embed"

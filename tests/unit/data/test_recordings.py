@@ -89,6 +89,7 @@ def test_a_crop_or_range_that_cannot_apply_is_an_error(tmp_path, picture, messag
         stored(write_video(tmp_path / "v.mp4", [numbered(5)] * 10), **picture)
 
 
+@pytest.mark.slow
 def test_excluded_times_are_not_stored_trained_on_or_scored(here):
     write_sheet_study(here)
     header, *rows = (here / "videos.csv").read_text().splitlines()

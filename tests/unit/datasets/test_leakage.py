@@ -128,6 +128,7 @@ def test_an_encoder_that_saw_a_test_patient_is_refused(study):
         planned(reusing)
 
 
+@pytest.mark.slow
 def test_short_copies_are_found_beside_an_hour_long_video_and_inside_it(reference, tmp_path):
     def stored(name, info, frames):
         write_frames(tmp_path / name, info, frames)

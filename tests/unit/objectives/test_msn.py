@@ -198,6 +198,7 @@ def test_schedules_end_at_the_official_values(job_for):
     )
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_loss_and_gradients_of_one(job_for):
     # The weights hardly move, so that Adam's first moment is a known sum of the gradients.
     job = job_for(epochs=10**4, learning_rate=1e-12, max_gradient_norm=None)
@@ -220,6 +221,7 @@ def test_two_processes_give_the_loss_and_gradients_of_one(job_for):
         )
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_identical_weights(job_for):
     job = job_for(seconds=0.05, epochs=6)
     with running(job) as process:

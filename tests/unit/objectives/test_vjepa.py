@@ -178,6 +178,7 @@ def on_polypgen(reference, here):
     return run
 
 
+@pytest.mark.slow
 def test_it_learns_from_real_frames_without_collapse_and_can_be_shared(on_polypgen, caplog):
     with caplog.at_level(logging.INFO):
         folder = on_polypgen(steps=100)
@@ -191,6 +192,7 @@ def test_it_learns_from_real_frames_without_collapse_and_can_be_shared(on_polypg
     assert torch.equal(ours, shared)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_forced_to_collapse_is_flagged(on_polypgen, caplog):
     on_polypgen(steps=50, momentum=0, learning_rate=0.3)
     assert "The encoder has collapsed" in caplog.text

@@ -133,6 +133,7 @@ def check_entries(combination, study):
         assert any(entry.subset.is_shared for entry in own) == combination.low_shot
 
 
+@pytest.mark.slow
 def test_each_combination_plans(two_hospitals):
     combinations = [Combination.drawn(seed) for seed in range(60)]
     assert len({(drawn.preset, drawn.folds, drawn.external) for drawn in combinations}) == 8

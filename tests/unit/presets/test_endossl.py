@@ -347,6 +347,7 @@ def test_an_unlabelled_corpus_that_holds_a_test_video_is_refused(boxed_sheet, he
         planned(study, "msn")
 
 
+@pytest.mark.slow
 def test_each_papers_encoder_serves_in_the_others_study(boxed_sheet):
     study = small(
         boxed_sheet,

@@ -34,7 +34,7 @@ TO_TABLES = (*DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "aggregate", "write
 EXISTING = small(
     DOCS["existing.yaml"],
     baselines=["colour", "pixels"],
-    encoders={"pixels": {"kind": "torch.nn:Flatten"}},
+    encoders={"pixels": {"kind": "support.coarse_pixels:CoarsePixels"}},
     evaluate={"hop": 1},
     statistics={"min_patients": 3},
 )
@@ -172,6 +172,7 @@ def test_a_label_that_cannot_be_read_is_refused_before_any_job(labelled, tasks, 
         planned(small(EXISTING, evaluate={"tasks": tasks}, tasks=entries))
 
 
+@pytest.mark.slow
 def test_without_labels_any_task_is_undefined_and_the_study_runs(labelled):
     study = small(EXISTING, evaluate={"tasks": ["bleeding"]}, datasets={"mine": {"labels": None}})
     run_jobs(planned(study), *ALL_RULES)
@@ -193,6 +194,7 @@ def test_frames_are_stored_for_the_largest_encoder_or_else_the_table_says_so(lab
     assert "untrained takes 64 pixels" in outputs.HEADLINE["stride"].read_text()
 
 
+@pytest.mark.slow
 def test_every_probe_runs_on_a_video_encoder_and_on_several_labels(labelled):
     quick = {"temporal": {"layers": 2, "channels": 16, "epochs": 8, "learning_rate": [0.01]}}
     quick["finetune"] = {"epochs": 24, "batch_size": 8, "learning_rate": [1e-3]}
@@ -218,6 +220,7 @@ def test_every_probe_runs_on_a_video_encoder_and_on_several_labels(labelled):
     assert "for colour, since colour statistics have no weights to train" in table
 
 
+@pytest.mark.slow
 def test_a_sweep_is_one_table_whose_arms_share_their_clips_and_labels(labelled):
     tasks = {"tasks": ["bleeding"], "probes": ["linear"]}
     study = small(NO_EXTRAS, DOCS["sweep.yaml"], strides=[2], baselines=["colour"], evaluate=tasks)

@@ -119,6 +119,7 @@ def test_on_noise_only_the_in_sample_gaussian_scores_and_it_is_flagged(here):
     assert number(in_sample["value"]) not in shown
 
 
+@pytest.mark.slow
 def test_a_pure_prevalence_effect_shows_in_table_1_and_vanishes_in_the_matrix(here):
     results = planted_study(noise(4))
     in_table = own("30", "polyp", "linear", "f1")
@@ -145,6 +146,7 @@ def test_a_pure_prevalence_effect_shows_in_table_1_and_vanishes_in_the_matrix(he
     assert primary(results).startswith("This study cannot tell whether stride 30 or stride 1 is")
 
 
+@pytest.mark.slow
 def test_a_real_effect_of_the_pre_training_stride_is_found(here):
     def embed(rng, stride, polyp):
         return rng.normal(size=(len(polyp), 4)) + polyp[:, None] * (1.0 if stride == 30 else 0.3)
@@ -163,6 +165,7 @@ def test_a_real_effect_of_the_pre_training_stride_is_found(here):
     assert family["p_holm"].iloc[0] == pytest.approx(4 * family["p"].iloc[0])
 
 
+@pytest.mark.slow
 def test_encoders_that_each_win_at_home_are_equal_and_the_interaction_shows_it(here):
     calls = iter(range(10**6))
 
@@ -222,6 +225,7 @@ def test_a_guard_band_leaves_out_healthy_clips_near_a_polyp(here):
         assert (np.abs(healthy[:, None] - polyp) > 60).all()
 
 
+@pytest.mark.slow
 def test_a_collapsed_seed_is_kept_as_undefined_and_costs_no_table(here):
     generators = iter(range(10**6))
 

@@ -238,6 +238,7 @@ def test_one_seed_has_no_sd_and_an_undefined_score_no_number():
     assert [mean_and_sd(np.array(v)) for v in ([0.5], [0.5, np.nan])] == ["0.500", "undefined"]
 
 
+@pytest.mark.slow
 def test_without_labels_brightness_is_scored_and_polyps_are_undefined(here):
     write_sheet_study(here)
     write_video(here / "4.mp4", footage(4, 6))

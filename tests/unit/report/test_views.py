@@ -1,5 +1,7 @@
 """A table or a figure that does not apply is made only if it is asked for by name."""
 
+import pytest
+
 from support import outputs
 from support.studies import NO_EXTRAS, planned, small, snakemake, would_run, write_sheet_study
 
@@ -25,6 +27,7 @@ def test_one_stride_has_no_matrix_and_no_stride_curve(here):
     assert not {"loss", "anomaly", "controls", "external", "low_shot", "layers"} & views_of(two)
 
 
+@pytest.mark.slow
 def test_a_view_is_made_by_name_and_goes_when_the_settings_change(tmp_path):
     write_sheet_study(tmp_path)
     matrix = outputs.table("matrix", ".md")

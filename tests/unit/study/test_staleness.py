@@ -196,6 +196,7 @@ def test_two_readers_of_one_video_have_a_store_each(here):
         assert len(FrameStore(plan.data[0].videos[0].store)) == frames
 
 
+@pytest.mark.slow
 def test_one_changed_tensor_of_a_large_file_is_another_encoder(here):
     write_sheet_study(here)
     weights = seeded_image_vit(image_architecture("tiny", 32), 0).state_dict()

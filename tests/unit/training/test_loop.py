@@ -123,6 +123,7 @@ def test_threads_need_no_shared_memory_and_hand_on_their_error(job_for, here, mo
     assert not [each for each in set(threading.enumerate()) - before if not each.daemon]
 
 
+@pytest.mark.slow
 def test_a_process_that_fails_ends_the_others_with_its_error(here):
     write_sheet_study(here)
     (here / "unlucky.py").write_text(
@@ -220,6 +221,7 @@ def test_a_run_killed_at_random_ends_with_identical_weights(job_for, here, capsy
     assert job.output.with_name("sample.png").exists()
 
 
+@pytest.mark.slow
 def test_a_live_run_is_shown_keeps_others_out_and_saves_on_sigterm(job_for, capsys, here):
     job = job_for(steps=10**6)
 
@@ -275,6 +277,7 @@ def test_a_finished_run_whose_outputs_were_deleted_is_not_trained_again(job_for,
     assert weights.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_gradients_of_one(job_for, here):
     # Adam's first moment is then the last gradient, and the weights hardly move.
     job = job_for(steps=10**6, betas=[0, 0.95], learning_rate=1e-12, min_learning_rate=0)
