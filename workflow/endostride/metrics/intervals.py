@@ -172,8 +172,8 @@ def score_interval(sample: SeedScores, min_patients: int, noun: str = "patient")
         low = max(mean - below, least)
         high = min(mean + above, most)
     one_seed = sample.seeded and sample.seeds == 1
-    sources = f"{noun}s and draws" if sample.draws > 1 else f"{noun}s"
-    note = f"over {sources} only: there is one seed" if one_seed else ""
+    draws = ", and over the draws at a share of the labels" if sample.draws > 1 else ""
+    note = f"over {noun}s only{draws}: there is one seed" if one_seed else ""
     return Interval(mean, sd, low, high, note)
 
 
