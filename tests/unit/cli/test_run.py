@@ -1,6 +1,10 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from endostride.cli import main
 from endostride.cli.pace import Pace
@@ -14,6 +18,19 @@ def test_the_help_is_ours_and_short(capsys):
         main(["run", "--help"])
     told = capsys.readouterr().out
     assert "--verbose" in told and len(told.splitlines()) < 40
+
+
+def test_a_terminal_that_lacks_a_character_still_gets_the_message(here):
+    write_sheet_study(here)
+    edit(here / "labels.csv", "v0,0,", "Müller,0,")
+    (here / "study.yaml").write_text(yaml.safe_dump(small()))
+    done = subprocess.run(
+        [sys.executable, "-m", "endostride", "check"],
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        text=True,
+    )
+    assert r"'M\xfcller' is not in the video sheet. Add it there" in done.stdout
 
 
 def test_the_time_left_learns_from_the_jobs_that_have_run():

@@ -5,6 +5,7 @@ command is given, so that --help does not wait for PyTorch.
 """
 
 import argparse
+import io
 import logging
 import sys
 from importlib import import_module
@@ -18,6 +19,9 @@ def main(argv: list[str] | None = None) -> int:
     """Runs the command in `argv`, or else in `sys.argv`, and returns its exit status."""
     if argv is None:
         argv = sys.argv[1:]
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # Tables hold signs such as Δ, which a terminal's encoding may lack.
+            sys.stdout.reconfigure(errors="backslashreplace")
     if argv and argv[0] == "run":  # It has its own parser, since most flags go on to Snakemake.
         arguments = argparse.Namespace(command="run", rest=argv[1:])
     else:

@@ -12,6 +12,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from operator import itemgetter
 from pathlib import PurePosixPath
@@ -114,8 +115,10 @@ class _VideoNames:
             # A name with another number is another video.
             numbers = _numbers_in(_as_path(name).stem)
             alike = [known for known in self._names.values() if _numbers_in(known) == numbers]
-            if alike:
+            if alike and numbers:
                 return suggest(name, alike)
+            if nearest := get_close_matches(name, alike, n=1):
+                return f"Did you mean '{nearest[0]}'?"
         return "Add it there, or correct the name."
 
 
