@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import psutil
 
 
 @contextmanager
@@ -31,3 +33,13 @@ def running(job, *flags):
 
 def saved_step(job):
     return max((int(p.stem[4:]) for p in job.output.parent.glob("checkpoints/step*")), default=0)
+
+
+def at_work_under(pid):
+    """The descendants of a process that have not ended. A stopped parent collects none of them."""
+    alive = []
+    for child in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if child.status() != psutil.STATUS_ZOMBIE:
+                alive.append(child)
+    return alive

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from endostride.config.load import read_yaml
+from support.processes import at_work_under
 from support.real_colon import serving, write_archives, write_folders
 from support.studies import (
     BIN,
@@ -202,7 +203,9 @@ def test_a_second_run_leaves_no_trace_and_a_killed_one_is_completed(finished):
         try:
             wait_for(lambda: any(logs.rglob("*.log")))
             first.send_signal(signal.SIGSTOP)
-            wait_for(lambda: len(list(finished.glob("results/embeddings/*/*/*.embedded"))) == 2)
+            # The jobs that it has started go on, and write until they have ended.
+            wait_for(lambda: not at_work_under(first.pid))
+            assert len(list(finished.glob("results/embeddings/*/*/*.embedded"))) == 2
             before = snapshot(finished / "results")
             refusal = snakemake(finished, small(longer, seeds=[1]), TABLE, succeeds=False)
             assert "cannot be locked" in refusal
