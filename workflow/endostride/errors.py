@@ -32,6 +32,10 @@ class DamagedFile(StudyError):
         )
 
 
+class NoGrid(Exception):
+    """An encoder has no tokens that each stand for one place in the frame. It says why."""
+
+
 def raise_all(problems: Sequence[str], limit: int = 30) -> None:
     """Raises one StudyError with a line for each problem. Does nothing if there is none.
 

@@ -6,6 +6,7 @@
 - A *flag* is a yes/no label. Any other label has *classes*.
 - A label's *level* says what it describes, such as a frame, a box or a whole video.
 - A *cell* is a label's value as it is written in a sheet.
+- A *marking* says where in a frame a label is, by boxes or by an outline.
 """
 
 from __future__ import annotations
@@ -22,8 +23,9 @@ from endostride.config.parts import Level
 from endostride.config.picture import Picture
 from endostride.config.sources import KindOptions
 from endostride.datasets.fingerprints import Fingerprints, holds_content, measure, still_matches
+from endostride.datasets.markings import MarkedFrame
 from endostride.errors import StudyError
-from endostride.formats.dataset import Box, Download, LabelColumns, Lesion, Video
+from endostride.formats.dataset import Box, Download, LabelColumns, Lesion, Shape, Video
 
 if TYPE_CHECKING:
     from endostride.data.decoding import Decoded, SourceImage
@@ -68,6 +70,8 @@ class Dataset(ABC, Generic[OptionsType]):
     """Others' scores for its labels over time, such as the sections of the colon."""
     knows_patients = True
     """False if some video counts as a patient only because it is not known whose it is."""
+    has_stills: ClassVar[bool] = False
+    """Whether each of its videos is one image. `cells_of` then gives all labels but markings."""
     reader: str
     """A name that enters the names of stores. Kinds that store one source differently need two."""
     frame_step = 1
@@ -136,6 +140,32 @@ class Dataset(ABC, Generic[OptionsType]):
 
     def classes(self, video: Video, store: FrameStore, column: str) -> list[str | None]:
         """Returns each stored frame's class, with None where it is unknown."""
+        raise NotImplementedError
+
+    def numbers(self, video: Video, store: FrameStore, column: str) -> Flag:
+        """Returns each stored frame's number, such as a size, with the id of the lesion in view."""
+        raise NotImplementedError
+
+    def marked_labels(self, shape: Shape) -> list[str]:
+        """Returns the labels that are marked in that way. One with outlines has boxes too."""
+        return []
+
+    def markings(
+        self, video: Video, store: FrameStore, columns: Sequence[str], shape: Shape
+    ) -> Iterator[MarkedFrame]:
+        """Yields each frame in which some of these labels are known, one frame at a time.
+
+        For outlines, a label that is present must have an outline, or else it is unknown. For
+        boxes, either will do. A job calls this without having called `videos`.
+        """
+        raise NotImplementedError
+
+    def markings_fingerprint(self, video: Video, fingerprints: Fingerprints) -> str | None:
+        """Returns a fingerprint of the video's markings, if `label_fingerprint` misses some."""
+        return None
+
+    def stills(self, images: Sequence[Video], packer: Packer) -> Decoded:
+        """Returns a description of a store of still images, and a row for each, in this order."""
         raise NotImplementedError
 
     def class_order(self, column: str) -> tuple[str, ...]:

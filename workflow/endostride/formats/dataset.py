@@ -2,10 +2,13 @@
 
 Extraction decodes each video into a frame store, which is one file of JPEGs. A fingerprint is a
 short hash that stands for the content of a video or of its labels.
+
+A still image counts as a video of one frame, so that it is split and guarded like any other. Many
+stills share one store and one file of labels, in which each has a row.
 """
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import AliasChoices, Field, model_validator
 
@@ -50,6 +53,8 @@ class Video(Record):
     """Its clock, colour matrix and bit depth, where the data set lets them be stated."""
     file_numbers: tuple[tuple[int, int, int], ...] = ()
     """The numbers in its images' names, as ranges (start, stop, step), if labels go by those."""
+    is_still: bool = False
+    """Whether it is a single image, the one in `files`."""
 
     @property
     def own_source(self) -> Path:
@@ -77,6 +82,10 @@ class Crops(Record):
     """Only the boxes in frames whose number is a multiple of this are used."""
 
 
+Shape = Literal["outlines", "boxes"]
+"""How the place of a finding is marked: pixel by pixel, or by rectangles."""
+
+
 class LabelColumns(Record):
     """Which of a data set's labels a task reads."""
 
@@ -88,11 +97,16 @@ class LabelColumns(Record):
     """Its classes, if the settings or their numbers give them an order."""
     of_video: bool = False
     """Whether the columns are in the video sheet, and so label whole videos."""
+    number: str | None = None
+    """Or one column of numbers."""
+    regions: Shape | None = None
+    """If given, each of the `flags` is stored with its place in the frame, marked in this way."""
 
     @property
     def columns(self) -> tuple[str, ...]:
         """Returns the names of the columns that the task reads."""
-        return (self.classes,) if self.classes else self.flags
+        single = self.classes or self.number
+        return (single,) if single else self.flags
 
 
 class Lesion(Record):
@@ -124,6 +138,15 @@ class IndexedVideo(Record):
     """Under cross-validation, the fold that tests it. `split` is its split in the index's fold."""
     dataset: str = ""
     """The data set that it comes from, if the index is named after another."""
+    row: int | None = None
+    """For a still image: its row in `store` and in `labels`."""
+    copy_of: str = ""
+    """For a still image: an image of an earlier split that it nearly equals. It is not scored."""
+
+    @property
+    def is_still(self) -> bool:
+        """Tells whether it is a single image."""
+        return self.row is not None
 
     @property
     def is_tested(self) -> bool:
@@ -151,6 +174,15 @@ class DatasetIndex(Document):
     """Those of the warnings that a table of scores has to repeat."""
     classes: tuple[str, ...] = ()
     """The classes of the task that the labels were stored for, if it has any."""
+
+    def by_store(self) -> list[list[IndexedVideo]]:
+        """Returns each video by itself, and then the still images that share each store."""
+        groups = [[video] for video in self.videos if not video.is_still]
+        stills: dict[Path, list[IndexedVideo]] = {}
+        for video in self.videos:
+            if video.is_still:
+                stills.setdefault(video.store, []).append(video)
+        return [*groups, *stills.values()]
 
     def tested(self, external_dataset: str = "", fold: str = "") -> list[IndexedVideo]:
         """Returns the test videos of `fold`, or of all folds if it is empty.

@@ -5,8 +5,11 @@ the user has excluded keeps its row, but has no pixels.
 
 Each JPEG has a checksum that is verified when it is decoded, and each batch of rows has one for all
 else, verified on opening. A store without the column `jpeg_crc32` has neither.
+
+A store of still images has a row for each, and the further column `thumbnail`.
 """
 
+import copy
 import json
 import zlib
 from bisect import bisect_right
@@ -15,7 +18,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +40,8 @@ _COLUMNS = {
     "jpeg": pa.large_binary(),
     "jpeg_crc32": pa.uint32(),
 }
-
+THUMBNAIL_SIDE = 32
+_OF_STILLS = {"thumbnail": pa.binary(THUMBNAIL_SIDE**2)}
 
 EXCLUDED = (float("nan"), b"")
 """The brightness and the JPEG of a frame that keeps its row, and so every number, but no pixels."""
@@ -53,6 +57,8 @@ class StoredFrame(NamedTuple):
     brightness: float
     """Mean of R, G and B, from 0 to 1."""
     jpeg: bytes
+    thumbnail: bytes = b""
+    """For a still image: THUMBNAIL_SIDE rows of grey pixels, the same at every size of store."""
 
 
 @dataclass(frozen=True)
@@ -67,18 +73,23 @@ class StoreInfo:
     """Whether that rate is a default, because neither the source nor the user gave one."""
     warnings: list[str] = field(default_factory=list)
     """It may grow until the last frame has been decoded."""
+    stills: bool = False
+    """Whether its rows are separate images, and no video."""
 
 
 def write_frames(path: Path, info: StoreInfo, frames: Iterable[StoredFrame]) -> None:
     """Writes a frame store, with only one batch of rows in memory at a time."""
-    metadata = {"format": stamp("frames"), "info": json.dumps(asdict(info))}
-    schema = pa.schema(_COLUMNS, metadata=metadata)
+    described = asdict(info)
+    if not info.stills:
+        del described["stills"]  # A video's store stays as version 1 of the format has it.
+    metadata = {"format": stamp("frames"), "info": json.dumps(described)}
+    schema = pa.schema(_COLUMNS | (_OF_STILLS if info.stills else {}), metadata=metadata)
     remaining = iter(frames)
     with replacing(path) as temporary, pa.ipc.new_file(str(temporary), schema) as writer:
         next_frame = next(remaining, None)
         while next_frame is not None:
             rows = [next_frame, *islice(remaining, _ROWS_PER_BATCH - 1)]
-            batch = pa.record_batch(_columns(rows), schema=schema)
+            batch = pa.record_batch(_columns(rows, schema), schema=schema)
             batch_metadata: dict[str, bytes | str] = {"crc32": _checksum(batch)}
             next_frame = next(remaining, None)
             if next_frame is None:  # The warnings are complete only after the last frame.
@@ -89,7 +100,7 @@ def write_frames(path: Path, info: StoreInfo, frames: Iterable[StoredFrame]) -> 
 def _checksum(batch: pa.RecordBatch) -> bytes:
     """Returns a CRC-32 of the store's description and all of a batch but the JPEGs' own bytes."""
     value = zlib.crc32(batch.schema.metadata[b"info"])
-    for name, kind in _COLUMNS.items():
+    for name, kind in zip(batch.schema.names, batch.schema.types, strict=True):
         # A column's second buffer holds its numbers, or for the JPEGs their offsets.
         if name == "jpeg":
             size = _BYTES_PER_OFFSET * (len(batch) + 1)
@@ -99,21 +110,28 @@ def _checksum(batch: pa.RecordBatch) -> bytes:
     return b"%08x" % value
 
 
-def _columns(rows: list[StoredFrame]) -> list[pa.Array]:
-    """Returns the rows as one Arrow array for each of `_COLUMNS`."""
+def _columns(rows: list[StoredFrame], schema: pa.Schema) -> list[pa.Array]:
+    """Returns the rows as one Arrow array for each column of `schema`."""
     # Built from buffers because pa.array() imports pandas, a second's work in every job.
-    numbers, times, brightness, jpegs = zip(*rows, strict=True)
+    numbers, times, brightness, jpegs, thumbnails = zip(*rows, strict=True)
     buffers: list[list[object]] = [
         [np.array(numbers, np.int64)],
         [np.array(times, np.float64)],
         [np.array(brightness, np.float32)],
         [np.cumsum([0, *map(len, jpegs)], dtype=np.int64), b"".join(jpegs)],
         [np.array(list(map(zlib.crc32, jpegs)), np.uint32)],
+        [b"".join(thumbnails)],
     ]
     return [
         pa.Array.from_buffers(kind, len(rows), [None, *map(pa.py_buffer, parts)])
-        for kind, parts in zip(_COLUMNS.values(), buffers, strict=True)
+        for kind, parts in zip(schema.types, buffers, strict=False)
     ]
+
+
+def stretches(marked: np.ndarray) -> tuple[tuple[int, int], ...]:
+    """Returns the first row of each run of True in bool `marked` [N], and the row after it."""
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
+    return tuple((start, stop) for start, stop in edges.reshape(-1, 2).tolist())
 
 
 class _JpegBuffers(NamedTuple):
@@ -134,7 +152,7 @@ class FrameStore:
             metadata = file.schema.metadata or {}
             check_stamp(metadata.get(b"format", b"").decode(), "frames", path)
             self.info = StoreInfo(**json.loads(metadata[b"info"]))
-            self.has_checksums = len(file.schema) == len(_COLUMNS)
+            self.has_checksums = "jpeg_crc32" in file.schema.names
             batches = []
             for number in range(file.num_record_batches):
                 batch, batch_metadata = file.get_batch_with_custom_metadata(number)
@@ -199,8 +217,19 @@ class FrameStore:
     @cached_property
     def gaps(self) -> tuple[tuple[int, int], ...]:
         """Returns the first row of each excluded stretch, and the row after its last."""
-        edges = np.flatnonzero(np.diff(np.isnan(self.brightness), prepend=False, append=False))
-        return tuple((start, stop) for start, stop in edges.reshape(-1, 2).tolist())
+        return stretches(np.isnan(self.brightness))
+
+    def without(self, left_out: np.ndarray) -> Self:
+        """Returns the same store, in which the rows of bool `left_out` [N] are among the `gaps`."""
+        narrowed = copy.copy(self)
+        narrowed.gaps = stretches(np.isnan(self.brightness) | left_out)
+        return narrowed
+
+    @property
+    def thumbnails(self) -> np.ndarray:
+        """Returns the still images in grey, as uint8 [N, THUMBNAIL_SIDE, THUMBNAIL_SIDE]."""
+        content = b"".join(self._table["thumbnail"].to_pylist())
+        return np.frombuffer(content, np.uint8).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
 
     @cached_property
     def fps(self) -> float:

@@ -11,10 +11,10 @@ from endostride.formats.parquet import read_parquet, write_parquet
 
 
 class Flag(NamedTuple):
-    """A yes/no label for each of a video's N frames."""
+    """A yes/no label, or a number, for each of a video's N frames."""
 
     values: np.ndarray
-    """float [N]: 1, 0, or NaN where unknown (null in the file)."""
+    """float [N]: 1 or 0, or the number. NaN is unknown (null in the file)."""
     ids: list[tuple[str, ...]]
     """What is in view in each frame, where the source tells one polyp from another, say."""
 
@@ -30,17 +30,21 @@ def write_labels(
     flags: Mapping[str, Flag],
     classes: list[str | None] | None = None,
     gaps: Iterable[tuple[int, int]] = (),
+    further: Mapping[str, pa.Array] | None = None,
 ) -> None:
-    """Writes the yes/no labels and the classes of a video that has `frames` frames.
+    """Writes the yes/no labels or numbers, and the classes, of a video that has `frames` frames.
 
-    `gaps` are the excluded stretches, each as (start, stop). Their labels become unknown.
+    `gaps` are the excluded stretches, each as (start, stop). Their labels become unknown. `further`
+    columns are stored as they are.
     """
     excluded = np.zeros(frames, bool)
     for start, stop in gaps:
         excluded[start:stop] = True
     columns = {"frame": np.arange(frames)}
     for name, (values, ids) in flags.items():
-        columns[name] = pa.array(values, mask=excluded | np.isnan(values)).cast(pa.int8())
+        column = pa.array(values, mask=excluded | np.isnan(values))
+        is_yes_or_no = np.isin(values[~np.isnan(values)], (0, 1)).all()
+        columns[name] = column.cast(pa.int8()) if is_yes_or_no else column
         kept_ids = [
             () if is_excluded else frame_ids
             for frame_ids, is_excluded in zip(ids, excluded, strict=True)
@@ -48,11 +52,11 @@ def write_labels(
         columns[f"{name}_ids"] = pa.array(kept_ids, pa.list_(pa.string()))
     if classes is not None:
         columns["class"] = pa.array(classes, pa.string(), mask=excluded)
-    write_parquet(path, "labels", pa.table(columns))
+    write_parquet(path, "labels", pa.table({**columns, **(further or {})}))
 
 
 def read_flags(path: Path, names: Iterable[str]) -> np.ndarray:
-    """Returns float [N, names]: each frame's yes/no labels as 1, 0, or NaN where unknown."""
+    """Returns float [N, names]: each frame's 1 or 0, or its number; NaN where unknown."""
     table = read_parquet(path, "labels")
     return np.column_stack([table[name].cast(pa.float64()).to_numpy() for name in names])
 

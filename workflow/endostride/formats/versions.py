@@ -14,7 +14,7 @@ from endostride.formats.damage import reading
 
 VERSIONS = {
     "checkpoint": 1,
-    "dataset": 2,
+    "dataset": 3,
     "embeddings": 1,
     "encoder": 1,
     "folds": 1,

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from endostride.config.sources import PluginOptions
-from endostride.errors import StudyError
+from endostride.errors import NoGrid, StudyError
 from endostride.formats.damage import reading
 from endostride.formats.encoder import WEIGHTS, EncoderCard, read_card
 from endostride.formats.weights import verify_weights
@@ -73,6 +73,18 @@ class ClipEncoder(nn.Module):
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
         """Returns the tokens [B, N, D] before pooling, for one set of clips as in `embed`."""
         raise NotImplementedError
+
+    def grid(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the tokens [B, rows, columns, D] of each clip's last frame, where they lie in it.
+
+        Raises NoGrid if the network has no such tokens.
+        """
+        raise NoGrid("it has no grid of tokens")
+
+    @property
+    def grid_origin(self) -> str:
+        """Says where `grid` is taken from, such as "the last block" or "stage 3 of 4"."""
+        return "the last block"
 
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
         """Returns the features [B, D] after each block, for one set of clips as in `embed`.
