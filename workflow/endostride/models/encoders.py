@@ -8,6 +8,7 @@ In shapes, B counts clips, T a clip's frames, U distinct frames, N tokens and D 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -23,9 +24,10 @@ from endostride.formats.encoder import WEIGHTS, EncoderCard, read_card
 from endostride.formats.weights import verify_weights
 from endostride.models.foreign import load_exactly
 from endostride.models.from_transformers import Pooled
+from endostride.models.grids import LAST_BLOCK, GridSource, TokenLayout
 from endostride.models.image_vit import ImageViT, seeded_image_vit
 from endostride.models.plugin_network import plugin_network, weights_checksum
-from endostride.models.public import layers_of, load_public_model, tokens_of
+from endostride.models.public import find_grid, grid_of, layers_of, load_public_model, tokens_of
 from endostride.models.video_vit import VideoViT, seeded_video_vit
 
 _FRAMES_AT_ONCE = 128
@@ -77,14 +79,20 @@ class ClipEncoder(nn.Module):
     def grid(self, frames: Tensor, clips: Tensor) -> Tensor:
         """Returns the tokens [B, rows, columns, D] of each clip's last frame, where they lie in it.
 
-        Raises NoGrid if the network has no such tokens.
+        They are float32, for one set of clips as in `embed`. Raises NoGrid if the network has no
+        such tokens.
         """
         raise NoGrid("it has no grid of tokens")
 
     @property
     def grid_origin(self) -> str:
         """Says where `grid` is taken from, such as "the last block" or "stage 3 of 4"."""
-        return "the last block"
+        return LAST_BLOCK
+
+    @property
+    def token_layout(self) -> TokenLayout:
+        """Says where a clip's last frame is among its `tokens`. Raises NoGrid if unknown."""
+        raise NoGrid("the order of its tokens is not known")
 
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
         """Returns the features [B, D] after each block, for one set of clips as in `embed`.
@@ -113,13 +121,23 @@ class VideoClipEncoder(ClipEncoder):
         """Returns a token for each tubelet of the clips, [B, N, D]."""
         return self.network.tokens(frames[clips])
 
+    def grid(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the tokens [B, rows, columns, D] of the tubelets that hold the last frame."""
+        return self.token_layout.last_frame(self.tokens(frames, clips)).float()
+
+    @property
+    def token_layout(self) -> TokenLayout:
+        """Says where the last tubelets are among `tokens`."""
+        side = self.network.architecture.side
+        return TokenLayout(side, side)
+
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
         """Returns the mean token [B, D] after each block."""
         return self.network.layers(frames[clips])
 
 
-class ImageClipEncoder(ClipEncoder):
-    """Runs an image network on every frame. A clip's features are the mean of its frames'."""
+class _StandardisingEncoder(ClipEncoder):
+    """The base of encoders whose network takes pixels standardised by its card's mean and SD."""
 
     size: int
     mean: Tensor
@@ -132,6 +150,26 @@ class ImageClipEncoder(ClipEncoder):
         self.size = card.image_size
         self.register_buffer("mean", 255 * torch.tensor(card.mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(card.std), persistent=False)
+
+    @cached_property
+    def _grid_source(self) -> GridSource:
+        """Where the network's grid is. It is found once, on a blank image or clip."""
+        leading = (1, self.frames) if self.frames else (1,)
+        return find_grid(self.network, self.mean.new_zeros(*leading, 3, self.size, self.size))
+
+    @property
+    def grid_origin(self) -> str:
+        """Says where `grid` is taken from. Raises NoGrid if there is none."""
+        return self._grid_source.origin
+
+    @property
+    def token_layout(self) -> TokenLayout:
+        """Says where a clip's last frame is among its `tokens`. Raises NoGrid if unknown."""
+        return self._grid_source.layout or super().token_layout
+
+
+class ImageClipEncoder(_StandardisingEncoder):
+    """Runs an image network on every frame. A clip's features are the mean of its frames'."""
 
     def _standardised(self, frames: Tensor) -> Iterator[Tensor]:
         """Yields the standardised frames in batches [at most _FRAMES_AT_ONCE, 3, H, W]."""
@@ -148,6 +186,12 @@ class ImageClipEncoder(ClipEncoder):
         parts = [tokens_of(self.network, part) for part in self._standardised(frames)]
         return torch.cat(parts)[clips].flatten(1, 2)
 
+    def grid(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the grid [B, rows, columns, D] of each clip's last frame. No other is run."""
+        batches = self._standardised(frames[clips[:, -1]])
+        grids = [grid_of(self.network, self._grid_source, batch) for batch in batches]
+        return torch.cat(grids).float()
+
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
         """Returns the features [B, D] after each block, averaged over a clip's frames."""
         by_batch = [layers_of(self.network, part) for part in self._standardised(frames)]
@@ -155,20 +199,14 @@ class ImageClipEncoder(ClipEncoder):
         return [torch.cat(batches).float()[clips].mean(dim=1) for batches in by_layer]
 
 
-class PublicVideoEncoder(ClipEncoder):
+class PublicVideoEncoder(_StandardisingEncoder):
     """Runs a video model of transformers."""
 
     network: Pooled
-    mean: Tensor
-    std: Tensor
 
     def __init__(self, network: Pooled, card: EncoderCard) -> None:
-        super().__init__()
-        self.network = network
-        self.size = card.image_size
+        super().__init__(network, card)
         self.frames = card.frames
-        self.mean = nn.Buffer(255 * torch.tensor(card.mean), persistent=False)
-        self.std = nn.Buffer(255 * torch.tensor(card.std), persistent=False)
 
     def _standardised(self, frames: Tensor, clips: Tensor) -> Tensor:
         """Returns the clips' standardised pixels [B, T, 3, H, W]."""
@@ -181,6 +219,10 @@ class PublicVideoEncoder(ClipEncoder):
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
         """Returns the model's last hidden state, [B, N, D]."""
         return self.network.tokens(self._standardised(frames, clips))
+
+    def grid(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the tokens [B, rows, columns, D] of the time slice that holds the last frame."""
+        return grid_of(self.network, self._grid_source, self._standardised(frames, clips)).float()
 
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
         """Returns the pooled features [B, D] after each block."""

@@ -9,8 +9,11 @@ from torch import Tensor, nn
 
 from endostride.errors import StudyError
 from endostride.formats.encoder import PUBLIC_MODEL, EncoderCard
+from endostride.models import timm_grids, transformers_grids
 from endostride.models.from_timm import load_from_timm
 from endostride.models.from_transformers import Pooled, pretrained
+from endostride.models.grids import LAST_BLOCK, GridSource, TokenLayout
+from endostride.models.image_vit import ImageViT
 
 
 def load_public_model(card: EncoderCard, folder: Path) -> nn.Module:
@@ -32,6 +35,30 @@ def tokens_of(network: Any, images: Tensor) -> Tensor:
         return features
     channels_last = getattr(network, "output_fmt", "") == "NHWC"
     return features.flatten(1, 2) if channels_last else features.flatten(2).mT
+
+
+@torch.no_grad()
+def find_grid(network: nn.Module, pixels: Tensor) -> GridSource:
+    """Returns where a network's grid is. Raises NoGrid if it has none.
+
+    `pixels` is any standardised input of the shape that it takes.
+    """
+    if isinstance(network, ImageViT):
+        side = network.architecture.side
+        return GridSource(LAST_BLOCK, TokenLayout(side, side))
+    if isinstance(network, Pooled):
+        return transformers_grids.find_grid(network, pixels)
+    return timm_grids.find_grid(network, pixels)
+
+
+def grid_of(network: nn.Module, source: GridSource, pixels: Tensor) -> Tensor:
+    """Returns the grids [B, rows, columns, D] from the `source` that `find_grid` gave."""
+    if isinstance(network, ImageViT):
+        assert source.layout
+        return source.layout.last_frame(network.tokens(pixels))
+    if isinstance(network, Pooled):
+        return transformers_grids.read_grid(network, source, pixels)
+    return timm_grids.read_grid(network, source, pixels)
 
 
 def layers_of(network: Any, images: Tensor) -> list[Tensor]:

@@ -1,6 +1,6 @@
 """Applies a trained attentive probe to new clips, and tells where in the frame it attends."""
 
-import math
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from endostride.errors import StudyError
+from endostride.errors import NoGrid, StudyError
 from endostride.formats.encoder import CHECKPOINTS
-from endostride.models.encoders import ClipEncoder, ReadOut, VideoClipEncoder
+from endostride.models.encoders import ClipEncoder, ReadOut
+from endostride.models.grids import TokenLayout
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.recipe import classifier_for
 from endostride.training.checkpoints import newest_undamaged
@@ -26,7 +27,7 @@ class AttentiveOutputs(NamedTuple):
     logits: np.ndarray
     """[N, C]."""
     attention: np.ndarray | None
-    """[N, side, side] over the clip's last frames; None if the order of the tokens is not known."""
+    """[N, rows, columns] over the clip's last frame; None if the tokens' order is not known."""
 
 
 class AttentiveReadOut(ReadOut):
@@ -49,28 +50,33 @@ class AttentiveReadOut(ReadOut):
         self._classes, width = best["linear.weight"].shape
         self.classifier = classifier_for(width, self._classes, settings).eval()
         self.classifier.load_state_dict(best)
-        self._side = 0
-        """The patches along one side of a frame, or 0 while that is not known."""
+
+    @cached_property
+    def _layout(self) -> TokenLayout | None:
+        """Where the last frame is among the encoder's tokens, or None if that is not known."""
+        assert isinstance(self.network, ClipEncoder)
+        try:
+            return self.network.token_layout
+        except NoGrid:
+            return None
 
     def _read_out(self, frames: Tensor, clips: Tensor) -> Tensor:
-        """Returns each clip's embedding, logits and attention: [N, D + C + side * side]."""
+        """Returns each clip's embedding, logits and attention: [N, D + C + rows * columns]."""
         encoder = self.network
         assert isinstance(encoder, ClipEncoder)
         tokens = encoder.tokens(frames, clips).float()
-        if isinstance(encoder, VideoClipEncoder):
-            self._side = encoder.network.architecture.side
-        elif not encoder.frames:  # A frame's patches come after its class token and registers.
-            self._side = math.isqrt(tokens.shape[1] // clips.shape[1])
-        _, weights_by_head = self.classifier.attend(tokens)
-        weights = weights_by_head.mean(dim=1)
-        on_last_frames = weights[:, weights.shape[1] - self._side**2 :]
-        vectors = encoder.embed(frames, [clips])[0]
-        return torch.cat([vectors, self.classifier(tokens), on_last_frames], dim=1)
+        parts = [encoder.embed(frames, [clips])[0], self.classifier(tokens)]
+        if self._layout:
+            _, weights_by_head = self.classifier.attend(tokens)
+            on_last_frame = self._layout.last_frame(weights_by_head.mT).mean(dim=-1)
+            parts.append(on_last_frame.flatten(1))
+        return torch.cat(parts, dim=1)
 
     def parts(self, joined: np.ndarray) -> AttentiveOutputs:
         """Splits the vectors that this encoder gave into embeddings, logits and attention."""
-        attention_start = joined.shape[1] - self._side**2
+        rows, columns = (self._layout.rows, self._layout.columns) if self._layout else (0, 0)
+        attention_start = joined.shape[1] - rows * columns
         logits_start = attention_start - self._classes
         vectors, logits, weights = np.split(joined, [logits_start, attention_start], axis=1)
-        attention = weights.reshape(-1, self._side, self._side) if self._side else None
+        attention = weights.reshape(-1, rows, columns) if self._layout else None
         return AttentiveOutputs(vectors, logits, attention)
