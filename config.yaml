@@ -7,7 +7,7 @@
 studies: [stride]             # what the default target makes: stride, msn or both
 
 dataset: phantom              # names an entry of datasets; the other entries are not checked
-datasets:                     # kinds: phantom, world, sheet, real-colon, cholec80, polypsset
+datasets:                     # kinds: phantom, world, sheet, images, real-colon, cholec80, polypsset
   phantom: {kind: phantom, patients: 20, seconds: 60}
 
 strides: [1, 30]              # frames between a clip's frames; "0.5s" gives seconds, and
@@ -40,6 +40,9 @@ pretrain:                     # false: train nothing, and compare the baselines
                               # msn takes the keys of msn.pretrain below, and every (default: 1s)
   model: tiny                 # tiny, small, base, large
   start: null                 # an entry of encoders to go on from; null: from scratch
+  datasets: []                # entries of datasets to train on; []: dataset. Of one that a task
+                              # uses, only the training patients (docs/continuing.md)
+  skip: []                    # stretches not to train on: any of blank, frozen and blurred
   steps: 150                  # updates of the weights
   batch_size: 16              # clips per step, over all GPUs
   learning_rate: auto         # the peak, not scaled by batch size; auto: 1.5e-4, or 3e-3 for tiny
@@ -78,6 +81,9 @@ evaluate:
   low_shot:                   # also fit each probe with the labels of only some training patients
     fractions: []             # their shares, such as [0.1, 0.25, 0.5]
     draws: 3                  # random choices of those patients; all encoders get the same
+  checkpoints: []             # shares of pre-training at which to keep an encoder, and score it on val
+  operating_point: {}         # {sensitivity: 0.9} or {specificity: 0.9}, reached on val; {}: the best F1
+  subgroups: []               # columns of the video sheet by which to break the scores down
 
 tasks: {}                     # needed only where the labels do not tell (docs/own-question.md)
 
@@ -133,6 +139,7 @@ controls:                     # diagnostics; never part of Table 1
 
 statistics:
   min_patients: 5             # with fewer test patients, no interval is given
+  margin: null                # a difference too small to matter; allows "equivalent" and "not worse"
   primary:                    # the one comparison that is not exploratory
     metric: auto              # of the first task and probe; auto: auroc, or the task's own if not binary
     strides: auto             # [reference, other]; auto: the smallest and the largest

@@ -67,7 +67,7 @@ from support.studies import ROOT, videomae_settings
         ("evaluate: {probes: [liner]}", "Did you mean 'linear'?"),
         ("evaluate: {tasks: []}", "is empty. Give it at least one"),
         ("{evaluate: {probes: [temporal]}, probes: {temporal: {epoch: 1}}}", "mean 'epochs'?"),
-        ("{evaluate: {tasks: [a]}, tasks: {a: {kind: ordnal}}}", "'ordinal' or 'multilabel'"),
+        ("{evaluate: {tasks: [a]}, tasks: {a: {kind: ordnal}}}", "'ordinal', 'multilabel'"),
         ("{evaluate: {tasks: [a]}, tasks: {a: {colums: [b]}}}", "Did you mean 'columns'?"),
         ("statistics: {primary: {eval_stride: 7}}", "names stride 7"),
     ],

@@ -21,7 +21,6 @@ from endostride.config.base import SPLITS
 from endostride.config.schema import Config
 from endostride.config.sources import ImageModelOptions
 from endostride.errors import DamagedFile, condensed, listed
-from endostride.formats.frames import FrameStore
 from endostride.jobs.footage import footage_leaks
 from endostride.jobs.names import Names
 from endostride.jobs.records import (
@@ -183,7 +182,7 @@ def _footage_leaks(plan: Plan, schedule: Schedule) -> Iterator[str]:
         if key not in compared and all(store.exists() for store in job.inputs["frames"]):
             compared.add(key)
             with suppress(DamagedFile):  # It has been warned of.
-                yield from footage_leaks(job, [FrameStore(video.store) for video in job.videos])
+                yield from footage_leaks(job)
 
 
 def _video_lengths(plan: Plan, lengths: Lengths) -> list[Length]:

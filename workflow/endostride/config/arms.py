@@ -7,12 +7,20 @@ values, and an arm is the checked settings at one point. An objective is a way t
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
-from typing import Any
+from typing import Annotated, Any
 
-from endostride.config.base import Record, Spacing
+from endostride.config.base import (
+    AT_MOST_FIFTY,
+    AnyCase,
+    Distinct,
+    Names,
+    NullIsEmpty,
+    Record,
+    Spacing,
+)
 from endostride.config.mistakes import validated
 from endostride.config.parts import OBJECTIVES, Objective, is_plugin, objective_named
-from endostride.config.schema import Arm, ClipSettings
+from endostride.config.schema import Arm, ClipSettings, Unusable
 from endostride.errors import StudyError, suggest
 
 MOST_ARMS = 50
@@ -114,6 +122,13 @@ class _Spacing(Record):
     every: Spacing
 
 
+class _Material(Record):
+    """Checks what any objective is trained on, which is not among its own settings."""
+
+    datasets: Annotated[Names, AT_MOST_FIFTY] = ()
+    skip: Annotated[tuple[Annotated[Unusable, AnyCase], ...], NullIsEmpty, Distinct] = ()
+
+
 def _arm(
     name: str | None,
     sections: Mapping[str, Mapping[str, Any]],
@@ -131,6 +146,9 @@ def _arm(
         used |= {f"pretrain.{key}" for key in ("objective", *_keys_of(objective))}
         fields["pretrain"] = settings_of(objective, given, defaults, clip, problems)
         fields["takes_images"] = objective.takes == "image"
+        chosen = {key: given[key] for key in _Material.model_fields if key in given}
+        if material := validated(_Material, chosen, ("pretrain",), problems):
+            fields |= {"datasets": material.datasets, "skip": sorted(material.skip)}
         if objective.every:
             written = {"every": given.get("every", objective.every)}
             if spacing := validated(_Spacing, written, ("pretrain",), problems):
@@ -143,7 +161,7 @@ def _arm(
 
 def _keys_of(objective: Objective) -> set[str]:
     """Returns the keys of pretrain that the objective takes."""
-    keys = set(objective.Settings.model_fields)
+    keys = {*objective.Settings.model_fields, *_Material.model_fields}
     if objective.every:
         keys.add("every")
     return keys

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from endostride.config.arms import arms_of, read_sweep
-from endostride.config.base import Record
+from endostride.config.base import Record, lower_case
 from endostride.config.demonstration import is_the_demonstration
 from endostride.config.endossl import TASKS, EndoSslSettings
 from endostride.config.mistakes import is_slip, validated
@@ -20,8 +20,10 @@ from endostride.config.parts import (
     DATASETS,
     OBJECTIVES,
     PROBES,
+    TARGET_KINDS,
     dataset_named,
     is_plugin,
+    kind_named,
     objective_named,
     probe_named,
 )
@@ -178,6 +180,11 @@ def _over_defaults(overrides: Mapping[str, Any], defaults: dict[str, Any]) -> di
         demonstration = read_yaml(workflow_root() / "workflow/studies/demonstration.yaml")
         overrides = merged(demonstration, overrides)
     raw = merged(defaults | {"pretrain": {}}, overrides)
+    if "dataset" not in overrides:
+        # A study whose tasks all name their data has no use for the usual data set.
+        of_tasks = list(_task_datasets(raw).values())
+        if of_tasks and raw["dataset"] not in of_tasks:
+            raw["dataset"] = of_tasks[0]
     raw["baselines"] = raw["baselines"] or []
     split = overrides.get("split")
     if isinstance(split, Mapping) and "test" in split and "folds" not in split:
@@ -298,13 +305,21 @@ def _add_arms(raw: dict[str, Any], defaults: Mapping[str, Any], problems: list[s
         return
     if not isinstance(raw["clip"], Mapping):
         return
+    trained_on = []
+    if pretrains:
+        trained_on = _listed(pretrain.get("datasets")) or [raw["dataset"]]
+    if any(_has_stills(raw, name) for name in trained_on):
+        pretrain = {"objective": "msn", **pretrain}  # The usual one needs clips.
     try:
         raw["sweep"] = read_sweep(written_sweep, pretrains)
         raw["pretrain"] = pretrain
         raw["arms"] = arms_of(raw["clip"], pretrain if pretrains else None, raw["sweep"], defaults)
     except StudyError as error:
         problems += str(error).splitlines()
-    if raw["arms"] and all(arm.clip.frames == 1 for arm in raw["arms"]):
+    only_stills = all(
+        _has_stills(raw, name) for name in (*trained_on, *_task_datasets(raw).values())
+    )
+    if only_stills or (raw["arms"] and all(arm.clip.frames == 1 for arm in raw["arms"])):
         raw["strides"] = [1]  # One frame has no stride.
 
 
@@ -315,8 +330,22 @@ def _datasets_in_use(raw: Mapping[str, Any], msn: EndoSslSettings | None) -> dic
         named_by = dict.fromkeys(msn.datasets_named(), "msn")
     for name in _listed(_as_mapping(raw["evaluate"]).get("external")):
         named_by[name] = "evaluate.external"
+    for arm in raw["arms"]:
+        named_by |= dict.fromkeys(arm.datasets, "pretrain.datasets")
+    for task, dataset in _task_datasets(raw).items():
+        named_by[dataset] = f"tasks.{task}.dataset"
     named_by[str(raw["dataset"])] = "dataset"
     return named_by
+
+
+def _task_datasets(raw: Mapping[str, Any]) -> dict[str, str]:
+    """Returns the name of the data set of each task in use."""
+    entries = {str(name).casefold(): entry for name, entry in _as_mapping(raw["tasks"]).items()}
+    datasets = {}
+    for name in _listed(_as_mapping(raw["evaluate"]).get("tasks")):
+        named = _as_mapping(entries.get(name.casefold())).get("dataset")
+        datasets[name] = str(raw["dataset"] if lower_case(named) in (None, "auto") else named)
+    return datasets
 
 
 def _encoders_in_use(raw: Mapping[str, Any], msn: EndoSslSettings | None) -> dict[str, str]:
@@ -333,18 +362,39 @@ def _encoders_in_use(raw: Mapping[str, Any], msn: EndoSslSettings | None) -> dic
     return named_by
 
 
+def _has_stills(raw: Mapping[str, Any], dataset: Any) -> bool:
+    """Tells whether the entry of datasets with that name, checked or not, has still images."""
+    entry = _as_mapping(_as_mapping(raw["datasets"]).get(str(dataset)))
+    kind = str(entry.get("kind", "")).strip().lower()
+    return kind in DATASETS and dataset_named(kind).has_stills
+
+
 def _add_tasks(raw: dict[str, Any]) -> None:
     """Gives each task in use an entry: its own keys, over those that the data set brings."""
     if not isinstance(raw["tasks"], Mapping):
         return
     entries = {str(name).casefold(): entry for name, entry in raw["tasks"].items()}
-    names = _listed(_as_mapping(raw["evaluate"]).get("tasks"))
-    dataset = raw["datasets"].get(str(raw["dataset"]))
-    usual_tasks = dataset_named(dataset["kind"]).usual_tasks if dataset else {}
-    raw["tasks"] = merged(
-        {name: usual_tasks.get(name.casefold(), {}) for name in names},
-        {name: entries.get(name.casefold()) or {} for name in names},
-    )
+    tasks = {}
+    for name, dataset in _task_datasets(raw).items():
+        options = raw["datasets"].get(dataset)
+        usual_tasks = dataset_named(options["kind"]).usual_tasks if options else {}
+        entry = merged(
+            {name: usual_tasks.get(name.casefold(), {})}, {name: entries.get(name.casefold()) or {}}
+        )[name]
+        tasks[name] = _with_level(entry, _has_stills(raw, dataset))
+    raw["tasks"] = tasks
+
+
+def _with_level(task: Any, has_stills: bool) -> Any:
+    """Returns a task's entry with the level frame, where its samples can only be single images."""
+    if not isinstance(task, Mapping):
+        return task
+    if has_stills and lower_case(task.get("level")) != "box":
+        return {**task, "level": "frame"}
+    kind = lower_case(task.get("kind"))
+    if isinstance(kind, str) and kind in TARGET_KINDS and kind_named(kind).shape:
+        return {"level": "frame", **task}
+    return task
 
 
 def _add_probes(raw: dict[str, Any], problems: list[str]) -> None:

@@ -47,6 +47,9 @@ TARGET_KINDS = {
     "multiclass": "endostride.tasks.kinds.multiclass:KIND",
     "ordinal": "endostride.tasks.kinds.ordinal:KIND",
     "multilabel": "endostride.tasks.kinds.multilabel:KIND",
+    "regression": "endostride.tasks.kinds.regression:KIND",
+    "segmentation": "endostride.tasks.kinds.segmentation:KIND",
+    "localisation": "endostride.tasks.kinds.localisation:KIND",
 }
 DIAGNOSTIC_KINDS = {"continuous": "endostride.tasks.kinds.continuous:KIND"}
 """Kinds of target that a study adds by itself."""
@@ -59,6 +62,7 @@ DATASETS = {
     "phantom": "endostride.datasets.phantom:Phantom",
     "world": "endostride.datasets.worlds:World",
     "sheet": "endostride.datasets.sheet:SheetDataset",
+    "images": "endostride.datasets.images:Images",
     "real-colon": "endostride.datasets.real_colon:RealColon",
     "cholec80": "endostride.datasets.cholec80:Cholec80",
     "polypsset": "endostride.datasets.polypsset:PolypsSet",

@@ -20,6 +20,7 @@ from endostride.config.base import (
     Count,
     Distinct,
     Names,
+    NullIsEmpty,
     OrAuto,
     Pixels,
     Positive,
@@ -49,6 +50,8 @@ if TYPE_CHECKING:
     KindName = str
 else:
     KindName = Literal[*TARGET_KINDS]
+Unusable = Literal["blank", "frozen", "blurred"]
+"""Why a stretch of video is of no use. A stretch has the first of these that applies."""
 Device = Annotated[Literal["auto", "cpu", "cuda"], AnyCase]
 _MOST_FOLDS = 20
 
@@ -111,6 +114,10 @@ class Arm(Record):
     """Whether the objective trains on single images, and so has no stride."""
     every: Spacing = 1
     """For such an objective: the distance between the frames that it trains on."""
+    datasets: tuple[str, ...] = ()
+    """What it trains on. If this is empty, that is the study's `dataset`."""
+    skip: tuple[Unusable, ...] = ()
+    """The kinds of useless stretch that it does not train on."""
 
     @property
     def trains_on_clips(self) -> bool:
@@ -126,6 +133,8 @@ class Arm(Record):
 class TaskSettings(Record):
     """An entry of `tasks`: a label to predict. What is left out is read off the labels."""
 
+    dataset: Annotated[str | None, OrAuto] = None
+    """An entry of `datasets`. None stands for the study's `dataset`."""
     kind: Annotated[KindName | None, OrAuto, AnyCase] = None
     columns: Names = ()
     level: Annotated[Level, AnyCase] = "clip"
@@ -134,6 +143,19 @@ class TaskSettings(Record):
     metrics: Names = ()
     every: Annotated[Spacing | None, OrAuto] = None
     margin: Annotated[float, Field(ge=0, le=2)] = 0
+
+
+class OperatingPoint(Record):
+    """What a yes/no threshold must reach on val. With neither, it is that of the best F1."""
+
+    sensitivity: Annotated[Positive, Field(le=1)] | None = None
+    specificity: Annotated[Positive, Field(le=1)] | None = None
+
+    @model_validator(mode="after")
+    def _one_aim(self) -> Self:
+        if self.sensitivity and self.specificity:
+            raise ValueError("one threshold can aim at a sensitivity or a specificity; remove one")
+        return self
 
 
 class EvaluateSettings(Record):
@@ -153,6 +175,11 @@ class EvaluateSettings(Record):
     matrix: bool
     matrix_label_rule: LabelRule
     low_shot: LowShotSettings = LowShotSettings(fractions=(), draws=3)
+    checkpoints: Annotated[
+        tuple[Annotated[Positive, Field(lt=1)], ...], AT_MOST_FIFTY, NullIsEmpty, Distinct
+    ] = ()
+    operating_point: OperatingPoint = OperatingPoint()
+    subgroups: Annotated[Names, AT_MOST_FIFTY] = ()
 
 
 class ControlSettings(Record):
@@ -179,6 +206,7 @@ class StatisticsSettings(Record):
 
     min_patients: Annotated[Count, Field(ge=3)]
     primary: PrimaryComparison
+    margin: Positive | None = None
 
 
 class UmapSettings(Record):
@@ -248,6 +276,10 @@ class Config(Record):
 
         return tuple(sorted(strides, key=sort_key))
 
+    def dataset_of(self, task: str) -> str:
+        """Returns the entry of `datasets` that one of `tasks` is scored on."""
+        return self.tasks[task].dataset or self.dataset
+
     @cached_property
     def strides(self) -> tuple[int | str, ...]:
         """Returns the strides of the evaluation clips, the densest first. None is mixed."""
@@ -257,10 +289,14 @@ class Config(Record):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         """Refuses settings that are valid by themselves, but contradict one another."""
-        if self.dataset in self.evaluate.external:
-            raise ValueError(
-                f"evaluate.external: {self.dataset} is the study's own data; remove it"
-            )
+        for name in self.evaluate.external:
+            if name == self.dataset or name in map(self.dataset_of, self.tasks):
+                raise ValueError(f"evaluate.external: {name} is the study's own data; remove it")
+            if any(name in arm.datasets for arm in self.arms):
+                raise ValueError(
+                    f"pretrain.datasets: {name} is external, and so is only scored; remove it from "
+                    "one of the two"
+                )
         objectives = [arm.objective for arm in self.arms if arm.objective]
         if not objectives and not self.baselines:
             raise ValueError("pretrain is false and baselines is empty; name encoders to compare")

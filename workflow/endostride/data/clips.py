@@ -1,7 +1,8 @@
 """Chooses the frames that make up the evaluation clips of a video.
 
 The stride is the distance between a clip's frames, and the hop the distance between clips. Both are
-given in frames, or in seconds as text such as "0.5s". Only `TrailingGrid` ever pads a clip.
+given in frames, or in seconds as text such as "0.5s". Only `TrailingGrid` ever pads a clip. Every
+still image is a clip of its own, in which it is repeated.
 """
 
 from dataclasses import dataclass
@@ -29,6 +30,10 @@ class Timeline(Protocol):
     @property
     def gaps(self) -> tuple[tuple[int, int], ...]:
         """Returns the first frame of each excluded stretch, and the frame after its last."""
+
+    @property
+    def is_still(self) -> bool:
+        """Tells whether its frames are separate images."""
 
 
 def single_frames(video: Timeline, every: int | str) -> np.ndarray:
@@ -60,6 +65,8 @@ class ClipGrid:
     @classmethod
     def of(cls, video: Timeline, frames: int, stride: int | str, hop: int | str) -> Self:
         """Returns the grid of a video, with seconds turned into frames at the video's rate."""
+        if video.is_still:
+            return cls(video.frames, frames, stride=0, hop=1, gaps=video.gaps)
         return cls(
             length=video.frames,
             frames=frames,
@@ -70,10 +77,10 @@ class ClipGrid:
 
     def fitting(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         """Returns bool [N]: whether the frames from `first` to `last` exist, with none excluded."""
-        fits = (first >= 0) & (last < self.length)
-        for start, stop in self.gaps:
-            fits &= (last < start) | (first >= stop)
-        return fits
+        starts, stops = np.array(self.gaps, int).reshape(-1, 2).T
+        gaps_begun = np.searchsorted(starts, last, "right")
+        gaps_over = np.searchsorted(stops, first, "right")
+        return (first >= 0) & (last < self.length) & (gaps_begun == gaps_over)
 
     @property
     def offsets(self) -> np.ndarray:

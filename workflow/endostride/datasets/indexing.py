@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from natsort import natsorted
 
 from endostride.errors import listed
-from endostride.formats.dataset import IndexedVideo
+from endostride.formats.dataset import IndexedVideo, LabelColumns
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_classes
 from endostride.formats.sheets import class_key
@@ -17,7 +17,8 @@ def classes_of(videos: Sequence[IndexedVideo], order: Sequence[str]) -> tuple[tu
 
     The classes in `order` come first, and any others follow in natural order.
     """
-    counts = Counter(name for video in videos for name in read_classes(video.labels))
+    files = dict.fromkeys(video.labels for video in videos)
+    counts = Counter(name for file in files for name in read_classes(file))
     # Two data sets may write a class in different letter case or spacing.
     spellings: dict[str, str] = {}
     for name in [*order, *filter(None, counts)]:
@@ -27,31 +28,38 @@ def classes_of(videos: Sequence[IndexedVideo], order: Sequence[str]) -> tuple[tu
 
 
 def data_warnings(
-    videos: Sequence[IndexedVideo],
-    stores: Sequence[FrameStore],
-    flags: Sequence[str],
-    unlisted_is_negative: bool,
+    videos: Sequence[IndexedVideo], wanted: LabelColumns, unlisted_is_negative: bool
 ) -> list[str]:
-    """Returns the warnings from decoding the videos, and one about frames without a label.
-
-    `stores` hold the videos' frames, in the same order. `flags` names the task's yes/no labels.
-    """
+    """Returns the warnings from decoding the videos, and one about frames without a label."""
     names_by_warning: dict[str, list[str]] = {}
-    for video, store in zip(videos, stores, strict=True):
-        for warning in store.warnings:
-            names_by_warning.setdefault(warning, []).append(video.name)
-    warnings = [f"{listed(names)}: {warning}" for warning, names in names_by_warning.items()]
+    warnings = []
+    for video in videos:
+        if not video.is_still:
+            for warning in FrameStore(video.store).warnings:
+                names_by_warning.setdefault(warning, []).append(video.name)
+    for store in dict.fromkeys(video.store for video in videos if video.is_still):
+        warnings += FrameStore(store).info.warnings
+    warnings += [f"{listed(names)}: {warning}" for warning, names in names_by_warning.items()]
     labelled = sum(video.labelled_frames for video in videos)
     partly_labelled = [
         video.name for video in videos if video.labelled_frames < _kept_frames(video)
     ]
-    if flags and labelled and partly_labelled:
+    if not wanted.classes and labelled and partly_labelled:
         unknown = sum(map(_kept_frames, videos)) - labelled
-        advice = _advice_on_unlabelled_frames(videos, unlisted_is_negative)
-        warnings.append(
-            f"{unknown:,} frames have no {listed(flags)} label, in {listed(partly_labelled)}. "
-            f"Clips whose label they leave open are not scored. {advice}"
-        )
+        columns = listed(wanted.columns)
+        if all(video.is_still for video in videos):
+            warnings.append(
+                f"{unknown:,} images have no {columns} label, and are not scored: "
+                f"{listed(partly_labelled)}."
+            )
+        else:
+            advice = _advice_on_unlabelled_frames(videos, unlisted_is_negative)
+            if wanted.regions or wanted.number:
+                advice = "Label them if they should be."
+            warnings.append(
+                f"{unknown:,} frames have no {columns} label, in {listed(partly_labelled)}. "
+                f"Clips whose label they leave open are not scored. {advice}"
+            )
     return warnings
 
 

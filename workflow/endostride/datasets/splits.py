@@ -48,22 +48,30 @@ Findings = Callable[[Video], Collection[str]]
 
 
 def assign_splits(
-    videos: Sequence[Video], findings: Findings, settings: SplitSettings, path: Path
+    videos: Sequence[Video],
+    findings: Findings,
+    settings: SplitSettings,
+    path: Path,
+    splits: Sequence[Split] = SPLITS,
 ) -> SavedSplit:
-    """Returns the split saved at `path`, with any new `videos` added. Nothing is written."""
+    """Returns the split saved at `path`, with any new `videos` added. Nothing is written.
+
+    `splits` are those to deal the videos to. Train is among them, and gets the others' shares.
+    """
     before = read_saved(SavedSplit, path, settings) or SavedSplit(videos={}, settings=settings)
-    placements = _extended(before.videos, videos, findings, settings)
+    saved = {name: place for name, place in before.videos.items() if place.split in splits}
+    placements = _extended(saved, videos, findings, settings, splits)
     follows_settings = before.follows_settings
     if before.settings is None:
         # The split in a file without settings is not stratified by site.
         without_sites = [video.model_copy(update={"site": None}) for video in videos]
-        fresh = _extended({}, without_sites, findings, settings)
+        fresh = _extended({}, without_sites, findings, settings, splits)
         follows_settings = all(
             fresh[video.name].split == placements[video.name].split for video in videos
         )
     patients = {video.patient for video in videos}
-    if empty := set(SPLITS) - {placements[video.name].split for video in videos}:
-        fix = f"Delete {path} to split afresh." if len(patients) >= len(SPLITS) else "Add patients."
+    if empty := set(splits) - {placements[video.name].split for video in videos}:
+        fix = f"Delete {path} to split afresh." if len(patients) >= len(splits) else "Add patients."
         raise StudyError(
             f"The {len(patients)} patient(s) leave {' and '.join(sorted(empty))} empty. "
             f"{fix} Or give the sheet a split column."
@@ -76,9 +84,13 @@ def _extended(
     videos: Sequence[Video],
     findings: Findings,
     settings: SplitSettings,
+    splits: Sequence[Split],
 ) -> dict[str, Placement]:
     """Returns the `saved` placements, with the new patients among `videos` dealt to the splits."""
-    shares = {"train": 1 - settings.val - settings.test, "test": settings.test, "val": settings.val}
+    val = settings.val if "val" in splits else 0
+    test = settings.test if "test" in splits else 0
+    every_share = {"train": 1 - val - test, "test": test, "val": val}
+    shares = {split: share for split, share in every_share.items() if share}
     split_of = known_splits(saved, videos)
     deal(split_of, videos, findings, shares, settings.seed)
     return placed(saved, videos, split_of)
@@ -115,7 +127,10 @@ def _known(saved: Mapping[str, Placement], videos: Sequence[Video]) -> dict[str,
     by_content = {placement.fingerprint: placement for placement in saved.values()}
     known = {}
     for video in videos:
-        if placement := by_content.get(video.fingerprint) or saved.get(video.name):
+        placement = saved.get(video.name)
+        if not placement or placement.fingerprint != video.fingerprint:
+            placement = by_content.get(video.fingerprint, placement)
+        if placement:
             known[video.name] = placement
     return known
 
@@ -224,7 +239,8 @@ def leaks(videos: Sequence[Video], saved: Path | None = None) -> list[str]:
     by_content = defaultdict(list)
     for video in videos:
         by_patient[video.patient].append(video)
-        by_content[sampled_part(video.fingerprint)].append(video)
+        if not video.is_still:  # The index leaves a held-out copy of an image unscored.
+            by_content[sampled_part(video.fingerprint)].append(video)
     groups = [(f"patient {patient} is", group) for patient, group in by_patient.items()]
     groups += [("the same video is", group) for group in by_content.values()]
     messages = []

@@ -55,6 +55,8 @@ class Video(Record):
     """The numbers in its images' names, as ranges (start, stop, step), if labels go by those."""
     is_still: bool = False
     """Whether it is a single image, the one in `files`."""
+    is_archived: bool = False
+    """Whether its split is written as pretrain: it is trained on, but never labelled or scored."""
 
     @property
     def own_source(self) -> Path:
@@ -107,6 +109,11 @@ class LabelColumns(Record):
         """Returns the names of the columns that the task reads."""
         single = self.classes or self.number
         return (single,) if single else self.flags
+
+    @property
+    def id_columns(self) -> tuple[str, ...]:
+        """Returns the columns that may tell whose `number` a sample has, the likeliest first."""
+        return (f"{self.number}_id", "polyp_id") if self.number else ()
 
 
 class Lesion(Record):

@@ -214,6 +214,11 @@ class FrameStore:
         """Returns the number of frames, with the excluded ones."""
         return len(self)
 
+    @property
+    def is_still(self) -> bool:
+        """Tells whether its rows are separate images."""
+        return self.info.stills
+
     @cached_property
     def gaps(self) -> tuple[tuple[int, int], ...]:
         """Returns the first row of each excluded stretch, and the row after its last."""

@@ -12,15 +12,25 @@ from endostride.data.duplicates import Footage, pairs_to_compare, shared_footage
 from endostride.data.traces import Trace, traces_in
 from endostride.formats.encoder import EncoderCard
 from endostride.formats.frames import FrameStore
-from endostride.jobs.records import IndexJob, OutsideTraining
+from endostride.jobs.copies import copies_of
+from endostride.jobs.records import IndexJob, OutsideTraining, StoredVideo
 
 
-def footage_leaks(job: IndexJob, stores: Sequence[FrameStore]) -> list[str]:
-    """Returns a problem for each pair that shows the same footage. `stores` are the job's."""
+def footage_leaks(job: IndexJob) -> list[str]:
+    """Returns a problem for each pair of the job's stored videos that shows the same footage.
+
+    Copies among a data set's own still images are no problem, as its index leaves them unscored.
+    """
+    videos = [stored for stored in job.videos if stored.row is None]
+    stores = [FrameStore(stored.store) for stored in videos]
     if job.outside:
-        return _with_outside_training(job, job.outside, stores)
-    splits = [str(stored.video.split) for stored in job.videos]
-    names = [f"{stored.listed.name} ({stored.video.split})" for stored in job.videos]
+        stills = [stored for stored in job.videos if stored.row is not None]
+        return [
+            *_with_outside_training(videos, stores, job.outside),
+            *_with_outside_stills(stills, job.outside),
+        ]
+    splits = [str(stored.video.split) for stored in videos]
+    names = [f"{stored.listed.name} ({stored.video.split})" for stored in videos]
     return [
         f"Leakage: {names[first]} and {names[second]} show the same footage. Take one of them out "
         "of the study."
@@ -28,8 +38,17 @@ def footage_leaks(job: IndexJob, stores: Sequence[FrameStore]) -> list[str]:
     ]
 
 
+def _with_outside_stills(held_out: Sequence[StoredVideo], outside: OutsideTraining) -> list[str]:
+    """Compares the held-out still images with those of other data sets that are trained on."""
+    return [
+        f"Leakage: {copy.listed.name}, which is in {copy.role}, is the same picture as "
+        f"{original.listed.name}, which is pre-trained on. Take one of them out of the study."
+        for copy, original in copies_of(outside.stills, held_out)
+    ]
+
+
 def _with_outside_training(
-    job: IndexJob, outside: OutsideTraining, stores: Sequence[FrameStore]
+    held_out: Sequence[StoredVideo], stores: Sequence[FrameStore], outside: OutsideTraining
 ) -> list[str]:
     """Compares the held-out videos with what encoders have learned from elsewhere."""
     videos: list[Footage] = list(stores)
@@ -47,7 +66,7 @@ def _with_outside_training(
             videos.append(Trace(stored))
     groups = ["trained on" if place in told else "held out" for place in range(len(videos))]
     return [
-        f"Leakage: {job.videos[held_out].listed.name}, which is in {job.videos[held_out].role}, "
+        f"Leakage: {held_out[scored].listed.name}, which is in {held_out[scored].role}, "
         f"shows the same footage as {told[trained_on]}"
-        for held_out, trained_on in shared_footage(videos, pairs_to_compare(videos, groups))
+        for scored, trained_on in shared_footage(videos, pairs_to_compare(videos, groups))
     ]

@@ -72,7 +72,7 @@ def receipt_for(job: Job, source: str) -> Receipt:
         checked = []
         present = [job.output]
     elif isinstance(job, IndexJob):
-        present = [video.labels for video in job.videos]
+        present = list(dict.fromkeys(video.labels for video in job.videos))
     elif isinstance(job, EmbedJob):
         # A video that is too short for a clip has no file.
         files = (

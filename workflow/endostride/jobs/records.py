@@ -9,6 +9,7 @@
 """
 
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -16,7 +17,7 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import Field
 
 from endostride.config.base import Precision, Record, Split
-from endostride.config.schema import ComputeSettings, Device
+from endostride.config.schema import ComputeSettings, Device, Unusable
 from endostride.config.sources import DatasetOptions, EncoderOptions
 from endostride.formats.atomic import update_text
 from endostride.formats.damage import reading
@@ -146,6 +147,8 @@ class ExtractJob(Job):
     delete_source: bool
     stores_of_source: tuple[Path, ...] = ()
     """The source is deleted only once all of these exist."""
+    stills: tuple[Video, ...] = ()
+    """The still images to store, in the order of their rows. `video` is then the first."""
 
 
 class StoredVideo(Record):
@@ -155,7 +158,9 @@ class StoredVideo(Record):
     store: Path
     labels: Path
     cells: dict[str, str] = Field(default_factory=dict)
-    """Its labels in the video sheet, by column, if the task is about whole videos."""
+    """Its labels by column, if it is a still image or the task is about whole videos."""
+    row: int | None = None
+    """For a still image: its row in `store` and in `labels`, which many images share."""
     fold: str = ""
     """The fold that tests it, under cross-validation."""
     dataset: str = ""
@@ -173,6 +178,15 @@ class StoredVideo(Record):
         return f"fold {self.fold}" if self.fold else f"the {self.video.split} split"
 
 
+def by_store(videos: Iterable[StoredVideo]) -> list[list[StoredVideo]]:
+    """Returns each video by itself, and the still images that share a store together, in order."""
+    groups: dict[tuple[str, str | Path], list[StoredVideo]] = {}
+    for stored in videos:
+        key = stored.video.name if stored.row is None else stored.store
+        groups.setdefault((stored.dataset, key), []).append(stored)
+    return list(groups.values())
+
+
 class OutsideTraining(Record):
     """What encoders have learned from, besides the train split of the data they are scored on."""
 
@@ -182,6 +196,8 @@ class OutsideTraining(Record):
     """The stores of the videos that are trained on, by what to call each video."""
     cards: tuple[Path, ...]
     """The cards of finished encoders, which list the videos that those have seen."""
+    stills: tuple[StoredVideo, ...] = ()
+    """The still images that are trained on."""
 
 
 class IndexJob(Job):
@@ -216,6 +232,11 @@ class PretrainJob(DeviceJob):
     card: EncoderCard
     """The card of the new encoder. Its `kind` names the objective."""
     stores: tuple[Path, ...]
+    """Those of the videos that it trains on."""
+    stills: dict[Path, tuple[int, ...]] = Field(default_factory=dict)
+    """The rows that it trains on, in each store of still images."""
+    skip: tuple[Unusable, ...] = ()
+    """The kinds of useless stretch that it leaves out."""
     settings: dict[str, Any]
     start: Path | None
     start_card: Path | None = None

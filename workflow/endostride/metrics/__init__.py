@@ -7,8 +7,8 @@ together. An undefined score is NaN with a reason, never 0.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -39,7 +39,7 @@ class Predictions:
     """What a probe said about N labelled samples, of a task with C classes or labels."""
 
     kind: str
-    """binary, multiclass, ordinal or multilabel."""
+    """The name of the kind of target, such as binary."""
     classes: tuple[str, ...]
     target: np.ndarray
     """[N] positions in `classes`. For multilabel, [N, C] of 1, 0, or NaN where unknown."""
@@ -51,6 +51,8 @@ class Predictions:
     """[N] numbers. A video's samples follow one another, in the order of time."""
     patient: np.ndarray
     """[N] names."""
+    details: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What else the kind of target keeps of each sample, by name. Each is [N, C]."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -64,9 +66,10 @@ class Predictions:
     def where(self, mask: np.ndarray) -> Self:
         """Returns the predictions of the samples that `mask` [N] selects."""
         selected = {
-            name: field[mask] for name, field in vars(self).items() if isinstance(field, np.ndarray)
+            name: part[mask] for name, part in vars(self).items() if isinstance(part, np.ndarray)
         }
-        return replace(self, **selected)
+        details = {name: values[mask] for name, values in self.details.items()}
+        return replace(self, **selected, details=details)
 
     @property
     def target_kind(self) -> "TargetKind":

@@ -108,6 +108,11 @@ def joined(folds: Sequence[Predictions]) -> Predictions:
         predicted=predicted,
         video=np.concatenate(videos),
         patient=np.concatenate([fold.patient for fold in filled]),
+        details={
+            name: np.concatenate([fold.details[name] for fold in filled])
+            for name in first.details
+            if all(name in fold.details for fold in filled)
+        },
     )
 
 

@@ -43,6 +43,9 @@ class Fit(NamedTuple):
     """What to beware of."""
     chosen: Mapping[str, Any] = MappingProxyType({})
     """The settings that it chose from a grid, each as a grid of that one value."""
+    maps: np.ndarray | None = None
+    """Where it finds each label, for a target that has a place in the frame: logits
+    [N, C, rows, columns] on the encoder's grid of tokens."""
 
 
 class CannotFit(Exception):
@@ -99,6 +102,20 @@ def grid_end_facts(name: str, merits: Mapping[float, float]) -> list[Fact]:
         if merits[end] == best and best > merits[neighbour] + _CLEAR_LEAD:
             return [Fact("at_grid_end", end, f"{name} was chosen at the end of its grid", "val")]
     return []
+
+
+def best_strength(val: Samples, merits: Mapping[float, float]) -> tuple[float, list[Fact]]:
+    """Returns the `c` with the highest merit on `val`, and the facts that tell of that choice.
+
+    On a tie it is the smallest, and if no merit could be computed, the middle one.
+    """
+    strengths = sorted(merits)
+    values = np.array([merits[strength] for strength in strengths])
+    best = strengths[len(values) // 2 if np.isnan(values).all() else int(np.nanargmax(values))]
+    facts = [trial_fact(val, f"c={strength:g}", merits[strength]) for strength in strengths]
+    facts += grid_end_facts("c", merits)
+    facts.append(Fact("c", best, "", "val", int(val.labelled.sum())))
+    return best, facts
 
 
 def label_by_label(train: Samples) -> list[tuple[np.ndarray, np.ndarray]]:

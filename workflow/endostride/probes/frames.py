@@ -12,12 +12,12 @@ FRAMES_AT_ONCE = 128
 
 
 def clips_of(samples: Samples, card: EncoderCard) -> list[VideoClips]:
-    """Returns for each video the frames that the encoder of `card` sees of its samples."""
+    """Returns for each store the frames that the encoder of `card` sees of its samples."""
     sampling = samples.sampling
     centres = samples.table["centre"].to_numpy()
     clips = []
-    for name, rows in samples.by_video().items():
-        store = FrameStore(samples.stores[name])
+    for rows in samples.by_store():
+        store = FrameStore(samples.stores[samples.table["video"].iat[rows[0]]])
         grid = encoder_grid(
             card,
             store,

@@ -9,7 +9,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,10 +20,9 @@ from endostride.probes import (
     CannotFit,
     Fit,
     FitEnvironment,
-    grid_end_facts,
+    best_strength,
     label_by_label,
     training_samples,
-    trial_fact,
 )
 from endostride.probes.validation import Validation, cross_validate, needs_cross_validation
 
@@ -50,17 +49,10 @@ def fit(
     merits = np.full(len(strengths), np.nan)
     if validation.scores:
         merits[:] = [validation.samples.merit(scores) for scores in validation.scores]
-    best = len(strengths) // 2 if np.isnan(merits).all() else int(np.nanargmax(merits))
-    facts = [
-        trial_fact(samples, f"c={strength:g}", merit)
-        for strength, merit in zip(strengths, merits, strict=True)
-    ]
-    facts += grid_end_facts("c", dict(zip(strengths, merits, strict=True)))
+    best, facts = best_strength(validation.samples, dict(zip(strengths, merits, strict=True)))
     if validation.inner_folds:
-        facts.append(Fact(INNER_FOLDS, validation.inner_folds, split="val"))
-    validation_count = int(validation.samples.labelled.sum())
-    facts.append(Fact("c", strengths[best], "", "val", validation_count))
-    return Fit(trials[best], facts, chosen={"c": (strengths[best],)})
+        facts.insert(-1, Fact(INNER_FOLDS, validation.inner_folds, split="val"))
+    return Fit(trials[strengths.index(best)], facts, chosen={"c": (best,)})
 
 
 def _scores_by_strength(samples: Samples, settings: LinearSettings) -> list[np.ndarray]:
@@ -96,11 +88,26 @@ def _regularisation_path(
 
     Those are logits [M]; or with `classes`, probabilities [M, classes].
     """
+    present = np.unique(target)
+    models = fitted_models(train, target, settings)
+    for _ in settings.c:
+        # A class that the training videos lack can never be predicted.
+        scores = np.zeros((len(new), classes) if classes else len(new))
+        if len(present) < 2:
+            scores[:] = 1 if target.any() else -1
+        elif len(new) and classes:
+            scores[:, present] = next(models).predict_proba(new)
+        elif len(new):
+            scores = next(models).decision_function(new)
+        yield scores
+
+
+def fitted_models(train: np.ndarray, target: np.ndarray, settings: LinearSettings) -> Iterator[Any]:
+    """Yields one logistic regression on `train` [N, D], fitted anew at each strength in turn."""
     from sklearn.linear_model import LogisticRegression
 
-    present = np.unique(target)
     # Newton's method takes a few steps however correlated the features are, at a cost of width^2.
-    newton = train.shape[1] <= _WIDEST_FOR_NEWTON and len(present) == 2
+    newton = train.shape[1] <= _WIDEST_FOR_NEWTON and len(np.unique(target)) == 2
     model = LogisticRegression(
         solver="newton-cholesky" if newton else "lbfgs",
         class_weight="balanced" if settings.balanced else None,
@@ -108,21 +115,12 @@ def _regularisation_path(
         warm_start=True,
     )
     for strength in sorted(settings.c):
-        # A class that the training videos lack can never be predicted.
-        scores = np.zeros((len(new), classes) if classes else len(new))
-        if len(present) < 2:
-            scores[:] = 1 if target.any() else -1
-        elif len(new):
-            # With hardly any penalty, classes that can be told apart have no finite optimum.
-            with warnings.catch_warnings(action="ignore" if strength > 1 else "default"):
-                # scikit-learn 1.10 announces the removal of C, which a user cannot act on.
-                warnings.simplefilter("ignore", FutureWarning)
-                model.set_params(C=strength).fit(train, target)
-            if classes:
-                scores[:, present] = model.predict_proba(new)
-            else:
-                scores = model.decision_function(new)
-        yield scores
+        # With hardly any penalty, classes that can be told apart have no finite optimum.
+        with warnings.catch_warnings(action="ignore" if strength > 1 else "default"):
+            # scikit-learn 1.10 announces the removal of C, which a user cannot act on.
+            warnings.simplefilter("ignore", FutureWarning)
+            model.set_params(C=strength).fit(train, target)
+        yield model
 
 
 def fit_ridge(samples: Samples, settings: LinearSettings, environment: FitEnvironment) -> Fit:

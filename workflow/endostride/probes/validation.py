@@ -116,6 +116,8 @@ def cross_validate(
 def can_choose_on_val(samples: Samples) -> bool:
     """Tells whether the task's metric has a value on val, so that it can rank epochs."""
     val = samples.of("val")
+    if val.kind.shape:
+        return bool((val.target == 1).any())
     known = np.nan_to_num(val.target)
     if known.ndim > 1:
         perfect_scores = known - 0.5
@@ -134,6 +136,8 @@ def with_usable_val(samples: Samples) -> Samples | None:
     def is_usable(candidate: Samples) -> bool:
         lacks_threshold = samples.kind.is_yes_or_no and val_lacks_a_class(candidate)
         learnable = any(len(found) > 1 for found in _classes_by_column(candidate.of("train")))
+        if samples.kind.shape:  # A frame with a finding shows the background too.
+            learnable = bool((candidate.of("train").target == 1).any())
         return learnable and not lacks_threshold and can_choose_on_val(candidate)
 
     if not samples.task.cross_validates or is_usable(samples):

@@ -242,7 +242,7 @@ def _about_classes(
     facts = []
     missing = []
     left_out = ""
-    if kind.has_several_labels and not failed:
+    if kind.has_classes and kind.has_several_labels and not failed:
         for label, (value, reason) in by_label("average_precision", predictions).items():
             facts.append(Fact(f"average_precision_{label}", value, reason, entry.split))
             if reason:

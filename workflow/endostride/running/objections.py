@@ -26,6 +26,7 @@ class Length(NamedTuple):
     frames: int
     fps: float
     gaps: tuple[tuple[int, int], ...] = ()
+    is_still: bool = False
 
     def clips(self, frames: int, stride: Stride, hop: Stride) -> int:
         """Returns how many clips of that many `frames` fit into it, `hop` apart."""
@@ -69,6 +70,9 @@ def _measure(plan: Plan, found: Examination) -> None:
     copies: dict[tuple[str, str], list[tuple[DataPlan, StoredVideo]]] = {}
     for data in plan.data:
         for video in data.videos:
+            if video.row is not None:
+                found.lengths[video.store] = Length(frames=1, fps=1, is_still=True)
+                continue
             key = video.dataset or data.request.name, video.video.name
             copies.setdefault(key, []).append((data, video))
     names_by_warning: dict[str, list[str]] = {}
@@ -120,7 +124,7 @@ def _label_faults(plan: Plan, lengths: dict[Path, Length]) -> Iterator[str]:
         for data in plan.data
         if not data.request.crops
         for video in data.videos
-        if video.store in lengths
+        if video.store in lengths and video.row is None
     }
     for labels, (data, video) in wanted.items():
         if not labels.exists() and holds_content(video.video.own_source):

@@ -1,4 +1,4 @@
-"""Decodes one video into its frame store, the file that holds its resized frames as JPEGs."""
+"""Decodes one video, or many still images, into a frame store: one file of resized JPEGs."""
 
 import logging
 from collections.abc import Iterator
@@ -26,7 +26,10 @@ def run(file: Path, allocation: Allocation) -> None:
     scratch = paths.PHANTOM_VIDEOS if dataset.synthetic else job.output.parent
     scratch.mkdir(parents=True, exist_ok=True)
     packer = Packer(job.size, job.quality, allocation.threads)
-    if job.crops:
+    if job.stills:
+        info, frames = dataset.stills(job.stills, packer)
+        expected = len(job.stills)
+    elif job.crops:
         info, frames = cut_out(dataset, video, job.crops, packer, scratch)
         expected = None
     else:
@@ -40,6 +43,6 @@ def run(file: Path, allocation: Allocation) -> None:
             yield frame
 
     write_frames(job.output, info, counted())
-    log.info("Stored %d frames of %s.", progress.done, video.name)
+    log.info("Stored %d frames of %s.", progress.done, job.name if job.stills else video.name)
     if job.delete_source and all(store.exists() for store in job.stores_of_source):
         delete_if_downloaded(video.source)

@@ -140,14 +140,13 @@ def _fit(
     # Only a diagnostic may see the labels that it is scored on.
     given = samples if job.probe in DIAGNOSTICS else samples.hiding("test", "external")
     given = without_external_classes(given)
-    held_out = samples.held_out
     try:
         fit = probe.fit(given, probe.Settings(**job.settings), environment)
         if fit.scores is not None:
             fit = fit._replace(scores=with_external_classes(samples, fit.scores))
         fitted = True
     except CannotFit as reason:
-        no_scores = np.full((len(held_out), len(samples.classes)), np.nan)
+        no_scores = np.full((len(samples.held_out), len(samples.classes)), np.nan)
         fit = Fit(no_scores, note=str(reason))
         fitted = False
     chosen = probe.Settings(**job.settings | dict(fit.chosen))
@@ -167,8 +166,11 @@ def _fit(
 
     if fit.scores is None:
         return Outcome(None, fitted, fit.note, facts)
+    held_out = samples.kind.judged(samples, fit.maps)
     kept = held_out.in_split(*job.splits)
-    table = as_table(held_out.where(kept), fit.scores[kept], probe.decides and fitted, job.fold)
+    maps = None if fit.maps is None else fit.maps[kept]
+    decides = probe.decides and fitted
+    table = as_table(held_out.where(kept), fit.scores[kept], decides, job.fold, maps)
     path = job.output.parent / f"predictions-{part.name}.parquet"
     write_predictions(path, table, weights)
     return Outcome(path, fitted, fit.note, facts)

@@ -5,25 +5,24 @@ file of labels. Besides the main data set, there may be external ones, which are
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
-from endostride.datasets.boxes import chosen_boxes
 from endostride.datasets.indexing import classes_of, data_warnings
-from endostride.errors import DamagedFile, StudyError, raise_all
+from endostride.errors import DamagedFile, StudyError, listed, raise_all
 from endostride.formats.dataset import DatasetIndex, IndexedVideo, Video
 from endostride.formats.frames import FrameStore
-from endostride.formats.labels import Flag, read_classes, read_flags, write_labels
-from endostride.formats.sheets import as_flag
+from endostride.formats.labels import read_classes, read_flags
+from endostride.jobs.copies import copies_across_splits
 from endostride.jobs.footage import footage_leaks
-from endostride.jobs.records import IndexJob, OutsideTraining, StoredVideo
+from endostride.jobs.records import IndexJob, OutsideTraining, StoredVideo, by_store
 from endostride.progress import Progress
+from endostride.stages.labelling import store_labels
 from endostride.stages.launch import Allocation
-from endostride.tasks.reading import as_class
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +40,9 @@ def run(file: Path, allocation: Allocation) -> None:
     datasets = {_MAIN: open_dataset(job.source)}
     datasets |= {name: open_dataset(options) for name, options in job.external.items()}
     _check_label_sources(job, datasets)
-    stores = [FrameStore(video.store) for video in job.videos]
-    videos = _label_videos(job, datasets, stores)
-    raise_all(footage_leaks(job, stores))
-    _describe(job, datasets, videos, stores).write(job.output)
+    videos = _without_copies(job, _label_videos(job, datasets))
+    raise_all(footage_leaks(job))
+    _describe(job, datasets, videos).write(job.output)
 
 
 def _videos_of(job: IndexJob, dataset: str) -> list[Video]:
@@ -68,43 +66,63 @@ def _check_label_sources(job: IndexJob, datasets: Mapping[str, Dataset]) -> None
     raise_all(problems)
 
 
-def _label_videos(
-    job: IndexJob, datasets: Mapping[str, Dataset], stores: Sequence[FrameStore]
-) -> list[IndexedVideo]:
+def _label_videos(job: IndexJob, datasets: Mapping[str, Dataset]) -> list[IndexedVideo]:
     """Stores the missing labels, and returns the videos. Raises all their problems together."""
-    videos = []
+    videos: list[IndexedVideo] = []
     problems = []
-    progress = Progress("videos labelled", len(stores))
-    for stored, store in zip(job.videos, stores, strict=True):
-        dataset = datasets[stored.dataset]
+    progress = Progress("videos labelled", len(job.videos))
+    for members in by_store(job.videos):
+        dataset = datasets[members[0].dataset]
+        store = FrameStore(members[0].store)
         try:
-            if not stored.labels.exists():
-                _store_labels(job, dataset, stored, store)
-            videos.append(_indexed(job, dataset, stored, store))
+            if not members[0].labels.exists():
+                store_labels(job, dataset, members, store)
+            videos += _indexed(job, dataset, members, store)
         except DamagedFile:
             raise  # So that it is set aside, and the next run makes it anew.
         except StudyError as error:
             problems.append(str(error))
-        progress.advance()
+        progress.advance(len(members))
     raise_all(problems)
     return videos
 
 
+def _without_copies(job: IndexJob, videos: list[IndexedVideo]) -> list[IndexedVideo]:
+    """Marks each held-out still image that is a copy of an earlier one, to leave it unscored."""
+    originals = copies_across_splits([stored for stored in job.videos if stored.row is not None])
+    unscored = {"labelled_frames": 0, "positive_frames": 0, "gaps": ((0, 1),)}
+    return [
+        video.model_copy(update={"copy_of": originals[video.name], **unscored})
+        if video.name in originals
+        else video
+        for video in videos
+    ]
+
+
+def _about_copies(videos: Sequence[IndexedVideo]) -> list[str]:
+    """Returns a caveat about the tested still images that are not scored for being copies."""
+    copies = [video for video in videos if video.copy_of and video.split != "val"]
+    if not copies:
+        return []
+    pairs = [f"{video.name} (as {video.copy_of})" for video in copies]
+    return [
+        f"The split leaks, so {len(copies):,} of its test images, which are copies or near copies "
+        f"of images in train or val, are not scored: {listed(pairs, 4)}."
+    ]
+
+
 def _describe(
-    job: IndexJob,
-    datasets: Mapping[str, Dataset],
-    videos: list[IndexedVideo],
-    stores: list[FrameStore],
+    job: IndexJob, datasets: Mapping[str, Dataset], videos: list[IndexedVideo]
 ) -> DatasetIndex:
     """Returns the index of `videos`, with their classes and warnings. It also logs the warnings."""
     main = datasets[_MAIN]
     wanted = job.labels
-    caveats = main.audit(_videos_of(job, _MAIN))
+    caveats = [*main.audit(_videos_of(job, _MAIN)), *_about_copies(videos)]
     warnings = [*main.warnings, *caveats]
     unlisted_is_negative = all(
         getattr(dataset.options, "unlisted", None) == "negative" for dataset in datasets.values()
     )
-    warnings += data_warnings(videos, stores, wanted.flags, unlisted_is_negative)
+    warnings += data_warnings(videos, wanted, unlisted_is_negative)
     classes = wanted.order
     if wanted.classes:
         classes, unknown = classes_of(videos, wanted.order or main.class_order(wanted.classes))
@@ -130,60 +148,42 @@ def _describe(
 
 def _clear_held_out(job: IndexJob, outside: OutsideTraining) -> None:
     """Writes an index of the held-out videos, unless an encoder has learned from their footage."""
-    raise_all(footage_leaks(job, [FrameStore(video.store) for video in job.videos]))
+    raise_all(footage_leaks(job))
     index = DatasetIndex.read(outside.index)
     by_name = {video.name: video for video in index.videos}
     cleared = tuple(by_name[video.listed.name] for video in job.videos)
     index.model_copy(update={"videos": cleared}).write(job.output)
 
 
-def _store_labels(job: IndexJob, dataset: Dataset, stored: StoredVideo, store: FrameStore) -> None:
-    """Writes one video's labels, with a row for each stored frame."""
-    wanted = job.labels
-    frames = len(store)
-    flags = {}
-    for column in wanted.flags:
-        if wanted.of_video:
-            flags[column] = Flag.unknown(frames)
-            flags[column].values[:] = as_flag(stored.cells.get(column, ""))
-        else:
-            flags[column] = dataset.flag(stored.video, store, column)
-    classes = None
-    if wanted.classes:
-        column = wanted.classes
-        cells: list[str | None]
-        if wanted.of_video:
-            cells = [stored.cells.get(column)] * frames
-        elif job.crops:
-            cells = [box.label for box in chosen_boxes(dataset, stored.video, job.crops, column)]
-        else:
-            cells = dataset.classes(stored.video, store, column)
-        names = {cell: as_class(cell or "", wanted.order) for cell in set(cells)}
-        classes = [names[cell] for cell in cells]
-    write_labels(stored.labels, frames, flags, classes, store.gaps)
-
-
 def _indexed(
-    job: IndexJob, dataset: Dataset, stored: StoredVideo, store: FrameStore
-) -> IndexedVideo:
-    """Returns one video as the index lists it, with its labelled and positive frames counted."""
+    job: IndexJob, dataset: Dataset, members: Sequence[StoredVideo], store: FrameStore
+) -> Iterator[IndexedVideo]:
+    """Yields a store's video or stills as the index lists them, with their labels counted."""
     if job.labels.classes:
-        labelled = sum(1 for name in read_classes(stored.labels) if name)
-        positive = 0
+        is_labelled = np.array([bool(name) for name in read_classes(members[0].labels)])
+        is_positive = np.zeros_like(is_labelled)
     else:
-        flags = read_flags(stored.labels, job.labels.flags)
-        labelled = (~np.isnan(flags)).all(axis=1).sum()
-        positive = (flags == 1).any(axis=1).sum()
-    return IndexedVideo(
-        **stored.listed.model_dump(include={"name", "patient", "site", "split", "fingerprint"}),
-        fold=stored.fold,
-        dataset=stored.dataset,
-        store=stored.store,
-        labels=stored.labels,
-        frames=len(store),
-        fps=store.fps,
-        gaps=store.gaps,
-        labelled_frames=int(labelled),
-        positive_frames=int(positive),
-        lesions=dataset.lesions(stored.video),
-    )
+        values = read_flags(members[0].labels, job.labels.columns)
+        is_labelled = (~np.isnan(values)).all(axis=1)
+        is_positive = (values == 1).any(axis=1) & bool(job.labels.flags)
+    for stored in members:
+        video = stored.listed
+        rows = slice(None) if stored.row is None else slice(stored.row, stored.row + 1)
+        yield IndexedVideo(
+            name=video.name,
+            patient=video.patient,
+            site=video.site,
+            split=video.split,
+            fingerprint=video.fingerprint,
+            fold=stored.fold,
+            dataset=stored.dataset,
+            store=stored.store,
+            labels=stored.labels,
+            row=stored.row,
+            frames=len(is_labelled[rows]),
+            fps=store.fps,
+            gaps=store.gaps,
+            labelled_frames=int(is_labelled[rows].sum()),
+            positive_frames=int(is_positive[rows].sum()),
+            lesions=dataset.lesions(stored.video),
+        )

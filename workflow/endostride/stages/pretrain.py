@@ -5,8 +5,11 @@ the one that leads writes the encoder's files.
 """
 
 import logging
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
+
+import numpy as np
 
 from endostride.config.parts import objective_named
 from endostride.data.traces import trace_stores, traces_in
@@ -37,6 +40,7 @@ def run(file: Path, allocation: Allocation) -> None:
         team.agree(True)  # The others wait until the folder is ours.
         objective = objective_named(job.card.kind)
         stores = [FrameStore(path) for path in job.stores]
+        stores += [_only(FrameStore(path), rows) for path, rows in job.stills.items()]
         recipe, encoder, card = objective.build(
             ObjectiveInputs(job.card, stores, job.start, job.plugin, job.every),
             objective.Settings(**job.settings),
@@ -57,10 +61,15 @@ def run(file: Path, allocation: Allocation) -> None:
             job.compute, job.settings["precision"], device, allocation.threads_per_process
         )
         if options.workers and not device.index:  # One process of each node.
-            read_ahead(job.stores)
+            read_ahead([store.path for store in stores])
         outcome = train(recipe, folder, team, options, FeatureWatch(encoder, card, stores))
         if team.leads:
             save_encoder(folder, _with_traces(card, job), encoder, recipe, outcome)
+
+
+def _only(store: FrameStore, rows: Sequence[int]) -> FrameStore:
+    """Returns a store of still images in which all but these rows are left out."""
+    return store.without(~np.isin(np.arange(len(store)), rows))
 
 
 def _with_traces(card: EncoderCard, job: PretrainJob) -> EncoderCard:
@@ -68,7 +77,7 @@ def _with_traces(card: EncoderCard, job: PretrainJob) -> EncoderCard:
 
     Those include the videos of the encoder that it started from.
     """
-    # `seen` begins with the videos of the stores, and goes on with the start's.
+    # `seen` begins with the videos of the stores, and goes on with any stills and the start's.
     fingerprints = [video.fingerprint for video in job.card.seen]
     traces = trace_stores(dict(zip(fingerprints, job.stores, strict=False)))
     if job.start_card:

@@ -64,8 +64,11 @@ class PlanBuilder:
             return
         if may_cross_validate:
             source = self.source(self.config.dataset)
-            self.has_default_folds = gets_default_folds(self.config, source)
-            source.has_default_folds = self.has_default_folds
+            of_tasks = dict.fromkeys(map(self.config.dataset_of, self.config.tasks))
+            others = [self.source(name) for name in of_tasks if name != source.name]
+            self.has_default_folds = gets_default_folds(self.config, source, others)
+            for divided in (source, *others):
+                divided.has_default_folds = self.has_default_folds
         folds = DEFAULT_FOLDS if self.has_default_folds else None
         split = self.config.split.model_copy(update={"folds": folds})
         self.config = self.config.model_copy(update={"split": split})

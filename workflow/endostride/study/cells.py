@@ -37,7 +37,7 @@ class Scoring:
     encoder: PlannedEncoder
     task: Task
     embedding: EmbedJob | None
-    """The job that stores its frozen features. None if it is only fine-tuned."""
+    """The job that stores its frozen features. None if no probe of the task reads those."""
     parts: dict[str, Part]
     """The samples of the main table, by `eval_stride`."""
     external: tuple[str, ...]
@@ -96,14 +96,15 @@ class EncoderCells:
         data = at_own_size(self._builder, encoder, data)
         enlist(self._builder, encoder, data)
         task = task.model_copy(update={"index": data.index.output})
-        embedding = self.samples.embed(task, data) if self.spec.is_embedded else None
-        outside = (video for video in data.videos if video.video.split == "external")
+        embedding = None
+        if self.spec.is_embedded and not task.target_kind.shape:
+            embedding = self.samples.embed(task, data)
         scoring = Scoring(
             encoder=encoder,
             task=task,
             embedding=embedding,
             parts=self.samples.own_parts(task, embedding),
-            external=tuple(dict.fromkeys(video.dataset or data.request.name for video in outside)),
+            external=data.external,
         )
         self._add_fits(scoring, fits, (Subset(),))
         for subsets in self.spec.subsets:

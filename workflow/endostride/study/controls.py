@@ -17,7 +17,7 @@ _IDENTITY_METRICS = ("balanced_accuracy", "chance")
 
 def add_controls(cells: EncoderCells, scoring: Scoring, design: Design) -> None:
     """Plans the controls that the design switches on, for one encoder on one task."""
-    if not design.controls:
+    if not (design.controls and scoring.embedding):
         return
     has_gaussian = "mahalanobis" in design.probes and scoring.task.is_a_finding
     for eval_stride, part in scoring.parts.items():
@@ -100,7 +100,7 @@ class _Controls:
         if self._switches.identity:
             # One strength will do to show a shortcut, and there may be hundreds of classes.
             probe = replace(self._linear, options={**self._linear.options, "c": [0.1]})
-            for name in ("video", "site"):
+            for name in ("site",) if self._scoring.task.of_stills else ("video", "site"):
                 scoring = self._without_labels(name, _IDENTITY_METRICS)
                 self._fit("identity", probe, scoring=scoring, control=name)
         if self._switches.effective_rank:

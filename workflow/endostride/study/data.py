@@ -8,7 +8,7 @@ only scored. `Names` remembers file names and slow measurements between runs.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from endostride.config.base import Split
@@ -20,10 +20,11 @@ from endostride.errors import StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns, Video
 from endostride.jobs.identity import digest, picked, slug
 from endostride.jobs.names import Names
-from endostride.jobs.records import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo
+from endostride.jobs.records import DownloadJob, ExtractJob, IndexJob, Job, StoredVideo, by_store
 from endostride.study.patients import doubtful_ids
 from endostride.study.recordings import as_read, recording_problems
 from endostride.study.source import Source
+from endostride.study.stills import stored_stills
 from endostride.study.stores import POLYP, stored_video
 
 _SHORT_VIDEOS_TOGETHER = 10
@@ -58,6 +59,20 @@ class DataPlan:
         named = (source.dataset for source in self.sources if source.name == video.dataset)
         return next(named, self.dataset)
 
+    @cached_property
+    def stores(self) -> dict[str, Path]:
+        """Each frame store, by its video's name. A store of still images goes by its own."""
+        return {
+            first.listed.name if first.row is None else first.store.stem: first.store
+            for first, *_ in by_store(self.videos)
+        }
+
+    @cached_property
+    def external(self) -> tuple[str, ...]:
+        """The data sets that have external videos."""
+        outside = (stored for stored in self.videos if stored.video.split == "external")
+        return tuple(dict.fromkeys(stored.dataset or self.request.name for stored in outside))
+
     def save(self) -> None:
         """Writes the fingerprints of the sources, and the split if the study drew one."""
         self.sources[0].fingerprints.save()
@@ -81,6 +96,8 @@ class DataRequest:
     """If given, the boxes are stored in place of whole frames."""
     all_train: bool = False
     """Whether every video is trained on, as those of an unlabelled data set are."""
+    marked: bool = False
+    """With `all_train`: only the videos whose split is written as pretrain."""
     fold: str = ""
     external: tuple[str, ...] = ()
     """Further data sets, which are only scored."""
@@ -96,10 +113,10 @@ def plan_data(
     """
     own, *others = sources
     problems = [problem for source in sources for problem in source.dataset.problems]
-    videos = own.videos
+    videos = own.scored
     split = None
     if request.all_train:
-        videos = _all_in("train", videos)
+        videos = _all_in("train", own.only_for_pretraining if request.marked else own.videos)
     else:
         try:
             videos, split = own.in_fold(request.fold)
@@ -114,7 +131,7 @@ def plan_data(
     ]
     parts = {own: with_folds}
     for source in others:
-        part = _stored(source, _all_in("external", source.videos), request, names, problems)
+        part = _stored(source, _all_in("external", source.scored), request, names, problems)
         parts[source] = [video.model_copy(update={"dataset": source.name}) for video in part]
     stored = [video for part in parts.values() for video in part]
     jobs: list[Job] = []
@@ -156,10 +173,12 @@ def _test_folds(split: SavedSplit | SavedFolds | None) -> dict[str, str]:
 def _stored(
     source: Source, videos: list[Video], request: DataRequest, names: Names, problems: list[str]
 ) -> list[StoredVideo]:
-    """Returns the videos in the order of their names, each with its files.
+    """Returns the videos in the order of their names, or stills by store, each with its files.
 
     What is wrong is added to `problems`.
     """
+    if source.dataset.has_stills and not request.crops:
+        return stored_stills(source, request.size, request.labels, videos, names)
     videos = as_read(source, videos, names)
     videos = source.for_labels(videos, request.labels, problems)
     if request.crops:
@@ -179,7 +198,7 @@ def _unreadable(dataset: Dataset, stored: list[StoredVideo], index: IndexJob) ->
     problems = [
         f"{planned.video.source} is gone, and its frames are not stored with these settings. "
         "Put it back, or take the video out of the study."
-        for planned in stored
+        for planned, *_ in by_store(stored)
         if not planned.store.exists() and not dataset.can_read(planned.video.own_source)
     ]
     if not index.output.exists():
@@ -213,7 +232,7 @@ def _batches(dataset: Dataset, stored: list[StoredVideo], names: Names) -> dict[
     """
     short = []
     for planned in stored:
-        if dataset.download_of(planned.video.source):
+        if planned.row is not None or dataset.download_of(planned.video.source):
             continue
         # It is remembered, so that the batches stay the same when the videos are gone.
         is_short = partial(dataset.is_short, planned.video)
@@ -228,14 +247,15 @@ def _batches(dataset: Dataset, stored: list[StoredVideo], names: Names) -> dict[
 def _extractions(
     origin: Source, request: DataRequest, stored: list[StoredVideo], names: Names
 ) -> list[Job]:
-    """Returns the job that stores each video's frames."""
+    """Returns the job that stores each video's frames, or each pack of still images."""
     config = origin.config
     dataset = origin.dataset
     source = config.datasets[origin.name]
     deleting = getattr(source, "delete_archives", False)
     batches = _batches(dataset, stored, names)
     jobs: list[Job] = []
-    for planned in stored:
+    for members in by_store(stored):
+        planned = members[0]
         download = download_job(dataset, planned)
         jobs.append(
             ExtractJob(
@@ -246,6 +266,7 @@ def _extractions(
                 threads=1 if dataset.synthetic else _THREADS_FOR_LONG_VIDEOS,
                 source=source,
                 video=planned.video,
+                stills=[image.video for image in members if image.row is not None],
                 size=request.size,
                 crops=request.crops,
                 quality=config.frames.quality,
@@ -305,7 +326,10 @@ def _index(
     return IndexJob(
         rule="index_dataset",
         name=f"{slug(request.name)}-{identity}",
-        inputs={"frames": [planned.store for planned in stored], "annotations": waits_for},
+        inputs={
+            "frames": [first.store for first, *_ in by_store(stored)],
+            "annotations": waits_for,
+        },
         dataset=request.name,
         source=own.config.datasets[request.name],
         external={other.name: own.config.datasets[other.name] for other in others},

@@ -5,7 +5,7 @@ pre-trained. A baseline is an encoder to compare with. An encoder's card is the 
 describes it, and lists the videos that it was pre-trained on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from endostride.config.schema import Config
@@ -21,24 +21,29 @@ from endostride.study.source import Source, split_file
 DEFAULT_FOLDS = 5
 FEWEST_PATIENTS = 10
 """The fewest patients that get folds by default. Each fold then tests at least two."""
+MOST_STILLS = 1000
+"""With more patients or images than this, one split of still images tests enough of them."""
 
 
-def gets_default_folds(config: Config, source: Source) -> bool:
-    """Tells whether the main study, on the data set `source`, is cross-validated unasked.
+def gets_default_folds(config: Config, source: Source, others: Sequence[Source]) -> bool:
+    """Tells whether the main study, on `source` and on any `others`, is cross-validated unasked.
 
     Folds cost little where nothing is pre-trained, and test every patient. Whatever a study began
     with, it keeps.
     """
-    videos = [video for video in source.videos if video.split != "external"]
+    videos = source.internal
     if any(video.split for video in videos):
         return False
     if _were_chosen(split_file(source.name, DEFAULT_FOLDS)):
         return True
     if split_file(source.name, None).exists():
         return False
+    if not all(gets_default_folds(config, other, ()) for other in others):
+        return False
     if any(arm.objective for arm in config.arms) or "msn" in config.studies:
         return False
-    if len({video.patient for video in videos}) < FEWEST_PATIENTS:
+    patients = len({video.patient for video in videos})
+    if patients < FEWEST_PATIENTS or (source.dataset.has_stills and patients > MOST_STILLS):
         return False
     # An encoder that was pre-trained on some of these patients could not be scored on all.
     scored = [Scored(source.name, video, has_patient_id(source.dataset, video)) for video in videos]

@@ -19,7 +19,7 @@ from typing import Any, Literal, NamedTuple
 
 from endostride.config.architectures import VideoArchitecture
 from endostride.config.base import Precision, Split
-from endostride.config.schema import ClipSettings, ControlSettings, TaskSettings
+from endostride.config.schema import ClipSettings, ControlSettings, TaskSettings, Unusable
 from endostride.formats.dataset import LabelColumns
 from endostride.formats.encoder import EncoderCard
 from endostride.jobs.records import Stride
@@ -114,6 +114,10 @@ class Frames(NamedTuple):
 class Corpus:
     """The videos that pre-training sees. By default: the whole frames of the training patients."""
 
+    datasets: tuple[str, ...] = ()
+    """The data sets, if not the study's `dataset`. All of one that no task uses is trained on."""
+    skip: tuple[Unusable, ...] = ()
+    """The kinds of useless stretch that are left out."""
     task: str = ""
     """A task whose own samples are trained on instead, such as its boxes."""
     frames: Frames | None = None

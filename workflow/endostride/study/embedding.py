@@ -42,7 +42,7 @@ class EncoderSamples:
         self._clips = design.clips
         self._spec = spec
         self._encoder = encoder
-        self._jobs: dict[tuple[Path, bool, Stride], EmbedJob] = {}
+        self._jobs: dict[tuple[tuple[Path, ...], bool, Stride], EmbedJob] = {}
         self.has_matrix = bool(design.clips.matrix_label_rule) and len(design.clips.strides) > 1
         self.has_layers = design.all_layers and "layers" in encoder.offers
         self.frame_orders = _frame_orders(design, spec, encoder) if is_diagnosed else []
@@ -50,8 +50,7 @@ class EncoderSamples:
 
     def embed(self, task: Task, data: DataPlan) -> EmbedJob:
         """Plans the embeddings that `task` needs. There is one job, as torch is slow to start."""
-        first_store = data.videos[0].store if data.videos else Path()
-        key = (first_store, task.has_strides, task.every)
+        key = (tuple(data.stores.values()), task.has_strides, task.every)
         if key not in self._jobs:
             plan = self._embed_clips if task.has_strides else self._embed_frames
             self._jobs[key] = plan(task, data, self._orders(task))
@@ -63,6 +62,8 @@ class EncoderSamples:
         if self.has_layers:
             more.append("layers")
         own = self._own_strides
+        if task.of_stills:
+            return {own[0]: ["natural", *more]}
         strides = self._clips.strides if self.has_matrix else own
         return {stride: ["natural", *more] if stride in own else ["natural"] for stride in strides}
 
@@ -70,13 +71,13 @@ class EncoderSamples:
     def _own_strides(self) -> Sequence[Stride | None]:
         return self._spec.eval_strides or [None]
 
-    def _trailing_stride(self, stride: Stride | None) -> Stride | None:
+    def _trailing_stride(self, task: Task, stride: Stride | None) -> Stride | None:
         """Returns the stride of the trailing clip for a frame task at `stride`.
 
         None stands for the encoder's own stride. An encoder of images always gets None, and so has
-        one embedding for all strides.
+        one embedding for all strides. So does any encoder on still images.
         """
-        if self._encoder.takes_video and stride != self._encoder.own_stride:
+        if self._encoder.takes_video and not task.of_stills and stride != self._encoder.own_stride:
             return stride
         return None
 
@@ -115,7 +116,9 @@ class EncoderSamples:
                 words.append(order)
             return paths.EMBEDDINGS / encoder.name / "-".join([*words, identity])
 
-        trailing = {self._trailing_stride(stride): wanted for stride, wanted in orders.items()}
+        trailing = {
+            self._trailing_stride(task, stride): wanted for stride, wanted in orders.items()
+        }
         sets = [
             EmbeddingSet(
                 stride=1,
@@ -138,7 +141,7 @@ class EncoderSamples:
     def _job(self, data: DataPlan, sets: Sequence[EmbeddingSet], **fields: Any) -> EmbedJob:
         """Adds the job that fills the folders of `sets` to the plan, and returns it."""
         encoder = self._encoder
-        stores = {video.listed.name: video.store for video in data.videos}
+        stores = data.stores
         resources = device_settings(self._builder.config, encoder.light)
         rule = "embed"
         if "weights" not in encoder.offers:
@@ -179,7 +182,7 @@ class EncoderSamples:
 
     def _frames(self, task: Task, job: EmbedJob | None, stride: Stride | None) -> Part:
         """Returns the samples of a task on frames or boxes, with features if there is a `job`."""
-        trailing_stride = self._trailing_stride(stride)
+        trailing_stride = self._trailing_stride(task, stride)
         sampling = Sampling(
             hop=task.every,
             trailing=True,

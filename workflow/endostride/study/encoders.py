@@ -6,19 +6,19 @@ A store is the file of one video's decoded frames. A fold is one split of a cros
 guard checks that no encoder is scored on what it has seen.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from endostride.config.parts import objective_named
+from endostride.errors import StudyError
 from endostride.formats.encoder import EncoderCard
 from endostride.jobs.identity import digest, slug
-from endostride.jobs.records import PretrainJob, StoredVideo
+from endostride.jobs.records import PretrainJob
 from endostride.study.builder import PlanBuilder
-from endostride.study.data import DataPlan, DataRequest, content_of
+from endostride.study.corpus import PlannedCorpus, plan_corpus
+from endostride.study.data import DataPlan
 from endostride.study.design import (
     Clips,
-    Corpus,
     EncoderSource,
     Images,
     Pretraining,
@@ -44,10 +44,10 @@ def plan_encoder(
         return ready_made(builder, source.label, seed)
     if isinstance(source, Untrained):
         return _untrained(builder, source, seed)
-    corpora = _corpora(builder, source.corpus, tasks, size, fold)
+    corpus = plan_corpus(builder, source.corpus, tasks, size, fold)
     if source.only_seed is None:
-        return _pretrained(builder, source, corpora, seed)
-    encoder = _pretrained(builder, source, corpora, source.only_seed)
+        return _pretrained(builder, source, corpus, seed)
+    encoder = _pretrained(builder, source, corpus, source.only_seed)
     return replace(encoder, seed=None, has_one_seed=True)
 
 
@@ -76,44 +76,25 @@ def _untrained(builder: PlanBuilder, source: Untrained, seed: int) -> PlannedEnc
     return replace(encoder, seed=seed, size=size)
 
 
-def _corpora(
-    builder: PlanBuilder, corpus: Corpus, tasks: TaskPlans, size: int, fold: str
-) -> list[DataPlan]:
-    """Returns the data whose train splits make up `corpus`."""
-    if corpus.task:
-        own = tasks.of(size, fold)[corpus.task].data
-    elif corpus.frames:
-        own = builder.data(DataRequest(corpus.frames.dataset, corpus.frames.size, fold=fold))
-    else:
-        own = tasks.whole_frames(size, fold)
-    corpora = [] if corpus.only_unlabelled else [own]
-    if corpus.unlabelled:
-        dataset, side = corpus.unlabelled
-        request = DataRequest(dataset, side, crops=own.request.crops, all_train=True)
-        corpora.append(builder.data(request))
-    return corpora
-
-
-def _training_videos(data: DataPlan) -> list[StoredVideo]:
-    # Ordered by content, so that renaming a video or reordering the sheet retrains nothing.
-    train = (video for video in data.videos if video.video.split == "train")
-    return sorted(train, key=lambda video: content_of(video.store))
-
-
 def _pretrained(
-    builder: PlanBuilder, source: Pretraining, corpora: Sequence[DataPlan], seed: int
+    builder: PlanBuilder, source: Pretraining, corpus: PlannedCorpus, seed: int
 ) -> PlannedEncoder:
     """Plans one run of pre-training. Its name does not tell whether it is part of a sweep."""
     start = plan_start(builder, source)
     if start and isinstance(source.takes, Images) and source.takes.has_size_of_start:
         size_of_start = size_of(builder, start.label) or source.takes.size
         source = replace(source, takes=replace(source.takes, size=size_of_start))
-    train = [(data, video) for data in corpora for video in _training_videos(data)]
-    stores = tuple(video.store for _, video in train)
-    identity = _identity(builder, source, [content_of(store) for store in stores], start)
+    stores = tuple(video.store for _, video in corpus.videos)
+    stills = corpus.rows_of_stills
+    identity = _identity(builder, source, corpus.contents, start)
 
     takes = source.takes
     if isinstance(takes, Clips):
+        if stills:
+            raise StudyError(
+                f"pretrain.objective: {source.objective} trains on clips, and the data have still "
+                "images. Write pretrain: {objective: msn}, or pretrain: false."
+            )
         name = f"{slug(source.objective)}-stride{takes.stride}-{identity}"
         size = takes.architecture.size
         shape: dict[str, Any] = {"architecture": takes.architecture, "stride": takes.stride}
@@ -122,15 +103,15 @@ def _pretrained(
         size = takes.size
         shape = {"image_size": size}
 
-    seen = [seen_video(data, video) for data, video in train]
+    seen = [seen_video(data, video) for data, video in (*corpus.videos, *corpus.stills)]
     start_card = builder.guard.card_file(start) if start else None
     if start_card:
         seen += builder.guard.read_card(start_card).seen
     card = EncoderCard(
         kind=source.objective,
         seed=seed,
-        dataset=", ".join(data.index.dataset for data in corpora),
-        synthetic=any(data.dataset.synthetic for data in corpora),
+        dataset=", ".join(dict.fromkeys(data.index.dataset for data in corpus.parts)),
+        synthetic=any(data.dataset.synthetic for data in corpus.parts),
         seen=tuple(seen),
         start=start.label if start else None,
         **shape,
@@ -140,14 +121,16 @@ def _pretrained(
         rule="pretrain",
         name=f"{name}/seed{seed}",
         inputs={
-            "frames": stores,
+            "frames": [*stores, *stills],
             "start": [start.card] if start else [],
-            "index": [data.index.output for data in corpora],  # No GPU time on data that leak.
+            "index": [data.index.output for data in corpus.parts],  # No GPU time on data that leak.
         },
         brought=start.user_fields["brought"] if start else None,
         code=objective_files(builder, source.objective, source.settings),
         card=card,
         stores=stores,
+        stills=stills,
+        skip=source.corpus.skip,
         settings=dict(source.settings),
         every=1 if isinstance(takes, Clips) else takes.every,
         start=start.folder if start else None,
@@ -155,7 +138,7 @@ def _pretrained(
         plugin=start.plugin if start else None,
         **device_settings(builder.config, light),
     )
-    builder.guard.note_training(job.name, corpora, start)
+    builder.guard.note_training(job.name, corpus.parts, start)
     jobs = (*start.jobs, job) if start else (job,)
     return PlannedEncoder(source.label, job.name, job.output.parent, jobs, card, light, seed, size)
 
@@ -178,6 +161,7 @@ def _identity(
         source.objective,
         objective.version,
         videos=videos,
+        skip=source.corpus.skip or None,
         settings=settings,
         code=list(builder.code(source.objective).values()) or None,
         **facts,

@@ -41,7 +41,11 @@ def why_not(probe: Probe | None, task: Task, encoder: PlannedEncoder) -> str:
         return f"that needs {needed}, and these are {task.kind}"
     if probe.reads == "sequence" and task.level in ("box", "video"):
         return f"that follows a label over time, and here there is one for each {task.level}"
+    if probe.reads == "sequence" and task.of_stills:
+        return "that follows a label over time, and these are still images"
     if probe.reads == "tokens" and "tokens" not in encoder.offers:
+        if task.target_kind.shape:
+            return "it has no grid of tokens"
         return "it has no tokens to attend to"
     if probe.runs_encoder and task.level == "video":
         return "a whole video is too long to train on at once"

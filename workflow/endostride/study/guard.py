@@ -30,8 +30,9 @@ from endostride.jobs.records import (
     Job,
     OutsideTraining,
     StoredVideo,
+    by_store,
 )
-from endostride.study.data import DataPlan, content_of
+from endostride.study.data import DataPlan, DataRequest, content_of
 from endostride.study.patients import Scored, exposures, has_patient_id, if_different
 from endostride.study.planned_encoder import PlannedEncoder
 from endostride.study.stated_facts import EXPORTED_CARD
@@ -81,8 +82,9 @@ class _Comparison:
     """The held-out videos of a data set, and the footage from outside that they must not show."""
 
     data: DataPlan
-    checked: set[tuple[str, Path | None]] = field(default_factory=set)
+    checked: set[tuple[str, Path | None, DataRequest | None]] = field(default_factory=set)
     stores: dict[str, Path] = field(default_factory=dict)
+    stills: dict[tuple[str, str], StoredVideo] = field(default_factory=dict)
     cards: dict[frozenset[str], Path] = field(default_factory=dict)
     """The cards to compare with, by the videos that they have seen.
 
@@ -142,9 +144,11 @@ class Guard:
             corpus = origin.corpus
             if corpus and corpus.request.name == data.request.name and not corpus.request.all_train:
                 continue  # Its own train split.
-            if (origin.name, origin.card) in comparison.checked:
+            # Each fold trains on other videos of a data set.
+            known = (origin.name, origin.card, corpus.request if corpus else None)
+            if known in comparison.checked:
                 continue
-            comparison.checked.add((origin.name, origin.card))
+            comparison.checked.add(known)
             if corpus:
                 self._add_corpus(comparison, origin, corpus)
             elif origin.card:
@@ -154,11 +158,23 @@ class Guard:
         """Compares the held-out videos with another data set that this study trains on."""
         trained = [stored for stored in corpus.videos if stored.video.split == "train"]
         comparison.stores |= {
-            f"{stored.video.name} of {origin.name}": stored.store for stored in trained
+            f"{stored.video.name} of {origin.name}": stored.store
+            for stored in trained
+            if stored.row is None
+        }
+        comparison.stills |= {
+            (origin.name, stored.video.name): stored.model_copy(update={"dataset": origin.name})
+            for stored in trained
+            if stored.row is not None
         }
         card = EncoderCard(kind="", seen=tuple(seen_video(corpus, stored) for stored in trained))
         subject = f"with the data set {origin.name}, an encoder would be"
         remedy = f"Take the patient out of {origin.name}."
+        if corpus.request.marked:
+            subject = (
+                f"with the videos of {origin.name} that are marked pretrain, an encoder would be"
+            )
+            remedy = "Take those videos out, or put all of the patient's videos in train."
         self.problems += self._patient_leaks(comparison, origin, card, subject, remedy)
 
     def _add_card(self, comparison: _Comparison, origin: _Origin, file: Path) -> None:
@@ -211,7 +227,7 @@ class Guard:
         held_out = {
             (stored.dataset or own, stored.video.patient): stored for stored in comparison.held_out
         }
-        compares_ids = origin.name not in different
+        compares_ids = origin.name not in different or origin.name == own
         for dataset, patient, seen_as in exposures(
             card, scored, self._keys, different, compares_ids
         ):
@@ -233,18 +249,21 @@ class Guard:
         return [
             self._footage_job(comparison)
             for comparison in self._comparisons.values()
-            if comparison.held_out and (comparison.stores or comparison.cards)
+            if comparison.held_out and (comparison.stores or comparison.stills or comparison.cards)
         ]
 
     def _footage_job(self, comparison: _Comparison) -> IndexJob:
         index = comparison.data.index
         cards = tuple(comparison.cards.values())
-        stores = [*(stored.store for stored in comparison.held_out), *comparison.stores.values()]
+        stills = tuple(comparison.stills.values())
+        stored = by_store([*comparison.held_out, *stills])
+        stores = [*(first.store for first, *_ in stored), *comparison.stores.values()]
         identity = digest(
             "dataset",
             index=index.name,
             stores=list(map(content_of, stores)),
             cards=list(map(self._names.checksum, cards)),
+            rows=[image.row for image in stills] or None,
         )
         # The data set's own index keeps its name, on which finished fine-tuning rests.
         return IndexJob(
@@ -254,7 +273,9 @@ class Guard:
             inputs={"frames": stores, "annotations": [index.output]},
             crops=index.crops,
             videos=tuple(comparison.held_out),
-            outside=OutsideTraining(index=index.output, stores=comparison.stores, cards=cards),
+            outside=OutsideTraining(
+                index=index.output, stores=comparison.stores, cards=cards, stills=stills
+            ),
         )
 
 

@@ -107,6 +107,8 @@ class _Videos:
         return _Length(sum(frames) / len(frames), sum(rates) / len(rates))
 
     def _length_of(self, stored: StoredVideo) -> _Length:
+        if stored.row is not None:
+            return _Length(frames=1, fps=1)
         if not stored.store.exists():
             return _Length(*self.data.dataset_of(stored).length(stored.video))
         from endostride.formats.frames import FrameStore
@@ -169,7 +171,8 @@ class Needs:
         if not isinstance(job, EmbedJob):
             return Work(0)
         flop = self._network(job.encoder).flop(job.frames) if job.rule == "embed" else 0
-        return Work(len(job.folders) * self._videos(job).samples(len(job.stores), job.hop), flop)
+        videos = self._videos(job)
+        return Work(len(job.folders) * videos.samples(videos.count, job.hop), flop)
 
     def _pretraining_work(self, job: PretrainJob) -> Work:
         settings = job.settings
@@ -182,6 +185,7 @@ class Needs:
         focal_area = (settings["focal_size"] / (job.card.image_size or 1)) ** 2
         anchors = 1 - settings["mask_ratio"] + settings["focal_views"] * focal_area
         images = self._videos(job).samples(len(job.stores), job.every)
+        images += sum(map(len, job.stills.values()))
         return Work(settings["epochs"] * images, (1 + 3 * anchors) * forward)
 
     def _fitting_work(self, job: FitJob) -> Work:
@@ -189,8 +193,10 @@ class Needs:
         sampling = job.parts[0].sampling
         if job.rule != "finetune":
             return Work(videos.samples(videos.count, sampling.hop))
-        epochs = job.settings["epochs"] * sum(part.subset.fraction for part in job.parts)
         flop = self._network(job.encoder).flop(sampling.frames)
+        if job.task.target_kind.shape:  # Each frame passes through the encoder once at most.
+            return Work(videos.samples(videos.count, sampling.hop), flop)
+        epochs = job.settings["epochs"] * sum(part.subset.fraction for part in job.parts)
         if job.probe == "finetune":  # Else the trials share the encoder, which only runs forward.
             epochs *= len(job.settings["learning_rate"]) * len(job.settings["weight_decay"])
             flop *= 3
@@ -213,7 +219,7 @@ class Needs:
             return round((4000 if job.trains else 1500) + copies * vectors + videos.count / 10)
 
         process = 3000 + 8 * network.megabytes + 400 * min(job.threads, _THREADS_OF_A_GPU)
-        if isinstance(job, FitJob) and job.probe == "attentive":
+        if isinstance(job, FitJob) and job.task.probe(job.probe).reads == "tokens":
             process += 2000  # For its tokens.
         processes = math.ceil(job.threads / _THREADS_OF_A_GPU)
         # The frames should fit the system's cache as well.
@@ -226,7 +232,8 @@ class Needs:
             videos = self._videos(job)
             return 20 + videos.samples(videos.count) / 300 / 60
         if isinstance(job, ExtractJob):
-            frames = job.video.expected_frames or 2 * self._videos(job).samples(1)
+            expected = len(job.stills) or job.video.expected_frames
+            frames = expected or 2 * self._videos(job).samples(1)
             return 20 + frames / 20 / 60
         samples, flop = self.work(job)
         if isinstance(job, FitJob) and not flop:

@@ -42,6 +42,8 @@ def at_own_size(builder: PlanBuilder, encoder: PlannedEncoder, data: DataPlan) -
 def _can_be_stored(builder: PlanBuilder, data: DataPlan, size: int) -> bool:
     """Tells whether every video can be stored at `size`. No archive is downloaded twice."""
     for stored in data.videos:
+        if stored.row is not None:
+            continue  # Still images are listed only while they are there.
         origin = builder.source(stored.dataset or data.request.name)
         identity = frames_identity(origin, size, stored.video, builder.names)
         if builder.names.has_store(identity):

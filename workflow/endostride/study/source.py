@@ -9,6 +9,7 @@ slow result between runs, until the `state` that it is given changes.
 from functools import cached_property, partial
 from pathlib import Path
 
+from endostride.config.base import SPLITS
 from endostride.config.parts import kind_named
 from endostride.config.schema import Config, TaskSettings
 from endostride.datasets import open_dataset
@@ -47,8 +48,12 @@ class Source:
         self.fingerprints = fingerprints
         self.dataset = open_dataset(config.datasets[name])
         self.videos = self.dataset.videos(fingerprints)
-        self._internal = [video for video in self.videos if video.split != "external"]
+        self.only_for_pretraining = [video for video in self.videos if video.is_archived]
+        self.scored = [video for video in self.videos if not video.is_archived]
+        self.internal = [video for video in self.scored if video.split != "external"]
+        """The videos that are divided into train, val and test."""
         self.has_default_folds = False
+        self._markings: dict[str, str | None] = {}
 
     @cached_property
     def state(self) -> str:
@@ -57,6 +62,12 @@ class Source:
             (video.name, video.source.name, video.label_fingerprint or "") for video in self.videos
         )
         return digest("labels", reader=self.dataset.reader, marks=marks)
+
+    def markings_state(self, video: Video) -> str | None:
+        """Returns a fingerprint of the video's boxes and outlines. Each is taken only once."""
+        if video.name not in self._markings:
+            self._markings[video.name] = self.dataset.markings_fingerprint(video, self.fingerprints)
+        return self._markings[video.name]
 
     def own_labels(self, names: Names) -> dict[str, str]:
         """Returns the fingerprint of each video's own label rows."""
@@ -100,10 +111,10 @@ class Source:
         if self.config.split.folds == "published":
             published = self.dataset.published_folds()
             return published_folds(
-                self._internal, published, self.config.split, self.dataset.warnings
+                self.internal, published, self.config.split, self.dataset.warnings
             )
         return assign_folds(
-            self._internal,
+            self.internal,
             self._findings,
             self.config.split,
             self.split_file,
@@ -117,20 +128,40 @@ class Source:
             saved = self.folds
             # No fold is named if another data set of the study could not be divided.
             places = saved.folds.get(fold) or next(iter(saved.folds.values()))
-        elif any(video.split is None for video in self.videos):
+        elif self._to_be_split:
             saved = self._split
-            places = saved.videos
+            places = {video.name: saved.videos[video.name] for video in self._to_be_split}
         else:
-            return self.videos, None
+            return self.scored, None
         moved = [
-            video.model_copy(update={"split": places[video.name].split}) for video in self._internal
+            video.model_copy(update={"split": places[video.name].split})
+            if video.name in places
+            else video
+            for video in self.internal
         ]
         return [*moved, *(video for video in self.videos if video.split == "external")], saved
 
     @cached_property
+    def _to_be_split(self) -> list[Video]:
+        """The videos whose split the study draws.
+
+        Still images often come without val, which is then drawn from their train split.
+        """
+        given = {video.split for video in self.internal}
+        if None in given:
+            return self.internal
+        if self.dataset.has_stills and "val" not in given:
+            return [video for video in self.internal if video.split == "train"]
+        return []
+
+    @cached_property
     def _split(self) -> SavedSplit:
         """The one fixed split: the saved one, or a new one."""
-        split = assign_splits(self._internal, self._findings, self.config.split, self.split_file)
+        given = {video.split for video in self.internal}
+        splits = SPLITS if None in given or "test" not in given else SPLITS[:2]
+        split = assign_splits(
+            self._to_be_split, self._findings, self.config.split, self.split_file, splits
+        )
         if not split.follows_settings:
             self.dataset.warnings.append(
                 f"The split in {self.split_file} is used as it was saved. It is not the one "
@@ -163,10 +194,10 @@ class Source:
     def _first_labelled_task(self) -> tuple[list[str], TaskSettings]:
         """The columns and the settings of the first task that has labels.
 
-        Any data set but the main one goes by its column polyp.
+        A data set that none of them uses goes by its column polyp.
         """
-        if self.name == self.config.dataset:
-            for name, settings in self.config.tasks.items():
-                if columns := columns_of(name, settings):
-                    return columns, settings
+        for name, settings in self.config.tasks.items():
+            columns = columns_of(name, settings)
+            if columns and self.config.dataset_of(name) == self.name:
+                return columns, settings
         return ["polyp"], TaskSettings()

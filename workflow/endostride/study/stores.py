@@ -112,7 +112,7 @@ def stored_video(
     frames = frames_identity(source, size, video, names)
     cells = {}
     if wanted.of_video:
-        for column in wanted.columns:
+        for column in (*wanted.columns, *wanted.id_columns):
             for cell in source.dataset.cells_of(video, column, "video") or ():
                 cells[column] = cell
     respelled = _respelled(source, wanted, names).get(video.name)
@@ -127,6 +127,11 @@ def stored_video(
         "file_numbers": None if wanted.of_video else video.file_numbers or None,
         # The classes of a video sheet, and listed ones, are spelled as in `order`.
         "respelled": None if wanted.order else respelled,
+        "number": wanted.number,
+        "regions": wanted.regions,
+        "markings": source.markings_state(video) if wanted.regions else None,
+        # The numbers may be those of a file that describes the lesions.
+        "lesions": source.dataset.lesion_fingerprint() if wanted.number else None,
     }
 
     def file_with(order: tuple[str, ...]) -> Path:

@@ -40,6 +40,8 @@ class TaskPlans:
         self._external = external_datasets(builder, design)
         self._labels = {spec.name: self._read(spec) for spec in design.tasks}
         self._frames_at_each_stride = False
+        self.datasets = {spec.dataset for spec in design.tasks}
+        """The data sets that are split, as some task uses them."""
         for spec in design.tasks:
             builder.used_columns.update(columns_of(spec.name, spec.settings))
 
@@ -63,16 +65,17 @@ class TaskPlans:
             self._planned[size, fold] = tasks
         return self._planned[size, fold]
 
-    def whole_frames(self, size: int, fold: str) -> DataPlan:
-        """Returns uncropped frames: those of the first task that labels such, if there is one."""
-        requests = [self._request(spec, size, fold) for spec in self._design.tasks]
+    def whole_frames(self, dataset: str, size: int, fold: str) -> DataPlan:
+        """Returns a data set's uncropped frames: those of its first task that labels such."""
+        specs = (spec for spec in self._design.tasks if spec.dataset == dataset)
+        requests = [self._request(spec, size, fold) for spec in specs]
         labelled = (request for request in requests if request.labels.columns and not request.crops)
         return self._builder.data(next(labelled, replace(requests[0], labels=POLYP, crops=None)))
 
     def _request(self, spec: TaskSpec, size: int, fold: str) -> DataRequest:
         labels = self._labels[spec.name].columns
         crops = None
-        if spec.settings.level == "box" and labels.classes:
+        if spec.settings.level == "box" and (labels.classes or labels.number):
             crops = Crops(margin=spec.settings.margin, every=int(spec.settings.every or 1))
         external = self._external[spec.name]
         return DataRequest(spec.dataset, size, labels, crops, fold=fold, external=external)
@@ -83,9 +86,11 @@ class TaskPlans:
             data = self._builder.data(self._request(spec, size, fold))
             usual_metric = kind_named(labels.kind).shown_metric
         else:  # Brightness is read off the pixels, and its two classes are equally common.
-            data = self.whole_frames(size, fold)
+            data = self.whole_frames(spec.dataset, size, fold)
             usual_metric = "accuracy"
         is_first = spec is self._design.tasks[0]
+        of_stills = data.dataset.has_stills
+        is_by_frame = spec.settings.level == "frame" and not of_stills
         task = Task(
             name=spec.name,
             title=spec.title,
@@ -99,7 +104,8 @@ class TaskPlans:
             chosen_by=self._primary_metric(spec, labels.kind) if is_first else None,
             clock_by_second=spec.clock_by_second,
             cross_validates=spec.cross_validates,
-            at_each_stride=self._frames_at_each_stride and spec.settings.level == "frame",
+            at_each_stride=self._frames_at_each_stride and is_by_frame,
+            of_stills=of_stills,
             external_classes=labels.external_classes,
         )
         return PlannedTask(task, data)
@@ -116,6 +122,8 @@ class TaskPlans:
         if not self._builder.problems:  # Else the kind may only be a guess.
             _require_fitting_metrics(spec, labels.kind)
         is_over_time = bool(labels.columns.columns) and settings.level in ("clip", "frame")
+        if self._builder.source(spec.dataset).dataset.has_stills:
+            is_over_time = False
         names = [
             name
             for name, metric in metrics_of(labels.kind).items()

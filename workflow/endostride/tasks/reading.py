@@ -3,6 +3,7 @@
 A cell is one value of a column in the user's sheet, as text. A flag is a yes or a no.
 """
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -44,6 +45,19 @@ def as_class(cell: str, order: Sequence[str]) -> str | None:
         flag = {"polyp": True, "no polyp": False}.get(cell, as_flag(cell))
         return None if flag is None else order[flag]
     return next((name for name in order if _comparable(name) == _comparable(cell)), None)
+
+
+def as_quantity(cell: str, column: str, place: str) -> float:
+    """Returns the number in a cell, or NaN if it is unknown. `place` names the cell in an error."""
+    if not cell or is_placeholder(cell):
+        return math.nan
+    number = as_number(cell)
+    if number is None or not math.isfinite(number):
+        raise StudyError(
+            f"{place}: '{column}' is '{cell}'. Write a number without its unit, or leave it empty "
+            "if it is unknown."
+        )
+    return float(number)
 
 
 def read_task(

@@ -1,13 +1,13 @@
 """Loads the samples of a task: clips, frames, boxes or videos, with labels and embeddings.
 
-A store is the file of one video's frames, and the index lists a data set's videos with their
-splits. In the shapes, N is the number of samples, C that of the classes or labels, and D the width
-of an embedding.
+A store is the file of one video's frames, or of many still images, which are its members. The index
+lists a data set's videos with their splits. In the shapes, N is the number of samples, C that of
+the classes or labels, and D the width of an embedding.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 from typing import Self
@@ -28,6 +28,8 @@ from endostride.tasks.kinds.base import TargetKind
 from endostride.tasks.low_shot import draw
 from endostride.tasks.task import Sampling, Subset, Task
 
+_NAMING = ("video", "patient", "split")
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -38,13 +40,18 @@ class Samples:
     classes: tuple[str, ...]
     table: pd.DataFrame
     """video, patient, site, split; start, centre and end (rows of the store); frame (the centre's
-    number in the source); time (seconds, of the start); brightness. In order within each video."""
+    number in the source); time (seconds, of the start); brightness; is_still. A store's samples
+    follow one another, in the order of its rows."""
     target: np.ndarray
     """float [N] positions in `classes`; or for multilabel, [N, C] of 1 and 0. NaN is unknown."""
     vectors: np.ndarray
     """float32 [N, D]. D is 0 for a probe that reads pixels."""
     stores: Mapping[str, Path]
     """The file of each video's frames, by the video's name."""
+    label_files: Mapping[str, Path] = field(default_factory=dict)
+    """The file of each video's labels, likewise."""
+    details: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What else the kind of target keeps of each sample, by name. Each is [N, C]."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -59,8 +66,17 @@ class Samples:
         chosen = np.asarray(mask, bool)
         if chosen.all():
             return self
-        table = self.table[chosen].reset_index(drop=True)
-        return replace(self, table=table, target=self.target[chosen], vectors=self.vectors[chosen])
+        return replace(
+            self,
+            table=self.table[chosen].reset_index(drop=True),
+            target=self.target[chosen],
+            vectors=self.vectors[chosen],
+            details={name: values[chosen] for name, values in self.details.items()},
+        )
+
+    def with_details(self, **details: np.ndarray) -> Self:
+        """Returns the samples with these `details` added."""
+        return replace(self, details={**self.details, **details})
 
     def in_split(self, *splits: str) -> np.ndarray:
         """Tells for each sample [N] whether it is in one of these splits."""
@@ -84,6 +100,10 @@ class Samples:
     def by_video(self) -> dict[str, np.ndarray]:
         """Returns the positions of each video's samples in `table`."""
         return self.table.groupby("video", sort=False).indices
+
+    def by_store(self) -> list[np.ndarray]:
+        """Returns the positions in `table` of each video's samples, or of each store of stills."""
+        return _by_store(self.table, self.stores)
 
     def hiding(self, *splits: str) -> Self:
         """Returns the samples with the labels of these splits made unknown."""
@@ -125,6 +145,7 @@ class Samples:
             predicted=self.kind.answers(scores) if decides else None,
             video=pd.factorize(self.table["video"])[0][known],
             patient=self.table["patient"].to_numpy()[known],
+            details={name: values[known] for name, values in self.details.items()},
         )
 
     def merit(self, scores: np.ndarray) -> float:
@@ -150,8 +171,14 @@ def load_samples(task: Task, sampling: Sampling, features: Path | None = None) -
     else:
         target = _brightness_targets(table, task.target_kind)
     stores = {video.name: video.store for video in index.videos}
-    samples = Samples(task, sampling, classes_of(task, index), table, target, vectors, stores)
-    return _pooled(samples) if task.level == "video" else samples
+    label_files = {video.name: video.labels for video in index.videos}
+    classes = classes_of(task, index)
+    samples = Samples(task, sampling, classes, table, target, vectors, stores, label_files)
+    if task.level == "video":
+        samples = _pooled(samples)
+    if task.target_kind.shape:  # Its probe runs the encoder, on no more frames than it must.
+        samples = samples.where(samples.labelled)
+    return task.target_kind.described(samples)
 
 
 def _brightness_targets(table: pd.DataFrame, kind: TargetKind) -> np.ndarray:
@@ -171,15 +198,16 @@ def classes_of(task: Task, index: DatasetIndex) -> tuple[str, ...]:
 
 
 def frame_labels(task: Task, index: DatasetIndex, video: IndexedVideo) -> np.ndarray:
-    """Returns a video's labels as floats [frames, columns].
+    """Returns the labels of every row of the video's store, as floats [rows, columns].
 
-    They are 1 and 0, or positions in the data set's classes. NaN is unknown.
+    They are 1 and 0, numbers, or positions in the data set's classes. NaN is unknown.
     """
     if not task.labels.classes:
-        return read_flags(video.labels, task.labels.flags)
+        return read_flags(video.labels, task.labels.columns)
     number = {class_key(name): float(position) for position, name in enumerate(index.classes)}
     names = read_classes(video.labels)
-    return np.array([[number.get(class_key(name or ""), math.nan)] for name in names])
+    position_of = {name: number.get(class_key(name or ""), math.nan) for name in set(names)}
+    return np.array([[position_of[name]] for name in names])
 
 
 @remembered
@@ -187,8 +215,12 @@ def _index(path: Path) -> DatasetIndex:
     return DatasetIndex.read(path)
 
 
-def _positions(video: IndexedVideo, sampling: Sampling) -> np.ndarray:
+def _positions(members: Sequence[IndexedVideo], sampling: Sampling) -> np.ndarray:
     """Returns the frames [N, T] that each sample's label comes from, as rows of the store."""
+    video = members[0]
+    if video.is_still:
+        rows = np.array([image.row for image in members if not image.copy_of], int)
+        return np.repeat(rows[:, None], sampling.frames, axis=1)
     shapes = ((sampling.frames, sampling.stride), *sampling.shared_with)
     grids = [ClipGrid.of(video, frames, stride, sampling.hop) for frames, stride in shapes]
     shared_centres = reduce(np.intersect1d, [grid.centres for grid in grids])
@@ -199,23 +231,43 @@ def _positions(video: IndexedVideo, sampling: Sampling) -> np.ndarray:
 def _table(index: Path, sampling: Sampling) -> pd.DataFrame:
     """Returns `Samples.table` for all videos of the data set."""
     parts = []
-    for video in _index(index).videos:
-        positions = _positions(video, sampling)
-        store = FrameStore(video.store)
+    for members in _index(index).by_store():
+        positions = _positions(members, sampling)
+        store = FrameStore(members[0].store)
         centres = positions[:, sampling.frames // 2]
         # Clips that the strides share must have the same brightness at each of them.
         measured = centres[:, None] if sampling.shared_with else positions
+        is_still = store.is_still
+        whose = [image for image in members if not image.copy_of]
+        if not is_still:
+            whose *= len(centres)
         columns = {
-            **video.model_dump(include={"patient", "site", "split"}),
+            "video": [video.name for video in whose],
+            "patient": [video.patient for video in whose],
+            "site": [video.site for video in whose],
+            "split": [video.split for video in whose],
             "start": positions[:, 0],
             "centre": centres,
             "end": positions[:, -1],
-            "frame": store.numbers[centres],
-            "time": store.times[positions[:, 0]],
+            "frame": 0 if is_still else store.numbers[centres],
+            "time": 0.0 if is_still else store.times[positions[:, 0]],
             "brightness": store.brightness[measured].mean(axis=1, dtype=np.float64),
+            "is_still": is_still,
         }
-        parts.append(pd.DataFrame({"video": video.name, **columns}))
+        table = pd.DataFrame(columns)
+        parts.append(table if len(table) else table.astype(dict.fromkeys(_NAMING, str)))
     return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+
+
+def _by_store(table: pd.DataFrame, stores: Mapping[str, Path]) -> list[np.ndarray]:
+    """Returns the positions in `table` of each video's samples, or of each store of stills."""
+    videos = table["video"].to_numpy()
+    firsts = np.flatnonzero(videos[1:] != videos[:-1]) + 1
+    if table["is_still"].any():
+        is_still = table["is_still"].to_numpy()
+        goes_on = [is_still[at] and stores[videos[at]] == stores[videos[at - 1]] for at in firsts]
+        firsts = firsts[~np.array(goes_on, bool)]
+    return np.split(np.arange(len(table)), firsts) if len(table) else []
 
 
 @remembered
@@ -225,14 +277,15 @@ def _labels(task: Task, sampling: Sampling) -> np.ndarray:
     kind = task.target_kind
     rule = sampling.label_rule if kind.has_thresholds else "centre"
     parts = []
-    for video in index.videos:
+    for members in index.by_store():
+        video = members[0]
         columns = kind.frame_targets(frame_labels(task, index, video), index.classes).T
-        if sampling.guard_seconds and kind.has_thresholds:
+        if sampling.guard_seconds and kind.has_thresholds and not video.is_still:
             times = FrameStore(video.store).times
             columns = np.array(
                 [_with_guard(flag, times, sampling.guard_seconds) for flag in columns]
             )
-        positions = _positions(video, sampling)
+        positions = _positions(members, sampling)
         labels = [
             clip_labels(column[positions], rule, sampling.label_fraction) for column in columns
         ]
@@ -246,15 +299,16 @@ def _classes_of_training_patients(task: Task) -> dict[str, set[float]]:
     """Returns the classes in the frames of each training patient who has any label."""
     index = _index(task.index)
     classes: dict[str, set[float]] = {}
-    for video in index.videos:
-        if video.split != "train":
-            continue
+    for members in index.by_store():
+        training = [video for video in members if video.split == "train"]
         if not task.labels.columns:  # Every frame has a brightness.
-            classes[video.patient] = set()
-            continue
-        labels = frame_labels(task, index, video)
-        if known := set(np.unique(labels[~np.isnan(labels)]).tolist()):
-            classes.setdefault(video.patient, set()).update(known)
+            classes |= {video.patient: set() for video in training}
+        elif training:
+            of_store = frame_labels(task, index, training[0])
+            for video in training:
+                labels = of_store if video.row is None else of_store[video.row]
+                if known := set(np.unique(labels[~np.isnan(labels)]).tolist()):
+                    classes.setdefault(video.patient, set()).update(known)
     return classes
 
 
@@ -276,9 +330,11 @@ def _vectors(index: Path, sampling: Sampling, folder: Path) -> np.ndarray:
 
 def read_vectors(table: pd.DataFrame, stores: Mapping[str, Path], folder: Path) -> np.ndarray:
     """Returns the embeddings [N, D] of the samples in `table`, from the files in `folder`."""
+    videos = table["video"].to_numpy()
+    starts = table["start"].to_numpy()
     parts = [
-        read_embeddings(embedding_file(folder, stores[name]), rows.to_numpy())
-        for name, rows in table.groupby("video", sort=False)["start"]
+        read_embeddings(embedding_file(folder, stores[videos[rows[0]]]), starts[rows])
+        for rows in _by_store(table, stores)
     ]
     return np.concatenate(parts) if parts else np.empty((0, 1), np.float32)
 

@@ -51,6 +51,8 @@ class Task(Record):
     several strides."""
     external_classes: tuple[str, ...] = ()
     """The classes that only external videos have, as their labels write them."""
+    of_stills: bool = False
+    """Whether its data set has still images, and no videos."""
 
     @property
     def target_kind(self) -> "TargetKind":
@@ -64,7 +66,8 @@ class Task(Record):
     @property
     def is_over_time(self) -> bool:
         """Tells whether it has a label that can change during a video."""
-        return self.level in ("clip", "frame") and bool(self.labels.columns)
+        is_within_videos = self.level in ("clip", "frame") and not self.of_stills
+        return is_within_videos and bool(self.labels.columns)
 
     @property
     def is_a_finding(self) -> bool:

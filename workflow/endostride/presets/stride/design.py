@@ -9,9 +9,11 @@ class that ends in `Spec` describes something to the planner, which makes jobs o
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from endostride.config.load import default_settings
+from endostride.config.parts import dataset_named, kind_named
 from endostride.config.schema import Arm, Config, TaskSettings
 from endostride.presets.encoders import (
     Surroundings,
@@ -89,7 +91,7 @@ def _follows_the_paper(config: Config) -> bool:
         return False
     for name, task in config.tasks.items():
         may_be_yes_or_no = task.kind in (None, "binary") and len(task.columns) <= 1
-        if not may_be_yes_or_no or task.level != "clip":
+        if not may_be_yes_or_no or task.level != "clip" or task.dataset:
             return False
         if task.metric not in (None, _PAPERS_TASKS[name]):
             return False
@@ -100,15 +102,20 @@ def _follows_the_paper(config: Config) -> bool:
 def _task(config: Config, name: str) -> TaskSpec:
     """Returns one of `config.tasks`, with the distance between its samples."""
     settings = config.tasks[name]
+    dataset = config.dataset_of(name)
     every = config.evaluate.hop
     if settings.level == "box":
         every = 1  # Only the chosen boxes are stored.
+    elif dataset_named(config.datasets[dataset].kind).has_stills:
+        every = 1
+    elif settings.kind and kind_named(settings.kind).shape:
+        every = settings.every or 1  # Often only a few frames are outlined, and each counts.
     elif settings.level == "frame":
         every = settings.every or every
     # With the default tasks, a study runs on data that have no polyp labels, and says so.
     if list(config.tasks) == list(_PAPERS_TASKS) and name == "polyp" and settings == TaskSettings():
-        return TaskSpec(name, config.dataset, TaskSettings(kind="binary"), every, labels=POLYP)
-    return TaskSpec(name, config.dataset, settings, every)
+        return TaskSpec(name, dataset, TaskSettings(kind="binary"), every, labels=POLYP)
+    return TaskSpec(name, dataset, settings, every)
 
 
 def _linear_probe(config: Config, probes: Mapping[str, ProbeSpec]) -> ProbeSpec:
@@ -136,6 +143,7 @@ def _own_encoders(config: Config, fits: tuple[FitSpec, ...]) -> Iterator[Encoder
         for row, stride in own_rows(config, arm).items():
             assert arm.objective
             corpus = corpus_named(arm.pretrain.get("corpus", "train"), _surroundings(config, arm))
+            corpus = replace(corpus, datasets=arm.datasets, skip=arm.skip)
             takes: Clips | Images = Images(arm.clip.size, arm.every, has_size_of_start=True)
             if stride:
                 shape = clip_architecture(arm.objective, arm.pretrain, arm.clip)
@@ -207,4 +215,5 @@ def _surroundings(config: Config, arm: Arm) -> Surroundings:
     unlabelled = None
     if phases and phases.unlabelled:
         unlabelled = Frames(phases.unlabelled, config.frames.size or config.msn.size)
-    return Surroundings(arm.clip, Corpus(), phases.every if phases else "1s", unlabelled=unlabelled)
+    corpus = Corpus(arm.datasets, arm.skip)
+    return Surroundings(arm.clip, corpus, phases.every if phases else "1s", unlabelled=unlabelled)

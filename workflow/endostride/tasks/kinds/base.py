@@ -16,12 +16,14 @@ import numpy as np
 
 from endostride.config.parts import Probe
 from endostride.config.schema import TaskSettings
-from endostride.formats.dataset import LabelColumns
+from endostride.formats.dataset import LabelColumns, Shape
 from endostride.metrics import Predictions
 from endostride.tasks.reading import Cells
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from endostride.tasks.samples import Samples
 
 Question = tuple[tuple[str, ...], np.ndarray]
 """Classes that exclude one another, and each sample's position among them [N], NaN if unknown."""
@@ -48,6 +50,12 @@ class TargetKind:
     """Whether its answers are yes or no. Val then chooses a threshold for each."""
     has_several_labels = False
     """Whether a sample has a target for each label, so that targets are [N, C] and not [N]."""
+    shape: Shape | None = None
+    """How its labels are marked in the frame, if they have a place there. Its samples are then the
+    labelled frames, and its probe reads the encoder's grid of tokens."""
+    details: Sequence[str] = ()
+    """What its metrics need of each sample besides the target and the scores. Each is [N, C], and
+    is stored with the predictions."""
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -77,7 +85,18 @@ class TargetKind:
         """
         return labels
 
+    def described(self, samples: Samples) -> Samples:
+        """Returns the samples with those `details` that follow from the labels alone."""
+        return samples
+
     # From a probe's scores to predictions
+
+    def judged(self, samples: Samples, maps: np.ndarray | None) -> Samples:
+        """Returns the held-out samples with all their `details`, once the probe is fitted.
+
+        `maps` are those of `probes.Fit`. No label of `samples` is hidden.
+        """
+        return samples.held_out
 
     def final_scores(self, scores: np.ndarray) -> np.ndarray:
         """Returns a probe's scores [N, C] in the form in which they are stored."""

@@ -1,6 +1,7 @@
 """Defines the target that is a quantity measured on the pixels.
 
-Only a diagnostic has it, which asks by R² how well the features tell a sample's brightness.
+A diagnostic has it, which asks by R² how well the features tell a sample's brightness. A number
+that the user gives is of the kind in `regression.py`, which builds on this one.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ class Continuous(TargetKind):
 
     name = "continuous"
     shown_metric = "r2"
-    metric_tables = ("endostride.metrics.ordered:OF_QUANTITIES",)
+    metric_tables: tuple[str, ...] = ("endostride.metrics.ordered:OF_QUANTITIES",)
     has_classes = False
 
     def classes(self, task: str, labels: LabelColumns, stored: tuple[str, ...]) -> tuple[str, ...]:

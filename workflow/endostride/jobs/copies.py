@@ -1,0 +1,48 @@
+"""Finds the held-out still images that are copies, or near copies, of images seen earlier.
+
+A probe sees train when it is fitted, and val when its settings are chosen. A copy of such an image
+would flatter it, so the index leaves that copy unscored. Training itself does not change.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from endostride.formats.frames import FrameStore
+from endostride.jobs.records import StoredVideo
+
+_SEEN_BEFORE = {("val",): ("train",), ("test", "external"): ("train", "val")}
+"""For the images of some splits, the splits that they must not be copies of."""
+
+
+def copies_across_splits(stills: Sequence[StoredVideo]) -> dict[str, str]:
+    """Returns the name of each copy, with that of the earlier image which it nearly equals."""
+    found = {}
+    for later_splits, earlier_splits in _SEEN_BEFORE.items():
+        earlier = [image for image in stills if image.video.split in earlier_splits]
+        later = [image for image in stills if image.video.split in later_splits]
+        for copy, original in copies_of(earlier, later):
+            found[copy.listed.name] = original.listed.name
+    return found
+
+
+def copies_of(
+    earlier: Sequence[StoredVideo], later: Sequence[StoredVideo]
+) -> Iterator[tuple[StoredVideo, StoredVideo]]:
+    """Yields each of the `later` images that is a copy, with the one of `earlier` that it shows."""
+    if not (earlier and later):
+        return
+    from endostride.data.near_copies import near_copies
+
+    thumbnails = cache(lambda store: FrameStore(store).thumbnails)
+    pictures = [
+        np.stack([thumbnails(image.store)[image.row] for image in images])
+        for images in (earlier, later)
+    ]
+    by_content = {image.video.fingerprint: image for image in earlier}
+    for image, nearest in zip(later, near_copies(*pictures).tolist(), strict=True):
+        if same_file := by_content.get(image.video.fingerprint):
+            yield image, same_file
+        elif nearest >= 0:
+            yield image, earlier[nearest]
