@@ -22,6 +22,7 @@ from endostride.config.base import Split
 from endostride.config.parts import Level
 from endostride.config.picture import Picture
 from endostride.config.sources import KindOptions
+from endostride.datasets.box_faults import BoxFindings
 from endostride.datasets.fingerprints import Fingerprints, holds_content, measure, still_matches
 from endostride.datasets.markings import MarkedFrame
 from endostride.errors import StudyError
@@ -163,6 +164,20 @@ class Dataset(ABC, Generic[OptionsType]):
     def markings_fingerprint(self, video: Video, fingerprints: Fingerprints) -> str | None:
         """Returns a fingerprint of the video's markings, if `label_fingerprint` misses some."""
         return None
+
+    def box_findings(self, video: Video, columns: Sequence[str]) -> BoxFindings | None:
+        """Returns what is found on checking the boxes that `markings` gives, if they need that."""
+        return None
+
+    def label_rows(self, videos: Sequence[Video]) -> Iterator[dict[str, str]]:
+        """Yields the labels of the `videos` as they were read, as the rows of a label sheet.
+
+        There is a row for each box, frame or interval. A row may leave out its empty cells.
+        """
+        raise StudyError(
+            "This kind of data set brings its own labels, which cannot be written as a sheet. "
+            "Choose one of the kind sheet or images, with --dataset."
+        )
 
     def stills(self, images: Sequence[Video], packer: Packer) -> Decoded:
         """Returns a description of a store of still images, and a row for each, in this order."""
