@@ -52,7 +52,8 @@ def write_folders(root, videos=VIDEOS):
             stem = f"{name}_{float(number) if name == '001-012' else number}"
             (frames / f"{stem}.jpg").write_bytes(simplejpeg.encode_jpeg(cv2.resize(image, size)))
             box = BOX.format(name) * (number in boxed)
-            (labels / f"{stem}.xml").write_text(f"<annotation><filename/>{box}</annotation>")
+            sides = "<size><width>{}</width><height>{}</height></size>".format(*size)
+            (labels / f"{stem}.xml").write_text(f"<annotation><filename/>{sides}{box}</annotation>")
     (root / "video_info.csv").write_text("\n".join(info) + "\n")
     (root / "lesion_info.csv").write_text(
         "unique_object_id,unique_video_name,size [mm],site,histology_extended,histology_class\n"

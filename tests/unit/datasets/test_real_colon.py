@@ -1,3 +1,5 @@
+import json
+import os
 import shutil
 
 import numpy as np
@@ -5,14 +7,26 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from endostride.datasets import figshare
+from endostride.config.load import load_config
+from endostride.datasets import figshare, open_dataset
+from endostride.datasets.contents import Contents
+from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.real_colon import official_split
 from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_flags, read_ids
-from support.real_colon import FRAMES, VIDEOS, serving, write_archives, write_folders
-from support.studies import DATA_RULES, planned, run_jobs, small
+from endostride.jobs import paths
+from support.real_colon import (
+    BOX,
+    FRAMES,
+    VIDEOS,
+    serving,
+    write_archives,
+    write_folders,
+    write_sections,
+)
+from support.studies import DATA_RULES, edit, planned, run_jobs, small
 
 
 @pytest.fixture
@@ -215,5 +229,128 @@ def test_a_label_that_is_corrected_after_unpacking_counts(folders, archives, arc
     if not archive_kept:
         (archives / "001-001_annotations.tar.gz").unlink()
     (labels / "001-001_4.xml").write_text("<annotation/>")
-    labels.touch()
     assert indexed(archives).videos[0].positive_frames == 5
+
+
+def label_files(root):
+    return [video.labels for video in planned(config(root)).data[0].videos]
+
+
+def edit_unsampled(file, old, new):
+    """Edits a file that no sample reads, and keeps its size and all dates as they were."""
+    before = file.stat()
+    edit(file, old, new)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert file.stat().st_size == before.st_size
+
+
+def test_an_annotation_that_is_edited_in_place_is_noticed(folders):
+    file = folders / "001-001_annotations/001-001_4.xml"
+    before = [video.labels for video in indexed(folders).videos]
+    file.touch()
+    assert label_files(folders) == before
+
+    edit_unsampled(file, "001-001_1", "001-001_2")
+    edited = [video.labels for video in indexed(folders).videos]
+    assert read_ids(edited[0], "polyp")[4] == ("001-001_2",)
+    assert edited[1:] == before[1:]
+
+    moved = file.parent.rename(folders.parent / "moved")
+    assert label_files(folders) == edited
+    moved.rename(file.parent)
+    edit_unsampled(file, "001-001_2", "001-001_1")
+    assert label_files(folders) == before
+
+
+@pytest.mark.parametrize("edited_since", [False, True])
+def test_annotations_without_a_checksum_go_by_their_dates(folders, edited_since):
+    plan = planned(config(folders))
+    run_jobs(plan, *DATA_RULES)
+    before = label_files(folders)
+    record = json.loads(paths.SOURCES.read_text())
+    plain = {path: known for path, known in record["fingerprints"].items() if "*" not in path}
+    paths.SOURCES.write_text(json.dumps({"format": record["format"], "fingerprints": plain}))
+    if edited_since:
+        later = paths.SOURCES.stat().st_mtime + 1
+        os.utime(folders / "001-001_annotations/001-001_4.xml", (later, later))
+    after = [video.labels for video in indexed(folders).videos]
+    assert (after[0] != before[0]) == edited_since
+    assert after[1:] == before[1:] and label_files(folders) == after
+
+
+def opened(root):
+    dataset = open_dataset(load_config(config(root)).datasets["mine"])
+    return dataset, dataset.videos(Fingerprints(paths.SOURCES))
+
+
+def test_annotations_are_looked_through_once_and_only_for_a_label_of_theirs(folders, monkeypatch):
+    write_sections(folders / "sections.zip")
+    looks, at = [], Contents.at
+
+    def counted(path, names=(), suffix=""):
+        looks.append(suffix)
+        return at(path, names, suffix)
+
+    monkeypatch.setattr(Contents, "at", counted)
+    dataset, (video, *_) = opened(folders)
+    known = Fingerprints(paths.SOURCES)
+    dataset.for_labels(video, ["section"], known)
+    assert ".xml" not in looks
+    for column in ("polyp", "size_mm"):
+        assert dataset.for_labels(video, [column], known) == video
+    assert looks.count(".xml") == 1
+
+
+@pytest.mark.parametrize("form", ["folders", "archives"])
+def test_each_annotated_frame_has_its_boxes_or_is_known_to_have_none(folders, here, form):
+    (folders / "001-001_annotations/001-001_7.xml").unlink()
+    dataset, videos = opened(folders if form == "folders" else write_archives(folders, here / form))
+    assert dataset.marked_labels("boxes") == ["polyp"] and not dataset.marked_labels("outlines")
+    for video in videos:
+        _, size, boxed = VIDEOS[video.name]
+        frames = list(dataset.markings(video, range(FRAMES), ["polyp"], "boxes"))
+        assert {(frame.width, frame.height) for frame in frames} == {size}
+        assert {frame.position: list(frame.labels["polyp"].boxes) for frame in frames} == {
+            number: [(-3.5, 7, 40.25, 2000)] * (number in boxed)
+            for number in range(FRAMES)
+            if (video.name, number) != ("001-001", 7)
+        }
+
+
+@pytest.mark.parametrize("width", ["", "0", "wide", "99999999"])
+def test_an_annotation_without_its_frames_size_is_named(folders, width):
+    edit(folders / "001-001_annotations/001-001_7.xml", ">135<", f">{width}<")
+    dataset, (video, *_) = opened(folders)
+    with pytest.raises(StudyError, match=r"001-001_7\.xml lacks its frame's <width>"):
+        list(dataset.markings(video, range(FRAMES), ["polyp"], "boxes"))
+
+
+def test_a_frame_has_a_size_only_if_its_polyps_agree_on_one(folders):
+    with (folders / "lesion_info.csv").open("a") as table:
+        table.write("001-001_2,001-001,3,,,\n001-001_3,001-001,4.5,,,\n001-001_4,001-001,,,,\n")
+    for frame, lesion in {5: 2, 6: 3, 9: 4, 10: 9, 20: 3}.items():
+        further = BOX.format("001-001").replace("_1<", f"_{lesion}<")
+        file = folders / f"001-001_annotations/001-001_{frame}.xml"
+        edit(file, "</annotation>", f"{further}</annotation>")
+    dataset, (video, *_) = opened(folders)
+    values, ids = dataset.numbers(video, range(FRAMES), "size_mm")
+    assert {n: (values[n], ids[n]) for n in np.flatnonzero(~np.isnan(values))} == {
+        4: (3, ("001-001_1",)),
+        5: (3, ("001-001_1", "001-001_2")),
+        11: (3, ("001-001_1",)),
+        20: (4.5, ("001-001_3",)),
+    }
+    assert "size_mm" in dataset.label_columns("clip")
+    assert set(dataset.label_cells("size_mm", "clip")) == {"3", "4.5", "12"}
+    assert dataset.cells_of(video, "size_mm", "clip") == {"3", "4.5"}
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+def test_sizes_are_never_taken_for_another_label(folders, has_table):
+    if not has_table:
+        (folders / "lesion_info.csv").unlink()
+    study = config(folders)
+    study["evaluate"] = {**study.get("evaluate", {}), "tasks": ["size_mm"]}
+    study["tasks"] = {"size_mm": {"kind": "multiclass" if has_table else "binary"}}
+    with pytest.raises(StudyError, match="kind: regression" if has_table else "csv is missing"):
+        planned(study)

@@ -24,6 +24,9 @@ from endostride.formats.versions import Document
 
 log = logging.getLogger(__name__)
 _EDITED = "+edited-"
+_XML = ".xml"
+_LOST = "unknown"
+"""Stands for the checksum of an owner that was overwritten before it had been read."""
 _LONG_READ_BYTES = 200_000_000
 """Reading more than this is announced, and its result is saved at once."""
 _BLOCK = 1 << 16
@@ -99,7 +102,7 @@ def holds_content(path: Path) -> bool:
 
     with os.scandir(path) as entries:
         names = (entry.name.lower() for entry in entries if not entry.name.startswith("."))
-        return any(name.endswith((*IMAGE_SUFFIXES, ".xml")) for name in names)
+        return any(name.endswith((*IMAGE_SUFFIXES, _XML)) for name in names)
 
 
 def _published(download: Download) -> str:
@@ -165,6 +168,9 @@ class Fingerprints:
         """A second copy of the owners, once a source has been edited. Were they lost, that source
         would get the plain fingerprint, and with it the frames from before the edit."""
         self._owners = _remembered(self._spare_record).owners | remembered.owners
+        self._earlier = dict(remembered.fingerprints)
+        """By path: the fingerprints as the last run saved them."""
+        self._saved_at = record.stat().st_mtime_ns if self._earlier else 0
         self._used: dict[str, str] = {}
         """By path: the fingerprints that `of` has returned."""
         self._unread: dict[str, Contents] = {}
@@ -205,23 +211,53 @@ class Fingerprints:
         """Returns the fingerprint of a video that is only some of the images in `folder`."""
         return self._exact(sampled_folder(folder, names), folder, names)
 
+    def of_annotations(self, source: Path, fingerprint: str) -> str:
+        """Returns the `fingerprint` that `of` gave, so that it covers every XML file of a folder.
+
+        That takes a look at each file, so it is done only on request, and once for each folder.
+        """
+        if self._samples_only or not fingerprint.startswith("folder-"):
+            return fingerprint
+        key = str(source / f"*{_XML}")
+        if key in self._used:
+            return self._used[key]
+        exact = self._known.get(key, fingerprint)
+        if holds_content(source):
+            contents = Contents.at(source, suffix=_XML)
+            owned = fingerprint + _XML
+            if self._is_newer_than_its_record(contents, fingerprint):
+                # Labels are cheap to redo, so without a checksum the date decides.
+                self._owners.setdefault(owned, _LOST)
+            exact = fingerprint + self._mark_of_an_edit(owned, contents)
+        elif sampled_part(exact) != fingerprint:
+            exact = fingerprint
+        self._used[key] = exact
+        return exact
+
     def _exact(self, plain: str, path: Path, names: Sequence[str] = ()) -> str:
         """Returns `plain`, with a checksum added if another content has it already."""
         samples_cover_it = not path.is_dir() and path.stat().st_size <= SAMPLED_BYTES
         if self._samples_only or samples_cover_it:
             return plain
-        contents = Contents.at(path, names)
+        return plain + self._mark_of_an_edit(plain, Contents.at(path, names))
+
+    def _mark_of_an_edit(self, plain: str, contents: Contents) -> str:
+        """Returns what is added to the fingerprint of `contents`: nothing, if they own `plain`."""
         if plain not in self._owners:
             # Its bytes do not decide its name, so only a run has to read them, when it saves.
             first = self._unread.setdefault(plain, contents)
             if first == contents:
-                return plain
+                return ""
             self._owners[plain] = self._checksum(self._unread.pop(plain))
         checksum = self._checksum(contents)
         self._save_a_long_read()
-        if checksum == self._owners[plain]:
-            return plain
-        return f"{plain}{_EDITED}{checksum}"
+        return "" if checksum == self._owners[plain] else f"{_EDITED}{checksum}"
+
+    def _is_newer_than_its_record(self, contents: Contents, plain: str) -> bool:
+        """Tells whether the last run saved `plain` for a source, which was written afterwards."""
+        if self._earlier.get(str(contents.path)) != plain:
+            return False
+        return contents.modified > self._saved_at
 
     def _checksum(self, contents: Contents) -> str:
         """Returns the checksum, and reads the files only if their sizes or dates changed."""
@@ -264,12 +300,10 @@ class Fingerprints:
 
         Without a checksum, only a date can speak against a source.
         """
-        earlier = _remembered(self._record).fingerprints
         written_later = [
             str(contents.path)
             for plain, contents in self._unread.items()
-            if earlier.get(str(contents.path)) == plain
-            if contents.modified > self._record.stat().st_mtime_ns
+            if self._is_newer_than_its_record(contents, plain)
         ]
         if written_later:
             log.warning(

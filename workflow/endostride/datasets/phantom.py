@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import random
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
@@ -16,10 +16,12 @@ from pydantic import Field
 from endostride.config.base import Count, Positive, Whole
 from endostride.config.parts import Level
 from endostride.config.sources import KindOptions
-from endostride.datasets.base import YES_OR_NO, Dataset
+from endostride.datasets.base import YES_OR_NO
 from endostride.datasets.fingerprints import Fingerprints
+from endostride.datasets.lesion_sizes import SIZE, WithLesionSizes
+from endostride.datasets.markings import MarkedFrame, Marking
 from endostride.formats.atomic import replacing
-from endostride.formats.dataset import Box, Lesion, Video
+from endostride.formats.dataset import Box, Lesion, Shape, Video
 
 if TYPE_CHECKING:
     from endostride.data.decoding import Decoded, SourceImage
@@ -73,7 +75,7 @@ class PhantomOptions(KindOptions):
     seed: Whole = 0
 
 
-class Phantom(Dataset[PhantomOptions]):
+class Phantom(WithLesionSizes[PhantomOptions]):
     """One rendered video for each patient. Its source is no file, but the patient's number."""
 
     Options = PhantomOptions
@@ -127,11 +129,21 @@ class Phantom(Dataset[PhantomOptions]):
     def require_unchanged(self, video: Video, path: Path, fingerprint: str) -> None:
         """Does nothing, since there is no file that could have changed."""
 
+    def label_cells(self, column: str, level: Level) -> dict[str, str]:
+        """Returns each different value of a label."""
+        if column != SIZE:
+            return super().label_cells(column, level)
+        videos = map(self._video, range(self.options.patients))
+        sizes = {size for video in videos for size in self.sizes_of(video)}
+        return dict.fromkeys(sorted(sizes), self.reader)
+
     def cells_of(self, video: Video, column: str, level: Level) -> set[str]:
         """Returns a label's values in one video, from its ground truth."""
         scene = self._scene_of(video)
         if level == "box":
             return {polyp.histology for polyp in scene.polyps}
+        if column == SIZE:
+            return self.sizes_of(video)
         if column == "phase":
             return {PHASES[scene.phase(frame)] for frame in scene.phase_starts}
         return set(YES_OR_NO) if scene.polyps else {"0"}
@@ -189,6 +201,26 @@ class Phantom(Dataset[PhantomOptions]):
                 flag.values[frame] = 1
                 flag.ids[frame] = (str(number),)
         return flag
+
+    def marked_labels(self, shape: Shape) -> list[str]:
+        """Returns the one label that has outlines and boxes."""
+        return ["polyp"]
+
+    def markings(
+        self, video: Video, store: FrameStore, columns: Sequence[str], shape: Shape
+    ) -> Iterator[MarkedFrame]:
+        """Yields every frame, with the outline of its polyp if it has one."""
+        from endostride.datasets.phantom_render import SIDE, Motion, polyp_outline
+
+        scene = self._scene_of(video)
+        motion = Motion(scene)
+        for frame in range(len(store)):
+            marking = Marking()
+            # No two polyps are in view at once.
+            for number, polyp in enumerate(scene.polyps):
+                if frame in polyp.frames:
+                    marking = Marking(outline=polyp_outline(*motion.polyp_circle(number, frame)))
+            yield MarkedFrame(frame, SIDE, SIDE, {"polyp": marking})
 
     def lesions(self, video: Video) -> dict[str, Lesion]:
         """Returns the video's polyps by their ids, which count from 1."""

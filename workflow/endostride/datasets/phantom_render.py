@@ -108,8 +108,7 @@ def render(scene: Scene) -> Iterator[np.ndarray]:
     walls = _walls(rng, scene.site)
     angle, depth, falloff = _tube()
     corners = np.clip(np.rint(motion.gaze) + _MARGIN, 0, 2 * _MARGIN).astype(int)
-    x, y = np.abs(np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2)
-    field_of_view = (x + y < 0.82 * SIDE).astype(np.uint8)
+    field_of_view = _field_of_view().astype(np.uint8)
 
     for frame, (left, top) in enumerate(corners):
         view = np.s_[top : top + SIDE, left : left + SIDE]
@@ -126,6 +125,18 @@ def render(scene: Scene) -> Iterator[np.ndarray]:
         if motion.blur[frame] > 0.5:
             image = cv2.GaussianBlur(image, (7, 7), motion.blur[frame])
         yield cv2.bitwise_and(image, image, mask=field_of_view)
+
+
+def _field_of_view() -> np.ndarray:
+    """Returns bool [SIDE, SIDE]: the octagon outside which a frame is black."""
+    x, y = np.abs(np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2)
+    return x + y < 0.82 * SIDE
+
+
+def polyp_outline(left: float, top: float, radius: float) -> np.ndarray:
+    """Returns bool [SIDE, SIDE]: the visible pixels that `_draw_polyp` covers by more than half."""
+    y, x = np.ogrid[:SIDE, :SIDE]
+    return (np.hypot(x - left, y - top) < radius - 0.5) & _field_of_view()
 
 
 def _draw_glare(image: np.ndarray, strength: float, rng: np.random.Generator) -> None:

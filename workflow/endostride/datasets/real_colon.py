@@ -1,36 +1,29 @@
 """Reads REAL-Colon (Biffi et al., 2024), unpacked, in its archives, or still to be downloaded.
 
 A video's name, such as 002-013, gives the number of its clinical study and its number in that.
-Its frames and its annotations each come in several *forms*: as a folder, or as an archive.
 """
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
 from endostride.config.base import Count, Split, UserPath
 from endostride.config.parts import Level
 from endostride.config.sources import KindOptions
-from endostride.datasets import voc
 from endostride.datasets.archives import Member, in_order, numbered_files
-from endostride.datasets.base import YES_OR_NO, Dataset, Published
-from endostride.datasets.fingerprints import (
-    FILES_SIZED,
-    Fingerprints,
-    evenly_spaced,
-    holds_content,
-    sampled_file,
-    sampled_folder,
-    whole_file,
-)
+from endostride.datasets.base import YES_OR_NO, Published
+from endostride.datasets.fingerprints import Fingerprints, sampled_file, whole_file
+from endostride.datasets.lesion_sizes import SIZE, WithLesionSizes, as_cell
+from endostride.datasets.markings import MarkedFrame
+from endostride.datasets.real_colon_files import Finder, frame_number, measure_source
+from endostride.datasets.real_colon_polyps import read_flag, read_lesions, read_markings
 from endostride.datasets.real_colon_sections import ARTICLE, SECTIONS, five_folds, read_sections
 from endostride.errors import StudyError, suggest
-from endostride.formats.dataset import Download, Lesion, Video
+from endostride.formats.dataset import Download, Lesion, Shape, Video
 from endostride.formats.sheets import Row, Sheet
 
 if TYPE_CHECKING:
@@ -44,20 +37,10 @@ VIDEO_INFO = "video_info.csv"
 LESION_INFO = "lesion_info.csv"
 LISTING = "figshare.json"
 SECTIONS_ZIP = "sections.zip"
-_FRAME_FORMS = ("_frames", "_frames.tar.gz")
-# The authors' README spells the folder without its s.
-_LABEL_FORMS = ("_annotations", "_annotation", "_annotations.tar.gz")
 _NOT_SEARCHED = re.compile(r"\d{3}-\d{3}_|\.|__")
 """Matches the folders of a video's frames or annotations, and hidden ones."""
 _LAST_TRAIN_VIDEO = 10
 _LAST_VAL_VIDEO = 12
-
-
-class _Source(NamedTuple):
-    """Where a video's frames or annotations are read, and their fingerprint."""
-
-    path: Path
-    fingerprint: str
 
 
 def official_split(name: str) -> Split:
@@ -69,18 +52,6 @@ def official_split(name: str) -> Split:
     if number <= _LAST_VAL_VIDEO:
         return "val"
     return "test"
-
-
-def _frame_number(video: str, suffix: str) -> Callable[[str], int | None]:
-    """Returns a function that reads the frame number in the name of one of a video's files."""
-    # One video numbers its files 0.0, 1.0, ...
-    pattern = re.compile(rf"{video}_(\d+)(?:\.0)?\.{suffix}", re.IGNORECASE)
-
-    def number_of(name: str) -> int | None:
-        match = pattern.fullmatch(name)
-        return int(match[1]) if match else None
-
-    return number_of
 
 
 class RealColonOptions(KindOptions):
@@ -99,8 +70,8 @@ def _scores(f1: float, jaccard: float, **others: float) -> dict[str, float]:
     return {"weighted_f1": f1, "weighted_jaccard": jaccard, **others}
 
 
-class RealColon(Dataset[RealColonOptions]):
-    """Whole colonoscopies, labelled with their polyps and the sections of the colon."""
+class RealColon(WithLesionSizes[RealColonOptions]):
+    """Whole colonoscopies, with their polyps' boxes and sizes, and the sections of the colon."""
 
     Options = RealColonOptions
     frame_labels: ClassVar = {"polyp": YES_OR_NO, "section": SECTIONS}
@@ -211,8 +182,9 @@ class RealColon(Dataset[RealColonOptions]):
         fps = row.number("fps")
         if not fps or not count:
             raise row.error("fps and num_frames must be above 0. Restore the file.")
-        frames = self._find_frames(name, count, fingerprints)
-        labels = self._find_labels(name, count, fingerprints)
+        finder = Finder(self.options.root, fingerprints, self.download_of)
+        frames = finder.frames(name, count)
+        labels = finder.labels(name, count)
         if not frames and not self.options.videos:
             return None
         if not frames or not labels:
@@ -234,47 +206,9 @@ class RealColon(Dataset[RealColonOptions]):
             label_fingerprint=labels.fingerprint,
         )
 
-    def _find_frames(self, name: str, count: int, fingerprints: Fingerprints) -> _Source | None:
-        """Returns the source of a video's frames, or None if it has none.
-
-        The form that was seen first keeps giving the fingerprint, so that unpacking or deleting
-        an archive reruns nothing.
-        """
-        paths = [self.options.root / (name + form) for form in _FRAME_FORMS]
-        known_first = sorted(paths, key=lambda path: not fingerprints.knows(path))
-        found = self._first_source(known_first, count, fingerprints)
-        if found is None:
-            return None
-        readable = next(filter(holds_content, (found.path, *paths)), found.path)
-        return _Source(readable, found.fingerprint)
-
-    def _find_labels(self, name: str, count: int, fingerprints: Fingerprints) -> _Source | None:
-        """Returns the source of a video's annotations, or None if it has none.
-
-        Labels get corrected, so their fingerprint follows the form that is there.
-        """
-        paths = [self.options.root / (name + form) for form in _LABEL_FORMS]
-        present = [path for path in paths if holds_content(path)]
-        known_first = sorted(paths, key=lambda path: not fingerprints.knows(path))
-        return self._first_source(present or known_first, count, fingerprints)
-
-    def _first_source(
-        self, paths: Sequence[Path], count: int, fingerprints: Fingerprints
-    ) -> _Source | None:
-        """Returns the first of `paths` that is there, once was, or is to be downloaded."""
-        measure = partial(self.measure, expected_frames=count)
-        for path in paths:
-            if fingerprint := fingerprints.of(path, measure, self.download_of(path)):
-                return _Source(path, fingerprint)
-        return None
-
     def measure(self, path: Path, expected_frames: int | None) -> str:
         """Returns the fingerprint of a folder or an archive, or of every byte of another file."""
-        if path.is_dir():
-            return _folder_fingerprint(path, expected_frames or 0)
-        if path.name.endswith(".tar.gz"):
-            return sampled_file(path)
-        return whole_file(path)
+        return measure_source(path, expected_frames or 0)
 
     @cached_property
     def _section_files(self) -> dict[str, Path]:
@@ -290,9 +224,23 @@ class RealColon(Dataset[RealColonOptions]):
         return {path.name: path for path in (*nested, *entries)}
 
     def for_labels(self, video: Video, columns: Sequence[str], fingerprints: Fingerprints) -> Video:
-        """Returns `video` with its sections as the label source, if `columns` asks for them."""
-        if "section" not in columns:
-            return video
+        """Returns `video` with the label source of these `columns`, and its exact fingerprint.
+
+        Only here is every XML file looked at, which a study of the sections alone is spared.
+        """
+        if "section" in columns:
+            return self._with_sections(video, fingerprints)
+        if SIZE in columns and not self.label_cells(SIZE, "frame"):
+            raise StudyError(
+                f"{self.options.root / LESION_INFO} is missing or has no 'size [mm]', and {SIZE} "
+                f"is read from it. Place the published file there{self._or_download}"
+            )
+        assert video.label_source and video.label_fingerprint
+        exact = fingerprints.of_annotations(video.label_source, video.label_fingerprint)
+        return video.model_copy(update={"label_fingerprint": exact})
+
+    def _with_sections(self, video: Video, fingerprints: Fingerprints) -> Video:
+        """Returns `video` with the file of its sections as the label source."""
         files = self._section_files
         zips = [path for name, path in files.items() if name.lower().endswith(".zip")]
         source = files.get(f"{video.name}.csv", self.options.root / SECTIONS_ZIP)
@@ -316,10 +264,20 @@ class RealColon(Dataset[RealColonOptions]):
         """Returns the five folds that were published with the sections."""
         return five_folds()
 
+    def label_cells(self, column: str, level: Level) -> dict[str, str]:
+        """Returns each different value of a label. Without lesion_info.csv, there is no size."""
+        if column != SIZE:
+            return super().label_cells(column, level)
+        sizes = [lesion.size_mm for own in self._lesions.values() for lesion in own.values()]
+        cells = (as_cell(size) for size in sizes if size is not None)
+        return dict.fromkeys(cells, str(self.options.root / LESION_INFO))
+
     def cells_of(self, video: Video, column: str, level: Level) -> set[str] | None:
-        """Returns the values of the polyp label, by the count of lesions in video_info.csv."""
+        """Returns a label's values in one video, as far as the two tables tell them."""
         if column == "section":
             return None
+        if column == SIZE:
+            return self.sizes_of(video)
         lesions = self._rows[video.name].number("num_lesions")
         if lesions is None:
             return None
@@ -338,7 +296,7 @@ class RealColon(Dataset[RealColonOptions]):
             progress.advance()
             return member.number, *packer.pack_file(member.content, member.place)
 
-        members = numbered_files(video.source, _frame_number(video.name, "jpg"))
+        members = numbered_files(video.source, frame_number(video.name, "jpg"))
         packed = map_ahead(pack, members, packer.threads)
         frames = (
             StoredFrame(number, number / fps, brightness, jpeg)
@@ -347,61 +305,30 @@ class RealColon(Dataset[RealColonOptions]):
         return StoreInfo(packer.size, fps), frames
 
     def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
-        """Returns whether each frame has a box, with the polyps' ids.
+        """Returns whether each frame has a box, with the polyps' ids."""
+        return read_flag(video, len(store))
 
-        A frame without an annotation file is unknown.
-        """
-        from endostride.formats.labels import Flag
+    def marked_labels(self, shape: Shape) -> list[str]:
+        """Returns the labels that are marked in that way. Polyps have boxes, and no outlines."""
+        return ["polyp"] if shape == "boxes" else []
 
-        assert video.label_source
-        labels = Flag.unknown(len(store))
-        for member in numbered_files(video.label_source, _frame_number(video.name, "xml")):
-            if member.number >= len(store):
-                raise StudyError(
-                    f"{member.place} is past the last frame, {len(store) - 1}. "
-                    "Download the annotations again."
-                )
-            boxes = voc.parse(member.content, member.place).objects
-            labels.values[member.number] = bool(boxes)
-            ids = {box["unique_id"] for box in boxes if box.get("unique_id")}
-            labels.ids[member.number] = tuple(sorted(ids))
-        return labels
+    def markings(
+        self, video: Video, store: FrameStore, columns: Sequence[str], shape: Shape
+    ) -> Iterator[MarkedFrame]:
+        """Yields each frame that has an annotation. One without a box shows no polyp."""
+        return read_markings(video, len(store))
 
     @cached_property
     def _lesions(self) -> dict[str, dict[str, Lesion]]:
         """Returns the lesions in lesion_info.csv, by video and then by id."""
-        lesions: dict[str, dict[str, Lesion]] = defaultdict(dict)
         path = self.options.root / LESION_INFO
-        if not path.exists():
-            return lesions
-        for row in Sheet(path, ("unique_object_id", "unique_video_name")):
-            lesion = Lesion(size_mm=row.number("size_[mm]"), histology=row.text("histology_class"))
-            video = row.required("unique_video_name")
-            lesions[video][row.required("unique_object_id")] = lesion
-        return lesions
+        return read_lesions(path) if path.exists() else {}
 
     def lesions(self, video: Video) -> dict[str, Lesion]:
         """Returns the video's lesions by their ids, or none without lesion_info.csv."""
-        return self._lesions[video.name]
+        return self._lesions.get(video.name, {})
 
     def lesion_fingerprint(self) -> str | None:
         """Returns the fingerprint of lesion_info.csv, or None if it is not there."""
         path = self.options.root / LESION_INFO
         return sampled_file(path) if path.exists() else None
-
-
-def _folder_fingerprint(folder: Path, frames: int) -> str:
-    """Returns the fingerprint of an unpacked folder of a video's frames or annotations."""
-    video, _, _ = folder.name.partition("_")
-    holds_frames = folder.name.endswith("_frames")
-    suffix = ".jpg" if holds_frames else ".xml"
-    if (folder / f"{video}_0.0{suffix}").exists():  # One video numbers its files 0.0, 1.0, ...
-        suffix = f".0{suffix}"
-    # Names are predicted, not listed: stored frames are named after this fingerprint.
-    numbers = evenly_spaced(range(frames), FILES_SIZED // 2)
-    names = [f"{video}_{number}{suffix}" for number in numbers]
-    sampled = sampled_folder(folder, [name for name in names if (folder / name).exists()])
-    if holds_frames:
-        return sampled
-    # Labels are cheap to redo, so any change to their folder counts.
-    return f"{sampled}-{folder.stat().st_mtime_ns}"
