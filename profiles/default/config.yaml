@@ -8,6 +8,8 @@ __definitions__:
   - executor = flags.parse_known_args(sys.argv[1:])[0].executor
   - elsewhere = other_profile or executor not in ("local", "dryrun", "touch")
   - from endostride.jobs.gpus import visible_gpus
+  - from endostride.running.adapter.profiles import unstated_on_a_cluster
+  - unstated = unstated_on_a_cluster(sys.argv[1:], "retries", "latency_wait") if elsewhere else []
 
 rerun-incomplete: true
 # The default scheduler starts a solver for every decision, which costs more than short jobs do.
@@ -16,8 +18,9 @@ scheduler: greedy
 ?if not elsewhere:
   cores: all
 # A cluster can end a job that has no fault, and its files can be slow to appear on the submit host.
-?if elsewhere and not other_profile:
+?if "retries" in unstated:
   retries: 3
+?if "latency_wait" in unstated:
   latency-wait: 60
 # A job that waits for a GPU should not hold cores meanwhile.
 ?if not elsewhere and visible_gpus():

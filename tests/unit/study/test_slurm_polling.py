@@ -9,6 +9,7 @@ from unittest.mock import Mock
 import pytest
 import snakemake_executor_plugin_slurm as plugin
 import yte
+from snakemake.cli import parse_args
 from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 
 from endostride.running.adapter.slurm import (
@@ -159,3 +160,30 @@ def test_only_a_local_run_is_limited_to_this_hosts_cores(monkeypatch, flags, is_
     profile = yte.process_yaml(text, require_use_yte=True)
     assert ("cores" in profile) == is_local
     assert ("retries" in profile) != is_local
+
+
+@pytest.mark.parametrize(
+    ("profile", "flags", "retries", "latency_wait"),
+    [
+        ("executor: slurm", "--profile site", 3, 60),
+        ("executor: slurm", "", 3, 60),
+        ("jobs: 5", "--profile=site -e slurm", 3, 60),
+        ("{executor: slurm, retries: 0}", "--profile site", 0, 60),
+        ("{executor: slurm, restart-times: 1, latency-wait: 9}", "--profile site", 1, 9),
+        ("executor: slurm", "--profile site -T 0", 0, 60),
+        ("cores: 2", "--profile site", 0, 5),
+        ("executor: slurm", "--profile none", 0, 5),
+    ],
+)
+def test_any_profile_of_a_cluster_gets_retries_unless_the_user_states_them(
+    here, monkeypatch, profile, flags, retries, latency_wait
+):
+    (here / "site").mkdir()
+    (here / "site/config.yaml").write_text(profile)
+    monkeypatch.delenv("SNAKEMAKE_PROFILE", raising=False)
+    if not flags:
+        monkeypatch.setenv("SNAKEMAKE_PROFILE", "site")
+    arguments = [*flags.split(), "--snakefile", str(ROOT / "Snakefile")]
+    monkeypatch.setattr(sys, "argv", ["snakemake", *arguments])
+    _, options = parse_args(arguments)
+    assert (options.retries, options.latency_wait) == (retries, latency_wait)

@@ -40,6 +40,11 @@ needs_gpu = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def no_key_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "settings"))
+
+
 def on_gpu(test):
     for mark in needs_gpu:
         test = mark(test)
