@@ -30,6 +30,7 @@ _ASF_SIZE_OFFSET = 40
 _ASF_SIZE_BYTES = 8
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
 """The id of the element that holds all of a Matroska file's content."""
+_MATROSKA_MOST_SIZE_BYTES = 8
 _CHUNK_HEADER_BYTES = 8
 _LONG_CHUNK_HEADER_BYTES = 16
 
@@ -136,20 +137,20 @@ def is_cut_short(path: Path, kind: str) -> bool | None:
 def _asf_size(head: bytes) -> int | None:
     """Returns the size in bytes that the start of an ASF file states, if it does."""
     properties = head.find(_ASF_FILE_PROPERTIES)
-    if properties <= 0:
-        return None
     start = properties + _ASF_SIZE_OFFSET
+    if properties <= 0 or start + _ASF_SIZE_BYTES > len(head):
+        return None
     return int.from_bytes(head[start : start + _ASF_SIZE_BYTES], "little")
 
 
 def _matroska_size(head: bytes) -> int | None:
     """Returns the size in bytes that the start of a Matroska file states, if it does."""
     segment = head.find(_MATROSKA_SEGMENT)
-    if segment <= 0:
+    start = segment + len(_MATROSKA_SEGMENT)
+    if segment <= 0 or start + _MATROSKA_MOST_SIZE_BYTES > len(head):
         return None
     # The segment's size follows its id. The first set bit tells how many bytes the number has,
     # each of those gives 7 bits, and a number with all of them set means "unknown".
-    start = segment + len(_MATROSKA_SEGMENT)
     length = 9 - head[start].bit_length()
     all_bits = (1 << 7 * length) - 1
     segment_size = int.from_bytes(head[start : start + length]) & all_bits

@@ -30,6 +30,9 @@ _TRUTH = {
 }
 _INVISIBLE = ("Cc", "Cf")
 """Unicode's categories of control and format characters."""
+_OTHER_WIDTH = re.compile("[\uff00-\uffef]+")
+"""The full-width and half-width forms that East Asian keyboards type. Only these are normalised,
+since elsewhere NFKC changes the meaning: it makes 102 of 10²."""
 _DECIMAL = r"\d+(?:[.,]\d*)?|[.,]\d+"
 
 
@@ -370,8 +373,9 @@ def as_number(cell: str) -> Decimal | None:
 
 
 def class_key(name: str) -> str:
-    """Returns what is equal in two spellings of one class: they may differ in case and spacing."""
-    return " ".join(_tidy(name).split()).casefold()
+    """Returns what is equal in two spellings of a class, whatever their case, spacing and width."""
+    usual_width = _OTHER_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), name)
+    return " ".join(_tidy(usual_width).split()).casefold()
 
 
 def column_name(heading: str) -> str:

@@ -27,7 +27,7 @@ def tell_of_other_reading(
     """Adds a notice if the video's labels are stored, but not as `file`, for a change in reading.
 
     `own` is the fingerprint of its label rows. `respelled` is the column, if any, in which classes
-    that differ only in their spaces have become one.
+    that differ only in their spaces or in the width of their letters have become one.
     """
     if not names.is_of_earlier_readers or file.exists():
         return
@@ -37,7 +37,7 @@ def tell_of_other_reading(
     if video.file_numbers:
         reasons.append("frame numbers")
     if respelled:
-        reasons.append(f"spaces in the classes of '{respelled}'")
+        reasons.append(f"spaces or full-width letters in the classes of '{respelled}'")
     label, _, identity = file.stem.rpartition("-")
     if reasons and any(file.parent.glob(f"{label}-{'?' * len(identity)}{file.suffix}")):
         names.notices.append(
