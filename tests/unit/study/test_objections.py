@@ -102,7 +102,7 @@ def test_a_class_that_train_lacks_is_named_by_check_and_the_report(here, check):
     rows = [f"v{n},0,0.8,a\nv{n},0.8,end,{'ulcer' if n == 4 else 'b'}\n" for n in range(5)]
     (here / "labels.csv").write_text("video,start,end,finding\n" + "".join(rows))
     config = small(COLOUR, evaluate={"tasks": ["finding"], "probes": ["linear"]})
-    assert "has no video with these classes of finding: ulcer." in check(config)[1]
+    assert "has none of these classes of finding: ulcer." in check(config)[1]
     run_jobs(plan := planned(config), *DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "aggregate")
     assert outputs.METRICS.exists()
     told = "".join(missing_classes(Results(plan.study)))

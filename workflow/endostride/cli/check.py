@@ -84,7 +84,7 @@ def _check(plan: Plan) -> int:
     warnings = _warnings(plan, examination)
 
     videos = _video_lengths(plan, examination.lengths)
-    print(f"{len(videos)} videos, about {sum(video.frames for video in videos):,} frames.\n")
+    print(_size_of(videos), end="\n\n")
     if all(data.videos for data in plan.data):
         print(check_design(plan, warnings), "\n")
         _print_needs(plan, schedule, examination.lengths, warnings)
@@ -99,6 +99,18 @@ def _check(plan: Plan) -> int:
         return 1
     print("\nNo problems found.")
     return 0
+
+
+def _size_of(lengths: list[Length]) -> str:
+    """Returns a sentence on how many videos, frames and still images the study has."""
+    videos = [length for length in lengths if not length.is_still]
+    images = len(lengths) - len(videos)
+    parts = [f"{images:,} images"] if images else []
+    if videos or not images:
+        parts.append(
+            f"{len(videos)} videos, about {sum(video.frames for video in videos):,} frames"
+        )
+    return f"{', and '.join(parts)}."
 
 
 def _warnings(plan: Plan, examination: Examination) -> list[str]:
@@ -211,7 +223,7 @@ def _too_short(plan: Plan, lengths: Lengths) -> Iterator[str]:
         video.listed.name: video
         for data in plan.data
         for video in data.videos
-        if video.store in lengths and not data.request.all_train
+        if video.store in lengths and video.row is None and not data.request.all_train
     }
     frames = _longest_clip(config)
     for stride in config.strides:
@@ -248,8 +260,12 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
     config = plan.study.config
     videos = _video_lengths(plan, lengths)
     frames = _longest_clip(config)
+    alike = Counter(videos)
     clips_at = {
-        stride: sum(video.clips(frames, stride, config.evaluate.hop) for video in videos)
+        stride: sum(
+            count * video.clips(frames, stride, config.evaluate.hop)
+            for video, count in alike.items()
+        )
         for stride in (1, *config.strides)
     }
     needed = dict.fromkeys(("archives", "frames", "encoders", "embeddings"), 0.0)
@@ -266,7 +282,8 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
         elif isinstance(job, DownloadJob):
             archive_sizes += [file.size for path, file in job.files.items() if not path.exists()]
         elif isinstance(job, ExtractJob) and job.output in lengths:
-            needed["frames"] += lengths[job.output].frames * job.size**2 * JPEG_BYTES_PER_PIXEL
+            rows = len(job.stills) or lengths[job.output].frames
+            needed["frames"] += rows * job.size**2 * JPEG_BYTES_PER_PIXEL
         elif isinstance(job, EmbedJob):
             needed["embeddings"] += _embeddings_bytes(job, width, clips_at)
     needed["archives"] = _archives_bytes(archive_sizes, config.datasets[config.dataset])

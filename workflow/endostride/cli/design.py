@@ -28,7 +28,7 @@ _FEW_PATIENTS = 15
 _MOST_CLASSES_SHOWN = 30
 
 
-class _Design(NamedTuple):
+class _TaskData(NamedTuple):
     """One task's videos, and the classes that occur in each."""
 
     task: Task
@@ -38,7 +38,12 @@ class _Design(NamedTuple):
     @property
     def noun(self) -> str:
         """Returns what is counted. Where patients are unknown, each video stands for one."""
-        return "patient" if self.data.dataset.knows_patients else "video"
+        return "patient" if self.data.dataset.knows_patients else self.item
+
+    @property
+    def item(self) -> str:
+        """Returns what the data set is made of."""
+        return "image" if self.task.of_stills else "video"
 
     def tested_phrase(self, count: int) -> str:
         """Returns a phrase such as "3 tested patients"."""
@@ -78,7 +83,7 @@ def check_design(plan: Plan, warnings: list[str]) -> str:
         if not all(stored.video.split for stored in data.videos):
             continue
         try:
-            design = _Design(task, data, video_classes(study, task, data))
+            design = _TaskData(task, data, video_classes(study, task, data))
         except StudyError as error:
             warnings.append(str(error))
             continue
@@ -145,7 +150,7 @@ def _videos_by_column(videos: Sequence[StoredVideo]) -> dict[str, list[StoredVid
     return columns | by_split
 
 
-def _table(design: _Design) -> str:
+def _table(design: _TaskData) -> str:
     """Returns a table of patients, with a row for each class and a column for each split."""
     columns = _videos_by_column(design.data.videos)
     totals = [_count_patients(videos) for videos in columns.values()]
@@ -154,7 +159,7 @@ def _table(design: _Design) -> str:
     rows = [["all", *totals]]
     for name in names:
         heading = f"with {name}"
-        if design.classes.unit != "video":
+        if design.classes.unit not in ("video", design.noun):
             heading = f"having {design.classes.unit}s with {name}"
         rows.append([heading, *(by_class[name] for by_class in counts)])
 
@@ -162,7 +167,7 @@ def _table(design: _Design) -> str:
     if names and design.classes.note:
         lines.append(design.classes.note)
     if any(by_class.total() > total for by_class, total in zip(counts, totals, strict=True)):
-        lines.append(f"A {design.noun} who has several of these counts in each of their lines.")
+        lines.append(f"Each {design.noun} with several of these counts in each of their lines.")
     return "\n".join(lines)
 
 
@@ -170,26 +175,26 @@ def _split_phrase(split: str, fold: str) -> str:
     return f"The {split} split of fold {fold}" if fold else f"The {split} split"
 
 
-def _classes_that_train_lacks(design: _Design, fold: str) -> Iterator[str]:
+def _classes_that_train_lacks(design: _TaskData, fold: str) -> Iterator[str]:
     """Yields a warning if val or test has classes that no training video has."""
     trained = design.counts(design.videos_in("train"))
     scored = design.counts(design.videos_in("val", "test"))
     absent = natsorted(scored.keys() - trained.keys())
     if design.task.labels.classes and absent:
         yield (
-            f"{_split_phrase('train', fold)} has no video with these classes of "
+            f"{_split_phrase('train', fold)} has none of these classes of "
             f"{design.task.name}: {listed(absent)}. No probe can answer them, which lowers every "
-            "encoder's scores. Add a training video with them, or join them with another class."
+            f"encoder's scores. Add {design.item}s with them to train, or join two classes."
         )
 
 
-def _gaps_in_splits(design: _Design, fold: str) -> Iterator[str]:
+def _gaps_in_splits(design: _TaskData, fold: str) -> Iterator[str]:
     """Yields a warning for each split that has no videos, or only one class."""
     for split in SPLITS:
         where = _split_phrase(split, fold)
         videos = design.videos_in(split)
         if not videos:
-            yield f"{where} has no videos."
+            yield f"{where} has no {design.item}s."
             continue
         # Cross-validation stands in for a val split of one class, and folds are scored together.
         if split == "val" or (split == "test" and fold):
@@ -198,18 +203,18 @@ def _gaps_in_splits(design: _Design, fold: str) -> Iterator[str]:
             yield from _single_classes(design, design.counts(videos), where)
 
 
-def _single_classes(design: _Design, present: Counter[str], where: str) -> Iterator[str]:
+def _single_classes(design: _TaskData, present: Counter[str], where: str) -> Iterator[str]:
     """Yields warnings if a split has one class. `present` counts its patients by class."""
     task = design.task
     effect = "The scores that need both will be undefined."
     if task.labels.classes and len(present) < 2:
         yield (
             f"{where} has one class of {task.name}, or none, so its scores will say little or be "
-            "undefined. Add a video with another."
+            f"undefined. Add {design.item}s with another."
         )
     never = [flag for flag in task.labels.flags if not present[class_key(flag)]]
     if never:
-        yield f"{where} has one class: no {listed(never)}. {effect} Add a video with one."
+        yield f"{where} has one class: no {listed(never)}. {effect} Add {design.item}s with one."
     always = [
         flag
         for flag in task.labels.flags
@@ -227,7 +232,7 @@ def _single_classes(design: _Design, present: Counter[str], where: str) -> Itera
         )
 
 
-def _patients_with_a_rarer_class(design: _Design, tested: Sequence[StoredVideo]) -> int:
+def _patients_with_a_rarer_class(design: _TaskData, tested: Sequence[StoredVideo]) -> int:
     """Counts the patients who have a class other than the one that most patients have.
 
     An interval needs enough of them; see `metrics.rare_classes`. With several flags, this is the
@@ -245,7 +250,7 @@ def _patients_with_a_rarer_class(design: _Design, tested: Sequence[StoredVideo])
     return most
 
 
-def _doubt_about_the_test(design: _Design, has_folds: bool, min_patients: int) -> str | None:
+def _doubt_about_the_test(design: _TaskData, has_folds: bool, min_patients: int) -> str | None:
     """Returns a warning if too few patients are tested for an interval, or for a narrow one."""
     internal = [stored for stored in design.data.videos if stored.video.split != "external"]
     tested = [stored for stored in internal if stored.fold or stored.video.split == "test"]

@@ -33,8 +33,12 @@ def video_classes(study: StudyRecord, task: Task, data: DataPlan) -> VideoClasse
     A task on clips goes by the clips that are scored once the frames are stored, and until then by
     the labels of frames.
     """
+    if not task.target_kind.has_classes:
+        return VideoClasses({}, task.level)
     if task.level != "clip":
-        unit = "crop" if task.level == "box" else task.level
+        unit = {"box": "crop", "frame": "image" if task.of_stills else "frame"}.get(
+            task.level, "video"
+        )
         return VideoClasses(_from_labels(task, data), unit)
     entry = _entry_to_count(study, task)
     is_stored = all(video.store.exists() for video in data.videos)

@@ -16,7 +16,7 @@ DISTANCES = ("euclidean", "mahalanobis")
 SCORES = Section(
     "paper",
     "Scores",
-    "An encoder turns a clip into features, and a probe learns to predict a label from them. "
+    "An encoder turns pictures into features, and a probe learns to predict a label from them. "
     "Δ is a difference on the same patients, and brackets hold 95% intervals.",
 )
 FEWER_LABELS = Section(
@@ -60,6 +60,16 @@ def has_other_hospitals(study: StudyRecord) -> bool:
 def has_curves(study: StudyRecord) -> bool:
     """Tells whether the first task's samples can be ranked by class."""
     return has_scores(study) and study.first_task.target_kind.has_classes
+
+
+def has_regions(study: StudyRecord) -> bool:
+    """Tells whether some probe is fitted on outlines or boxes."""
+    return any(entry.scores and entry.task.target_kind.shape for entry in study.entries)
+
+
+def shows_regions(study: StudyRecord) -> bool:
+    """Tells whether there are outlines or boxes, and frames may be shown."""
+    return has_regions(study) and study.config.report.pixels
 
 
 def has_layers(study: StudyRecord) -> bool:
@@ -152,6 +162,8 @@ VIEWS = (
     _view("verdicts", "table", SCORES, applies=has_verdicts),
     _view("external", "table", SCORES, applies=has_other_hospitals),
     _view("comparison", "figure", SCORES),
+    _view("outlines", "table", SCORES, applies=has_regions),
+    _view("outlines", "figure", SCORES, applies=shows_regions),
     _view("curves", "figure", SCORES, applies=has_curves),
     _view("layers", "figure", SCORES, applies=has_layers),
     _view("segments", "table", SCORES, applies=has_labels_over_time),

@@ -117,21 +117,22 @@ def shared_clips(results: Results, eval_stride: str) -> str:
     return f"on the shared clips of stride {eval_stride}"
 
 
-def place_of(results: Results) -> str:
-    """Returns where these results were scored, with the number of patients."""
+def place_of(results: Results, task: str = "") -> str:
+    """Returns where these results, or one task's, were scored, with the number of patients."""
     where = "Internal test"
     if results.external:
         where = f"External data, {results.shown(results.external)}"
     elif results.fold:
         where = f"Site {results.fold}, left out"
     # Each task may have a data set of its own.
-    scores = [
-        results.address(line, shown) for line in results.subjects for shown in results.columns
-    ]
-    has_one_dataset = len({index.name for index in results.indices.values()}) == 1
-    patients = {results.test_patients} - {0} if has_one_dataset else results.counts(scores)
+    columns = [column for column in results.columns if task in ("", column.task)]
+    scores = [results.address(line, column) for line in results.subjects for column in columns]
+    patients = results.counts(scores)
+    if not task and len({index.name for index in results.indices.values()}) == 1:
+        patients = {results.test_patients} - {0}
     if patients:
-        return f"{where} ({counted_range(patients, results.noun)})"
+        noun = results.noun_of(task) if task else results.noun
+        return f"{where} ({counted_range(patients, noun)})"
     return where
 
 

@@ -10,10 +10,10 @@ PATIENT = "patient"
 
 
 def patient_noun(study: StudyRecord, index: DatasetIndex, external: str = "") -> str:
-    """Returns "patient", "video" or "case" for the index, or for its `external` data set.
+    """Returns "patient", "video", "image" or "case" for the index, or its `external` data set.
 
     It is "patient" if the data say whose each video is. Else each video without a patient counts
-    for itself. The units are then "video", or "case" if the others are grouped by patient.
+    for itself. The units are then "video" or "image"; or "case", if others are grouped by patient.
     """
     if (external or index.name) not in study.without_patients:
         return PATIENT
@@ -21,15 +21,18 @@ def patient_noun(study: StudyRecord, index: DatasetIndex, external: str = "") ->
         videos = index.tested(external)
     else:
         videos = [video for video in index.videos if not video.dataset]
-    return "video" if len({video.patient for video in videos}) == len(videos) else "case"
+    if len({video.patient for video in videos}) < len(videos):
+        return "case"
+    return "image" if any(video.is_still for video in videos) else "video"
 
 
-def unknown_patients(name: str) -> str:
+def unknown_patients(name: str, has_stills: bool) -> str:
     """Returns the caveat of a data set that does not say whose each video is.
 
     It names no video, so any report can hold it.
     """
+    unit = "an image" if has_stills else "a video"
     return (
-        f"In {name}, a video whose patient is not known counts for itself, so one person may be "
+        f"In {name}, {unit} whose patient is not known counts for itself, so one person may be "
         "in both training and test."
     )

@@ -14,7 +14,7 @@ import copy
 import math
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, Self
@@ -31,8 +31,10 @@ from endostride.metrics import Metric, metric_named
 from endostride.metrics.intervals import Interval
 from endostride.report.patients import patient_noun, unknown_patients
 from endostride.report.summary import ADDRESS_COLUMNS, AGAINST_COLUMNS, against_columns
+from endostride.report.wording import joined
 from endostride.study.address import Address, Comparison, column, matrix_protocol, terms
 from endostride.study.record import Entry, StudyRecord
+from endostride.tasks.task import Task
 
 _UNDEFINED = Interval(math.nan, math.nan, note="the score is undefined")
 _LEFT_OUT = (
@@ -51,9 +53,8 @@ class Results:
         self.config = study.config
         self.folder = paths.FOLDER[study.rule]
         self.strides = list(study.strides)
-        files = {task.index for task in study.tasks.values()}
-        read = {file: DatasetIndex.read(file) for file in files}
-        self.indices = {name: read[task.index] for name, task in study.tasks.items()}
+        self._read_index = cache(DatasetIndex.read)
+        self.indices = {name: self.index_of(task) for name, task in study.tasks.items()}
         """The data of each task."""
         self.synthetic = any(index.synthetic for index in self.indices.values())
         self._table = _read(self.folder / "metrics.csv")
@@ -64,6 +65,14 @@ class Results:
         """The rows of metrics.csv, but for those of single blocks."""
         self.external = ""
         self.fold = ""
+
+    def index_of(self, task: Task) -> DatasetIndex:
+        """Returns the data of a task as one of the entries has it: in its fold, at its size."""
+        return self._read_index(task.index)
+
+    def noun_of(self, task: str) -> str:
+        """Returns what `noun` does, for the data of one task."""
+        return patient_noun(self.study, self.indices[task], self.external)
 
     def within(self, external: str = "", fold: str = "") -> Self:
         """Returns the same results, whose addresses are of an external data set or of one fold."""
@@ -325,8 +334,8 @@ class Results:
 
     @property
     def noun(self) -> str:
-        """Returns "patient"; or "video" or "case", where the data do not name the patients."""
-        nouns = {patient_noun(self.study, index, self.external) for index in self.indices.values()}
+        """Returns "patient"; or "video", "image" or "case", where the data name no patients."""
+        nouns = set(map(self.noun_of, self.indices))
         return nouns.pop() if len(nouns) == 1 else "case"
 
     def data_name(self, *tasks: str) -> str:
@@ -335,7 +344,7 @@ class Results:
         for task in tasks or self.indices:
             index = self.indices[task]
             names.append(self.shown(index.name) + (" (synthetic data)" if index.synthetic else ""))
-        return " and ".join(dict.fromkeys(names))
+        return joined(dict.fromkeys(names))
 
     def name_parts(self, line: Address, with_stride: bool = True) -> list[str]:
         """Returns an encoder's name, and then all that tells this line from its other ones."""
@@ -405,9 +414,18 @@ class Results:
         names = {re.escape(name) for video in videos for name in (video.name, video.patient)}
         return re.compile(rf"/|(?<!\w)({'|'.join(names)})(?!\w)")
 
-    @property
+    @cached_property
     def _unknown_patients(self) -> list[str]:
-        return [unknown_patients(self.shown(name)) for name in self.study.without_patients]
+        stills_by_name = {}
+        for index in self.indices.values():
+            stills_by_name |= {
+                video.dataset or index.name: video.is_still for video in index.videos
+            }
+        return [
+            unknown_patients(self.shown(name), stills_by_name[name])
+            for name in self.study.without_patients
+            if name in stills_by_name
+        ]
 
     @property
     def caveats(self) -> list[str]:

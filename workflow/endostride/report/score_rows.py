@@ -12,12 +12,14 @@ run.
 import math
 from collections.abc import Iterator, Sequence
 
+from endostride.formats.encoder import read_card
 from endostride.metrics.clock import CLOCKS
 from endostride.report.naming import difference_name, is_named_by_stride, short_name, stride_word
 from endostride.report.numbers import NOT_RUN, Numbers
 from endostride.report.references import SITE_ONLY
 from endostride.report.results import Results
 from endostride.report.table import number
+from endostride.report.wording import counted_range, joined
 from endostride.study.address import Address, Comparison
 
 BLIND_ROWS = (
@@ -65,8 +67,40 @@ def add_every_encoder(numbers: Numbers, columns: Sequence[Address]) -> None:
         metric = results.metric(column)
         if metric and not metric.higher_is_better:
             table.note(f"In {metric.title}, lower is better.")
+    for sentence in _about_tasks(results, columns):
+        table.note(sentence)
     for caveat in results.caveats:
         table.note(caveat)
+
+
+def _about_tasks(results: Results, columns: Sequence[Address]) -> Iterator[str]:
+    """Yields what a reader must know of the tasks: their data, their input and their references."""
+    has_several_datasets = len({index.name for index in results.indices.values()}) > 1
+    for column in columns:
+        task = results.study.tasks[column.task]
+        patients = results.counts(results.address(line, column) for line in results.lines)
+        if has_several_datasets and patients and not (results.external or results.fold):
+            tested = counted_range(patients, results.noun_of(task.name))
+            name = results.data_name(task.name)
+            yield f"“{results.shown(task.name)}” is scored on {tested} of {name}."
+        metric = results.metric(column)
+        if not task.target_kind.has_classes and metric and isinstance(metric.reference, str):
+            reference = results.metric_title(column.by(metric.reference))
+            yield f"For {metric.title}, the constant answer is the {reference}."
+    if repeated := seeing_stills_repeated(results):
+        verb = "sees" if len(repeated) == 1 else "see"
+        yield f"Being made for video, {joined(repeated)} {verb} each still image repeated."
+
+
+def seeing_stills_repeated(results: Results) -> list[str]:
+    """Returns the names of the video encoders, if any task is scored on still images."""
+    if not any(video.is_still for index in results.indices.values() for video in index.videos):
+        return []
+    return [
+        results.name(row)
+        for row, folders in results.study.encoders().items()
+        if (read_card(next(iter(folders))).frames or 1) > 1
+    ]
 
 
 def _rows(numbers: Numbers, line: Address, columns: Sequence[Address]) -> Iterator[list[str]]:

@@ -15,4 +15,4 @@ def run(file: Path, allocation: Allocation) -> None:
     _, study, presentation = read_final_job(file)
     write_summaries(study, presentation)
     if presentation.lists_videos:
-        write_results(paths.VIDEOS, videos_table(study.labelled_task))
+        write_results(paths.VIDEOS, videos_table(study))

@@ -31,14 +31,16 @@ def _about_dataset(results: Results, index: DatasetIndex) -> Iterator[str]:
     own = [video for video in index.videos if video.split != "external"]
     noun = patient_noun(results.study, index)
     reader = dataset_named(index.kind)
-    size = counted(len(own), "video")
-    if noun != "video":
+    unit = "image" if reader.has_stills else "video"
+    size = counted(len(own), "still image" if reader.has_stills else unit)
+    if noun != unit:
         size += f" of {counted(_patients(own), noun)}"
-    frames = sum(video.frames for video in own)
+    if not reader.has_stills:
+        size += f", with {sum(video.frames for video in own):,} frames"
     yield sentence(
         f"The data were {results.shown(index.name)}",
         cite(reader.citation) if reader.citation else "",
-        f": {size}, with {frames:,} frames.",
+        f": {size}.",
     )
     yield reader.methods
     if index.synthetic:
@@ -46,8 +48,16 @@ def _about_dataset(results: Results, index: DatasetIndex) -> Iterator[str]:
     yield _about_split(results, own, noun)
     if noun != PATIENT:
         yield (
-            "A video whose patient was not known counted for itself, so one person may have been "
-            "in both training and test."
+            f"{'An image' if reader.has_stills else 'A video'} whose patient was not known counted "
+            "for itself, so one person may have been in both training and test."
+        )
+    if any(video.is_still for video in index.videos):
+        copies = sum(1 for video in index.videos if video.copy_of and video.split != "val")
+        yield (
+            "Test images that were copies or near copies of training or validation images were "
+            f"not scored; there were {copies or 'none'}."
+            if not results.study.folds
+            else "A test image that was a near copy of an image in another fold was not scored."
         )
     external = (video.dataset or index.name for video in index.videos if video.split == "external")
     for name in dict.fromkeys(external):

@@ -9,8 +9,11 @@ from collections.abc import Iterator
 
 from endostride.report.naming import label_rule
 from endostride.report.results import Results
+from endostride.report.score_rows import seeing_stills_repeated
 from endostride.report.views.matrix import matrix_column
+from endostride.report.views.outlines import grid_of
 from endostride.report.wording import counted, counted_range, joined, spacing
+from endostride.study.address import Address
 from endostride.tasks.task import Task
 
 
@@ -43,6 +46,12 @@ def _about_task(results: Results, task: Task) -> Iterator[str]:
         "box": "boxes cut out of the frames",
         "video": f"whole videos, as the mean of the features of {clips}",
     }[task.level]
+    unit = task.level
+    if task.of_stills and task.level == "frame":
+        samples = "still images"
+        unit = "image"
+    elif task.level == "frame" and task.every == 1:
+        samples = "every labelled frame"
     scores = joined(dict.fromkeys(map(results.metric_title, columns)))
     yield f"The {task.kind} task “{results.shown(task.name)}” was scored by {scores}, on {samples}."
     if task.labels.classes and task.target_kind.has_classes and not task.target_kind.is_yes_or_no:
@@ -51,15 +60,31 @@ def _about_task(results: Results, task: Task) -> Iterator[str]:
         yield "It asks whether a sample is brighter than the median one in training."
     if lengths != [1]:
         yield label_rule(results, task)
-    if task.level == "frame":
+    yield task.target_kind.methods
+    if task.target_kind.shape:
+        yield _grids(results, columns[0])
+    if task.of_stills and seeing_stills_repeated(results):
+        yield "An encoder of video saw each image repeated to the length of its clips."
+    elif task.level == "frame":
         yield _trailing_clips(results, task)
 
     addresses = [results.address(line, column) for line in results.lines for column in columns]
     if tested := results.counts(addresses, "clips"):
-        text = f"The test held {counted_range(tested, f'labelled {task.level}')}"
-        if (task.level, results.noun) != ("video", "video"):
-            text += f" of {counted_range(results.counts(addresses), results.noun)}"
+        text = f"The test held {counted_range(tested, f'labelled {unit}')}"
+        noun = results.noun_of(task.name)
+        if unit != noun:
+            text += f" of {counted_range(results.counts(addresses), noun)}"
         yield text + ("." if len(tested) == 1 else ", depending on the clips' stride or length.")
+
+
+def _grids(results: Results, column: Address) -> str:
+    """Returns the sentence on each encoder's grid of tokens, or "" if none has one."""
+    grids = {}
+    for line in results.lines:
+        size, origin = grid_of(results, results.address(line, column))
+        if size:
+            grids[line.row] = f"{size} from {origin} for {results.name(line.row)}"
+    return f"The grid of tokens was {joined(grids.values())}." if grids else ""
 
 
 def _trailing_clips(results: Results, task: Task) -> str:

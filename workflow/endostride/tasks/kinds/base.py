@@ -42,6 +42,8 @@ class TargetKind:
     """Where its metrics are defined, each table as "module:NAME"."""
     own_probes: Mapping[str, Probe] = MappingProxyType({})
     """Probes that replace the usual ones of the same name, for targets that those cannot fit."""
+    methods = ""
+    """Sentences for a paper's methods on how it is scored, if its metric does not tell."""
 
     has_classes = True
     """False for a quantity. The usual probes, and the counts of patients, need classes."""

@@ -43,6 +43,11 @@ class Marked(TargetKind):
     """A kind of label that is marked in the frame."""
 
     own_probes = MappingProxyType({"linear": _ON_TOKENS})
+    methods = (
+        "Scores were averaged over the images that show a label: within each patient, then over "
+        "patients, and then over labels. An empty prediction scored zero, the truth kept its own "
+        "resolution, and hidden pixels counted for nothing."
+    )
     has_classes = False
     has_several_labels = True
     details = MEASURES

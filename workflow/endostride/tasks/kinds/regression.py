@@ -43,6 +43,7 @@ class Regression(Continuous):
     shown_metric = "mae"
     metric_tables = ("endostride.metrics.quantities:METRICS",)
     own_probes = MappingProxyType({"linear": _RIDGE})
+    methods = "Each lesion counted equally, however many samples showed it."
     details = ("weight", "training_median")
 
     def read_labels(
