@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from endostride.data.false_grey import false_grey_size
 from endostride.data.folders import UNWRAP_DICOM, image_names, in_frame_order
 from endostride.data.images import (
     ANY_DEPTH,
@@ -16,6 +17,7 @@ from endostride.data.images import (
     decoding,
     image_size,
     in_8_bits,
+    least_bits,
     opened,
     require_size,
 )
@@ -27,7 +29,6 @@ _NEVER_DEEP = (".jpg", ".jpeg", ".bmp", ".webp")
 _SUBFILE_TYPE = 254
 _IS_A_THUMBNAIL = 1
 """The bit of the TIFF tag `_SUBFILE_TYPE` that marks a page as a smaller copy of another."""
-_USUAL_BITS = (8, 10, 12, 14, 16, 32)
 _THREADS = 4
 
 
@@ -56,9 +57,17 @@ class ImageSeries:
             raise StudyError(f"{path} holds no images. Give the folder that has the frames in it.")
         self._pages = [(name, page) for name in self.names for page in self._pages_of(name)]
 
+    def _may_have_pages(self, name: str) -> bool:
+        """Tells whether a file is read page by page, and not as any other image is."""
+        if not name.lower().endswith(_STACKS):
+            return False
+        file = self._folder / name
+        with decoding(str(file)), file.open("rb") as content:
+            return false_grey_size(content) is None
+
     def _pages_of(self, name: str) -> list[int]:
         """Returns the pages of a file that are frames: the first, and all but thumbnails."""
-        if not name.lower().endswith(_STACKS):
+        if not self._may_have_pages(name):
             return [0]
         from PIL.ImageSequence import Iterator
 
@@ -86,7 +95,7 @@ class ImageSeries:
         """
         name, page = self._pages[number]
         file = self._folder / name
-        if file.suffix.lower() not in _STACKS:
+        if not self._may_have_pages(name):
             return decode_image(file.read_bytes(), str(file), at_least)
         with decoding(str(file)):
             was_read, pages = cv2.imreadmulti(str(file), page, 1, flags=ANY_DEPTH)
@@ -126,7 +135,7 @@ class ImageSeries:
         brightest = max(map(np.nanmax, images))
         if brightest < 2 and self.as_stored(self._deep_frames[0]).dtype.kind == "f":
             return 1
-        return next((bits for bits in _USUAL_BITS if brightest < 2**bits), _USUAL_BITS[-1])
+        return least_bits(brightest)
 
     @cached_property
     def white(self) -> int | None:

@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
+from endostride.data.false_grey import decode_false_grey, false_grey_size
 from endostride.data.orientation import Orientation, of_exif
 from endostride.errors import StudyError
 
@@ -25,7 +26,7 @@ cv2.setNumThreads(0)  # Work is shared out by frame; OpenCV's own pool would fig
 MAX_SIDE = 8192
 ANY_DEPTH = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
 _EXIF_ORIENTATION = 274
-_EXIF_SIDEWAYS = (5, 6, 7, 8)
+_USUAL_BITS = (8, 10, 12, 14, 16, 32)
 _BYTES_SEARCHED_FOR_EXIF = 1 << 17
 JPEG_START = b"\xff\xd8"
 _JPEG_START_OF_SCAN = b"\xff\xda"
@@ -81,6 +82,9 @@ def decode_image(content: bytes, place: str, at_least: int = 0) -> np.ndarray:
     with decoding(place):
         if content.startswith(JPEG_START):
             return jpeg_orientation(content).apply(_decode_jpeg(content, place, at_least))
+        if size := false_grey_size(io.BytesIO(content)):
+            require_size(*size, place)
+            return decode_false_grey(content)
         with opened(io.BytesIO(content), place) as header:
             if header.format != "TIFF" and getattr(header, "is_animated", False):
                 raise ValueError("it is an animation; give it as a video of its own")
@@ -113,11 +117,28 @@ def opened(file: BinaryIO | Path, place: str) -> Any:
 
 def image_size(file: Path) -> tuple[int, int]:
     """Returns the upright width and height of an image, from its header."""
-    with decoding(str(file)), opened(file, str(file)) as image:
-        width, height = image.size
-        # Pillow would decode a whole PNG in search of a tag that is not in its header.
-        tag = image.getexif().get(_EXIF_ORIENTATION) if "exif" in image.info else None
-    return (height, width) if tag in _EXIF_SIDEWAYS else (width, height)
+    size, _ = size_and_turn(file)
+    return size
+
+
+def size_and_turn(file: Path) -> tuple[tuple[int, int], Orientation]:
+    """Returns an image's upright width and height, and the turn that makes it upright."""
+    with decoding(str(file)), file.open("rb") as content:
+        if size := false_grey_size(content):
+            return size, Orientation()
+        image = opened(content, str(file))
+        turn = turn_of(image)
+    # Pillow gives the size of a TIFF upright, and that of any other image as it is stored.
+    is_sideways = turn.transposed and image.format != "TIFF"
+    return (image.height, image.width) if is_sideways else image.size, turn
+
+
+def turn_of(image: Any) -> Orientation:
+    """Returns how the header of a Pillow image says to turn it."""
+    # Pillow would decode a whole PNG in search of a tag that is not in its header.
+    if "exif" not in image.info and image.format != "TIFF":
+        return Orientation()
+    return of_exif(image.getexif().get(_EXIF_ORIENTATION))
 
 
 def jpeg_orientation(content: bytes) -> Orientation:
@@ -158,6 +179,11 @@ def _is_harmless(complaint: str, content: bytes) -> bool:
         return len(set(content[end - int(count) : end])) == 1
     is_restart_marker = "d0" <= marker <= "d7"  # These stand within the picture's data.
     return not is_restart_marker
+
+
+def least_bits(brightest: float) -> int:
+    """Returns the least usual bit depth that holds a value."""
+    return next((bits for bits in _USUAL_BITS if brightest < 2**bits), _USUAL_BITS[-1])
 
 
 def in_8_bits(image: np.ndarray, white: float | None = None) -> np.ndarray:
