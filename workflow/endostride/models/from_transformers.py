@@ -105,7 +105,7 @@ def load_with_transformers(options: ImageModelOptions, guesses: list[str]) -> Lo
 
 
 def store_loaded(
-    loaded: Loaded, options: ImageModelOptions, folder: Path, guesses: list[str]
+    loaded: Loaded, options: ImageModelOptions, folder: Path
 ) -> tuple[dict[str, Any], Tensor]:
     """Checks and stores the model. Returns the facts for its card, and its `own_features`."""
     if _needs_what_is_missing(loaded, options):
@@ -118,11 +118,6 @@ def store_loaded(
         raise StudyError(
             f"{options.name} has the unexpected weights {listed(left_over)}. Check that its "
             "config.json belongs to them."
-        )
-    # The plan reads a folder's size for itself, but it does not ask the hub.
-    if loaded.size > options.size and not Path(options.name).is_dir():
-        guesses.append(
-            f"It takes {loaded.size} pixels. Give it that size, so that frames are stored so."
         )
     features = own_features(loaded, options)
     with _quietly():

@@ -12,6 +12,7 @@ from endostride.errors import StudyError
 CONFIG = "config.json"
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _OPEN_CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+_SECONDS_FOR_AN_ANSWER = 10
 
 
 def hub_file(name: str, *choices: str, revision: str | None = None) -> Path:
@@ -25,12 +26,39 @@ def hub_file(name: str, *choices: str, revision: str | None = None) -> Path:
             if not Path(name).is_dir():
                 path = Path(hf_hub_download(name, file, revision=revision))
         except (OSError, ValueError) as error:
-            reason = str(error).strip().splitlines()[0]
+            reason = _first_line(error)
             continue
         if path.exists():
             return path
-    raise StudyError(
-        f"{choices[0]} of the model '{name}' could not be fetched: {reason}\n{advice(name)}"
+    raise _not_fetched(name, choices[0], reason)
+
+
+def config_without_waiting(name: str, revision: str | None) -> Path:
+    """Returns the config of a model on the hub, from the cache if it is there.
+
+    A hub that does not answer within seconds gives a StudyError.
+    """
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(name, CONFIG, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        # This asks once, whereas a download would go on trying for minutes.
+        url = hf_hub_url(name, CONFIG, revision=revision)
+        get_hf_file_metadata(url, timeout=_SECONDS_FOR_AN_ANSWER)
+    except Exception as error:  # The errors of the connection differ with the library's version.
+        raise _not_fetched(name, CONFIG, _first_line(error)) from error
+    return hub_file(name, CONFIG, revision=revision)
+
+
+def _first_line(error: Exception) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def _not_fetched(name: str, file: str, reason: str) -> StudyError:
+    return StudyError(
+        f"{file} of the model '{name}' could not be fetched: {reason}\n{advice(name)}"
     )
 
 

@@ -104,7 +104,7 @@ def _from_a_library(options: ImageModelOptions, folder: Path, guesses: list[str]
                 card = _as_our_videomae(loaded, unprefixed, config, folder)
                 if card:
                     return card
-            facts, expected = store_loaded(loaded, unprefixed, folder, guesses)
+            facts, expected = store_loaded(loaded, unprefixed, folder)
     except (OSError, RuntimeError, ValueError, TypeError, SafetensorError) as error:
         raise StudyError(
             f"The {options.kind} model '{name}' could not be loaded: {error}\n"

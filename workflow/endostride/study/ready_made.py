@@ -68,7 +68,7 @@ def ready_made(builder: PlanBuilder, label: str, seed: int | None = None) -> Pla
             card = EncoderCard(kind="colour")
     name = f"{slug(label)}-{identity}"
     encoder = prepared(builder.config, label, name, card, light=options.kind == "colour")
-    return with_stated_facts(builder.config, replace(encoder, is_ready_made=True))
+    return with_stated_facts(builder.config, builder.names, replace(encoder, is_ready_made=True))
 
 
 def _identity_of_code(options: PluginOptions, names: Names) -> str:

@@ -5,21 +5,21 @@ exported says so in its card, the JSON file that describes it. A Hugging Face mo
 An arm is one combination of the study's settings, and its start is where pre-training begins.
 """
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
 from endostride.config.schema import Config
 from endostride.config.sources import CheckpointOptions, ImageModelOptions
-from endostride.formats.damage import reading
 from endostride.formats.encoder import EncoderCard
+from endostride.jobs.names import Names
+from endostride.study.model_configs import is_of_video, model_config
 from endostride.study.planned_encoder import PlannedEncoder
 
 EXPORTED_CARD = "endostride.json"
 
 
-def with_stated_facts(config: Config, encoder: PlannedEncoder) -> PlannedEncoder:
-    """Returns `encoder` with what its options, its folder and its use in the study say of it."""
+def with_stated_facts(config: Config, names: Names, encoder: PlannedEncoder) -> PlannedEncoder:
+    """Returns `encoder` with what its options, its files and its use in the study say of it."""
     options = config.encoders[encoder.label]
     # An objective on clips needs a start that takes them.
     if any(arm.trains_on_clips and arm.pretrain["start"] == encoder.label for arm in config.arms):
@@ -33,8 +33,8 @@ def with_stated_facts(config: Config, encoder: PlannedEncoder) -> PlannedEncoder
         return _exported(encoder, EncoderCard.read(folder / EXPORTED_CARD))
     if options.frames:
         encoder = replace(encoder, said_to_take_video=True)
-    if options.kind == "huggingface" and (folder / "config.json").is_file():
-        return _from_transformers(encoder, folder / "config.json")
+    if options.kind == "huggingface":
+        return _from_transformers(names, encoder, options)
     return encoder
 
 
@@ -49,13 +49,16 @@ def _exported(encoder: PlannedEncoder, card: EncoderCard) -> PlannedEncoder:
     )
 
 
-def _from_transformers(encoder: PlannedEncoder, file: Path) -> PlannedEncoder:
+def _from_transformers(
+    names: Names, encoder: PlannedEncoder, options: ImageModelOptions
+) -> PlannedEncoder:
     """Returns `encoder` with the facts in its config.json, if that is a video model's."""
-    with reading(file, TypeError):
-        stated = dict(json.loads(file.read_bytes()))
-    takes_video = stated.get("num_frames") or stated.get("frames_per_clip")
-    if not (takes_video or stated.get("model_type") == "videomae"):
+    stated = model_config(names, encoder, options)
+    if not is_of_video(stated):
         return encoder
     # A video model runs at its own size, whatever the options say.
     size = stated.get("crop_size") or stated.get("image_size", 224)
+    if not Path(options.name).is_dir():
+        # Frames that are already stored at a larger `size` serve it, and are not made again.
+        size = max(size, options.size)
     return replace(encoder, said_to_take_video=True, size=size)
