@@ -16,6 +16,7 @@ from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_flags, read_ids
+from endostride.formats.regions import StoredRegions
 from endostride.jobs import paths
 from support.real_colon import (
     BOX,
@@ -354,3 +355,22 @@ def test_sizes_are_never_taken_for_another_label(folders, has_table):
     study["tasks"] = {"size_mm": {"kind": "multiclass" if has_table else "binary"}}
     with pytest.raises(StudyError, match="kind: regression" if has_table else "csv is missing"):
         planned(study)
+
+
+def test_a_study_stores_the_places_and_sizes_of_polyps_and_follows_a_corrected_size(folders):
+    tasks = {
+        "where": {"kind": "localisation", "columns": ["polyp"]},
+        "size_mm": {"kind": "regression"},
+    }
+    study = small(config(folders), evaluate={"tasks": list(tasks)}, tasks=tasks)
+
+    def first_videos_labels(task):
+        plan = planned(study)
+        run_jobs(plan, *DATA_RULES)
+        return DatasetIndex.read(plan.study.tasks[task].index).videos[0].labels
+
+    regions = StoredRegions(first_videos_labels("where"))
+    assert (regions.at(3).boxes, regions.at(4).boxes) == ([[]], [[[0, 7, 40, 108]]])
+    assert read_flags(first_videos_labels("size_mm"), ["size_mm"])[4] == 3
+    edit(folders / "lesion_info.csv", "001-001,3,", "001-001,5,")
+    assert read_flags(first_videos_labels("size_mm"), ["size_mm"])[4] == 5
