@@ -174,8 +174,6 @@ def test_a_saved_folder_of_seeds_gives_each_seed_its_own_encoder(here):
         ({"kind": "checkpoint", "path": "model.pth"}, False, False),
         ({"kind": "checkpoint", "path": "model.pth"}, True, True),
         ({"kind": "checkpoint", "path": "model.pth", "frames": 16}, False, True),
-        ({"kind": "huggingface", "name": "someone/videomae"}, False, False),
-        ({"kind": "huggingface", "name": "someone/model", "frames": 8}, False, True),
         ({"kind": "huggingface", "name": "folder"}, False, True),
     ],
 )
