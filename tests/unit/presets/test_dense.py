@@ -13,7 +13,7 @@ from endostride.errors import StudyError
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_predictions
 from endostride.tasks.predictions import maps_in
-from support.papers import compile_paper
+from support.papers import check_paper
 from support.shapes import planted, write_image, write_outlined_images, write_outlined_videos
 from support.studies import (
     ALL_RULES,
@@ -168,7 +168,7 @@ def test_the_paper_speaks_of_images_and_compiles(in_finished, need):
     assert "8 × 8" in Path("results/tables/outlines.md").read_text()
     assert "on still images" in Path("results/methods.tex").read_text()
     assert "outlines.pdf" in Path("results/report.html").read_text()
-    compile_paper(Path("results"))
+    check_paper(Path("results").resolve(), "", figures=[Path("results/figures/outlines.pdf").resolve()])
 
 
 @pytest.mark.slow
