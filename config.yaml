@@ -112,6 +112,7 @@ probes:                       # each list is a grid, and the validation split ch
     learning_rate: [1.0e-3, 3.0e-4]
     weight_decay: [1.0e-5]
     precision: auto
+    grey: auto                # turn one image in five grey; auto: only if stored fine-tunings did
 
 baselines: [untrained, colour]  # names entries of encoders
 encoders:                       # docs/encoders.md lists the kinds
@@ -212,6 +213,7 @@ msn:                          # the EndoSSL study; workflow/studies/endossl.yaml
     learning_rate: [1.0e-3, 3.0e-4]
     weight_decay: [1.0e-5]
     precision: auto
+    grey: auto
   temporal:
     epochs: 10
     learning_rate: [3.0e-3, 5.0e-4]

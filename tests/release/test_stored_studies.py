@@ -15,6 +15,7 @@ import yaml
 
 import endostride
 from endostride.cli import main
+from endostride.config.load import load_config
 from endostride.formats.parquet import read_parquet
 from endostride.formats.results import read_results
 from endostride.formats.scores import read_outcomes
@@ -22,6 +23,7 @@ from endostride.formats.training_status import TrainingStatus
 from endostride.formats.versions import Document
 from endostride.jobs import paths
 from endostride.jobs import records as jobs
+from endostride.running.plans import build_plan
 from endostride.study.record import StudyRecord
 from endostride.training.checkpoints import newest_undamaged
 from support import outputs
@@ -166,6 +168,12 @@ def test_snakemake_redoes_no_more_and_then_rests(released, upgraded, here):
     assert set(costly(would_run(folder, config))) <= {"embed"}
     with chdir(upgraded["folds"].folder):
         assert not due(planned(config))
+
+
+def test_new_fine_tunings_would_be_like_the_stored_ones(enter):
+    enter("folds")
+    plan = build_plan(load_config(CASES["folds"].config))
+    assert {job.settings["grey"] for job in plan.of("finetune")} == {True}
 
 
 def test_a_saved_split_is_kept_with_its_scores(released, upgraded):

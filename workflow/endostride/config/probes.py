@@ -17,6 +17,7 @@ from endostride.config.base import (
     Grid,
     NotNegative,
     NullIsEmpty,
+    OrAuto,
     Positive,
     Precision,
     Record,
@@ -53,11 +54,17 @@ class TrialGrid(Record):
     weight_decay: Annotated[tuple[NotNegative, ...], ONE_TO_FIFTY]
 
 
-class FinetuneSettings(TrialGrid):
+class FrameTraining(TrialGrid):
     """How a probe that runs the encoder on frames is trained."""
 
     batch_size: BatchSize
     precision: Precision
+
+
+class FinetuneSettings(FrameTraining):
+    """How the whole encoder is trained."""
+
+    grey: Annotated[bool | None, OrAuto] = None
 
 
 class TemporalSettings(TrialGrid):

@@ -28,11 +28,12 @@ _SIGMA_RANGE = (0.1, 2)
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Which of MSN's augmentations are on. `jitter` also covers turning a view grey."""
+    """Which of MSN's augmentations are on. A view is turned `grey` only with `jitter`."""
 
     jitter: bool = True
     flip: bool = True
     blur: bool = True
+    grey: bool = True
 
     def draw(self, rng: np.random.Generator, areas: list[tuple[float, float]]) -> np.ndarray:
         """Returns float32 [views, len(VIEW_FIELDS)] for one image, a view for each of `areas`.
@@ -58,7 +59,7 @@ class Augmentation:
     def _chances(self) -> np.ndarray:
         """Returns the chances that a view is flipped, jittered, made grey and blurred."""
         chances = np.array([_FLIP_CHANCE, _JITTER_CHANCE, _GREY_CHANCE, _BLUR_CHANCE])
-        is_on = np.array([self.flip, self.jitter, self.jitter, self.blur])
+        is_on = np.array([self.flip, self.jitter, self.jitter and self.grey, self.blur])
         return chances * is_on
 
 

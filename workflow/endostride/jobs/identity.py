@@ -40,7 +40,7 @@ FACTS = {
     "max_gradient_norm momentum prototypes head_width mask_ratio focal_views focal_size "
     "temperature target_temperature sinkhorn me_max jitter flip blur precision",
     "LinearSettings": "c balanced",
-    "FinetuneSettings": f"{_GRID} batch_size precision",
+    "FinetuneSettings": f"{_GRID} batch_size precision grey",
     "TemporalSettings": f"{_GRID} stages layers channels causal",
     "UmapSettings": "max_clips",
     "EmbeddingSet": "stride folders",

@@ -20,6 +20,7 @@ from endostride.study.design import ProbeSpec
 from endostride.study.planned_encoder import PlannedEncoder, device_settings
 from endostride.study.plugins import covering, encoder_files, watched_files
 from endostride.tasks.task import Task
+from endostride.upgrade.grey_images import with_grey_settled
 
 _MOST_THREADS_FOR_VECTORS = 4
 _LIGHT_ENCODERS_TOGETHER = 12
@@ -85,7 +86,7 @@ class Fitter:
         builder = self._builder
         probe = task.probe(spec.kind)
         given = {key: value for key, value in spec.options.items() if key != "kind"}
-        settings = probe.Settings(**given)
+        settings, in_name = with_grey_settled(probe.Settings(**given), builder.names)
         code = watched_files(builder, spec.kind, settings.model_dump()) | builder.code(task.merit)
 
         details: dict[str, Any] | None = None
@@ -99,7 +100,7 @@ class Fitter:
             }
             if probe.reads == "vectors":
                 details["revision"] = _REVISION_OF_VECTOR_PROBES
-        identity = _identity(probe, task, parts, splits[-1], seed, settings, details)
+        identity = _identity(probe, task, parts, splits[-1], seed, in_name, details)
         # What a metric imports is left to `covering`, so that finished fine-tuning keeps its name.
         of_merit = watched_files(builder, task.merit)
         imported = {file: checksum for file, checksum in of_merit.items() if file not in code}

@@ -6,4 +6,5 @@
 - `misread_stores`, `misimports`, `reread_labels` and `recordings` find stored work that was made
   wrongly, with the help of `misread_frames` and `misread_weights`. Each verdict is kept in
   results/names.json, so that the work is examined only once.
+- `grey_images` keeps new fine-tunings like those that a study has stored.
 """

@@ -6,11 +6,11 @@ from pydantic import Field
 
 from endostride.config.base import Count, OrAuto
 from endostride.config.parts import Probe, lazily
-from endostride.config.probes import FinetuneSettings
+from endostride.config.probes import FrameTraining
 from endostride.probes import GRID_SENTENCE
 
 
-class AttentiveSettings(FinetuneSettings):
+class AttentiveSettings(FrameTraining):
     """The attentive probe's grid and size. The meanings stand in config.yaml."""
 
     depth: Annotated[Count, Field(le=12)]

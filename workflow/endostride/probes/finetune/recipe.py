@@ -6,7 +6,7 @@ model, batches and updates. A view is a randomly cropped and augmented copy of a
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +38,8 @@ from endostride.training.recipe import adamw
 from endostride.training.schedules import warm_cosine
 from endostride.training.supervised import SupervisedRecipe, Trial
 
-_VIEWS = Augmentation(blur=False)
+_VIEWS = Augmentation(blur=False, grey=False)
+"""Colour tells types of tissue apart, and the EndoSSL code never removes it in fine-tuning."""
 _ADAM_BETAS = (0.9, 0.999)
 
 
@@ -85,6 +86,7 @@ class _LabelledImages:
 
     sampler: ImageSampler
     target: np.ndarray
+    views: Augmentation
 
     def __call__(
         self, step: int, positions: range, canvas: Canvas = PLAIN
@@ -93,7 +95,7 @@ class _LabelledImages:
         rngs = (
             keyed_rng(self.sampler.seed, Purpose.CROP, step, position) for position in positions
         )
-        draws = np.stack([_VIEWS.draw(rng, [GLOBAL_AREA]) for rng in rngs])
+        draws = np.stack([self.views.draw(rng, [GLOBAL_AREA]) for rng in rngs])
         return {
             "images": self.sampler.images(items, canvas),
             "draws": draws,
@@ -119,13 +121,14 @@ class FinetuneRecipe(SupervisedRecipe):
         trial: Trial,
         threads: int = 1,
         precision: str = "auto",
+        grey: bool = False,
     ) -> None:
         """`target` has the label of each of the sampler's items; `scored` is by split."""
         self.batch_size = sampler.batch_size
         self.scored = scored
         self.threads = threads
         self._precision = precision
-        self.batches = _LabelledImages(sampler, target)
+        self.batches = _LabelledImages(sampler, target, replace(_VIEWS, grey=grey))
         torch.manual_seed(trial.seed)
         store, positions, _ = scored["val"][0]
         network = _Classifier(encoder, classes, positions.shape[1], store.info.size)
@@ -178,7 +181,15 @@ def fit(samples: Samples, settings: FinetuneSettings, environment: FitEnvironmen
         classes = len(samples.classes)
         target = as_targets(train)
         return FinetuneRecipe(
-            encoder, sampler, target, scored, classes, trial, options.workers, options.precision
+            encoder,
+            sampler,
+            target,
+            scored,
+            classes,
+            trial,
+            options.workers,
+            options.precision,
+            bool(settings.grey),
         )
 
     best, result = best_of_grid(make, samples, settings, environment, team, options)
