@@ -61,7 +61,8 @@ class Source:
         marks = sorted(
             (video.name, video.source.name, video.label_fingerprint or "") for video in self.videos
         )
-        return digest("labels", reader=self.dataset.reader, marks=marks)
+        lesions = self.dataset.lesion_fingerprint()
+        return digest("labels", reader=self.dataset.reader, marks=marks, lesions=lesions)
 
     def markings_state(self, video: Video) -> str | None:
         """Returns a fingerprint of the video's boxes and outlines. Each is taken only once."""

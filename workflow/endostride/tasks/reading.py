@@ -169,7 +169,7 @@ def require_listed_classes(name: str, column: str, cells: Cells, order: Sequence
         if first.casefold() != listed_class.casefold():
             raise StudyError(
                 f"tasks.{name}.classes has '{first}' and '{listed_class}', which differ only in "
-                "their spaces, and so are one class. Remove one."
+                "their spaces or the width of their letters, and so are one class. Remove one."
             )
     for cell, place in cells.items():
         if as_class(cell, order) is None and not is_placeholder(cell):
