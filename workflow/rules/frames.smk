@@ -76,12 +76,12 @@ job = jobs.of("write_contact_sheets", study="stride")
 
 
 rule write_contact_sheets:
-    """A look at the stored frames, to check crops and masks."""
+    """A look at the stored frames, to check crops and masks; and their unusable stretches."""
     input:
         index=job.input("index"),
         frames=job.missing_frames,
     output:
-        "results/frames.html",
+        jobs.files("stride", "write_contact_sheets"),
     log:
         job.log,
     benchmark:

@@ -7,7 +7,7 @@ identifies a video by its content.
 
 import logging
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +30,7 @@ from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.results import write_results
+from endostride.formats.unusable import Stretch
 from endostride.models.encoders import ClipEncoder, open_encoder
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.applying import AttentiveOutputs, AttentiveReadOut
@@ -67,6 +68,8 @@ class _Scored(NamedTuple):
     model_name: str
     synthetic: bool
     """Whether the study's videos are synthetic."""
+    unusable: Sequence[Stretch] = ()
+    """Where the new video is blank, frozen or blurred."""
 
     @property
     def table(self) -> pd.DataFrame:
@@ -161,9 +164,11 @@ def _write_table(arguments: Namespace, task_name: str, scored: _Scored) -> None:
     title_lines += [wrapped(warning, _TITLE_INCHES) for warning in scored.warnings]
     title = "\n".join(title_lines)
     if scored.known.kind.is_yes_or_no:
-        figure = timeline(scored.scores, task_name, scored.thresholds, title)
+        figure = timeline(scored.scores, task_name, scored.thresholds, title, scored.unusable)
     else:
-        figure = class_timeline(scored.scores, task_name, scored.known.classes, title)
+        figure = class_timeline(
+            scored.scores, task_name, scored.known.classes, title, scored.unusable
+        )
     save_figure(figure, out.with_suffix(".pdf"), scored.synthetic)
     print(f"{RESEARCH_ONLY}\nWrote {out}, with a PDF and a PNG beside it.")
 
@@ -194,6 +199,7 @@ def _write_page(
         times=clips.frame_times,
         kept=clips.kept,
         attention=scored.seen.attention if scored.seen else None,
+        unusable=scored.unusable,
     )
     frame_count = np.flatnonzero(clips.kept)[-1] + 1
     # The table first, since it marks the folder as ours even if this is interrupted.

@@ -6,7 +6,7 @@ classes, and a video's store is the file of its frames.
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from endostride.data.images import resize
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.frames import FrameStore
 from endostride.formats.movies import write_movie
+from endostride.formats.unusable import Stretch, reasons_at
 from endostride.report.table import Table
 from endostride.tasks.samples import frame_labels
 from endostride.tasks.task import Task
@@ -86,20 +87,34 @@ def _data_url(content: bytes, kind: str) -> str:
 
 
 def contact_sheets(
-    task: Task, index: DatasetIndex, title: str = "", most: int | None = None
+    task: Task,
+    index: DatasetIndex,
+    title: str = "",
+    most: int | None = None,
+    unusable: Mapping[str, Sequence[Stretch]] | None = None,
 ) -> ContactSheets:
-    """Returns ten frames of each of the first `most` videos, with their labels for `task`."""
-    sheets = [(video, _contact_sheet(task, index, video)) for video in index.videos[:most]]
+    """Returns ten frames of each of the first `most` videos, with their labels for `task`.
+
+    `unusable` has the stretches that are to be marked, by the name of their video.
+    """
+    unusable = unusable or {}
+    sheets = [
+        (video, _contact_sheet(task, index, video, unusable.get(video.name, ())))
+        for video in index.videos[:most]
+    ]
     return ContactSheets(title, sheets)
 
 
-def _contact_sheet(task: Task, index: DatasetIndex, video: IndexedVideo) -> list[Shot]:
+def _contact_sheet(
+    task: Task, index: DatasetIndex, video: IndexedVideo, unusable: Sequence[Stretch]
+) -> list[Shot]:
     """Returns evenly spaced frames of a video, each with its time and its labels."""
     store = FrameStore(video.store)
     labels = frame_labels(task, index, video) if task.labels.columns else np.empty((len(store), 0))
     positions = np.unique(np.linspace(0, len(store) - 1, _CONTACT_FRAMES).astype(int))
+    reasons = reasons_at(unusable, store.times[positions])
     shots = []
-    for position, frame in zip(positions, store.decode(positions), strict=True):
+    for position, frame, reason in zip(positions, store.decode(positions), reasons, strict=True):
         words = [f"{store.times[position]:.1f} s"]
         label = labels[position]
         if task.labels.classes:
@@ -108,6 +123,23 @@ def _contact_sheet(task: Task, index: DatasetIndex, video: IndexedVideo) -> list
             words += [task.labels.flags[number] for number in np.flatnonzero(label == 1)]
         if np.isnan(store.brightness[position]):
             words.append("excluded")
-        jpeg = simplejpeg.encode_jpeg(resize(frame, _CONTACT_SIDE), 75)
-        shots.append(Shot(_data_url(jpeg, "image/jpeg"), ", ".join(words)))
+        if reason:
+            words.append(reason)
+        shots.append(_small_shot(frame, ", ".join(words)))
     return shots
+
+
+def unusable_shots(store: Path, stretches: Sequence[Stretch]) -> list[Shot]:
+    """Returns the middle frame of a video's ten longest unusable stretches, in order of time."""
+    longest_first = sorted(stretches, key=lambda stretch: stretch.start - stretch.end)
+    shown = sorted(longest_first[:_CONTACT_FRAMES], key=lambda stretch: stretch.start)
+    frames = FrameStore(store).decode((stretch.first + stretch.stop) // 2 for stretch in shown)
+    return [
+        _small_shot(frame, f"{stretch.reason}, {stretch.start:.1f} to {stretch.end:.1f} s")
+        for stretch, frame in zip(shown, frames, strict=True)
+    ]
+
+
+def _small_shot(frame: np.ndarray, label: str) -> Shot:
+    jpeg = simplejpeg.encode_jpeg(resize(frame, _CONTACT_SIDE), 75)
+    return Shot(_data_url(jpeg, "image/jpeg"), label)

@@ -19,10 +19,11 @@ import simplejpeg
 from endostride.data.decoding import SourceImage
 from endostride.formats.atomic import replacing, write_text
 from endostride.formats.movies import write_movie
+from endostride.formats.unusable import Stretch
 from endostride.metrics.alarms import runs
 from endostride.progress import Progress, moment
 from endostride.report.page import render
-from endostride.report.timeline import RESEARCH_ONLY
+from endostride.report.timeline import RESEARCH_ONLY, UNUSABLE_COLOURS
 
 _PICTURE_WIDTH = 240
 """The width of a stretch's small picture, in pixels."""
@@ -61,6 +62,8 @@ class Review(NamedTuple):
     """bool [frames]: not excluded."""
     attention: np.ndarray | None
     """[N, side, side]: where an attentive probe looked in each clip, if that is known."""
+    unusable: Sequence[Stretch] = ()
+    """Where the video is blank, frozen or blurred."""
 
 
 class _Stretch(NamedTuple):
@@ -102,6 +105,7 @@ def write_review(page: Path, review: Review, images: Iterable[SourceImage]) -> N
         movie=quote(str(movie.relative_to(page.parent))),
         ticks=[moment(time) for time in np.linspace(0, length, _TICKS)],
         excluded=[review.times[[run[0], run[-1]]].tolist() for run in runs(~review.kept)],
+        unusable_colours=UNUSABLE_COLOURS,
         lanes=[_lane_drawing(lane, clip_times, pieces, stretches) for lane in review.lanes],
         stretches=[
             _list_item(stretch, clip_times, pictures[int(review.ends[stretch.strongest])])
