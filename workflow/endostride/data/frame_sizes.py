@@ -1,10 +1,12 @@
 """Finds the sizes of a recording's frames without decoding all of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from endostride.data.containers import header_length
 from endostride.data.image_series import ImageSeries, is_series
+from endostride.data.images import size_and_turn
+from endostride.data.orientation import Orientation
 from endostride.data.video_files import first_frame, packet_times, sample_frames
 
 Size = tuple[int, int]
@@ -30,3 +32,16 @@ def frame_sizes(path: Path, expected: Mapping[int, tuple[float, float]]) -> dict
     if max(expected, default=0) >= count:
         count = len(packet_times(path))
     return {number: (width, height) for number in expected if number < count}
+
+
+def sizes_and_turns(path: Path) -> Callable[[int], tuple[Size, Orientation]]:
+    """Returns a function that gives a frame's upright size, and the turn that made it upright.
+
+    It takes the frame's number. In a video, the first frame stands for all.
+    """
+    if is_series(path):
+        series = ImageSeries(path)
+        return lambda number: size_and_turn(series.file(number))
+    first = first_frame(path)
+    height, width, _ = first.full_size().shape
+    return lambda number: ((width, height), first.orientation)

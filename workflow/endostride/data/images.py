@@ -99,7 +99,7 @@ def decoding(place: str) -> Iterator[None]:
     """Turns what the image libraries raise in this block into an error that names the image."""
     try:
         yield
-    except (OSError, ValueError, EOFError, SyntaxError, TypeError, cv2.error) as error:
+    except (OSError, ValueError, EOFError, SyntaxError, TypeError, KeyError, cv2.error) as error:
         raise StudyError(
             f"{place} cannot be decoded ({error}). Replace it with a good copy."
         ) from error

@@ -183,6 +183,9 @@ def _load(content: bytes, place: str) -> tuple[_Painted, Orientation]:
     if image.mode in ("RGBA", "LA"):
         pixels = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"))
         return _tabled(_on_black(pixels), place), turn
+    if image.mode in ("F", "I"):  # OpenCV cannot give these as RGB.
+        grey = _in_whole_numbers(np.asarray(ImageOps.exif_transpose(image)))
+        return _tabled(np.dstack([grey] * 3), place), turn
     return _tabled(_in_whole_numbers(decode_image(content, place)), place), turn
 
 

@@ -35,3 +35,5 @@ class AnnotatedImage(NamedTuple):
     """All that were looked for. Those without a shape are absent."""
     place: str
     """The file, and the place in it, for an error to name."""
+    checksum: str = ""
+    """Of the file, if an `outline` is drawn from it. Nothing else here shows that one changed."""
