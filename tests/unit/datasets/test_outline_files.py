@@ -151,6 +151,7 @@ def test_a_black_file_is_absence_and_a_white_one_is_everything(tmp_path):
     assert read(saved(tmp_path, "b.jpg", 0 * POLYP + 255))[0].all()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_damaged_files_give_a_reading_or_a_message(tmp_path):
     rng = np.random.default_rng(0)
     refused = 0

@@ -1,39 +1,36 @@
 """endostride init: writes a study folder to edit and run.
 
-A source is one video: a file, or a folder of frames. Without any, the study is of the phantom,
-which is the built-in synthetic data set.
+A source is one video: a file, or a folder of frames. Still images get a study of their own.
+Without either, the study is of the phantom, which is the built-in synthetic data set.
 """
 
 import csv
 import io
-import os
 import statistics
 import sys
 from argparse import Namespace
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from natsort import natsorted
 
+from endostride.cli.init_stills import quoted, stills_study
+from endostride.cli.init_survey import Survey
 from endostride.cli.schema import schema_text
 from endostride.cli.study import STUDY_FILE
 from endostride.config.load import workflow_root
 from endostride.data.clips import span
 from endostride.data.decoding import estimate_length
-from endostride.data.folders import UNWRAP_DICOM, image_names
+from endostride.data.folders import UNWRAP_DICOM
 from endostride.errors import StudyError, listed
 from endostride.formats.atomic import write_text
 
-_VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mkv", ".mov", ".avi", ".wmv", ".asf", ".mpg", ".mpeg", ".vob", ".webm"),
-    *(".ts", ".mts", ".m2ts", ".mxf", ".flv", ".dv", ".m2v", ".h264", ".264", ".hevc", ".h265"),
-)
-_FEWEST_IMAGES = 4
-"""A folder with fewer images is not taken for a video."""
 _CLIP_SPANS_IN_A_VIDEO = 1.5
 """The median video must be this many times as long as a clip at the larger stride."""
 _PROFILE = Path("profiles/slurm/config.yaml")
+_SHEET = Path("videos.csv")
 _STUDY = """\
 # yaml-language-server: $schema=study.schema.json
 # In this folder: endostride check, then endostride run. What is not set here has its default.
@@ -46,13 +43,17 @@ datasets:
     # labels: labels.csv      # video,start,end,polyp or video,frame,polyp; see evaluate.tasks
     # unlisted: negative      # if the labels list only the polyps
     # crop: auto              # removes the recorder's panel; then look at results/frames.html
-
+{outlines}
 strides: [1, {stride}]              # frames between a clip's frames; "1s" gives seconds
 seeds: [0, 1, 2]
 
 report:
   names: {{mine: our videos}}   # what captions call the data
   width: page                 # or column, for a paper with two
+"""
+_OUTLINES = """\
+    outlines: {}
+    # To score them, list outline in evaluate.tasks, with tasks: {{outline: {{kind: segmentation}}}}
 """
 _SIZES = """
 # Small enough for a first run on a laptop. The paper's sizes are on the right, and need a GPU.
@@ -83,34 +84,17 @@ _SIZES_TO_TRY = (_Sizes(16, 30, "1s"), _Sizes(16, 8, "8"), _Sizes(8, 4, "2"), _S
 def run(arguments: Namespace) -> int:
     """Writes the new study's files, unless any of them exists. Returns the exit status."""
     folder: Path = arguments.folder
-    sources = _sources(arguments.videos) if arguments.videos else []
-    files = {
-        STUDY_FILE: _study_text(sources),
-        Path("videos.csv"): _sheet(sources, arguments.videos, folder),
-        Path("study.schema.json"): schema_text() + "\n",
-        _PROFILE: _profile_text(),
-    }
+    to_edit, found = _files_for(arguments.videos, folder)
+    files = {**to_edit, Path("study.schema.json"): schema_text() + "\n", _PROFILE: _profile_text()}
     if taken := [str(name) for name in files if (folder / name).exists()]:
         raise StudyError(
             f"{folder} already has {listed(taken)}. Name another folder, or remove those."
         )
     for name, text in files.items():
         write_text(folder / name, text)
-    found = f"{len(sources)} video(s)" if sources else "the built-in phantom"
-    print(
-        f"{folder} holds a study of {found}. Edit study.yaml and videos.csv, and there: "
-        "endostride run"
-    )
+    names = " and ".join(map(str, to_edit))
+    print(f"{folder} holds a study of {found}. Edit {names}, and there: endostride run")
     return 0
-
-
-def _study_text(sources: list[Path]) -> str:
-    """Returns the text of study.yaml."""
-    sizes = _sizes_that_fit(sources)
-    if not sources:  # The phantom has sizes of its own.
-        return _STUDY.format(dataset="phantom", stride=sizes.stride)
-    study = _STUDY.format(dataset="mine", stride=sizes.stride)
-    return study + _SIZES.format(frames=sizes.frames, hop=sizes.hop)
 
 
 def _profile_text() -> str:
@@ -119,27 +103,32 @@ def _profile_text() -> str:
     return "# endostride run --profile slurm\n" + after_first_line
 
 
-def _sources(root: Path) -> list[Path]:
-    """Returns the video files under `root`, and the folders that hold images but no video."""
-    found = []
-    dicom_files = 0
-    for parent, folders, names in os.walk(root):
-        # In place, so that the walk does not enter hidden folders.
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        videos = [
-            name
-            for name in names
-            if name.lower().endswith(_VIDEO_SUFFIXES) and not name.startswith(".")
-        ]
-        found += [Path(parent, name) for name in videos]
-        if not videos and len(image_names(Path(parent))) >= _FEWEST_IMAGES:
-            found.append(Path(parent))
-        dicom_files += sum(name.lower().endswith((".dcm", "dicomdir")) for name in names)
-    if dicom_files:
-        print(f"Warning: {dicom_files} DICOM file(s) are left out. {UNWRAP_DICOM}", file=sys.stderr)
-    if not found:
+def _files_for(root: Path | None, folder: Path) -> tuple[dict[Path, str], str]:
+    """Returns the files that depend on what is under `root`, and words for what that is."""
+    if root is None:
+        # The phantom has sizes of its own.
+        study = _STUDY.format(dataset="phantom", stride=_SIZES_TO_TRY[0].stride, outlines="")
+        return {STUDY_FILE: study, _SHEET: _sheet([], folder, folder)}, "the built-in phantom"
+
+    survey = Survey(root)
+    if survey.dicom_files:
+        print(
+            f"Warning: {survey.dicom_files} DICOM file(s) are left out. {UNWRAP_DICOM}",
+            file=sys.stderr,
+        )
+    written = partial(_path_in_study, folder=folder)
+    if survey.holds_stills:
+        count = sum(map(len, survey.images.values()))
+        return {STUDY_FILE: stills_study(survey, written)}, f"{count:,} still image(s)"
+
+    sources = natsorted(survey.sources, key=str)
+    if not sources:
         raise StudyError(f"{root} holds no video files and no folders of frames. Check the path.")
-    return natsorted(found, key=str)
+    outlines = _OUTLINES.format(quoted(written(survey.outlines))) if survey.outlines else ""
+    sizes = _sizes_that_fit(sources)
+    study = _STUDY.format(dataset="mine", stride=sizes.stride, outlines=outlines)
+    study += _SIZES.format(frames=sizes.frames, hop=sizes.hop)
+    return {STUDY_FILE: study, _SHEET: _sheet(sources, root, folder)}, f"{len(sources)} video(s)"
 
 
 def _sheet(sources: list[Path], root: Path, folder: Path) -> str:
@@ -152,7 +141,7 @@ def _sheet(sources: list[Path], root: Path, folder: Path) -> str:
         name = _short_name(source)
         if uses[name.casefold()] > 1:
             name = f"./{source.relative_to(root)}"
-        writer.writerow({"video": name, "path": _path_in_sheet(source, folder)})
+        writer.writerow({"video": name, "path": _path_in_study(source, folder)})
     return text.getvalue()
 
 
@@ -163,8 +152,8 @@ def _short_name(source: Path) -> str:
     return name.lstrip("=+-@ ") or "video"
 
 
-def _path_in_sheet(source: Path, folder: Path) -> str:
-    """Returns a source's path: relative if it is inside the study's `folder`, and else absolute."""
+def _path_in_study(source: Path, folder: Path) -> str:
+    """Returns a path: relative if it is inside the study's `folder`, and else absolute."""
     path = source.absolute()
     if path.is_relative_to(folder.absolute()):
         return f"./{path.relative_to(folder.absolute())}"
