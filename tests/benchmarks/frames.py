@@ -15,8 +15,9 @@ from endostride.data.decoding import decode_source
 from endostride.data.images import Packer
 from endostride.data.random_crop import multi_scale_box
 from endostride.data.sampling import ClipSampler
+from endostride.data.unusable import find_unusable
 from endostride.formats.encoder import IMAGENET_MEAN, IMAGENET_STD
-from endostride.formats.frames import write_frames
+from endostride.formats.frames import FrameStore, write_frames
 
 
 def pillow_clip(files, box=None):
@@ -92,3 +93,19 @@ def video_extraction(material, device, rounds):
         return (Image.fromarray(np.asarray(frame)) for frame in pims.Video(str(material.video)))
 
     return _extraction("video_extraction", material, material.video, images, FRAMES, rounds)
+
+
+def unusable_stretches(material, device, rounds):
+    """The time of finding them over that of extraction, so that less is better."""
+
+    def share(size):
+        path = material.folder / f"{size}.arrow"
+
+        def extract():
+            write_frames(path, *decode_source(material.video, None, Packer(size, QUALITY)))
+
+        extract()
+        works = {"extract": extract, "find": lambda: find_unusable(FrameStore(path))}
+        return ratio(interleaved(works, rounds, time.process_time, warm_ups=1), "find", "extract")
+
+    return {f"unusable_over_extraction_{size}": share(size) for size in (64, 224, 448)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import torch
-from frames import clip_loading, jpeg_extraction, video_extraction
+from frames import clip_loading, jpeg_extraction, unusable_stretches, video_extraction
 from material import ObjectiveInputs
 from networks import embedding, feeding, msn_step, paper_run, videomae_step
 
@@ -21,6 +21,7 @@ BENCHMARKS = (
     feeding,
     jpeg_extraction,
     video_extraction,
+    unusable_stretches,
     embedding,
     msn_step,
 )

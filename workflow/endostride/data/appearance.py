@@ -13,12 +13,11 @@ from endostride.data.images import resize
 
 SIDE = 64
 
-_FLAT_LEVELS = 1
-"""A pixel is flat if the pixels along its row, or those along its column, differ by no more."""
-_FLAT_SHARE_OF_MIDDLE = 0.8
-_FLAT_SHARE_OF_FRAME = 0.7
+_FLAT_LEVELS = 3
+"""A pixel is flat if a sixth of its row around it, or of its column, varies by no more."""
+_LEAST_SHARE_FLAT = 0.6
 
-_VIVID = (0, 150, 100), (255, 255, 255)
+_VIVID = (0, 200, 100), (255, 255, 255)
 """The least and the most hue, saturation and value of a test card's colours."""
 _HUES = 6
 _LEAST_SHARE_OF_HUE = 0.005
@@ -27,10 +26,12 @@ _CHANGED_LEVELS = 3
 """Compression alone changes a held picture by less."""
 _MOST_SHARE_CHANGED = 0.01
 
-_TILES = 8
+TILES = 8
+"""A frame is cut into this many tiles a side."""
 _BLACK_LEVEL = 16
-_FEWEST_TILES = 4
-_SHARP_QUANTILE = 0.8
+_FIXED_SHARE = 0.1
+"""A pixel is fixed if it changes by less than this share of what the picture's pixels do."""
+_PICTURE_QUANTILE = 0.8
 
 
 def shrunk(frame: np.ndarray) -> np.ndarray:
@@ -47,15 +48,14 @@ def is_flat(grey: np.ndarray) -> bool:
     and the text of a recorder's panel take too few pixels to matter.
     """
     side = len(grey)
-    length = max(3, side // 10)
+    length = max(3, side // 6)
+    grey = cv2.medianBlur(grey, 3)  # JPEG leaves ripples beside every edge.
     along_rows = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((1, length), np.uint8))
     along_columns = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((length, 1), np.uint8))
     flat = np.minimum(along_rows, along_columns) <= _FLAT_LEVELS
     middle = slice(side // 4, side - side // 4)
-    return (
-        _share(flat) >= _FLAT_SHARE_OF_FRAME
-        and _share(flat[middle, middle]) >= _FLAT_SHARE_OF_MIDDLE
-    )
+    # The middle too, since a small picture in a wide border leaves most of the frame flat.
+    return min(_share(flat), _share(flat[middle, middle])) >= _LEAST_SHARE_FLAT
 
 
 def has_every_hue(frame: np.ndarray) -> bool:
@@ -80,27 +80,37 @@ def is_same_picture(grey: np.ndarray, other: np.ndarray) -> bool:
     return _share(changed) <= _MOST_SHARE_CHANGED
 
 
-def sharpness(grey: np.ndarray) -> float:
-    """Returns the fine detail over the coarse detail, in the sharper parts of uint8 [S, S].
+def tile_sharpness(grey: np.ndarray) -> np.ndarray:
+    """Returns [TILES, TILES]: the fine detail over the coarse detail in uint8 [S, S].
 
-    That is about 0.8 for a sharp frame, and 0.3 for a very blurred one. Tiles with any black are
-    left out, since borders, masks and panels stay sharp. It is NaN if too few tiles remain.
+    That is about 0.8 where it is sharp, and 0.3 where it is very blurred. It is NaN for a tile with
+    any black, which may be a mask or the edge of the picture.
     """
     picture = grey.astype(np.float32)
     smooth = cv2.GaussianBlur(picture, (3, 3), 0)
     smoother = cv2.GaussianBlur(smooth, (9, 9), 1.5)
     fine = np.sqrt(_tile_means((picture - smooth) ** 2))
     coarse = np.sqrt(_tile_means((smooth - smoother) ** 2))
-    is_lit = _tile_means((grey <= _BLACK_LEVEL).astype(np.float32)) == 0
     # The added grey level keeps the noise of an even tile from counting as detail.
-    ratios = np.sort((fine / (coarse + 1))[is_lit])
-    if len(ratios) < _FEWEST_TILES:
-        return np.nan
-    return float(ratios[int(_SHARP_QUANTILE * (len(ratios) - 1))])
+    return np.where(_tiles_with(grey <= _BLACK_LEVEL), np.nan, fine / (coarse + 1))
+
+
+def fixed_tiles(change: np.ndarray) -> np.ndarray:
+    """Returns bool [TILES, TILES]: the tiles at a border or a panel, which never blur.
+
+    `change` [S, S] is how much each pixel has changed in the course of the video.
+    """
+    is_fixed = change < _FIXED_SHARE * np.quantile(change, _PICTURE_QUANTILE)
+    with_their_edge = cv2.dilate(is_fixed.astype(np.uint8), np.ones((3, 3), np.uint8))
+    return _tiles_with(with_their_edge)
+
+
+def _tiles_with(marked: np.ndarray) -> np.ndarray:
+    return _tile_means(marked.astype(np.float32)) > 0
 
 
 def _tile_means(values: np.ndarray) -> np.ndarray:
-    return cv2.resize(values, (_TILES, _TILES), interpolation=cv2.INTER_AREA)
+    return cv2.resize(values, (TILES, TILES), interpolation=cv2.INTER_AREA)
 
 
 def _share(marked: np.ndarray) -> float:

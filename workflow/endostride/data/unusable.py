@@ -23,9 +23,12 @@ _SHORTEST_SECONDS: dict[Unusable, float] = {"blank": 0.3, "frozen": 0.75, "blurr
 _FEWEST_HELD_SAMPLES = 3
 """Two equal frames are no held picture, however slow the video is."""
 
-_ALWAYS_BLURRED = 0.42
-_NEVER_BLURRED = 0.54
-_SHARE_OF_USUAL_SHARPNESS = 0.68
+_FEWEST_TILES = 4
+_SHARP_QUANTILE = 0.8
+"""A frame is as sharp as this quantile of its tiles, since some tissue has no detail to show."""
+_ALWAYS_BLURRED = 0.39
+_NEVER_BLURRED = 0.62
+_SHARE_OF_USUAL_SHARPNESS = 0.72
 """Between those two, a frame is blurred if it has less than this share of its video's sharpness."""
 _USUAL_QUANTILE = 0.75
 _SAMPLES_SMOOTHED = 5
@@ -49,7 +52,7 @@ def find_unusable(store: FrameStore) -> list[Stretch]:
         return []
     clock = frame_edges(store)
     pieces = [_look_at(store, *piece) for piece in stretches(~np.isnan(store.brightness))]
-    least_sharpness = _least_sharpness(pieces)
+    least_sharpness = _least_sharpness(pieces, store.info.size)
     found = [stretch for piece in pieces for stretch in _stretches(piece, clock, least_sharpness)]
     return sorted(found, key=lambda stretch: stretch.first)
 
@@ -67,7 +70,9 @@ def _look_at(store: FrameStore, first: int, stop: int) -> _Samples:
 
     is_blank = np.zeros(len(positions), bool)
     picture = np.arange(len(positions))
-    sharpness = np.full(len(positions), np.nan)
+    tiles = np.full((len(positions), appearance.TILES, appearance.TILES), np.nan, np.float32)
+    side = min(store.info.size, appearance.SIDE)
+    change = np.zeros((side, side), np.float32)
     held = None
     frame, decoding = store.in_turn(positions)
     for sample, _ in enumerate(decoding):
@@ -78,23 +83,39 @@ def _look_at(store: FrameStore, first: int, stop: int) -> _Samples:
             held = None
             continue
         # Against the first of its kind and not the last, so that a slow drift adds up.
-        if held is not None and appearance.is_same_picture(grey, held):
+        if held is None:
+            held = grey
+        elif appearance.is_same_picture(grey, held):
             picture[sample] = picture[sample - 1]
         else:
+            change += cv2.absdiff(grey, held)
             held = grey
-        sharpness[sample] = appearance.sharpness(grey)
+        tiles[sample] = appearance.tile_sharpness(grey)
 
+    sharpness = _sharpness(tiles[:, ~appearance.fixed_tiles(change)])
     halfway = (positions[:-1] + positions[1:] + 1) // 2
     return _Samples(np.concatenate([[first], halfway, [stop]]), is_blank, picture, sharpness)
 
 
-def _least_sharpness(pieces: list[_Samples]) -> float:
+def _sharpness(tiles: np.ndarray) -> np.ndarray:
+    """Returns each sample's sharpness [N] from that of its tiles [N, K], of which some are NaN."""
+    known = np.count_nonzero(~np.isnan(tiles), axis=1)
+    has_enough = known >= _FEWEST_TILES
+    ordered = np.sort(tiles[has_enough], axis=1)  # NaN comes last.
+    ranks = (_SHARP_QUANTILE * (known[has_enough] - 1)).astype(int)
+    sharpness = np.full(len(tiles), np.nan)
+    sharpness[has_enough] = ordered[np.arange(len(ordered)), ranks]
+    return sharpness
+
+
+def _least_sharpness(pieces: list[_Samples], size: int) -> float:
     """Returns the sharpness below which this video is blurred. Some endoscopes are always soft."""
     known = [value for piece in pieces for value in piece.sharpness[~np.isnan(piece.sharpness)]]
-    if not known:
-        return _ALWAYS_BLURRED
-    usual = np.quantile(known, _USUAL_QUANTILE)
-    return float(np.clip(_SHARE_OF_USUAL_SHARPNESS * usual, _ALWAYS_BLURRED, _NEVER_BLURRED))
+    usual = np.quantile(known, _USUAL_QUANTILE) if known else 0
+    # In fewer pixels, the same picture has finer detail.
+    scale = np.sqrt(max(1, appearance.SIDE / size))
+    bounds = scale * _ALWAYS_BLURRED, scale * _NEVER_BLURRED
+    return float(np.clip(_SHARE_OF_USUAL_SHARPNESS * usual, *bounds))
 
 
 def _stretches(samples: _Samples, clock: np.ndarray, least_sharpness: float) -> Iterator[Stretch]:

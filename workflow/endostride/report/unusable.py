@@ -73,7 +73,7 @@ def table_of(videos: Sequence[SurveyedVideo]) -> pd.DataFrame:
             round(stretch.start, 3),
             round(stretch.end, 3),
             stretch.reason,
-            video.found.share(stretch),
+            float(f"{video.found.share(stretch):.4g}"),
             video.dataset,
         )
         for video in videos
