@@ -18,6 +18,7 @@ from endostride.config.base import (
     Record,
     Spacing,
 )
+from endostride.config.continuing import DEFAULTS_WITH_A_START
 from endostride.config.mistakes import validated
 from endostride.config.parts import OBJECTIVES, Objective, is_plugin, objective_named
 from endostride.config.schema import Arm, ClipSettings, Unusable
@@ -143,6 +144,8 @@ def _arm(
     if name:
         objective = objective_named(name)
         given = sections["pretrain"]
+        if given.get("start"):
+            given = {**DEFAULTS_WITH_A_START.get(name, {}), **given}
         used |= {f"pretrain.{key}" for key in ("objective", *_keys_of(objective))}
         fields["pretrain"] = settings_of(objective, given, defaults, clip, problems)
         fields["takes_images"] = objective.takes == "image"

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from endostride.config.architectures import whole_patches
 from endostride.config.base import (
     AT_MOST_FIFTY,
     ONE_TO_FIFTY,
@@ -30,6 +31,7 @@ from endostride.config.base import (
     Whole,
     Width,
 )
+from endostride.config.continuing import Protection, Rate
 from endostride.config.probes import (
     FinetuneSettings,
     LinearSettings,
@@ -39,6 +41,8 @@ from endostride.config.probes import (
 from endostride.errors import suggest
 
 TASKS = ("phases", "polyps")
+_FOCAL_SHARE = 96 / 224
+"""The side of a focal view over that of the image, in MSN's own settings."""
 
 
 class EndoSslTask(Record):
@@ -62,7 +66,7 @@ class PolypTask(EndoSslTask):
     margin: Annotated[float, Field(ge=0, le=2)]
 
 
-class MsnSettings(Record):
+class MsnSettings(Protection):
     """How the objective MSN is trained."""
 
     model: ModelSize
@@ -70,16 +74,16 @@ class MsnSettings(Record):
     corpus: Annotated[Literal["train", "unlabelled", "both"], AnyCase]
     epochs: Annotated[Positive, Field(le=100_000)]
     batch_size: Annotated[BatchSize, Field(ge=2)]
-    learning_rate: Positive
+    learning_rate: Rate
     warmup: Share
     weight_decay: tuple[NotNegative, NotNegative]
     max_gradient_norm: Positive | None
-    momentum: Share
+    momentum: Annotated[Share | None, OrAuto]
     prototypes: Annotated[Count, Field(ge=2, le=1_000_000)]
     head_width: Width
     mask_ratio: Share
     focal_views: Annotated[Whole, Field(le=100)]
-    focal_size: Annotated[Count, Field(ge=14, le=2048)]
+    focal_size: Annotated[Annotated[Count, Field(ge=14, le=2048)] | None, OrAuto]
     temperature: Positive
     target_temperature: Positive
     sinkhorn: bool
@@ -94,6 +98,10 @@ class MsnSettings(Record):
     def _one_value_for_both(cls, decay: Any) -> Any:
         # The other objectives have one number here, and a sweep may give it to all.
         return decay if isinstance(decay, list | tuple) else (decay, decay)
+
+    def focal_side(self, size: int, patch: int) -> int:
+        """Returns the side of a focal view in pixels, for images of `size`. Patches fill it."""
+        return whole_patches(self.focal_size or round(_FOCAL_SHARE * size), patch)
 
 
 class Variant(MsnSettings):

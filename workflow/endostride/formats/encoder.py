@@ -100,6 +100,9 @@ class EncoderCard(Document):
     std: tuple[float, float, float] = IMAGENET_STD
     stride: int | str | None = None
     seed: int | None = None
+    step: int | None = None
+    """If it was kept before its run ended: how many of the run's `steps` were done."""
+    steps: int | None = None
     dataset: str | None = None
     synthetic: bool = False
     seen: tuple[SeenVideo, ...] = ()

@@ -42,4 +42,5 @@ class BuiltObjective(NamedTuple):
     encoder: nn.Module
     """The part of the recipe's model that is saved."""
     card: EncoderCard
-    """The material's card, with whatever the objective has added."""
+    """The material's card, with whatever the objective has added. Its `training` holds the settings
+    that the objective has worked out for itself."""

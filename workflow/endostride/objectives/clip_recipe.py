@@ -37,7 +37,10 @@ class ClipRecipe(Recipe):
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Returns AdamW with the settings' weight decay and betas."""
-        return adamw(self.model, self.settings.weight_decay, self.settings.betas, self.undecayed)
+        settings = self.settings
+        return adamw(
+            self.model, settings.weight_decay, settings.betas, self.undecayed, self.layer_rates
+        )
 
     def learning_rate(self, step: int) -> float:
         """Returns a rate that rises from 0 to its peak, and then falls towards its minimum."""
@@ -48,7 +51,7 @@ class ClipRecipe(Recipe):
             warmup=round(settings.warmup * settings.steps),
             start=0.0,
             peak=settings.learning_rate,
-            end=settings.min_learning_rate,
+            end=settings.final_rate,
         )
 
     def update(self, optimiser: Update, step: int) -> None:

@@ -16,6 +16,7 @@ from endostride.config.base import (
     Whole,
     lower_case,
 )
+from endostride.config.continuing import Rate
 from endostride.config.schema import ClipSettings
 
 SCHEDULE_SENTENCES = r"""
@@ -27,6 +28,16 @@ It drew on at most {{ frame_budget | counted("frame") }}.
 {% endif %}
 """
 """What the report's methods say of these settings. An indented line continues the one before."""
+PROTECTION_SENTENCES = r"""
+{% if layer_decay is defined and layer_decay and layer_decay < 1 %}
+Each block of the encoder had {{ layer_decay }} times the learning rate of the layer above it.
+{% endif %}
+{% if head_warmup is defined and head_warmup %}
+For the first {{ head_warmup | percent }} of the steps only the new layers on top of the encoder
+  learnt, and the encoder's own warm-up came after that.
+{% endif %}
+"""
+"""The same for the settings that protect a start. An older encoder's card lacks them."""
 _AUTOMATIC_RATE = 1.5e-4
 _AUTOMATIC_RATE_OF_TINY = 3e-3
 """At the paper's rate, the few steps that the model "tiny" is meant for would teach it nothing."""
@@ -39,7 +50,7 @@ class StepTraining(Record):
     start: str | None
     steps: Count
     batch_size: BatchSize
-    learning_rate: Positive
+    learning_rate: Rate
     min_learning_rate: NotNegative
     warmup: Share
     weight_decay: NotNegative
@@ -62,9 +73,14 @@ class StepTraining(Record):
         """Refuses settings that contradict each other."""
         if self.batch_size % self.repeats:
             raise ValueError("batch_size must be a multiple of repeats")
-        if self.min_learning_rate > self.learning_rate:
+        if self.min_learning_rate > self.learning_rate > 0:
             raise ValueError("min_learning_rate is above learning_rate; lower it")
         return self
+
+    @property
+    def final_rate(self) -> float:
+        """Returns the learning rate at which the decay ends. A peak of 0 keeps it at 0."""
+        return min(self.min_learning_rate, self.learning_rate)
 
 
 class ClipTraining(StepTraining):

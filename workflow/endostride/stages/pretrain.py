@@ -1,21 +1,26 @@
-"""Pre-trains one encoder, under one seed.
+"""Pre-trains one encoder under one seed; or makes one of that run's checkpoints an encoder.
 
 An encoder's card describes it, and is the job's output. The team is the job's processes, of which
 the one that leads writes the encoder's files.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from torch import nn
 
 from endostride.config.parts import objective_named
 from endostride.data.traces import trace_stores, traces_in
+from endostride.errors import StudyError
 from endostride.formats.encoder import CHECKPOINTS, KEPT_WEIGHTS, EncoderCard
 from endostride.formats.frames import FrameStore
 from endostride.formats.locks import owning
+from endostride.jobs.checkpoints import CheckpointedJob, step_at
 from endostride.jobs.records import PretrainJob
 from endostride.objectives import ObjectiveInputs
 from endostride.stages.launch import Allocation
@@ -23,7 +28,7 @@ from endostride.training.checkpoints import newest_undamaged
 from endostride.training.devices import choose_device, joined_process_group
 from endostride.training.loading import read_ahead
 from endostride.training.loop import loop_options, train
-from endostride.training.saving import restore_encoder, save_encoder
+from endostride.training.saving import keep_weights, restore_encoder, save_encoder
 from endostride.training.watching import FeatureWatch
 
 log = logging.getLogger(__name__)
@@ -31,7 +36,7 @@ log = logging.getLogger(__name__)
 
 def run(file: Path, allocation: Allocation) -> None:
     """Trains the encoder of the job in `file`, going on from what an earlier attempt has left."""
-    job = PretrainJob.read(file)
+    job = CheckpointedJob.read(file)
     folder = job.output.parent
     device = choose_device(job.device, allocation.gpus)
     if job.wants_gpu and device.type == "cpu":
@@ -45,26 +50,44 @@ def run(file: Path, allocation: Allocation) -> None:
             ObjectiveInputs(job.card, stores, job.start, job.plugin, job.every),
             objective.Settings(**job.settings),
         )
-        card = card.model_copy(update={"training": job.settings})
+        card = card.model_copy(update={"training": job.settings | card.training})
+        last_step = step_at(job.share, recipe.steps)
+        if job.share < 1:
+            card = card.model_copy(update={"step": last_step, "steps": recipe.steps})
 
         # A finished run whose outputs were deleted is restored, and not trained again.
-        only_weights = (folder / KEPT_WEIGHTS).exists() and not newest_undamaged(
-            folder / CHECKPOINTS
+        only_weights = (folder / KEPT_WEIGHTS).exists() and not (
+            job.trains and newest_undamaged(folder / CHECKPOINTS)
         )
         (any_found_only_weights,) = team.agree(only_weights)
         if any_found_only_weights:
             if team.leads:
                 restore_encoder(folder, _with_traces(card, job))
             return
+        if not job.trains:
+            raise StudyError(
+                f"The run has left no weights in {folder}. Start the workflow again: it then "
+                f"replays the first {last_step} steps, and leaves the finished encoder as it is."
+            )
 
         options = loop_options(
             job.compute, job.settings["precision"], device, allocation.threads_per_process
         )
+        after_steps = _keeping(job, encoder, recipe.steps)
+        options = replace(options, last_step=last_step, after_steps=after_steps)
         if options.workers and not device.index:  # One process of each node.
             read_ahead([store.path for store in stores])
         outcome = train(recipe, folder, team, options, FeatureWatch(encoder, card, stores))
         if team.leads:
             save_encoder(folder, _with_traces(card, job), encoder, recipe, outcome)
+
+
+def _keeping(job: CheckpointedJob, encoder: nn.Module, steps: int) -> dict[int, Callable[[], None]]:
+    """Returns what leaves the encoder's weights for the job's checkpoints, by their steps."""
+    folders: dict[int, list[Path]] = {}
+    for folder, share in job.keeps.items():
+        folders.setdefault(step_at(share, steps), []).append(folder)
+    return {step: partial(keep_weights, own, encoder) for step, own in folders.items()}
 
 
 def _only(store: FrameStore, rows: Sequence[int]) -> FrameStore:

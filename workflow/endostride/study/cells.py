@@ -54,13 +54,18 @@ class EncoderCells:
         design: Design,
         spec: EncoderSpec,
         encoder: PlannedEncoder | None,
+        size: int,
         fold: str,
     ) -> None:
-        """`encoder` is None if it cannot be run, for the reason in `spec.not_run`."""
+        """`encoder` is None if it cannot be run, for the reason in `spec.not_run`.
+
+        `size` is the side of the frames that are stored for it, in pixels.
+        """
         self._builder = builder
         self._fitter = fitter
         self._design = design
-        self._encoder = encoder
+        self.encoder = encoder
+        self.size = size
         self.spec = spec
         self.fold = fold if spec.scored_on == "test" else ""
         self.entries: list[Entry] = []
@@ -69,8 +74,9 @@ class EncoderCells:
         """The task and the embeddings that UMAP is to show of this encoder, if any."""
 
         self._is_subject = spec.is_own or not design.pretrains
-        # Without the untrained network's, no diagnostic could be credited to pre-training.
-        self.is_diagnosed = self._is_subject or isinstance(spec.source, Untrained)
+        # Without those of the network that it began as, no diagnostic is pre-training's doing.
+        is_start = isinstance(spec.source, Untrained) or spec.row in design.starts.values()
+        self.is_diagnosed = self._is_subject or is_start
         if encoder:
             self.samples = EncoderSamples(builder, design, spec, encoder, self.is_diagnosed)
 
@@ -83,7 +89,7 @@ class EncoderCells:
         fits = [fit for fit in self.spec.fits if fit.task == task.name]
         if not task.labels.columns:  # Neither class of brightness is the normal one.
             fits = [fit for fit in fits if task.probe(self._design.probes[fit.probe].kind).decides]
-        encoder = self._encoder
+        encoder = self.encoder
         if not encoder:
             self._leave_out(task, "", self.spec.not_run)
             return None
@@ -164,7 +170,8 @@ class EncoderCells:
         if self.samples.has_layers and task.probe(probe.kind).reads == "vectors":
             layers = self.samples.reordered(part, scoring.embedding, "layers")
             self.fit(scoring, name, probe, {eval_stride: [layers]}, by_layer=True)
-        if not task.labels.columns and name == probe.kind == "linear":
+        is_brightness = not task.labels.columns
+        if is_brightness and name == probe.kind == "linear" and self.spec.scored_on == "test":
             amount = task.model_copy(
                 update={"kind": "continuous", "metric": "r2", "metrics": ("r2",), "chosen_by": None}
             )
@@ -193,7 +200,7 @@ class EncoderCells:
 
     def _leave_out(self, task: Task, protocol: str, reason: str) -> None:
         """Records that a cell is not run, and why. An empty `protocol` stands for every probe."""
-        seed = self._encoder.seed if self._encoder else None
+        seed = self.encoder.seed if self.encoder else None
         strides = map(str, self.spec.eval_strides) if task.cells_have_stride else [""]
         self.entries += [
             Entry(

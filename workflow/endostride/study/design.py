@@ -172,7 +172,10 @@ class EncoderSpec:
     seeds: tuple[int, ...]
     fits: tuple[FitSpec, ...]
     frame_size: int | None
-    """The side of the stored frames, in pixels. None: the largest that any encoder takes."""
+    """The side of the stored frames, in pixels. None: that which `frames_of` takes; or without
+    that, the largest that any encoder takes."""
+    frames_of: str = ""
+    """The start, if the frames are stored for an objective that trains at the start's size."""
     clip: ClipSettings | None = None
     """The clips that it is scored on. None if the study has only frames and boxes."""
     eval_strides: tuple[Stride, ...] = ()
@@ -188,6 +191,10 @@ class EncoderSpec:
     """The split that it is scored on. An ablation takes val; under folds, the first fold's."""
     not_run: str = ""
     """Why it cannot be run at all. Empty if it can."""
+    is_implied: bool = False
+    """Whether it is a row only for being a start. It is left out if it cannot take the clips."""
+    untrained: Untrained | None = None
+    """For an own encoder that is trained from scratch: the network that it begins as."""
 
 
 class Pairing(NamedTuple):
@@ -249,6 +256,8 @@ class Design:
 
     It is None where the start is not scored.
     """
+    checkpoints: tuple[float, ...] = ()
+    """The shares of the steps at which each own encoder is kept, and scored on val."""
     clips: ClipScoring = ClipScoring()
     more_metrics: tuple[str, ...] = ()
     external: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from endostride.config.parts import objective_named
+from endostride.config.sources import UntrainedOptions
 from endostride.errors import StudyError
 from endostride.formats.encoder import EncoderCard
 from endostride.jobs.identity import digest, slug
@@ -71,7 +72,10 @@ def _untrained(builder: PlanBuilder, source: Untrained, seed: int) -> PlannedEnc
     card = source.card
     name = f"{slug(source.label)}-{digest('baseline', card=card)}/seed{seed}"
     seeded_card = card.model_copy(update={"seed": seed})
-    encoder = prepared(builder.config, source.label, name, seeded_card, source.is_light)
+    # A checkpoint's curve begins with this network even if `baselines` does not name it.
+    entry = {source.label: UntrainedOptions(kind="untrained")}
+    config = builder.config.model_copy(update={"encoders": entry})
+    encoder = prepared(config, source.label, name, seeded_card, source.is_light)
     size = card.architecture.size if card.architecture else card.image_size
     return replace(encoder, seed=seed, size=size)
 
@@ -101,7 +105,8 @@ def _pretrained(
     else:
         name = f"{slug(source.objective)}-{identity}"
         size = takes.size
-        shape = {"image_size": size}
+        # Only its weights tell the size of some starts, so the job looks it up.
+        shape = {"image_size": None if start and takes.has_size_of_start else size}
 
     seen = [seen_video(data, video) for data, video in (*corpus.videos, *corpus.stills)]
     start_card = builder.guard.card_file(start) if start else None

@@ -28,6 +28,8 @@ def require_bounded_grid(design: Design, folds: int) -> None:
         subsets = sum(map(len, spec.subsets))
         fits_of_a_cell = max(own_strides, matrix_strides) + own_strides * subsets
         fits += runs * folds * len(spec.fits) * fits_of_a_cell
+        if spec.is_own:
+            fits += runs * len(design.checkpoints) * len(design.tasks) * own_strides
         encoders += runs
         most_subsets = max(most_subsets, subsets)
     if fits <= MOST_FITS:
@@ -39,6 +41,7 @@ def require_bounded_grid(design: Design, folds: int) -> None:
         "tasks": len(design.tasks),
         "probes": len(design.probes),
         "low-shot subsets": most_subsets,
+        "checkpoints": len(design.checkpoints),
     }
     detail = "; ".join(f"{count:,} {what}" for what, count in sizes.items() if count > 1)
     raise StudyError(

@@ -10,15 +10,18 @@ encoder's card describes its architecture. A `Stack` is a transformer's width, d
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from endostride.config.architectures import PATCH, Stack, VideoArchitecture, image_architecture
 from endostride.config.base import in_frames
+from endostride.config.endossl import MsnSettings
 from endostride.config.parts import is_plugin, objective_named
 from endostride.datasets.fingerprints import evenly_spaced
 from endostride.errors import StudyError
+from endostride.formats.encoder import CARD, EncoderCard, read_card
+from endostride.jobs.checkpoints import CheckpointedJob
 from endostride.jobs.records import (
     BaselineJob,
     EmbedJob,
@@ -41,7 +44,9 @@ _MOST_CACHED_MB = 48_000
 _SPARE_MINUTES = 30
 _SECONDS_TO_START = 6.0
 _THREADS_OF_A_GPU = 16
-_SLOWNESS = {PretrainJob: 1, EmbedJob: 3, FitJob: 10}
+_USUAL_SIZE = 224
+_PATCH_OF_DINOV2 = 14
+_SLOWNESS = {PretrainJob: 1, CheckpointedJob: 1, EmbedJob: 3, FitJob: 10}
 """How many times as long as usual a request allows, beside its spare minutes."""
 
 
@@ -76,8 +81,9 @@ class _Network(NamedTuple):
     stack: Stack
     tokens: int
     takes_video: bool
+    patch: int = PATCH
 
-    def flop(self, frames: int = 1) -> float:
+    def flop(self, frames: float = 1) -> float:
         """Returns the arithmetic of a forward pass on a clip of that many frames."""
         return self.stack.flop(self.tokens) * (1 if self.takes_video else frames)
 
@@ -85,6 +91,13 @@ class _Network(NamedTuple):
     def megabytes(self) -> float:
         """The size of its weights."""
         return 4 * 12 * self.stack.depth * self.stack.width**2 / 1e6
+
+
+def _stored_card(folder: Path) -> EncoderCard | None:
+    """Returns the card in an encoder's folder, or None if it has none that can be read."""
+    with suppress(StudyError):
+        return read_card(folder) if (folder / CARD).exists() else None
+    return None
 
 
 class _Videos:
@@ -125,6 +138,19 @@ class _Videos:
         return self.samples(videos) * self.data.size**2 * JPEG_BYTES_PER_PIXEL / 1e6
 
 
+def _frames_run_for_a_clip(job: EmbedJob, fps: float) -> float:
+    """Returns how many frames an image network runs for each clip. A batch's clips share them."""
+    hop = in_frames(job.hop, fps)
+    clips = job.compute.embed_batch_size
+    counts = []
+    for embeddings in job.sets:
+        stride = in_frames(embeddings.stride, fps)
+        reach = (clips - 1) * hop + (job.frames - 1) * stride
+        distinct = reach // math.gcd(hop, stride) + 1
+        counts += [min(job.frames, distinct / clips)] * len(embeddings.folders)
+    return sum(counts) / len(counts)
+
+
 class Needs:
     """The estimates for the jobs of one plan."""
 
@@ -133,6 +159,7 @@ class Needs:
             job.output.parent: job for job in jobs if isinstance(job, PretrainJob | BaselineJob)
         }
         """The job that makes each encoder, by its folder."""
+        self._stored_card = cache(_stored_card)
         self._by_file: dict[Path, _Videos] = {}
         for videos in map(_Videos, data):
             self._by_file |= {stored.store: videos for stored in videos.data.videos}
@@ -146,45 +173,65 @@ class Needs:
     def _network(self, folder: Path) -> _Network:
         """Returns the encoder in `folder`, as far as the plan knows it."""
         job = self._makers.get(folder)
-        card = job.card if job else None
+        card = (job.card if job else None) or self._stored_card(folder)
         if card and card.architecture:
             return _Network(card.architecture.encoder, card.architecture.tokens, takes_video=True)
         options = getattr(job, "options", None)
-        size = (card and card.image_size) or getattr(options, "size", None) or 224
+        size = (card and card.image_size) or getattr(options, "size", None) or _USUAL_SIZE
+        patch = PATCH
         if card and card.image_architecture:
             stack = card.image_architecture.encoder
+            patch = card.image_architecture.patch
         elif isinstance(job, PretrainJob) and job.start:
-            stack = self._network(job.start).stack
+            start = self._network(job.start)
+            if not job.card.image_size:
+                return start
+            stack = start.stack
+            patch = start.patch
         elif isinstance(job, PretrainJob):
             stack = image_architecture(job.settings["model"], size).encoder
         else:  # Weights that are still to be read are judged by their name.
-            named = (model for model in ("tiny", "small", "large") if model in str(options).lower())
+            name = str(options).lower()
+            named = (model for model in ("tiny", "small", "large") if model in name)
             stack = image_architecture(next(named, "base"), size).encoder
-        return _Network(stack, (size // PATCH) ** 2, takes_video=False)
+            if "dinov2" in name or "patch14" in name:
+                patch = _PATCH_OF_DINOV2
+        return _Network(stack, (size // patch) ** 2, takes_video=False, patch=patch)
+
+    def stack_of(self, job: PretrainJob) -> Stack:
+        """Returns the size of the transformer that a job trains, which may be its start's."""
+        return self._network(job.output.parent).stack
 
     def work(self, job: Job) -> Work:
         """Returns the size of a job. It is zero for one that runs no network and no probe."""
         if isinstance(job, PretrainJob):
-            return self._pretraining_work(job)
+            samples, flop = self._pretraining_work(job)
+            if isinstance(job, CheckpointedJob):
+                samples *= job.share if job.trains else 0
+            return Work(samples, flop)
         if isinstance(job, FitJob):
             return self._fitting_work(job)
         if not isinstance(job, EmbedJob):
             return Work(0)
-        flop = self._network(job.encoder).flop(job.frames) if job.rule == "embed" else 0
         videos = self._videos(job)
+        flop = 0.0
+        if job.rule == "embed":
+            flop = self._network(job.encoder).flop(_frames_run_for_a_clip(job, videos.length.fps))
         return Work(len(job.folders) * videos.samples(videos.count, job.hop), flop)
 
     def _pretraining_work(self, job: PretrainJob) -> Work:
         settings = job.settings
-        forward = self._network(job.output.parent).flop()
+        network = self._network(job.output.parent)
+        forward = network.flop()
         if "steps" in settings:
             shape = job.card.architecture
             flop = training_flop(job.card.kind, settings, shape) if shape else None
             return Work(settings["steps"] * settings["batch_size"], flop or 3 * forward)
         # MSN runs its target forward, and its anchors forward and backward.
-        focal_area = (settings["focal_size"] / (job.card.image_size or 1)) ** 2
+        size = math.isqrt(network.tokens) * network.patch
+        focal_area = (MsnSettings(**settings).focal_side(size, network.patch) / size) ** 2
         anchors = 1 - settings["mask_ratio"] + settings["focal_views"] * focal_area
-        images = self._videos(job).samples(len(job.stores), job.every)
+        images = sum(self._by_file[store].samples(1, job.every) for store in job.stores)
         images += sum(map(len, job.stills.values()))
         return Work(settings["epochs"] * images, (1 + 3 * anchors) * forward)
 

@@ -7,6 +7,7 @@ encoder's place in the tables. Own encoders are the pre-trained ones that the st
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from endostride.config.parts import is_plugin, objective_named
@@ -15,6 +16,7 @@ from endostride.errors import StudyError
 from endostride.jobs.identity import digest
 from endostride.study.builder import PlanBuilder
 from endostride.study.cells import EncoderCells
+from endostride.study.checkpoints import CurvePlanner
 from endostride.study.comparisons import comparisons_of, family_of, primary_of
 from endostride.study.controls import add_controls
 from endostride.study.design import Design, EncoderSpec, Pretraining, Untrained
@@ -25,7 +27,8 @@ from endostride.study.planned_encoder import PlannedEncoder
 from endostride.study.primary import earlier_primaries
 from endostride.study.projection import plan_projection
 from endostride.study.ready_made import size_of
-from endostride.study.record import Entry, StudyRecord
+from endostride.study.record import CurvePoint, Entry, StudyRecord
+from endostride.study.start_rows import with_scorable_starts
 from endostride.study.tasks import TaskPlans, metric_code
 from endostride.tasks.task import Task
 
@@ -36,6 +39,7 @@ def plan_study(builder: PlanBuilder, design: Design) -> StudyRecord:
     folds = builder.shared_folds(task.dataset for task in design.tasks)
     require_bounded_grid(design, len(folds))
     _check_plugin_probes(design)
+    design = with_scorable_starts(builder, design)
 
     tasks = TaskPlans(builder, design)
     fitter = Fitter(builder, design.name)
@@ -49,6 +53,9 @@ def plan_study(builder: PlanBuilder, design: Design) -> StudyRecord:
         scored_folds = folds if spec.scored_on == "test" else folds[:1]
         for fold in scored_folds:
             for encoder in _encoders_of(builder, spec, tasks, size, fold):
+                if encoder and spec.row in design.starts.values():
+                    # Every seed goes on from this very network, so no other could stand for it.
+                    encoder = replace(encoder, has_one_seed=False)
                 encoders.append((spec, size, fold, encoder))
 
     takes_video = any(encoder and encoder.takes_video for *_, encoder in encoders)
@@ -57,15 +64,19 @@ def plan_study(builder: PlanBuilder, design: Design) -> StudyRecord:
 
     planned = []
     for spec, size, fold, encoder in encoders:
-        cells = EncoderCells(builder, fitter, design, spec, encoder, fold)
+        cells = EncoderCells(builder, fitter, design, spec, encoder, size, fold)
         for name in dict.fromkeys(fit.task for fit in spec.fits):
             scoring = cells.add_task(tasks.of(size, fold)[name])
             if scoring and cells.is_diagnosed and name == design.tasks[0].name:
                 add_controls(cells, scoring, design)
         planned.append(cells)
 
+    curves: tuple[CurvePoint, ...] = ()
+    if design.checkpoints:
+        curves = tuple(CurvePlanner(builder, fitter, design, tasks, folds[0]).points(planned))
+
     shown = {name: tasks.of(sizes[0], folds[0])[name].task for name in first_tasks[0]}
-    return _record(builder, design, shown, planned, folds)
+    return _record(builder, design, shown, planned, curves, folds)
 
 
 def _check_plugin_probes(design: Design) -> None:
@@ -78,18 +89,21 @@ def _check_plugin_probes(design: Design) -> None:
 def _frame_sizes(builder: PlanBuilder, design: Design) -> list[int]:
     """Returns the side of the stored frames for each encoder, in pixels.
 
-    Where the design leaves it open, encoders with the same clips get the largest that any takes.
+    Where the design leaves it open, that is the size of the start that it names. Without one,
+    encoders with the same clips get the largest size that any of them takes.
     """
     largest: dict[object, int] = {}
     for spec in design.encoders:
-        if spec.frame_size:
+        if spec.frame_size or spec.frames_of:
             continue
         size = _input_size(builder, spec)
         if size:
             largest[spec.clip] = max(size, largest.get(spec.clip, 0))
     sizes = []
     for spec in design.encoders:
-        size = spec.frame_size or largest.get(spec.clip)
+        size = spec.frame_size
+        if not size:
+            size = _input_size(builder, spec) if spec.frames_of else largest.get(spec.clip)
         if not size:
             assert spec.clip
             size = spec.clip.size
@@ -98,17 +112,11 @@ def _frame_sizes(builder: PlanBuilder, design: Design) -> list[int]:
 
 
 def _input_size(builder: PlanBuilder, spec: EncoderSpec) -> int | None:
-    """Returns the side of the frames that the encoder takes, in pixels, if that is known.
-
-    For one that is to be pre-trained, it is that of the encoder that it starts from.
-    """
+    """Returns the side in pixels that the encoder takes, or its `frames_of`, if that is known."""
     if isinstance(spec.source, Untrained):
         return spec.clip.size if spec.clip else None
-    label = spec.source.label
-    if isinstance(spec.source, Pretraining):
-        label = spec.source.settings["start"]
     try:
-        return size_of(builder, label, spec.seeds[0])
+        return size_of(builder, spec.frames_of or spec.source.label, spec.seeds[0])
     except StudyError:
         return None  # It is reported when its row is planned.
 
@@ -146,6 +154,7 @@ def _record(
     design: Design,
     tasks: dict[str, Task],
     planned: Sequence[EncoderCells],
+    curves: tuple[CurvePoint, ...],
     folds: Sequence[str],
 ) -> StudyRecord:
     """Returns the record of the planned study. This also plans its UMAP job."""
@@ -159,6 +168,7 @@ def _record(
         "tasks": tasks,
         "entries": entries,
         "by_layer": tuple(entry for cells in planned for entry in cells.by_layer),
+        "curves": curves,
         "primary": primary,
         "earlier_primaries": earlier_primaries(design.primary_key, config, tasks, primary),
         "projection": plan_projection(builder, planned, design.seeds[0], folds[0]),

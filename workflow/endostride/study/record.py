@@ -67,6 +67,16 @@ class Entry(Record):
         return str(self.sampling.trailing_stride or card.own_stride or self.sampling.stride)
 
 
+class CurvePoint(Record):
+    """A score on val, at one moment of a run of pre-training."""
+
+    share: float
+    """The share of the steps that are done: 0 for the network that the run began as, and 1 for the
+    finished encoder. Any other is a checkpoint."""
+    entry: Entry
+    """Its fit. The `cell` is that of the finished encoder."""
+
+
 class StudyRecord(Job):
     """A planned study. It is saved beside the jobs, and `rule` is its entry in `studies`."""
 
@@ -82,6 +92,8 @@ class StudyRecord(Job):
     entries: tuple[Entry, ...]
     by_layer: tuple[Entry, ...] = ()
     """The entries that each stand for a fit on every block of the network."""
+    curves: tuple[CurvePoint, ...] = ()
+    """The scores along each run, if checkpoints are kept. No table has them."""
     own_rows: tuple[Address, ...] = ()
     """The pre-trained encoders that it is about."""
     starts: tuple[tuple[Address, Address | None], ...] = ()
@@ -125,6 +137,11 @@ class StudyRecord(Job):
     def rows(self) -> list[Address]:
         """Its encoders, in the order of the tables."""
         return list(dict.fromkeys(entry.cell.row for entry in self.entries))
+
+    @property
+    def checkpoints(self) -> list[CurvePoint]:
+        """The points of `curves` that lie within a run."""
+        return [point for point in self.curves if 0 < point.share < 1]
 
     @property
     def first_task(self) -> Task:

@@ -9,9 +9,9 @@ import json
 import logging
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,11 @@ class LoopOptions:
     """Whether the backward pass recomputes activations. With None, it does if they do not fit."""
     cache: Path | None = None
     """The folder for torch.compile's results."""
+    last_step: int | None = None
+    """The number of steps after which to end, if that is before the recipe's schedule does."""
+    after_steps: Mapping[int, Callable[[], None]] = field(default_factory=dict)
+    """What the leading process does once that many steps are done. It comes before that step's
+    checkpoint, so no run resumes beyond it without having done it."""
 
 
 def loop_options(
@@ -108,13 +113,14 @@ def train(
     stepper = Stepper(recipe, team, precision, compiled, room, options.cache)
     checkpoints = Checkpoints(folder / CHECKPOINTS, recipe.model, stepper.optimiser, stepper.scaler)
     logged = len(recipe.logged)
-    history = torch.full((recipe.steps, logged + len(WATCHED)), torch.nan, device=team.device)
+    steps = options.last_step or recipe.steps
+    history = torch.full((steps, logged + len(WATCHED)), torch.nan, device=team.device)
     if team.leads:
         checkpoints.remove_leftovers()
     first_step = _resume(checkpoints, history)
 
     with _catching_signals() as signals, if_memory_runs_out(lambda: _memory_advice(stepper)):
-        if first_step < recipe.steps:
+        if first_step < steps:
             attempt = _Attempt(stepper, checkpoints, history, folder, options, watch)
             attempt.run(first_step, signals)
     values, watched = np.hsplit(history.cpu().numpy(), [logged])
@@ -191,13 +197,13 @@ class _Attempt:
         """Takes the steps from `first_step` on. `signals` grows when a signal arrives."""
         recipe = self._recipe
         team = self._team
-        steps = range(first_step, recipe.steps)
+        steps = range(first_step, len(self._history))
         positions = team.share_of(recipe.batch_size)
         batches = batches_on(team.device, recipe.batches, steps, positions, self._options.workers)
         with ExitStack() as stack:
             stack.enter_context(closing(batches))
             if team.leads:
-                self._monitor = Monitor(self._folder, recipe, first_step)
+                self._monitor = Monitor(self._folder, recipe, first_step, steps.stop)
                 stack.enter_context(self._monitor.board)
             self._take_steps(steps, batches, signals)
             self._write_performance()
@@ -214,7 +220,8 @@ class _Attempt:
             self._history[step, : self._logged_columns] = self._stepper(step, batch)
             now = time.monotonic()
             done = step + 1
-            finished = done == self._recipe.steps
+            finished = done == steps.stop
+            action = self._options.after_steps.get(done)
             self._watch_features(step)
 
             # Processes differ in their signals and clocks, but all must take the same branch.
@@ -223,13 +230,15 @@ class _Attempt:
                 now - saved_at > self._seconds_between_saves and team.leads,
                 now - reported_at > self._options.report_seconds or step == steps.start,
             )
-            save = save or stop or finished
+            save = save or stop or finished or action is not None
             if not (save or report):
                 continue
 
             recent = self._checked_rows(checked, done, weights_too=save)
             checked = done
             reported_at = now
+            if action and team.leads:
+                action()
             if save and team.leads:
                 self._save(done, finished)
             if self._monitor:

@@ -20,12 +20,13 @@ log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """Reports on one attempt at a run, which begins when `first_step` steps are done."""
+    """Reports on one attempt at a run, from when `first_step` steps are done to `last_step`."""
 
-    def __init__(self, folder: Path, recipe: Recipe, first_step: int) -> None:
+    def __init__(self, folder: Path, recipe: Recipe, first_step: int, last_step: int) -> None:
         self.folder = folder
         self.recipe = recipe
         self.first_step = first_step
+        self.last_step = last_step
         self.reported_step = first_step
         self.started = time.monotonic()
         self.reported_at = self.started
@@ -48,7 +49,7 @@ class Monitor:
             steps=recipe.steps,
             loss=means["loss"],
             samples_per_second=steps_per_second * recipe.batch_size,
-            seconds_left=(recipe.steps - step) / steps_per_second,
+            seconds_left=(self.last_step - step) / steps_per_second,
         )
         progress.write(self.folder / PROGRESS)
         means["learning_rate"] = recipe.learning_rate(step - 1)

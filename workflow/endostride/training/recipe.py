@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from endostride.data.canvas import Canvas
+from endostride.training.layer_rates import LayerRates
 
 Batches = Callable[[int, range, Canvas], dict[str, np.ndarray]]
 """Makes a batch from the step, positions in the global batch, and the memory for its pixels."""
@@ -39,6 +40,8 @@ class Recipe(ABC):
     """What a batch is made of."""
     if_diverging = "Lower learning_rate, or set max_gradient_norm or precision: float32."
     """Advice that names only settings which this method has."""
+    layer_rates: LayerRates | None = None
+    """What lowers the learning rate within the encoder. The optimiser must then be `adamw`'s."""
 
     @abstractmethod
     def optimiser(self) -> torch.optim.Optimizer:
@@ -65,23 +68,34 @@ class Recipe(ABC):
 
 
 def adamw(
-    model: nn.Module, decay: float, betas: tuple[float, float], undecayed: Collection[str] = ()
+    model: nn.Module,
+    decay: float,
+    betas: tuple[float, float],
+    undecayed: Collection[str] = (),
+    layer_rates: LayerRates | None = None,
 ) -> torch.optim.AdamW:
-    """Returns a fused AdamW for the model's trained parameters, in two groups.
+    """Returns a fused AdamW for the model's trained parameters, in pairs of groups.
 
-    The first group is decayed. The second holds biases, norms and the `undecayed` names.
+    The first of a pair is decayed. The second holds biases, norms and the `undecayed` names. There
+    is one pair, and a further one for each depth that `layer_rates` tells apart.
     """
-    with_decay = []
-    without_decay = []
+    groups: dict[tuple[int | None, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if not parameter.requires_grad:
             continue
-        if parameter.ndim <= 1 or name in undecayed:
-            without_decay.append(parameter)
-        else:
-            with_decay.append(parameter)
-    groups: list[dict[str, Any]] = [
-        {"params": with_decay, "weight_decay": decay},
-        {"params": without_decay, "weight_decay": 0.0},
+        depth = layer_rates.depth_of(parameter) if layer_rates else None
+        for decays in (True, False):
+            groups.setdefault((depth, decays), [])
+        groups[depth, parameter.ndim > 1 and name not in undecayed].append(parameter)
+    options: list[dict[str, Any]] = [
+        {"params": members, "weight_decay": decay * decays, "decays": decays, "depth": depth}
+        for (depth, decays), members in groups.items()
     ]
-    return torch.optim.AdamW(groups, betas=betas, fused=True)
+    return torch.optim.AdamW(options, betas=betas, fused=True)
+
+
+def set_weight_decay(optimiser: Update, decay: float) -> None:
+    """Sets the weight decay of those groups of `adamw` that are decayed."""
+    for group in optimiser.param_groups:
+        if group["decays"]:
+            group["weight_decay"] = decay

@@ -7,6 +7,7 @@ the encoder is and how it was made.
 import csv
 import io
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch import nn
@@ -42,8 +43,16 @@ def save_encoder(
     _finish(folder, card)
 
 
+def keep_weights(folders: Sequence[Path], encoder: nn.Module) -> None:
+    """Leaves the present weights in each folder that has no encoder yet, for `restore_encoder`."""
+    for folder in folders:
+        if not (folder / WEIGHTS).exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            save_tensors(folder / KEPT_WEIGHTS, encoder.state_dict(), "encoder")
+
+
 def restore_encoder(folder: Path, card: EncoderCard) -> None:
-    """Finishes a run that has no undamaged checkpoint, but whose final weights were kept."""
+    """Makes an encoder of the weights that were kept in `folder`, without any training."""
     shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
     (folder / KEPT_WEIGHTS).replace(folder / WEIGHTS)
     _finish(folder, card)

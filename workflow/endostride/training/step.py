@@ -100,8 +100,11 @@ class Stepper:
 
     def _apply_gradients(self, step: int) -> None:
         """Sets the learning rate, unscales the gradients, and has the recipe apply them."""
+        layer_rates = self.recipe.layer_rates
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate(step)
+            if layer_rates:
+                group["lr"] *= layer_rates.share(group["depth"], step)
         self.scaler.unscale_(self.optimiser)
         update = Update(self.optimiser.param_groups, lambda: self.scaler.step(self.optimiser))
         self.recipe.update(update, step)

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional
 
-from endostride.config.architectures import whole_patches
 from endostride.config.endossl import MsnSettings
 from endostride.models.image_vit import ImageViT, initialise_like_msn
 from endostride.training.augmentation import ViewMaker, to_planes
@@ -112,7 +111,7 @@ class Msn(nn.Module):
         self.settings = settings
         self.views = views
         self.size = trunk.architecture.size
-        self.focal_size = whole_patches(settings.focal_size, trunk.architecture.patch)
+        self.focal_size = settings.focal_side(self.size, trunk.architecture.patch)
         self.anchor = Branch(trunk, settings.head_width)
         self.target = copy.deepcopy(self.anchor).requires_grad_(False)
         bound = PROJECTION**-0.5

@@ -19,7 +19,8 @@ from endostride.objectives.image_network import image_network
 from endostride.objectives.msn.collapse import collapse_warning
 from endostride.objectives.msn.model import LOGGED, Msn
 from endostride.training.augmentation import ViewMaker, to_planes
-from endostride.training.recipe import Recipe, Update, adamw
+from endostride.training.layer_rates import LayerRates
+from endostride.training.recipe import Recipe, Update, adamw, set_weight_decay
 from endostride.training.schedules import cosine, warm_cosine
 
 _HORIZON = 1.25
@@ -28,6 +29,11 @@ _BETAS = (0.9, 0.999)
 _PEAK_OVER_FIRST_RATE = 5
 _FINAL_RATE = 1e-6
 _IMAGES_SHOWN = 4
+_OFFICIAL_MOMENTUM = 0.996
+_LEAST_MOMENTUM = 0.9
+_RENEWALS = 5
+"""The least steps x (1 - momentum) that the automatic momentum allows. The target then keeps about
+a twentieth of the weights that it began with."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +87,20 @@ class MsnRecipe(Recipe):
         kept = max(1, int(patches * (1 - settings.mask_ratio) + 1e-9))
         self.batches = MsnBatches(sampler, augmentation, settings.focal_views, patches, kept)
         self._horizon = _HORIZON * self.steps
+        self.layer_rates = LayerRates(trunk, settings, self.steps, settings.warmup)
+
+    @property
+    def momentum(self) -> float:
+        """Returns the target's first momentum. The automatic one is lower in a short run."""
+        if self.settings.momentum is not None:
+            return self.settings.momentum
+        renewing = round(1 - _RENEWALS / self.steps, 3)
+        return min(max(renewing, _LEAST_MOMENTUM), _OFFICIAL_MOMENTUM)
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Returns AdamW, which does not decay the prototypes."""
         first_decay, _ = self.settings.weight_decay
-        return adamw(self.model, first_decay, _BETAS, undecayed={"prototypes"})
+        return adamw(self.model, first_decay, _BETAS, {"prototypes"}, self.layer_rates)
 
     def learning_rate(self, step: int) -> float:
         """Returns a rate that rises from a fifth of its peak, and then falls as a cosine."""
@@ -108,11 +123,10 @@ class MsnRecipe(Recipe):
         target = list(self.model.target.parameters())
         if settings.max_gradient_norm:
             torch.nn.utils.clip_grad_norm_(anchor, settings.max_gradient_norm)
-        decayed_group = optimiser.param_groups[0]
-        decayed_group["weight_decay"] = cosine(progress, *settings.weight_decay)
+        set_weight_decay(optimiser, cosine(progress, *settings.weight_decay))
         optimiser.step()
         # The momentum rises linearly towards 1.
-        anchor_share = (1 - settings.momentum) * (1 - progress)
+        anchor_share = (1 - self.momentum) * (1 - progress)
         torch._foreach_lerp_(target, anchor, anchor_share)  # type: ignore[arg-type]
 
     def warning(self, means: dict[str, float]) -> str | None:
@@ -135,4 +149,6 @@ def build(material: ObjectiveInputs, settings: MsnSettings) -> BuiltObjective:
     frames = [single_frames(store, material.every) for store in material.stores]
     sampler = ImageSampler(material.stores, frames, settings.batch_size, card.seed)
     recipe = MsnRecipe(trunk, card, settings, sampler)
+    as_used = {"momentum": recipe.momentum, "focal_size": recipe.model.focal_size}
+    card = card.model_copy(update={"training": as_used})
     return BuiltObjective(recipe, recipe.model.target.trunk, card)

@@ -10,12 +10,18 @@ from pydantic import Field, field_validator
 
 from endostride.config.architectures import PATCH, VideoArchitecture
 from endostride.config.base import Share
+from endostride.config.continuing import Protection
 from endostride.config.parts import Objective, lazily
 from endostride.config.schema import ClipSettings
-from endostride.objectives.clip_settings import SCHEDULE_SENTENCES, ClipTraining, misfit
+from endostride.objectives.clip_settings import (
+    PROTECTION_SENTENCES,
+    SCHEDULE_SENTENCES,
+    ClipTraining,
+    misfit,
+)
 
 
-class VideoMaeSettings(ClipTraining):
+class VideoMaeSettings(Protection, ClipTraining):
     """VideoMAE's settings under `pretrain`. Their meanings stand in config.yaml."""
 
     mask_ratio: Annotated[Share, Field(gt=0)]
@@ -68,5 +74,5 @@ OBJECTIVE = Objective(
     flop=_flop,
     cited_as="{% if decoder_mask_ratio %}VideoMAE v2{{ cite('wang2023videomae') }}"
     "{% else %}VideoMAE{{ cite('tong2022videomae') }}{% endif %}",
-    methods=_METHODS + SCHEDULE_SENTENCES,
+    methods=_METHODS + SCHEDULE_SENTENCES + PROTECTION_SENTENCES,
 )

@@ -19,6 +19,7 @@ from endostride.objectives.videomae.masks import (
     tube_mask,
 )
 from endostride.objectives.videomae.model import VideoMAE
+from endostride.training.layer_rates import LayerRates
 
 _FRAMES_SHOWN = 8
 """A picture shows about this many frames of a long clip."""
@@ -75,6 +76,7 @@ class VideoMAERecipe(ClipRecipe):
         super().__init__(settings)
         self.model = VideoMAE(architecture, sampler.seed, settings.normalise_targets)
         self.batches = MaskedClips(sampler, architecture, settings)
+        self.layer_rates = LayerRates(self.model.encoder, settings, self.steps, settings.warmup)
 
     def picture(self, batch: dict[str, Tensor]) -> np.ndarray:
         """Returns a picture with three rows: a clip, its visible part and its reconstruction."""

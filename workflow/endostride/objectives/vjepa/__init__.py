@@ -10,9 +10,15 @@ from pydantic import ValidationInfo, field_validator
 
 from endostride.config.architectures import PATCH, Stack, VideoArchitecture
 from endostride.config.base import AnyCase, NotNegative, OrAuto, Positive, Share, lower_case
+from endostride.config.continuing import Protection
 from endostride.config.parts import Objective, lazily
 from endostride.config.schema import ClipSettings
-from endostride.objectives.clip_settings import SCHEDULE_SENTENCES, ClipTraining, misfit
+from endostride.objectives.clip_settings import (
+    PROTECTION_SENTENCES,
+    SCHEDULE_SENTENCES,
+    ClipTraining,
+    misfit,
+)
 
 _LEAST_SIDE = 4
 """The fewest patches along a frame's side that the masks need."""
@@ -21,7 +27,7 @@ _AUTOMATIC_RATE_OF_TINY = 1e-3
 _WIDEST_PREDICTOR = 384
 
 
-class VJepaSettings(ClipTraining):
+class VJepaSettings(Protection, ClipTraining):
     """V-JEPA's settings under `pretrain`. A field without a default takes config.yaml's."""
 
     min_learning_rate: NotNegative = 1e-6
@@ -117,5 +123,5 @@ OBJECTIVE = Objective(
     family="vjepa",
     flop=_flop,
     cited_as="V-JEPA{{ cite('bardes2024vjepa') }}",
-    methods=_METHODS + SCHEDULE_SENTENCES,
+    methods=_METHODS + SCHEDULE_SENTENCES + PROTECTION_SENTENCES,
 )

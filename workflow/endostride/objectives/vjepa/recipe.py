@@ -13,7 +13,8 @@ from endostride.objectives.clip_recipe import ClipRecipe, clip_sampler, load_sta
 from endostride.objectives.vjepa import MASK_KINDS, VJepaSettings
 from endostride.objectives.vjepa.masks import official_cut, whole_tubes
 from endostride.objectives.vjepa.model import VJepa
-from endostride.training.recipe import Update
+from endostride.training.layer_rates import LayerRates
+from endostride.training.recipe import Update, set_weight_decay
 from endostride.training.schedules import cosine
 
 _HORIZON = 1.25
@@ -63,6 +64,7 @@ class VJepaRecipe(ClipRecipe):
         super().__init__(settings)
         self.model = VJepa(architecture, sampler.seed)
         self.batches = MaskedClips(sampler, architecture, settings)
+        self.layer_rates = LayerRates(self.model.encoder, settings, self.steps, settings.warmup)
         self.has_static_shapes = settings.masks == "tubes"
         self._horizon = _HORIZON * self.steps
         self._warmup = round(settings.warmup * self.steps)
@@ -74,7 +76,7 @@ class VJepaRecipe(ClipRecipe):
         if since_warmup < 0:
             return peak * (1 + (1 - _FIRST_RATE) * since_warmup / self._warmup)
         progress = since_warmup / (self._horizon - self._warmup)
-        return cosine(progress, peak, self.settings.min_learning_rate)
+        return cosine(progress, peak, self.settings.final_rate)
 
     def weight_decay(self, step: int) -> float:
         """Returns the step's weight decay, which moves as a cosine towards its final value."""
@@ -94,8 +96,7 @@ class VJepaRecipe(ClipRecipe):
         if limit and step >= self._warmup:
             for network in (self.model.encoder, self.model.predictor):
                 clip_grad_norm_(network.parameters(), limit)
-        decayed_group = optimiser.param_groups[0]
-        decayed_group["weight_decay"] = self.weight_decay(step)
+        set_weight_decay(optimiser, self.weight_decay(step))
         optimiser.step()
         self.model.follow(self.momentum(step))
 

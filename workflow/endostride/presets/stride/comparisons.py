@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from endostride.config.base import parts_of
 from endostride.config.schema import Arm, Config
-from endostride.presets.stride.rows import baseline_row, own_row, own_rows
+from endostride.presets.stride.rows import baseline_row, baselines_of, own_row, own_rows, start_of
 from endostride.study.address import MEAN, Address, Comparison, matrix_protocol
 from endostride.study.design import Pairing
 
@@ -25,9 +25,9 @@ def starts(config: Config) -> dict[Address, Address | None]:
 
 def _start_of(config: Config, arm: Arm) -> Address | None:
     """Returns the row of the baseline that an arm's pre-training begins from, or None."""
-    untrained = [name for name in config.baselines if config.encoders[name].kind == "untrained"]
-    start = arm.pretrain.get("start") or next(iter(untrained), None)
-    return baseline_row(config, start, arm) if start in config.baselines else None
+    untrained = (name for name in config.baselines if config.encoders[name].kind == "untrained")
+    start = start_of(config, arm) if arm.pretrain.get("start") else next(untrained, None)
+    return baseline_row(config, start, arm) if start else None
 
 
 def pairings(config: Config) -> list[Pairing]:
@@ -51,7 +51,7 @@ def _of_pretrained(config: Config, arm: Arm) -> Iterator[Pairing]:
         strides_in_first_arm = [stride] if stride else config.training_strides
         for in_first_arm in strides_in_first_arm:
             yield Pairing(row, own_row(first_arm, in_first_arm), "all")
-        for label in config.baselines:
+        for label in baselines_of(config, arm):
             baseline = baseline_row(config, label, arm)
             yield Pairing(row, baseline, "first" if baseline == _start_of(config, arm) else "none")
 
@@ -67,9 +67,12 @@ def _of_baselines(config: Config, arm: Arm) -> Iterator[Pairing]:
 
 def primary_candidates(config: Config) -> Iterator[Comparison]:
     """Yields the cells in which the primary rows may be compared, the best first."""
-    rows = _primary_rows(config)
-    if not rows:
-        return
+    for rows in _primary_rows(config):
+        yield from _in_each_cell(config, rows)
+
+
+def _in_each_cell(config: Config, rows: Comparison) -> Iterator[Comparison]:
+    """Yields the cells of the first task and probe in which two rows may be compared."""
     task = next(iter(config.tasks))
     probe = next(iter(config.probes))
     cell = rows.first._replace(task=task, protocol=probe)
@@ -82,26 +85,29 @@ def primary_candidates(config: Config) -> Iterator[Comparison]:
         yield Comparison(cell.at(stride), rows.second)
 
 
-def _primary_rows(config: Config) -> Comparison | None:
-    """Returns the two rows of the primary comparison, or None if there are no two.
+def _primary_rows(config: Config) -> list[Comparison]:
+    """Returns the pairs of rows that the primary comparison may be between, the best first.
 
-    It prefers two strides, then two arms, then a mixed stride against a plain one, and then a
-    baseline.
+    It prefers two strides, then two arms, then a mixed stride against a plain one, then the start,
+    and then the first baseline.
     """
     first_arm, *other_arms = config.arms
     baselines = [baseline_row(config, label, first_arm) for label in config.baselines]
     if not first_arm.objective:
         baselines += [baseline_row(config, config.baselines[0], arm) for arm in other_arms]
-        return Comparison(baselines[1], baselines[0]) if len(baselines) > 1 else None
+        return [Comparison(baselines[1], baselines[0])] if len(baselines) > 1 else []
 
     reference, other = config.compared_strides
     trains_both = reference != other and {reference, other} <= set(config.training_strides)
     if trains_both and not first_arm.takes_images:
-        return Comparison(own_row(first_arm, other), own_row(first_arm, reference))
+        return [Comparison(own_row(first_arm, other), own_row(first_arm, reference))]
     stride, *mixed_strides = config.training_strides
     row = own_row(first_arm, stride)
     if other_arms:
-        return Comparison(own_row(other_arms[0], stride), row)
+        return [Comparison(own_row(other_arms[0], stride), row)]
     if mixed_strides and not first_arm.takes_images:
-        return Comparison(own_row(first_arm, mixed_strides[0]), row)
-    return Comparison(row, baselines[0]) if baselines else None
+        return [Comparison(own_row(first_arm, mixed_strides[0]), row)]
+    against = baselines[:1]
+    if start := start_of(config, first_arm):
+        against.insert(0, baseline_row(config, start, first_arm))
+    return [Comparison(row, baseline) for baseline in against]

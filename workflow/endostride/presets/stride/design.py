@@ -25,7 +25,7 @@ from endostride.presets.encoders import (
 )
 from endostride.presets.settings import probe_specs, shared_subsets
 from endostride.presets.stride import comparisons
-from endostride.presets.stride.rows import baseline_row, own_rows
+from endostride.presets.stride.rows import baseline_row, baselines_of, own_rows
 from endostride.study.address import Address
 from endostride.study.design import (
     Clips,
@@ -40,7 +40,9 @@ from endostride.study.design import (
     Images,
     Pretraining,
     ProbeSpec,
+    ReadyMade,
     TaskSpec,
+    Untrained,
 )
 from endostride.study.stores import POLYP
 
@@ -75,6 +77,7 @@ def design(config: Config) -> Design:
         primary_metric=config.statistics.primary.metric,
         sections=tuple(name for name in Config.model_fields if name not in unreported),
         starts=comparisons.starts(config),
+        checkpoints=config.evaluate.checkpoints,
         clips=_clip_scoring(config),
         more_metrics=config.evaluate.metrics,
         external=config.evaluate.external,
@@ -149,25 +152,35 @@ def _own_encoders(config: Config, fits: tuple[FitSpec, ...]) -> Iterator[Encoder
                 shape = clip_architecture(arm.objective, arm.pretrain, arm.clip)
                 takes = Clips(arm.clip, stride, shape)
             source = Pretraining(arm.objective, arm.objective, arm.pretrain, takes, corpus)
-            frame_size: int | None = arm.clip.size
-            if not stride and arm.pretrain["start"]:
-                frame_size = None  # The planner takes the start's.
             strides = (stride,) if stride and row.own_stride else config.strides
-            yield _spec(config, arm, row, source, fits, frame_size, strides, is_own=True)
+            spec = _spec(config, arm, row, source, fits, strides, _start_of_images(arm))
+            untrained = None if arm.pretrain["start"] else _untrained("untrained", arm)
+            yield replace(spec, is_own=True, untrained=untrained)
+
+
+def _start_of_images(arm: Arm) -> str:
+    """Returns the start of an objective on images, which trains at its size; or else ""."""
+    if not arm.takes_images:
+        return ""
+    return arm.pretrain["start"] or ""
 
 
 def _baselines(config: Config, fits: tuple[FitSpec, ...]) -> Iterator[EncoderSpec]:
     """Yields each baseline once for each of its rows."""
     seen: set[Address] = set()
+    starts_of_images = set(map(_start_of_images, config.arms))
     for arm in config.arms:
-        for label in config.baselines:
+        for label in baselines_of(config, arm):
             row = baseline_row(config, label, arm)
             if row in seen:
                 continue
             seen.add(row)
             source = _baseline_source(config, label, arm)
-            frame_size = arm.clip.size if arm.objective else None
-            yield _spec(config, arm, row, source, fits, frame_size, config.strides, is_own=False)
+            frames_of = ""
+            if isinstance(source, ReadyMade):  # It gets the frames that the own encoder gets.
+                frames_of = label if label in starts_of_images else _start_of_images(arm)
+            spec = _spec(config, arm, row, source, fits, config.strides, frames_of)
+            yield replace(spec, is_implied=label not in config.baselines)
 
 
 def _spec(
@@ -176,29 +189,34 @@ def _spec(
     row: Address,
     source: EncoderSource,
     fits: tuple[FitSpec, ...],
-    frame_size: int | None,
     eval_strides: tuple[int | str, ...],
-    is_own: bool,
+    frames_of: str,
 ) -> EncoderSpec:
     """Returns one row's encoder, with the seeds, probes and strides that it is scored by."""
+    frame_size = arm.clip.size if arm.objective and not frames_of else None
     return EncoderSpec(
         row=row,
         source=source,
         seeds=config.seeds,
         fits=fits,
         frame_size=config.frames.size or frame_size,
+        frames_of=frames_of,
         clip=arm.clip,
         eval_strides=eval_strides,
         precision=arm.pretrain.get("precision", "auto"),
-        is_own=is_own,
         subsets=shared_subsets(config.evaluate.low_shot),
     )
 
 
 def _baseline_source(config: Config, label: str, arm: Arm) -> EncoderSource:
-    """Returns where a baseline's weights come from. An untrained one has the arm's network."""
-    if config.encoders[label].kind != "untrained":
-        return named_source(config, label, _surroundings(config, arm))
+    """Returns where a baseline's weights come from."""
+    if config.encoders[label].kind == "untrained":
+        return _untrained(label, arm)
+    return named_source(config, label, _surroundings(config, arm))
+
+
+def _untrained(label: str, arm: Arm) -> Untrained:
+    """Returns the network that the arm begins as if it has no start."""
     if arm.takes_images:
         return untrained_on_images(label, arm.pretrain["model"], arm.clip.size)
     settings: dict[str, Any] = default_settings()["pretrain"] | arm.pretrain

@@ -6,6 +6,7 @@ the values under `sweep`, which are its `coordinates`. An own row is one that th
 
 from endostride.config.parts import objective_named
 from endostride.config.schema import Arm, Config
+from endostride.config.sources import MADE_BY_THE_STUDY
 from endostride.jobs.records import Stride
 from endostride.study.address import Address
 
@@ -28,6 +29,23 @@ def own_rows(config: Config, arm: Arm) -> dict[Address, Stride | None]:
     if arm.takes_images:
         return {own_row(arm, None): None}
     return {own_row(arm, stride): stride for stride in config.training_strides}
+
+
+def start_of(config: Config, arm: Arm) -> str | None:
+    """Returns the entry of `encoders` that an arm goes on from, if that can be a row."""
+    start = arm.pretrain.get("start")
+    if not start or config.encoders[start].kind in MADE_BY_THE_STUDY:
+        return None
+    # The own rows already have the name of their objective.
+    return None if any(start == other.objective for other in config.arms) else start
+
+
+def baselines_of(config: Config, arm: Arm) -> list[str]:
+    """Returns the encoders that an arm is compared with. Its start need not be listed."""
+    start = start_of(config, arm)
+    if start and start not in config.baselines:
+        return [start, *config.baselines]
+    return list(config.baselines)
 
 
 def baseline_row(config: Config, label: str, arm: Arm) -> Address:

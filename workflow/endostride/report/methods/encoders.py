@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from endostride.formats.encoder import EncoderCard, read_card
+from endostride.report.methods.corpus import corpus_sentences
 from endostride.report.methods.origins import (
     input_of,
     network,
@@ -19,7 +20,7 @@ from endostride.report.methods.origins import (
 )
 from endostride.report.methods.sentences import sentence
 from endostride.report.results import Results
-from endostride.report.wording import counted, joined, spacing
+from endostride.report.wording import counted, joined
 from endostride.study.address import Address
 from endostride.study.record import Entry
 
@@ -36,7 +37,9 @@ def paragraph(results: Results) -> Iterator[str]:
     if "sweep" in results.study.sections:
         yield from _sweep(results)
     if cards:
-        yield from _corpus(results)
+        yield from corpus_sentences(results)
+    if results.study.checkpoints:
+        yield _checkpoints(results)
     baselines = (
         _baseline(results, row, folders)
         for row, folders in results.study.encoders().items()
@@ -48,8 +51,10 @@ def paragraph(results: Results) -> Iterator[str]:
 def _pretraining(results: Results, name: str, card: EncoderCard) -> Iterator[str]:
     """Yields the sentences on how one encoder was pre-trained."""
     opening = "We" if name == card.kind else f"For {results.shown(name)}, we"
-    start = results.shown(card.start) if card.start else "scratch"
+    start = f"the encoder “{results.shown(card.start)}”" if card.start else "scratch"
     ending = f", on {input_of(card)}."
+    if shape := card.image_architecture:
+        ending += f" A patch had {shape.patch} × {shape.patch} pixels."
     if shape := card.architecture:
         ending += (
             f" A token covered {shape.patch} × {shape.patch} pixels of "
@@ -72,30 +77,15 @@ def _sweep(results: Results) -> Iterator[str]:
             yield f"The setting {key} was varied over {tried}, in place of any value above."
 
 
-def _corpus(results: Results) -> Iterator[str]:
-    """Yields the sentences on whose videos pre-training saw, and at which strides."""
-    config = results.config
-    cards = []
-    others: dict[str, None] = {}
-    for row, folders in results.study.own_encoders().items():
-        if row.panel:
-            continue
-        for folder, entry in folders.items():
-            cards.append(read_card(folder))
-            scored = results.indices[entry.cell.task].name
-            seen = (video.dataset for video in cards[-1].seen)
-            others |= {name: None for name in seen if name in config.datasets and name != scored}
-    text = f"Pre-training saw only the training {results.noun}s"
-    if others:
-        names = joined(map(results.shown, others))
-        text = f"Pre-training saw no {results.noun}s but those for training, and those of {names}"
-    if not any(card.architecture for card in cards):
-        yield f"{text}."
-        return
-    yield f"{text}, with a clip's frames {joined(map(spacing, config.strides), 'or')} apart."
-    for stride in config.training_strides:
-        if stride not in config.strides:
-            yield f"With the stride {stride}, each clip took one of these at random."
+def _checkpoints(results: Results) -> str:
+    """Returns the sentence on the encoders that were kept before the end of their runs."""
+    shares = sorted({point.share for point in results.study.checkpoints})
+    fold = f" of fold {results.study.folds[0]}" if results.study.folds else ""
+    return (
+        f"The encoder was also kept after {joined(f'{100 * share:g}%' for share in shares)} of the "
+        f"steps, and probed on the validation {results.noun}s{fold} alone. Every test score is "
+        "that of the last step."
+    )
 
 
 def _baseline(results: Results, row: Address, folders: dict[Path, Entry]) -> str:

@@ -140,6 +140,8 @@ def _pre_trained(card: EncoderCard) -> str:
         text += f" for {counted(settings['steps'], 'step')}"
     elif "epochs" in settings:
         text += f" for {counted(settings['epochs'], 'epoch')}"
+    if card.step and card.steps:
+        text += f" (as it was after step {card.step:,} of {card.steps:,})"
     if {"batch_size", "learning_rate"} <= settings.keys():
         text += (
             f" in batches of {settings['batch_size']}, at a peak learning rate of "
