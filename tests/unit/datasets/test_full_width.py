@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from endostride.datasets import sheet, sheet_labels
+from endostride.datasets import sheet, sheet_label_set
 from endostride.formats.labels import read_classes
 from endostride.formats.sheets import class_key
 from endostride.jobs import paths
@@ -27,7 +27,7 @@ def test_labels_that_were_stored_as_two_classes_are_stored_again_with_a_notice(h
     (here / "labels.csv").write_text(f"video,frame,finding\n{rows}", encoding="utf-8")
     study = small(NO_EXTRAS, evaluate={"tasks": ["finding"]})
     with monkeypatch.context() as earlier:
-        for module in (sheet, sheet_labels):
+        for module in (sheet, sheet_label_set):
             earlier.setattr(module, "class_key", str.casefold)
         before = planned(study)
         run_jobs(before, *DATA_RULES)

@@ -10,9 +10,7 @@ import pytest
 
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.sheet import SheetDataset, SheetOptions
-from endostride.datasets.sheet_labels import LabelSheet, Timeline
 from endostride.errors import StudyError, raise_all
-from endostride.formats.sheets import Records, Sheet
 from support.videos import footage, store_of
 
 VIDEOS = "video,path,patient,split,fps\n007,a.mp4,p1,train,29.97\nb,sub/b.mp4,p2,val,\n"
@@ -69,9 +67,13 @@ def labelled(here):
     def read(text, name="labels.csv", negative=False):
         if text is not None:
             (here / name).write_bytes(text.encode())
-        sheet = LabelSheet(Sheet(here / name, ("video",)), Records("videos", [{"video": "v"}]))
-        raise_all(sheet.problems)
-        polyp = sheet.flag("v", Timeline.of(store), "polyp", negative).values
+        (here / "v.csv").write_text("video,path\nv,v.arrow\n")
+        unlisted = "negative" if negative else "unknown"
+        options = SheetOptions(kind="sheet", videos="v.csv", labels=here / name, unlisted=unlisted)
+        dataset = SheetDataset(options)
+        (video,) = dataset.videos(Fingerprints(here / "sources.json"))
+        raise_all(dataset.check_labels([video]))
+        polyp = dataset.flag(video, store, "polyp").values
         return "".join("?" if np.isnan(label) else str(int(label)) for label in polyp)
 
     return read

@@ -1,6 +1,7 @@
 """Finds boxes that cannot be in the pixels of their frames."""
 
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 from endostride.config.base import Record
 from endostride.config.picture import Rectangle
@@ -30,6 +31,8 @@ _FAULTS = {
     "per cent": f"all lie within 0 to 100, as if they were per cent of the frame. {_IN_PIXELS}",
 }
 """What a message says of the boxes, by the kind of their fault."""
+_DOUBTFUL = ("far out", "per cent")
+"""Whether these are faults depends on how many of all the data set's boxes have them."""
 
 
 class BoxFindings(Record):
@@ -40,6 +43,18 @@ class BoxFindings(Record):
     """How many different rectangles the boxes are."""
     faults: dict[str, tuple[int, str]]
     """For each kind of fault, how many boxes have it, and a description of the first."""
+
+    @property
+    def certain(self) -> Self:
+        """Returns only the faults that one video is enough to be sure of."""
+        faults = {kind: found for kind, found in self.faults.items() if kind not in _DOUBTFUL}
+        return self.model_copy(update={"faults": faults})
+
+    @property
+    def doubtful(self) -> Self:
+        """Returns only the faults that have to be judged with the other videos'."""
+        faults = {kind: found for kind, found in self.faults.items() if kind in _DOUBTFUL}
+        return self.model_copy(update={"faults": faults})
 
 
 def examine_boxes(

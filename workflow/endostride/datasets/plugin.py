@@ -7,7 +7,8 @@ from pathlib import Path
 from endostride.config.plugins import create_plugin, fixed_seed
 from endostride.config.reading import READING_COLUMNS, Reading, with_cells
 from endostride.config.sources import PluginOptions
-from endostride.datasets.sheet import SheetDataset, SheetOptions
+from endostride.datasets.sheet import SheetDataset
+from endostride.datasets.sheet_options import SheetOptions
 from endostride.errors import StudyError
 from endostride.formats.sheets import Records
 
@@ -52,7 +53,7 @@ class PluginDataset(SheetDataset):
             return None
         return Records(f"{self.options.videos}.labels()", labels())
 
-    def _label_rows(self) -> Records | None:
+    def _label_records(self) -> Records | None:
         return self._given_labels
 
     def _label_fingerprint(self) -> str | None:

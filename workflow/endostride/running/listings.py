@@ -14,7 +14,8 @@ from endostride.config.schema import Config
 from endostride.config.sources import KindOptions
 from endostride.datasets import open_dataset
 from endostride.datasets.fingerprints import Fingerprints
-from endostride.datasets.sheet import SheetDataset, SheetOptions
+from endostride.datasets.sheet import SheetDataset
+from endostride.datasets.sheet_options import SheetOptions
 from endostride.errors import StudyError
 from endostride.formats.dataset import Video
 from endostride.jobs import paths

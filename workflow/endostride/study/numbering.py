@@ -33,8 +33,16 @@ class Numbering:
         stated = {
             video.name: video.reading.frame_numbers for video in source.videos if video.reading
         }
+        self.undecided = [name for name in self._runs if not (stated[name] or name in fits)]
+        """The folders for which neither the settings nor any frame numbers in the labels tell."""
         self._follow_names({name: fit for name, fit in fits.items() if stated[name] == "file_name"})
         self._infer({name: fit for name, fit in fits.items() if not stated[name]})
+
+    def for_writing(self, video: Video) -> Runs:
+        """Returns the numbers in the images' names, if a new label sheet has to go by them."""
+        if video.reading and video.reading.frame_numbers == "file_name":
+            return self._runs.get(video.name, ())
+        return self.file_numbers.get(video.name, ())
 
     def _look_at(self, video: Video, names: Names) -> None:
         """Notes the numbers in a folder's names, unless they are simply 0, 1, 2."""

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 from endostride.config.parts import Level
 from endostride.config.reading import Reading, reading_of
@@ -19,6 +18,8 @@ from endostride.datasets.base import Dataset
 from endostride.datasets.box_faults import BoxFindings, box_messages, examine_boxes
 from endostride.datasets.boxes import chosen_boxes
 from endostride.datasets.fingerprints import holds_content, whole_file
+from endostride.datasets.sheet_files import label_tables
+from endostride.datasets.sheet_options import SheetOptions
 from endostride.errors import StudyError, listed
 from endostride.formats.dataset import Crops, LabelColumns, Video
 from endostride.formats.sheets import class_key
@@ -55,11 +56,12 @@ def as_read(source: Source, videos: Sequence[Video], names: Names) -> list[Video
 def _unread_worksheets(source: Source, names: Names) -> list[str]:
     """Returns a warning for each worksheet that is left out. That is slow, and so remembered."""
     options = source.dataset.options
-    sheets = [getattr(options, role, None) for role in ("videos", "labels")]
-    books = [path for path in sheets if isinstance(path, Path) and is_workbook(path)]
-    if not books:
+    if not isinstance(options, SheetOptions):
         return []
     try:
+        books = list(filter(is_workbook, [options.videos, *label_tables(options)]))
+        if not books:
+            return []
         state = digest("labels", options=options, books=list(map(whole_file, books)))
         return names.reading(f"{source.name}/worksheets", state, source.dataset.unread_worksheets)
     except (StudyError, OSError):
@@ -113,6 +115,8 @@ def recording_problems(
     problems += objections_to_reading_again(source, size, stored, names)
     if crops and videos and not source.dataset.synthetic:
         problems += _box_problems(source, videos, crops, names)
+    if labels.regions:
+        problems += _marked_box_problems(source, videos, labels.flags, names)
     if labels.classes:
         level: Level = "box" if crops else "clip"
         if labels.of_video:
@@ -130,7 +134,45 @@ def _box_problems(source: Source, videos: list[Video], crops: Crops, names: Name
         read = partial(_examined, source.dataset, video, crops, is_there)
         found = names.reading(f"{source.name}/boxes/{video.name}/{video.pixels}", state, read)
         findings[video.name] = BoxFindings(**found)
-    problems, warnings = box_messages(str(videos[0].label_source or source.name), findings)
+    problems, warnings = box_messages(_origin(source, videos), findings)
+    source.dataset.warnings += warnings
+    return problems
+
+
+def _origin(source: Source, videos: Sequence[Video]) -> str:
+    """Returns the files of the labels, as a message names them."""
+    options = source.dataset.options
+    if isinstance(options, SheetOptions) and options.label_paths:
+        return listed(list(map(str, options.label_paths)))
+    return str(videos[0].label_source or source.name)
+
+
+def _marked_box_problems(
+    source: Source, videos: list[Video], columns: Sequence[str], names: Names
+) -> list[str]:
+    """Returns the faults in a task's boxes that only all the videos together can tell.
+
+    Doubts become warnings. `Dataset.label_faults` gives the faults that one video is enough for.
+    """
+
+    def read(video: Video) -> dict | None:
+        with suppress(StudyError):  # The check of its labels tells what is wrong with them.
+            findings = source.dataset.box_findings(video, columns)
+            return dict(findings.doubtful) if findings else None
+        return None
+
+    findings = {}
+    for video in videos:
+        own_rows = source.own_labels(names).get(video.name)
+        if not own_rows:
+            continue
+        state = digest("labels", rows=own_rows, video=video.fingerprint, runs=video.file_numbers)
+        what = f"{source.name}/marked boxes/{video.name}/{' '.join(columns)}"
+        if found := names.reading(what, state, partial(read, video)):
+            findings[video.name] = BoxFindings(**found)
+    if not findings:
+        return []
+    problems, warnings = box_messages(_origin(source, videos), findings)
     source.dataset.warnings += warnings
     return problems
 

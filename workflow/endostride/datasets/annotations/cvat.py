@@ -31,7 +31,7 @@ from endostride.datasets.annotations.records import (
     Mark,
 )
 from endostride.datasets.annotations.shapes import Size
-from endostride.errors import StudyError
+from endostride.errors import StudyError, listed
 
 if TYPE_CHECKING:
     from endostride.datasets.image_annotations.records import AnnotatedImage, Drawn
@@ -94,6 +94,8 @@ class _Reader:
         """By id. The one task of an export that is not a project's has the empty id."""
         self.images: list[_Image] = []
         self.labels: dict[str, None] = {}
+        self.tags: set[str] = set()
+        """The labels that can only be tags."""
         self.tracks = 0
         for element in xml_children(path):
             if element.tag == "meta":
@@ -106,7 +108,9 @@ class _Reader:
     def _read_header(self, meta: Element) -> None:
         for label in meta.iterfind("*/labels/label"):
             if not label.findtext("parent"):  # The points of a skeleton are labels too.
-                self._label(label.findtext("name"), str(self.path))
+                name = self._label(label.findtext("name"), str(self.path))
+                if label.findtext("type") == "tag":
+                    self.tags.add(name)
         single = meta.find("task")
         if single is None:
             single = meta.find("job")
@@ -271,6 +275,15 @@ def read_cvat(path: Path) -> Export:
     labels = tuple(reader.labels)
     files = [image.frame for image in reader.images if not image.is_of_video]
     export = Export(frames=[frame._replace(labels=labels) for frame in files])
+    if not reader.images:
+        marked = {mark.label for task in reader.tasks.values() for mark in task.marks}
+        dropped = [label for label in labels if label in reader.tags and label not in marked]
+        labels = tuple(label for label in labels if label not in reader.tags or label in marked)
+        if dropped:
+            export.warnings.append(
+                f"{path} is an export for video, which drops the tags {listed(dropped)}. To have "
+                "them, export it as 'CVAT for images 1.1'."
+            )
     for task in reader.tasks.values():
         # An export for images lists every frame that was seen.
         is_unseen = bool(reader.images) and not task.listed and not task.marks

@@ -234,11 +234,13 @@ class Boxed(Shape):
     draw: Callable[[], np.ndarray] | None = field(default=None, repr=False)
     source: str = ""
     """A fingerprint of the file that `draw` reads, since nothing else here shows its outline."""
+    polygon: tuple[float, ...] = ()
+    """In place of `draw`: x and y of each point of its outline, in the units of its box."""
 
     @property
     def has_outline(self) -> bool:
         """Tells whether it can be drawn."""
-        return self.draw is not None
+        return bool(self.draw or self.polygon)
 
     @property
     def in_shares(self) -> bool:
@@ -254,5 +256,7 @@ class Boxed(Shape):
 
     def outline(self, size: Size) -> np.ndarray:
         """Returns bool [H, W], at the size that the export has it in."""
-        assert self.draw
-        return self.draw()
+        if self.draw:
+            return self.draw()
+        points = np.reshape(self.polygon, (-1, 2)) * (size if self.is_in_shares else 1)
+        return Polygon(array("d", points.ravel().tolist())).outline(size)
