@@ -57,6 +57,9 @@ def _parser() -> argparse.ArgumentParser:
         command("init", "Start a study: its settings, a sheet of its videos and a Slurm profile.")
     )
     command("run", "Run whatever the study still needs.")
+    _add_labels_arguments(
+        command("labels", "Write a data set's labels as they were read, as one sheet.")
+    )
     command("schema", "Print the JSON Schema of the settings.")
     _add_export_arguments(
         command("export", "Write an encoder as a folder for transformers or timm.")
@@ -98,6 +101,12 @@ def _add_init_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--videos", type=Path, metavar="FOLDER", help="searched with its subfolders"
     )
+
+
+def _add_labels_arguments(parser: argparse.ArgumentParser) -> None:
+    _add_study_arguments(parser)
+    parser.add_argument("--dataset", metavar="NAME", help="default: the study's own")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
 
 
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:

@@ -45,14 +45,24 @@ def require_outside_studies(path: Path) -> None:
                 raise StudyError(f"{path} belongs to the study in {results.parent}. {_FIX}")
 
 
+def _headings(path: Path) -> list[str]:
+    """Returns the cells in the first line of a CSV file."""
+    with path.open("rb") as file:
+        header = file.readline(_BYTES_LOOKED_AT).decode(errors="replace")
+    return next(csv.reader(header.splitlines()[:1]), [])
+
+
+def is_sheet_of_read_labels(path: Path) -> bool:
+    """Tells whether a file is a sheet as `endostride labels` writes it, with no column added."""
+    return _headings(path)[-1:] == ["read_from"]
+
+
 def is_table_of_scores(path: Path) -> bool:
     """Tells whether a file is a CSV table as `endostride score` writes it.
 
     It is not if a column has been added, such as the user's own labels.
     """
-    with path.open("rb") as file:
-        header = file.readline(_BYTES_LOOKED_AT).decode(errors="replace")
-    names = next(csv.reader(header.splitlines()[:1]), [])
+    names = _headings(path)
     if names[:3] != ["start", "time", "end_time"] or names[-3:] != ["synthetic", "note", "format"]:
         return False
     scores = names[3:-3]
