@@ -7,7 +7,7 @@
 studies: [stride]             # what the default target makes: stride, msn or both
 
 dataset: phantom              # names an entry of datasets; the other entries are not checked
-datasets:                     # kinds: phantom, world, sheet, images, real-colon, cholec80, polypsset
+datasets:                     # kinds: phantom, world, sheet, images, and those in docs/public-data.md
   phantom: {kind: phantom, patients: 20, seconds: 60}
 
 strides: [1, 30]              # frames between a clip's frames; "0.5s" gives seconds, and
@@ -156,6 +156,11 @@ report:                       # changing these only rewrites the tables, figures
     real-colon: REAL-Colon
     cholec80: Cholec80
     polypsset: PolypsSet
+    kvasir-seg: Kvasir-SEG
+    cvc-clinicdb: CVC-ClinicDB
+    cvc-colondb: CVC-ColonDB
+    etis: ETIS-Larib
+    cp-child: CP-CHILD
 
 msn:                          # the EndoSSL study; workflow/studies/endossl.yaml has the paper's sizes
   phases:                     # labels of whole frames; null leaves this task out

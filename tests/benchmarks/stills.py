@@ -64,6 +64,9 @@ if __name__ == "__main__":
         (folder / "study.yaml").write_text(yaml.safe_dump(STUDY))
         seconds, gigabytes = measure(folder)
         stores = len(list(folder.glob("results/frames/*.arrow")))
-        print(f"{count:,} images: {seconds:.0f} CPU-s, {gigabytes:.2f} GB, {stores} stores", flush=True)
+        print(
+            f"{count:,} images: {seconds:.0f} CPU-s, {gigabytes:.2f} GB, {stores} stores",
+            flush=True,
+        )
         times.append(seconds)
     print(f"Time grew {times[1] / times[0]:.1f} times.")

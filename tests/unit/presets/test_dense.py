@@ -168,7 +168,9 @@ def test_the_paper_speaks_of_images_and_compiles(in_finished, need):
     assert "8 × 8" in Path("results/tables/outlines.md").read_text()
     assert "on still images" in Path("results/methods.tex").read_text()
     assert "outlines.pdf" in Path("results/report.html").read_text()
-    check_paper(Path("results").resolve(), "", figures=[Path("results/figures/outlines.pdf").resolve()])
+    check_paper(
+        Path("results").resolve(), "", figures=[Path("results/figures/outlines.pdf").resolve()]
+    )
 
 
 @pytest.mark.slow
@@ -285,5 +287,7 @@ def test_a_task_that_the_labels_cannot_serve_is_refused(here, task, message):
 
 def test_still_images_need_no_clip_and_no_strides():
     datasets = {"mine": {"kind": "images", "root": "."}}
-    config = load_config({"dataset": "mine", "datasets": datasets, "evaluate": {"tasks": ["class"]}})
+    config = load_config(
+        {"dataset": "mine", "datasets": datasets, "evaluate": {"tasks": ["class"]}}
+    )
     assert (config.strides, config.arms[0].objective) == ((1,), "msn")

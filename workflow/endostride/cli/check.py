@@ -120,13 +120,20 @@ def _warnings(plan: Plan, examination: Examination) -> list[str]:
         warnings.append(unmasked)
     warnings += examination.warnings
     warnings += _too_short(plan, examination.lengths)
-    warnings += [
-        f"Not run: {entry.cell.task} by {entry.cell.protocol}, since {entry.note}."
-        for entry in plan.study.entries
-        if entry.note and entry.cell.protocol
-    ]
+    warnings += _not_run(plan)
     warnings += _weights_to_fetch(plan)
     return warnings
+
+
+def _not_run(plan: Plan) -> Iterator[str]:
+    """Yields why a probe is left out. It names the encoder if another encoder gets that probe."""
+    entries = plan.study.entries
+    fitted = {entry.cell.column for entry in entries if entry.scores}
+    for entry in entries:
+        cell = entry.cell
+        if entry.note and cell.protocol:
+            whom = f", for {cell.encoder}" if cell.column in fitted else ""
+            yield f"Not run: {cell.task} by {cell.protocol}{whom}, since {entry.note}."
 
 
 def _print_needs(plan: Plan, schedule: Schedule, lengths: Lengths, warnings: list[str]) -> None:

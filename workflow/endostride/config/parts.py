@@ -66,6 +66,11 @@ DATASETS = {
     "real-colon": "endostride.datasets.real_colon:RealColon",
     "cholec80": "endostride.datasets.cholec80:Cholec80",
     "polypsset": "endostride.datasets.polypsset:PolypsSet",
+    "kvasir-seg": "endostride.datasets.public_images:KvasirSeg",
+    "cvc-clinicdb": "endostride.datasets.public_images:CvcClinicDb",
+    "cvc-colondb": "endostride.datasets.public_images:CvcColonDb",
+    "etis": "endostride.datasets.public_images:Etis",
+    "cp-child": "endostride.datasets.public_images:CpChild",
 }
 
 Level = Literal["clip", "frame", "box", "video"]

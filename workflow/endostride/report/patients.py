@@ -3,7 +3,7 @@
 An index lists a data set's videos, with any external ones that are only scored.
 """
 
-from endostride.formats.dataset import DatasetIndex
+from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.study.record import StudyRecord
 
 PATIENT = "patient"
@@ -26,13 +26,14 @@ def patient_noun(study: StudyRecord, index: DatasetIndex, external: str = "") ->
     return "image" if any(video.is_still for video in videos) else "video"
 
 
-def unknown_patients(name: str, has_stills: bool) -> str:
-    """Returns the caveat of a data set that does not say whose each video is.
+def unknown_patients(name: str, video: IndexedVideo) -> str:
+    """Returns the caveat of a data set that does not say whose each video is, given one of them.
 
     It names no video, so any report can hold it.
     """
-    unit = "an image" if has_stills else "a video"
-    return (
-        f"In {name}, {unit} whose patient is not known counts for itself, so one person may be "
-        "in both training and test."
-    )
+    cause = "a video whose patient is not known counts for itself"
+    if video.is_still:
+        cause = "it is not known which images show one patient"
+    if video.dataset:
+        return f"In {name}, {cause}, so its intervals may be too narrow."
+    return f"In {name}, {cause}, so one person may be in both training and test."

@@ -416,16 +416,13 @@ class Results:
 
     @cached_property
     def _unknown_patients(self) -> list[str]:
-        stills_by_name = {}
-        for index in self.indices.values():
-            stills_by_name |= {
-                video.dataset or index.name: video.is_still for video in index.videos
-            }
-        return [
-            unknown_patients(self.shown(name), stills_by_name[name])
-            for name in self.study.without_patients
-            if name in stills_by_name
-        ]
+        examples = {
+            video.dataset or index.name: video
+            for index in self.indices.values()
+            for video in index.videos
+        }
+        scored = (name for name in self.study.without_patients if name in examples)
+        return [unknown_patients(self.shown(name), examples[name]) for name in scored]
 
     @property
     def caveats(self) -> list[str]:

@@ -29,7 +29,7 @@ _STAGES = {
     "Linear probes": "evaluate_linear probe_classes",
     "Anomaly scores": "evaluate_anomaly",
     "Other probes": "evaluate_probe",
-    "Fine-tuning or attentive probes": "finetune",
+    "Probes that run the encoder": "finetune",
     "MS-TCN": "train_temporal",
     "Stride matrix": "evaluate_matrix",
     "Controls": "evaluate_controls",
