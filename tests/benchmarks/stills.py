@@ -25,7 +25,7 @@ STUDY = {
 
 
 def write_images(root, count):
-    """Smooth random pictures of 96 pixels. A fifth are the test, and one class is a little redder."""
+    """Smooth random pictures of 96 pixels. A fifth are the test, and one class is redder."""
     rng = np.random.default_rng(0)
     for number in range(count):
         folder = root / ("Test" if number % 5 == 0 else "Train") / "ab"[number % 2]

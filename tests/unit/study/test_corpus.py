@@ -71,7 +71,7 @@ def test_a_video_marked_pretrain_is_never_split_or_scored(sheets):
 
 def test_a_tested_patients_video_that_is_marked_pretrain_stops_the_run(sheets):
     mark_for_pretraining("P2")
-    with pytest.raises(StudyError, match="marked pretrain.* patient p2, who is in fold"):
+    with pytest.raises(StudyError, match=r"marked pretrain.* patient p2, who is in fold"):
         planned(small(STUDY, split={"folds": 3}, different_people=["mine"]))
 
 
@@ -79,7 +79,7 @@ def test_a_tested_patients_video_that_is_marked_pretrain_stops_the_run(sheets):
 def test_a_test_patients_video_in_the_archive_stops_the_plan(sheets, row):
     write_video(Path("22.mp4"), footage(22))
     edit(Path("archive.csv"), "b,21.mp4,y", row)
-    with pytest.raises(StudyError, match="Leakage: .*archive.* patient p4, who is in the test"):
+    with pytest.raises(StudyError, match=r"Leakage: .*archive.* patient p4, who is in the test"):
         planned(WITH_ARCHIVE)
 
 
