@@ -65,7 +65,7 @@ def is_table_of_scores(path: Path) -> bool:
     names = _headings(path)
     if names[:3] != ["start", "time", "end_time"] or names[-3:] != ["synthetic", "note", "format"]:
         return False
-    scores = names[3:-3]
+    scores = [name for name in names[3:-3] if name != "unusable"]
     of_yes_or_no = scores[1:] == ["alarm", "euclidean", "mahalanobis"]
     return of_yes_or_no or all(name == "predicted" or name.startswith("score_") for name in scores)
 

@@ -20,8 +20,10 @@ from endostride.data.clips import TrailingGrid, span
 from endostride.data.decoding import decode_source
 from endostride.data.embedding import VideoClips, embed_videos
 from endostride.data.images import Packer
+from endostride.data.unusable import find_unusable
 from endostride.errors import StudyError
 from endostride.formats.frames import FrameStore, write_frames
+from endostride.formats.unusable import Stretch
 from endostride.jobs.gpus import visible_gpus
 from endostride.models.colour import ColourStatistics
 from endostride.models.encoders import ClipEncoder
@@ -50,6 +52,8 @@ class Embedded(NamedTuple):
     """[frames] seconds."""
     kept: np.ndarray
     """bool [frames]: not excluded."""
+    unusable: list[Stretch]
+    """Where the video is blank, frozen or blurred."""
 
 
 def spacing_flag(
@@ -118,6 +122,7 @@ def embed_video(
             vectors=vectors_by_order[0],
             frame_times=store.times,
             kept=~np.isnan(store.brightness),
+            unusable=find_unusable(store),
         )
 
 

@@ -30,7 +30,7 @@ from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.encoder import read_card
 from endostride.formats.frames import FrameStore
 from endostride.formats.results import write_results
-from endostride.formats.unusable import Stretch
+from endostride.formats.unusable import Stretch, reasons_at
 from endostride.models.encoders import ClipEncoder, open_encoder
 from endostride.probes.attentive import AttentiveSettings
 from endostride.probes.attentive.applying import AttentiveOutputs, AttentiveReadOut
@@ -153,7 +153,18 @@ def _score(
     warnings = list(_familiarity(entry, index, fingerprint))
     warnings += doubts_about(known, clips, scores, index.synthetic)
     model_name = _model_name(study, entry, stride)
-    return _Scored(clips, seen, known, scores, thresholds, warnings, model_name, index.synthetic)
+    scores["unusable"] = reasons_at(clips.unusable, clips.times[:, -1])
+    return _Scored(
+        clips,
+        seen,
+        known,
+        scores,
+        thresholds,
+        warnings,
+        model_name,
+        index.synthetic,
+        clips.unusable,
+    )
 
 
 def _write_table(arguments: Namespace, task_name: str, scored: _Scored) -> None:

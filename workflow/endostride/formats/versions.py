@@ -33,6 +33,7 @@ VERSIONS = {
     "scores": 2,
     "sources": 1,
     "splits": 1,
+    "unusable": 1,
 }
 
 

@@ -84,6 +84,11 @@ def store(name: str) -> Path:
     return Path(OUTPUT["extract_frames"].format(name=name))
 
 
+def stretches_of(store: Path) -> Path:
+    """Returns the file that holds the unusable stretches of one video's frames."""
+    return RESULTS / "unusable" / f"{store.stem}.json"
+
+
 def started(study: str) -> Path:
     """Returns the file that holds the name of the study's record, as it was last started."""
     return JOBS / f"{study}.started"

@@ -122,5 +122,7 @@ def clip_sampler(material: ObjectiveInputs, settings: ClipTraining) -> ClipSampl
             f"{advice}."
         )
     if short:
+        if any(store.gaps for store in material.stores):
+            clip += " outside what is excluded or skipped"
         log.warning("Too short for %s, and so not trained on: %s.", clip, listed(short))
     return sampler

@@ -12,15 +12,13 @@ from typing import Any
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from endostride.formats.dataset import DatasetIndex
 from endostride.jobs import paths
 from endostride.report import findings
-from endostride.report.blocks import Block, Picture, contact_sheets, picture
+from endostride.report.blocks import Block, Picture, picture
 from endostride.report.presentation import Presentation, Section, View
 from endostride.report.provenance import provenance
 from endostride.report.results import Results
 from endostride.report.shortcomings import warnings_of
-from endostride.tasks.task import Task
 
 _ALWAYS_SHOWN = {"studies", "dataset", "different_people", "device", "compute"}
 """Settings that change no table, but say how the study was run."""
@@ -115,12 +113,3 @@ def _settings(studies: Sequence[Results]) -> str:
         shown |= {"datasets", "encoders"}
     settings = config.model_dump(mode="json", include=shown)
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-
-
-def render_contact_sheets(task: Task) -> str:
-    """Returns frames.html, which shows a few stored frames of every video."""
-    index = DatasetIndex.read(task.index)
-    section = render("frames.html", index=index, sheets=contact_sheets(task, index).sheets)
-    return render(
-        "page.html", title=index.name, sections=[section], provenance=provenance(), config=None
-    )

@@ -70,6 +70,11 @@ class FinalRules(NamedTuple):
     page: str | None = None
     """The rule that writes a page about this study alone."""
 
+    @property
+    def unusable(self) -> str:
+        """The rule that writes unusable.csv, which is the earliest that there is."""
+        return self.contact_sheets or self.scores
+
 
 @dataclass(frozen=True)
 class Presentation:
@@ -121,6 +126,11 @@ class Presentation:
         return [*files, paths.VIDEOS] if self.lists_videos else files
 
     @property
+    def unusable(self) -> Path:
+        """Returns the path of the list of blank, frozen and blurred stretches."""
+        return self.folder / "unusable.csv"
+
+    @property
     def prose(self) -> list[Path]:
         """Returns the paths of the macros, the methods and their references."""
         return [self.folder / name for name in ("macros.tex", "methods.tex", "references.bib")]
@@ -141,6 +151,7 @@ class Presentation:
         parts: list[tuple[str | None, list[Path]]] = [
             (rules.contact_sheets, [paths.CONTACT_SHEETS]),
             (rules.scores, self.summaries),
+            (rules.unusable, [self.unusable]),
             (rules.alarms, [paths.BREAKDOWN, paths.POLYPS]),
         ]
         for view in views:

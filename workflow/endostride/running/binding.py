@@ -34,6 +34,7 @@ from endostride.running.objections import objections
 from endostride.running.plans import Plan, build_plan, report_of
 from endostride.running.schedule import Schedule
 from endostride.running.starting import begin, forcing_objections, phantom_objections
+from endostride.running.unusable import summary_of
 from endostride.study.needs import Needs
 
 InputFunction = Callable[[Any], list[str]]
@@ -275,6 +276,9 @@ class Binding:
             return bool(maker and (maker in self._running or not self.schedule.is_due(maker)))
 
         shown = [plan.presentation for plan in self._plans.values()]
+        for table in filter(is_current, (presentation.unusable for presentation in shown)):
+            if summary := summary_of(table):
+                print(summary)
         tables = [presentation.folder / "table1.md" for presentation in shown]
         for table in filter(is_current, tables):
             print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")

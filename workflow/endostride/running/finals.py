@@ -43,6 +43,7 @@ def final_jobs(study: StudyRecord, presentation: Presentation) -> list[FinalJob]
     steps = [_job(rules.scores, study, ["aggregate"], scores=scores)]
     if rules.contact_sheets:
         steps.insert(0, _job(rules.contact_sheets, study, ["write_contact_sheets"]))
+    steps.insert(0, _job(rules.unusable, study, ["write_unusable"]))
     if rules.alarms:
         of_alarms = [view for view in tables if view.needs == "alarms"]
         stages = ["score_clinical", "write_tables"]

@@ -106,6 +106,7 @@ def _used(plan: Plan) -> Iterator[Path]:
         yield job.output.parent if has_folder else job.output
         if isinstance(job, IndexJob):
             yield from (video.labels for video in job.videos)
+            yield from (paths.stretches_of(video.store) for video in job.videos)
             if dataset_named(job.source.kind).synthetic:
                 yield paths.PHANTOM_VIDEOS
         if isinstance(job, EmbedJob):

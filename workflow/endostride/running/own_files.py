@@ -36,6 +36,7 @@ STORED_WORK = {
     "downloads": rf"{_NAME}\.done",
     "phantom": r"(?:phantom|world)-\d+-[\w-]+\.mp4",
     "frames": rf"{_NAME}\.arrow",
+    "unusable": rf"{_NAME}\.json",
     "labels": rf"{_NAME}\.parquet",
     "datasets": rf"{_NAME}\.json",
     "encoders": rf"{_ENCODER}/(?:{_WEIGHTS}|{_TRAINING})",

@@ -17,6 +17,7 @@ from endostride.jobs.records import FinalJob, Job
 from endostride.presets import DESIGNS, presentation_of
 from endostride.running.finals import final_jobs, jobs_on_request, report_job
 from endostride.running.own_files import inputs_in_the_way
+from endostride.running.unusable import with_every_video
 from endostride.study.archives import archive_downloads
 from endostride.study.builder import PlanBuilder
 from endostride.study.data import DataPlan
@@ -35,7 +36,8 @@ class Plan:
         self.presentation = presentation_of(study)
         footage_jobs = builder.guard.footage_jobs()
         self.finals = [
-            waiting_for(footage_jobs, job) for job in final_jobs(study, self.presentation)
+            waiting_for(footage_jobs, with_every_video(job, builder.data_plans))
+            for job in final_jobs(study, self.presentation)
         ]
         """The jobs that write its tables, figures and pages."""
         self.on_request = jobs_on_request(study, self.presentation)

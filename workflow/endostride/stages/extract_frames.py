@@ -11,6 +11,7 @@ from endostride.datasets.downloaded import delete_if_downloaded
 from endostride.formats.frames import StoredFrame, write_frames
 from endostride.jobs import paths
 from endostride.jobs.records import ExtractJob
+from endostride.jobs.unusable import unusable_in
 from endostride.progress import Progress
 from endostride.stages.launch import Allocation
 
@@ -44,5 +45,7 @@ def run(file: Path, allocation: Allocation) -> None:
 
     write_frames(job.output, info, counted())
     log.info("Stored %d frames of %s.", progress.done, job.name if job.stills else video.name)
+    if not (job.stills or job.crops):
+        unusable_in(job.output)  # Here, its frames are still in memory.
     if job.delete_source and all(store.exists() for store in job.stores_of_source):
         delete_if_downloaded(video.source)

@@ -24,6 +24,7 @@ from endostride.jobs.checkpoints import CheckpointedJob, step_at
 from endostride.jobs.records import PretrainJob
 from endostride.objectives import ObjectiveInputs
 from endostride.stages.launch import Allocation
+from endostride.stages.skipping import training_videos
 from endostride.training.checkpoints import newest_undamaged
 from endostride.training.devices import choose_device, joined_process_group
 from endostride.training.loading import read_ahead
@@ -44,7 +45,7 @@ def run(file: Path, allocation: Allocation) -> None:
     with joined_process_group(device) as team, owning(folder) if team.leads else nullcontext():
         team.agree(True)  # The others wait until the folder is ours.
         objective = objective_named(job.card.kind)
-        stores = [FrameStore(path) for path in job.stores]
+        stores = training_videos(job)
         stores += [_only(FrameStore(path), rows) for path, rows in job.stills.items()]
         recipe, encoder, card = objective.build(
             ObjectiveInputs(job.card, stores, job.start, job.plugin, job.every),

@@ -13,6 +13,7 @@ from endostride.config.parts import objective_named
 from endostride.config.sources import UntrainedOptions
 from endostride.errors import StudyError
 from endostride.formats.encoder import EncoderCard
+from endostride.formats.unusable import DETECTOR_VERSION
 from endostride.jobs.identity import digest, slug
 from endostride.jobs.records import PretrainJob
 from endostride.study.builder import PlanBuilder
@@ -167,6 +168,7 @@ def _identity(
         objective.version,
         videos=videos,
         skip=source.corpus.skip or None,
+        detector=DETECTOR_VERSION if source.corpus.skip else None,
         settings=settings,
         code=list(builder.code(source.objective).values()) or None,
         **facts,

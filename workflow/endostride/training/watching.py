@@ -56,6 +56,7 @@ class FeatureWatch:
 
 def _evenly_spread_clips(card: EncoderCard, stores: Sequence[FrameStore]) -> list[VideoClips]:
     """Returns `_SAMPLES` clips, evenly spaced as if the videos were equally long and in a row."""
+    stores = [store for store in stores if store.gaps != ((0, len(store)),)]
     places = (np.arange(_SAMPLES) + 0.5) * len(stores) / _SAMPLES
     video_of_sample, share_of_video = np.divmod(places, 1)
     clips = []

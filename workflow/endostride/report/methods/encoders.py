@@ -19,6 +19,7 @@ from endostride.report.methods.origins import (
     training_sentences,
 )
 from endostride.report.methods.sentences import sentence
+from endostride.report.methods.skipping import skipping_sentences
 from endostride.report.results import Results
 from endostride.report.wording import counted, joined
 from endostride.study.address import Address
@@ -38,6 +39,8 @@ def paragraph(results: Results) -> Iterator[str]:
         yield from _sweep(results)
     if cards:
         yield from corpus_sentences(results)
+        if "pretrain" in results.study.sections:
+            yield from skipping_sentences(results.config.arms)
     if results.study.checkpoints:
         yield _checkpoints(results)
     baselines = (
