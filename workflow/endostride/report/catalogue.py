@@ -8,6 +8,7 @@ at the study's entries. An entry is one planned fit of a probe, and has `scores`
 from dataclasses import replace
 
 from endostride.report.presentation import Form, Section, View
+from endostride.study.ranking import has_ranking
 from endostride.study.record import StudyRecord
 
 DISTANCES = ("euclidean", "mahalanobis")
@@ -160,6 +161,8 @@ VIEWS = (
     _view("table1", "table", SCORES),
     _view("primary", "table", SCORES),
     _view("verdicts", "table", SCORES, applies=has_verdicts),
+    _view("ranking", "table", SCORES, applies=has_ranking, needs="ranking"),
+    _view("ranking", "figure", SCORES, applies=has_ranking, needs="ranking"),
     _view("external", "table", SCORES, applies=has_other_hospitals),
     _view("comparison", "figure", SCORES),
     _view("outlines", "table", SCORES, applies=has_regions),

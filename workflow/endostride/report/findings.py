@@ -11,7 +11,7 @@ A line is an encoder at one stride, and `results.subjects` are the lines that th
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from endostride.metrics.intervals import Interval
 from endostride.probes.gaussian import INFLATION
@@ -26,8 +26,11 @@ _MOSTLY = 0.7
 """The share of the variance from which on one source is named alone."""
 
 
-def answer(results: Results) -> list[str]:
-    """Returns the primary finding: in plain words, then in numbers, then what its metric means."""
+def answer(results: Results, overall: Sequence[str] = ()) -> list[str]:
+    """Returns the primary finding: in plain words, then in numbers, then what its metric means.
+
+    The sentences of `overall`, on who leads over all tasks, follow it.
+    """
     if results.primary:
         metric = results.metric(results.primary.first)
         sentences = [*_primary(results), metric.explanation if metric else ""]
@@ -37,6 +40,7 @@ def answer(results: Results) -> list[str]:
         ]
     else:
         sentences = ["There is nothing to compare: the study has one encoder that is run, or none."]
+    sentences += overall
     if results.synthetic:
         sentences.append(SYNTHETIC)
     return list(filter(None, sentences))

@@ -16,6 +16,7 @@ from endostride.metrics.clock import CLOCKS
 from endostride.report.latex import latex_text
 from endostride.report.presentation import Presentation
 from endostride.report.results import Results
+from endostride.report.standings import macro_texts
 from endostride.report.summary import ADDRESS_COLUMNS
 from endostride.report.table import bounds, number
 from endostride.study.address import DIAGONAL, INTERACTION, MEAN, Address
@@ -120,6 +121,9 @@ def _numbers(results: Results, presentation: Presentation) -> dict[str, str]:
                 metrics[address.metric],
             )
             defined |= {key + ending: text for ending, text in texts.items()}
+    if presentation.ranks(results.study):
+        for row, ending, text in macro_texts(results):
+            defined[_path("rank", rows[row]) + ending] = text
     return defined
 
 

@@ -19,6 +19,7 @@ from endostride.report.presentation import Presentation, Section, View
 from endostride.report.provenance import provenance
 from endostride.report.results import Results
 from endostride.report.shortcomings import warnings_of
+from endostride.report.standings import who_leads
 
 _ALWAYS_SHOWN = {"studies", "dataset", "different_people", "device", "compute"}
 """Settings that change no table, but say how the study was run."""
@@ -68,8 +69,9 @@ def opening(results: Results, presentation: Presentation) -> dict[str, list[str]
         return [sentence for name in functions for sentence in resolve_name(name)(results)]
 
     with_alarms = bool(presentation.rules.alarms)
+    overall = who_leads(results) if presentation.ranks(results.study) else []
     return {
-        "answer": findings.answer(results),
+        "answer": findings.answer(results, overall),
         "warnings": warnings_of(results, from_preset(presentation.warnings), with_alarms),
         "details": from_preset(presentation.findings) + findings.details(results),
     }

@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
 from endostride.jobs import paths
+from endostride.study.ranking import RANKING
 from endostride.study.record import StudyRecord
 
 Form = Literal["table", "figure", "page"]
@@ -43,7 +44,7 @@ class View:
     applies: Callable[[StudyRecord], bool] = always
     is_on_page: Callable[[StudyRecord], bool] = always
     """False where the page already shows the same in another view."""
-    needs: Literal["alarms", "projection"] | None = None
+    needs: Literal["alarms", "projection", "ranking"] | None = None
     """What it reads besides the scores."""
 
     def build(self, results: Any) -> Any:
@@ -131,6 +132,15 @@ class Presentation:
         return self.folder / "unusable.csv"
 
     @property
+    def ranking(self) -> Path:
+        """Returns the path of the CSV file of mean ranks, which not every study has."""
+        return self.folder / RANKING
+
+    def ranks(self, study: StudyRecord) -> bool:
+        """Tells whether it shows a ranking of this study's encoders."""
+        return any(view.needs == "ranking" and view.applies(study) for view in self.views)
+
+    @property
     def prose(self) -> list[Path]:
         """Returns the paths of the macros, the methods and their references."""
         return [self.folder / name for name in ("macros.tex", "methods.tex", "references.bib")]
@@ -154,6 +164,8 @@ class Presentation:
             (rules.unusable, [self.unusable]),
             (rules.alarms, [paths.BREAKDOWN, paths.POLYPS]),
         ]
+        if any(view.needs == "ranking" for view in views):
+            parts.append((rules.scores, [self.ranking]))
         for view in views:
             rule = rules.figures if view.form == "figure" else rules.tables
             parts.append((rules.alarms if view.needs == "alarms" else rule, self.files_of(view)))

@@ -48,8 +48,8 @@ def against_columns(second: Address) -> dict[str, str]:
     return {name: getattr(second, field) for name, field in AGAINST_COLUMNS.items()}
 
 
-def write_summaries(study: StudyRecord, presentation: Presentation) -> None:
-    """Scores the stored predictions, and writes the four files with the presentation's columns."""
+def write_summaries(study: StudyRecord, presentation: Presentation) -> pd.DataFrame:
+    """Scores the stored predictions, writes the four files, and returns `score_study`'s rows."""
     scores = score_study(study)
     scores = scores[scores["protocol"] != ""]  # A row that is not run at all has no protocol.
     is_trial = scores["trial"] != ""
@@ -75,6 +75,7 @@ def write_summaries(study: StudyRecord, presentation: Presentation) -> None:
             new, _, old = column.partition("=")
             columns[new] = table[old or new] if len(table) else []
         write_results(presentation.folder / f"{name}.csv", pd.DataFrame(columns))
+    return scores
 
 
 def _sample_of(address: Address, runs: list[Number]) -> SeedScores:

@@ -108,6 +108,8 @@ def _inputs_of(
     summaries = presentation.summaries
     if "alarms" in needs:
         summaries = [*summaries, *_ALARM_FILES]
+    if presentation.ranks(study):
+        summaries = [*summaries, presentation.ranking]
     inputs: dict[str, Sequence[Path]] = {"summaries": summaries}
     if any(view.form == "figure" for view in views):  # Some draw the history of training.
         folders = (folder for row in study.own_encoders().values() for folder in row)

@@ -6,6 +6,7 @@ A study's `Presentation` names the folder, and the functions that add sentences 
 from pkgutil import resolve_name
 
 from endostride.formats.atomic import write_text
+from endostride.report import standings
 from endostride.report.methods import data, encoders, probes, statistics, tasks
 from endostride.report.methods.sentences import as_latex, bibliography
 from endostride.report.presentation import Presentation
@@ -23,7 +24,10 @@ _PARAGRAPHS = {
 def write_methods(results: Results, presentation: Presentation) -> None:
     """Writes methods.tex, with a sentence on each line, and references.bib."""
     lines = [r"% Needs no package. Give references.bib to \bibliography.", r"{\sloppy"]
-    for heading, paragraph in _PARAGRAPHS.items():
+    paragraphs = dict(_PARAGRAPHS)
+    if presentation.ranks(results.study):
+        paragraphs["Ranking"] = standings.methods
+    for heading, paragraph in paragraphs.items():
         sentences = list(paragraph(results))
         if heading in presentation.methods:
             sentences += resolve_name(presentation.methods[heading])(results)
