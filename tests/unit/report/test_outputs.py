@@ -61,7 +61,7 @@ def awkward(tmp_path_factory):
 def test_the_files_and_tables_are_the_pinned_ones(awkward):
     gone, new = changes(awkward / "results", "stride.txt")
     assert {line.partition(":")[0] for line in gone} == {"external.md"}  # It does not apply.
-    assert sorted(new) == [
+    assert sorted(line for line in new if not line.startswith("cohort.")) == [
         "differences.csv: column fraction",
         "intervals.csv: column fraction",
         "metrics.csv: column draw",

@@ -133,6 +133,14 @@ class Dataset(ABC, Generic[OptionsType]):
         """Returns a label's values in one video, or None if only decoding would tell."""
         return None
 
+    def subgroup_columns(self) -> list[str]:
+        """Returns the columns, such as sex, by which scores can be broken down."""
+        return self.label_columns("video")
+
+    def subgroup_cell(self, video: Video, column: str) -> str:
+        """Returns a video's value in one of `subgroup_columns`, or "" if it has none."""
+        return min(self.cells_of(video, column, "video") or {""})
+
     def flag(self, video: Video, store: FrameStore, column: str) -> Flag:
         """Returns a yes/no label of each stored frame, all unknown if there is no such label."""
         from endostride.formats.labels import Flag

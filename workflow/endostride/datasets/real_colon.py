@@ -39,6 +39,7 @@ LISTING = "figshare.json"
 SECTIONS_ZIP = "sections.zip"
 _NOT_SEARCHED = re.compile(r"\d{3}-\d{3}_|\.|__")
 """Matches the folders of a video's frames or annotations, and hidden ones."""
+_SUBGROUPS = ("sex", "age", "scope", "endoscope_brand", "bbps")
 _LAST_TRAIN_VIDEO = 10
 _LAST_VAL_VIDEO = 12
 
@@ -282,6 +283,15 @@ class RealColon(WithLesionSizes[RealColonOptions]):
         if lesions is None:
             return None
         return set(YES_OR_NO) if lesions else {"0"}
+
+    def subgroup_columns(self) -> list[str]:
+        """Returns the columns of video_info.csv on the patient, and "scope" for its make."""
+        return list(_SUBGROUPS)
+
+    def subgroup_cell(self, video: Video, column: str) -> str:
+        """Returns a video's value in video_info.csv."""
+        heading = "endoscope_brand" if column == "scope" else column
+        return self._rows[video.name].cells.get(heading, "")
 
     def frames(self, video: Video, packer: Packer, scratch: Path) -> Decoded:
         """Returns the video's frames in order, from its folder or straight from its archive."""

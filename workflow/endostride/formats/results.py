@@ -14,6 +14,7 @@ from endostride.formats.weights import unsound_files
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _TEXT_COLUMNS = (
     *("encoder", "stride", "seed", "eval_stride", "task", "protocol", "split", "metric"),
+    "column",
     *("note", "predictions", "dataset", "video", "patient", "site", "polyp", "histology"),
     *("against", "against_stride", "by", "group", "family", "panel", "subset", "trial"),
     *("arm", "layer", "fold", "against_arm", "against_family", "against_protocol", "predicted"),

@@ -31,6 +31,12 @@ MATRIX = Section(
     "A stride is the distance between a clip's frames. Here every encoder is scored on the clips "
     "of every stride, so that all meet the same labels.",
 )
+SUBGROUPS = Section(
+    "subgroups",
+    "Subgroups",
+    "The same predictions, scored within groups of patients. Among many groups, some will differ "
+    "by chance.",
+)
 BASELINES = Section("baselines", "Baselines")
 DIAGNOSTICS = Section(
     "controls",
@@ -56,6 +62,11 @@ def has_other_hospitals(study: StudyRecord) -> bool:
     """Tells whether there are external videos, or folds that each leave out a site."""
     by_site = study.config.split.folds == "site"
     return by_site or any(entry.cell.external for entry in study.entries)
+
+
+def has_subgroups(study: StudyRecord) -> bool:
+    """Tells whether the scores are broken down by some column of the video sheet."""
+    return bool(study.subgroups)
 
 
 def has_curves(study: StudyRecord) -> bool:
@@ -167,6 +178,8 @@ VIEWS = (
     _view("comparison", "figure", SCORES),
     _view("outlines", "table", SCORES, applies=has_regions),
     _view("outlines", "figure", SCORES, applies=shows_regions),
+    _view("subgroups", "table", SUBGROUPS, applies=has_subgroups, summary="subgroups.csv"),
+    _view("subgroups", "figure", SUBGROUPS, applies=has_subgroups),
     _view("curves", "figure", SCORES, applies=has_curves),
     _view("layers", "figure", SCORES, applies=has_layers),
     _view("segments", "table", SCORES, applies=has_labels_over_time),
@@ -187,6 +200,7 @@ VIEWS = (
     _view("worst_clips", "figure", ALARMS, applies=shows_mistakes, is_on_page=never),
     _view("worst_clips", "page", ALARMS, applies=shows_mistakes),
     _view("data", "table", DATA),
+    _view("cohort", "table", DATA, summary="cohort.csv"),
     _view("contact_sheets", "page", DATA, applies=shows_pixels),
     _view("training", "page", PRETRAINING, applies=pretrains),
     _view("loss", "figure", PRETRAINING, applies=pretrains),

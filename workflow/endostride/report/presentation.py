@@ -46,6 +46,8 @@ class View:
     """False where the page already shows the same in another view."""
     needs: Literal["alarms", "projection", "ranking"] | None = None
     """What it reads besides the scores."""
+    summary: str = ""
+    """The name of a CSV file that is written with the scores, if this view is made."""
 
     def build(self, results: Any) -> Any:
         """Makes the table, the figure or the blocks from a study's `Results`."""
@@ -167,6 +169,8 @@ class Presentation:
         if any(view.needs == "ranking" for view in views):
             parts.append((rules.scores, [self.ranking]))
         for view in views:
+            if view.summary:
+                parts.append((rules.scores, [self.folder / view.summary]))
             rule = rules.figures if view.form == "figure" else rules.tables
             parts.append((rules.alarms if view.needs == "alarms" else rule, self.files_of(view)))
         parts += [(rules.tables, self.prose), (rules.page, [self.own_page])]

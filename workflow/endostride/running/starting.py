@@ -26,6 +26,7 @@ from endostride.jobs.records import (
     Job,
     PretrainJob,
 )
+from endostride.running.own_files import has_stamp
 from endostride.running.plans import Plan, report_of, started_configs
 from endostride.running.roster import Roster
 from endostride.running.schedule import Schedule
@@ -92,6 +93,7 @@ def begin(
     for plan in plans:
         if plan.presentation.rules.scores in rules:
             record_primary(plan.study)
+            _remove_summaries_without_a_job(plan)
         # Tables of earlier settings would otherwise outlive a run that fails half-way.
         if any(job.rule in rules and job.writes_tables for job in plan.finals):
             finals = [*plan.finals, *plan.on_request]
@@ -100,6 +102,14 @@ def begin(
             for job in filter(schedule.is_due, finals):
                 _remove_outputs(job)
     return notices
+
+
+def _remove_summaries_without_a_job(plan: Plan) -> None:
+    """Removes the CSV files that only earlier settings asked for, such as subgroups.csv."""
+    made = {path for job in plan.finals for path in job.outputs}
+    for path in set(plan.presentation.every_file) - made:
+        if path.suffix == ".csv" and path.exists() and has_stamp(path, "results"):
+            path.unlink()
 
 
 def _remove_outputs(job: FinalJob) -> None:

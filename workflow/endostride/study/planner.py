@@ -29,6 +29,7 @@ from endostride.study.projection import plan_projection
 from endostride.study.ready_made import size_of
 from endostride.study.record import CurvePoint, Entry, StudyRecord
 from endostride.study.start_rows import with_scorable_starts
+from endostride.study.subgroups import only_pretrained, plan_subgroups
 from endostride.study.tasks import TaskPlans, metric_code
 from endostride.tasks.task import Task
 
@@ -172,6 +173,8 @@ def _record(
         "primary": primary,
         "earlier_primaries": earlier_primaries(design.primary_key, config, tasks, primary),
         "projection": plan_projection(builder, planned, design.seeds[0], folds[0]),
+        "subgroups": plan_subgroups(builder, design),
+        "only_pretrained": only_pretrained(builder, design),
         "warnings": builder.warnings,
         "without_patients": builder.without_patients,
     }

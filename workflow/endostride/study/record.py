@@ -16,6 +16,7 @@ from endostride.config.schema import Config
 from endostride.formats.encoder import read_card
 from endostride.jobs.records import Job
 from endostride.study.address import Address, Comparison
+from endostride.study.groups import Grouping
 from endostride.tasks.task import Sampling, Subset, Task
 from endostride.upgrade.study_records import with_addresses
 
@@ -115,6 +116,9 @@ class StudyRecord(Job):
     """What the primary comparison has been in this folder, if it was changed."""
     without_patients: tuple[str, ...] = ()
     """The data sets that do not say whose each video is, so that a video stands for a patient."""
+    subgroups: tuple[Grouping, ...] = ()
+    only_pretrained: dict[str, int] = Field(default_factory=dict)
+    """By data set, how many of its videos are marked pretrain, and so are in no index."""
     projection: Path | None = None
     """The output of UMAP."""
     warnings: tuple[str, ...]

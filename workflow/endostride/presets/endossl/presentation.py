@@ -57,6 +57,8 @@ _VIEWS = (
     View("scores", "table", f"{_HERE}.scores:table", _SCORES),
     View("segments", "table", f"{_HERE}.scores:segments_table", _SCORES, _has_phases),
     general_view("table", "external", _SCORES),
+    general_view("table", "subgroups", _SCORES),
+    general_view("figure", "subgroups", _SCORES),
     View("ribbons", "figure", f"{_HERE}.ribbons:figure", _SCORES, _has_phases),
     View("confusion", "figure", f"{_HERE}.confusion:figure", _SCORES),
     View(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from endostride.report.methods.sentences import cite, sentence
+from endostride.report.methods.subgroups import about_subgroups
 from endostride.report.naming import primary_described
 from endostride.report.results import Results
 from endostride.report.verdicts import verdict
@@ -53,6 +54,7 @@ def paragraph(results: Results) -> Iterator[str]:
     yield from _about_secondary(results)
     if results.primary:
         yield "No other difference was given a verdict."
+    yield from about_subgroups(results)
     software = f"All of it was run with endostride {version('endostride')}"
     yield sentence(software, cite("endostride"), ".")
 
