@@ -196,6 +196,30 @@ def test_the_written_sheet_gives_the_same_labels(here, unlisted):
     assert not any(cell.startswith("=") for row in read_rows("read.csv") for cell in row.values())
 
 
+PLUG_IN = """
+class Boxed:
+    def videos(self):
+        yield {"video": "v", "path": "v.mp4", "patient": "p"}
+
+    def labels(self):
+        yield {"video": "v", "frame": 3, "polyp": True, "x1": 4, "y1": 5, "x2": 20, "y2": 30}
+"""
+
+
+def test_a_plug_ins_labels_are_written_and_a_built_in_kinds_are_not(video, monkeypatch, capsys):
+    Path("boxed_labels.py").write_text(PLUG_IN)
+    monkeypatch.syspath_prepend(Path.cwd())
+    phantom = {"kind": "phantom", "patients": 3, "seconds": 1}
+    datasets = {"mine": {"kind": "boxed_labels:Boxed"}, "made": phantom}
+    Path("study.yaml").write_text(yaml.safe_dump({"dataset": "mine", "datasets": datasets}))
+    assert main(["labels", "--out", "read.csv"]) == 0
+    assert Labelled("read.csv", video).markings(["polyp"], "boxes") == {
+        3: {"polyp": ([(4, 5, 20, 30)], None)}
+    }
+    assert main(["labels", "--out", "read.csv", "--dataset", "made"]) == 1
+    assert "cannot be written as a sheet" in capsys.readouterr().err
+
+
 def test_frames_of_a_folder_are_written_as_the_settings_count_them(here, capsys):
     folder = blank_video("v", [5, 10, 20])
     export = cvat("a.xml", [element("image", name="000010.png")], mode="annotation")

@@ -254,7 +254,7 @@ def _watched(annotated: AnnotatedVideo, footage: Footage) -> _Seen:
     frames = footage.as_written(list(range(first, after)))
     if annotated.clock == "ticks":
         return _Seen(frames, np.floor(times[first:after] * rate).tolist())
-    bounds = []
+    bounds: list[float] = []
     if timeline is footage.timeline:
         bounds = np.append(timeline.times, end)[first : after + 1].round(6).tolist()
     return _Seen(frames, times[first:after].tolist(), bounds)
