@@ -17,6 +17,7 @@ from endostride.report.views import training
 from endostride.running.leftovers import leftovers
 from endostride.training.checkpoints import Checkpoints
 from endostride.training.step import Stepper
+from support.shapes import write_outlined_videos
 from support.starts import write_image_start
 from support.studies import (
     DATA_RULES,
@@ -175,3 +176,32 @@ def test_under_folds_all_points_are_of_the_first_fold(copy):
     assert sorted(point.share for point in points) == sorted(2 * [0, 0.25, 0.5, 1])
     assert len({(point.entry.task.index, point.entry.sampling) for point in points}) == 1
     assert len(plan.of("pretrain")) == 2 * 2 + 2 * 2
+
+
+@pytest.mark.slow
+def test_outlines_and_numbers_have_curves_under_folds_for_each_objective(here):
+    config = small(NO_EXTRAS, strides=[1], clip={"frames": 2}, split={"folds": 2})
+    config["datasets"]["mine"] = write_outlined_videos(Path("v"))
+    config["sweep"] = {"pretrain.objective": ["videomae", "msn"]}
+    config["pretrain"] |= {"epochs": 1, "every": 2}
+    config["tasks"] = {
+        "outline": {"kind": "segmentation"},
+        "size_mm": {"kind": "regression", "level": "frame", "every": 1},
+    }
+    config["evaluate"] |= {"tasks": list(config["tasks"]), "probes": ["linear"]}
+    config["evaluate"] |= {"checkpoints": [0.5], "probe": {"c": [0.01]}}
+    plan = planned(config)
+    run_jobs(plan, *TO_TABLES)
+
+    results = Results(plan.study)
+    kept = pd.read_csv("results/metrics.csv").dropna(subset="step")
+    for task, metric in (("outline", "dice"), ("size_mm", "mae")):
+        curves = training.curves(results, task)
+        assert [line.encoder for line in curves] == ["videomae", "msn"]
+        for line, curve in curves.items():
+            assert len(curve) == 3 and curve.notna().all(axis=None)
+            row = kept[(kept["encoder"] == line.encoder) & (kept["metric"] == metric)]
+            assert curve.loc[row["step"].item(), 0] == pytest.approx(row["value"].item())
+    methods = Path("results/methods.tex").read_text()
+    assert "MSN took images 2 frames apart" in methods
+    assert "Each fold had a pre-training of its own" in methods
