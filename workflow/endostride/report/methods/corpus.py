@@ -56,7 +56,8 @@ def _sampling(results: Results) -> Iterator[str]:
     """Yields how far apart the frames of a clip and the single images were, and what is skipped."""
     config = results.config
     if any(arm.trains_on_clips for arm in config.arms):
-        yield f"A clip's frames were {joined(map(spacing, config.strides), 'or')} apart."
+        distances = joined(map(spacing, config.strides), "or")
+        yield f"The frames of a training clip were {distances} apart."
         for stride in config.training_strides:
             if stride not in config.strides:
                 yield f"With the stride {stride}, each clip took one of these at random."
@@ -65,8 +66,8 @@ def _sampling(results: Results) -> Iterator[str]:
         for arm in config.arms:
             if arm.objective in OBJECTIVES and (objective := objective_named(arm.objective)).every:
                 spacings.setdefault(objective.title, {})[spacing(arm.every)] = None
-        for title, distances in spacings.items():
-            yield f"From each video, {title} took images {joined(distances, 'or')} apart."
+        for title, own in spacings.items():
+            yield f"From each video, {title} took images {joined(own, 'or')} apart."
     if all(arm.skip == config.arms[0].skip for arm in config.arms) and config.arms[0].skip:
         yield f"Stretches that were {joined(config.arms[0].skip, 'or')} were not trained on."
 
