@@ -39,7 +39,8 @@ pretrain:                     # false: train nothing, and compare the baselines
   objective: videomae         # vjepa, msn (docs/objectives.md), or your own as "my_module:Thing";
                               # msn takes the keys of msn.pretrain below, and every (default: 1s)
   model: tiny                 # tiny, small, base, large
-  start: null                 # an entry of encoders to go on from; null: from scratch
+  start: null                 # an entry of encoders to go on from; null: from scratch. It becomes a
+                              # row, and gives msn gentler defaults (docs/continuing.md)
   datasets: []                # entries of datasets to train on; []: dataset. Of one that a task
                               # uses, only the training patients (docs/continuing.md)
   skip: []                    # stretches not to train on: any of blank, frozen and blurred
@@ -48,6 +49,8 @@ pretrain:                     # false: train nothing, and compare the baselines
   learning_rate: auto         # the peak, not scaled by batch size; auto: 1.5e-4, or 3e-3 for tiny
   min_learning_rate: 1.0e-5   # where its cosine decay ends
   warmup: 0.1                 # share of the steps
+  layer_decay: null           # each block's rate as a share of the next one's, such as 0.9; null: off
+  head_warmup: null           # share of the steps in which only the new head learns; null: none
   weight_decay: 0.05          # AdamW's
   betas: [0.9, 0.95]          # AdamW's
   max_gradient_norm: null     # null: no clipping
@@ -187,14 +190,16 @@ msn:                          # the EndoSSL study; workflow/studies/endossl.yaml
     batch_size: 32            # images per step, over all GPUs
     learning_rate: 1.0e-3     # the peak
     warmup: 0.075             # share of the steps
+    layer_decay: null         # as in pretrain above
+    head_warmup: null         # as in pretrain above
     weight_decay: [0.01, 0.01]  # at the start, and what it moves towards
     max_gradient_norm: 3      # gradients are clipped to this
-    momentum: 0.95            # of the target network, at the start
+    momentum: 0.95            # of the target network, at first; auto: 0.996, or less in a short run
     prototypes: 100           # learned clusters, to which the views of an image are assigned
     head_width: 256           # of the hidden layers between the encoder and the prototypes
     mask_ratio: 0.5           # share of the global anchor's patches that are dropped
     focal_views: 4            # small crops of each image
-    focal_size: 32            # pixels
+    focal_size: 32            # pixels; auto: 96 of every 224, in whole patches
     temperature: 0.1          # of the anchors' assignments
     target_temperature: 0.025 # of the target's; lower is sharper
     sinkhorn: true            # balance the use of the prototypes over each batch

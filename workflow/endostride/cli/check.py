@@ -16,7 +16,6 @@ from tabulate import tabulate
 
 from endostride.cli.design import check_design
 from endostride.cli.study import config_of, enter_study
-from endostride.config.architectures import image_architecture
 from endostride.config.base import SPLITS
 from endostride.config.schema import Config
 from endostride.config.sources import ImageModelOptions
@@ -55,7 +54,6 @@ _BYTES_IN_A_GB = 1e9
 _BYTES_IN_A_FLOAT = 4
 _USUAL_WIDTH = 768
 _USUAL_DEPTH = 12
-_USUAL_IMAGE_SIZE = 224
 _VALUES_IN_A_TUBELET = 2 * 16 * 16 * 3
 _COPIES_OF_THE_WEIGHTS = 8
 """While training: the encoder, and two checkpoints with the optimiser's state."""
@@ -276,14 +274,16 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
         for stride in (1, *config.strides)
     }
     needed = dict.fromkeys(("archives", "frames", "encoders", "embeddings"), 0.0)
+    needs = Needs(plan.jobs, plan.data)
     archive_sizes: list[int] = []
     width = _USUAL_WIDTH  # Embeddings count as wide as the latest pre-trained encoder in the plan.
     for job in plan.jobs:
         if isinstance(job, PretrainJob):
-            encoder = image_architecture(job.settings["model"], _USUAL_IMAGE_SIZE).encoder
+            encoder = needs.stack_of(job)
             width = encoder.width
             if not job.output.exists():
-                needed["encoders"] += _COPIES_OF_THE_WEIGHTS * _weights_bytes(width, encoder.depth)
+                copies = _COPIES_OF_THE_WEIGHTS if needs.work(job).samples else 1
+                needed["encoders"] += copies * _weights_bytes(width, encoder.depth)
         elif job.output.exists():
             continue
         elif isinstance(job, DownloadJob):

@@ -133,6 +133,8 @@ class _Encoder(NamedTuple):
     seed: int | None
     fold: str
     folder: Path
+    share: float = 1
+    """Below 1 for a checkpoint: the share of the steps that it has had."""
 
 
 def _scores_by_encoder(study: StudyRecord) -> dict[_Encoder, set[Path]]:
@@ -149,6 +151,11 @@ def _scores_by_encoder(study: StudyRecord) -> dict[_Encoder, set[Path]]:
         encoder = _Encoder(row, task, entry.seed, entry.fold, entry.encoder)
         if not trained_rows:
             encoder = encoder._replace(seed=None, fold="")
+        scores.setdefault(encoder, set()).add(entry.scores)
+    for point in study.checkpoints:
+        entry = point.entry
+        assert entry.encoder and entry.scores
+        encoder = _Encoder(entry.cell.row, "", entry.seed, entry.fold, entry.encoder, point.share)
         scores.setdefault(encoder, set()).add(entry.scores)
     return scores
 
@@ -167,6 +174,7 @@ def _encoders_table(study: StudyRecord) -> str:
                 "Stride": row.stride,
                 "Seed": "" if encoder.seed is None else str(encoder.seed),
                 "Fold": encoder.fold,
+                "Checkpoint": f"{100 * encoder.share:g}%" if encoder.share < 1 else "",
                 "State": state,
                 "": detail,
             }

@@ -154,6 +154,10 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
     if "arms" in raw:
         problems.append("arms is not a setting. Did you mean 'sweep'?")
     _add_arms(raw, defaults, problems)
+    has_networks_of_starts = all(arm.takes_images and arm.pretrain["start"] for arm in raw["arms"])
+    if "baselines" not in overrides and has_networks_of_starts:
+        # It would have another architecture, and could be taken for the start.
+        raw["baselines"] = [name for name in raw["baselines"] if name != "untrained"]
     msn = validated(EndoSslSettings, raw["msn"], ("msn",), problems)
     raw["msn"] = msn or defaults["msn"]
     raw["datasets"] = _checked_entries(

@@ -35,10 +35,11 @@ FACTS = {
     "ClipSettings": "frames size",
     "VideoMaeSettings": "model start steps batch_size learning_rate min_learning_rate warmup "
     "weight_decay betas max_gradient_norm mask_ratio decoder_mask_ratio normalise_targets tubelet "
-    "repeats frame_budget precision",
+    "repeats frame_budget precision layer_decay head_warmup",
     "MsnSettings": "model start epochs batch_size learning_rate warmup weight_decay "
     "max_gradient_norm momentum prototypes head_width mask_ratio focal_views focal_size "
-    "temperature target_temperature sinkhorn me_max jitter flip blur precision",
+    "temperature target_temperature sinkhorn me_max jitter flip blur precision layer_decay "
+    "head_warmup",
     "LinearSettings": "c balanced",
     "FinetuneSettings": f"{_GRID} batch_size precision grey",
     "TemporalSettings": f"{_GRID} stages layers channels causal",

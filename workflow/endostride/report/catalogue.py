@@ -157,6 +157,11 @@ def pretrains(study: StudyRecord) -> bool:
     return bool(study.own_rows)
 
 
+def has_checkpoints(study: StudyRecord) -> bool:
+    """Tells whether encoders are kept and scored along their runs."""
+    return bool(study.curves)
+
+
 def never(study: StudyRecord) -> bool:
     """Returns False, as the condition of a view that the page leaves out."""
     return False
@@ -203,6 +208,7 @@ VIEWS = (
     _view("cohort", "table", DATA, summary="cohort.csv"),
     _view("contact_sheets", "page", DATA, applies=shows_pixels),
     _view("training", "page", PRETRAINING, applies=pretrains),
+    _view("training", "figure", PRETRAINING, applies=has_checkpoints),
     _view("loss", "figure", PRETRAINING, applies=pretrains),
 )
 

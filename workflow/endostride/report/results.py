@@ -454,6 +454,8 @@ class Results:
 def _read(path: Path) -> pd.DataFrame:
     """Reads a CSV file of scores, and adds the columns of an address that it has no use for."""
     table = read_results(path).rename(columns={"frames": "clips"})
+    if "step" in table:  # Only the figure `training` shows checkpoints.
+        table = table[table["step"].isna()].reset_index(drop=True)
     if "dataset" in table:
         table["external"] = table["dataset"].where(table["split"] == "external", "")
     absent = {name: empty for name, empty in Address()._asdict().items() if name not in table}

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from endostride.metrics.clock import CLOCKS
 from endostride.report import doubts
 from endostride.report.catalogue import has_alarms
+from endostride.report.continuing import made_worse, ready_made_starts
 from endostride.report.references import SITE_ONLY
 from endostride.report.results import Results
 from endostride.report.table import number
@@ -28,6 +29,7 @@ def warnings_of(results: Results, of_the_preset: list[str], with_alarms: bool) -
     """Returns what a reviewer would hold against the study, the gravest first."""
     warnings = [
         *doubts.collapses(results),
+        *made_worse(results),
         *_against_the_start(results),
         *_against_baselines(results),
         *_sites(results),
@@ -58,7 +60,7 @@ def _against_the_start(results: Results) -> Iterator[str]:
         if not start:
             yield (
                 "Nothing here shows that pre-training helps, since the network that it starts from "
-                "is not scored. Add it to baselines."
+                "is not scored. Add it to baselines, if it takes the study's clips."
             )
             return
         own = results.address(line, results.first_column)
@@ -67,6 +69,11 @@ def _against_the_start(results: Results) -> Iterator[str]:
         found = verdict(results, own, theirs)
         if found == "better" or math.isnan(gap.mean):
             continue
+        if (
+            line.row in ready_made_starts(results)
+            and results.lead(own, results.mean(theirs or own)) < 0
+        ):
+            continue  # `made_worse` tells of it.
         words = "makes the encoder worse" if found == "worse" else "is not shown to help"
         if found == "inconclusive" and gap.p < LEVEL:
             words += " once the number of comparisons is allowed for"

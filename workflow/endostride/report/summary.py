@@ -26,6 +26,7 @@ from endostride.metrics.intervals import (
     holm,
     score_interval,
 )
+from endostride.report.checkpoints import with_checkpoints
 from endostride.report.presentation import Presentation
 from endostride.report.scoring import Number, score_study
 from endostride.study.address import MEAN, Address, Comparison, terms
@@ -58,7 +59,7 @@ def write_summaries(study: StudyRecord, presentation: Presentation) -> pd.DataFr
     if len(differences):
         differences["p_holm"] = holm(differences["p"].where(differences["in_family"]).to_numpy())
     tables = {
-        "metrics": scores[~is_trial],
+        "metrics": with_checkpoints(study, scores[~is_trial]),
         "intervals": pd.DataFrame(samples.intervals()),
         "differences": differences,
         "trials": scores[is_trial & ~scores["diagnostic"]],

@@ -37,6 +37,7 @@ def final_jobs(study: StudyRecord, presentation: Presentation) -> list[FinalJob]
     files = presentation.files_by_rule(views)
     summaries = presentation.summaries
     scores = [entry.scores for entry in (*study.entries, *study.by_layer) if entry.scores]
+    scores += [point.entry.scores for point in study.curves if point.entry.scores]
     tables = [view for view in views if view.form == "table"]
     figures = [view for view in views if view.form == "figure"]
 

@@ -18,6 +18,7 @@ from endostride.formats.encoder import KEPT_WEIGHTS, WEIGHTS
 from endostride.formats.origins import embedding_file
 from endostride.formats.weights import unsound_files
 from endostride.jobs import paths
+from endostride.jobs.checkpoints import CheckpointedJob
 from endostride.jobs.records import (
     BatchJob,
     EmbedJob,
@@ -85,6 +86,8 @@ def begin(
         notices += [notice for job in plan.jobs for notice in adopt(job)]
     for shared in sharing_an_archive(job for plan in plans for job in plan.jobs):
         shared.save()
+    for job in (job for plan in plans for job in plan.jobs if isinstance(job, CheckpointedJob)):
+        job.save()  # Another study may have the same run, without its checkpoints.
     report = report_of(plans)
     report.save()
     for job in running:
@@ -133,8 +136,10 @@ def _make_room(job: Job, schedule: Schedule) -> Iterator[str]:
         for file in unsound_files(folder):
             if file.exists():
                 yield f"{file} differs from its checksum. It is now {set_aside(file)}."
-    if isinstance(job, PretrainJob) and (folder / WEIGHTS).exists() and not schedule.is_forced(job):
-        (folder / WEIGHTS).replace(folder / KEPT_WEIGHTS)
+    if isinstance(job, PretrainJob) and (folder / WEIGHTS).exists():
+        is_checkpoint = isinstance(job, CheckpointedJob) and not job.trains
+        if is_checkpoint or not schedule.is_forced(job):
+            (folder / WEIGHTS).replace(folder / KEPT_WEIGHTS)
     if isinstance(job, EmbedJob) and schedule.is_forced(job):
         for embeddings in job.folders:
             for store in job.stores.values():

@@ -8,6 +8,7 @@ constant answer would score there.
 
 from collections.abc import Iterator
 
+from endostride.report.continuing import made_worse
 from endostride.report.methods.sentences import cite, sentence
 from endostride.report.naming import label_rule
 from endostride.report.numbers import Numbers
@@ -51,6 +52,8 @@ def table1(results: Results) -> Table:
     if max(majority) > 0:
         shares = ", ".join(map(number, majority))
         table.note(f"The commoner brightness class holds {shares} of the clips.")
+    for warning in made_worse(results):
+        table.note(warning)
     # The baselines are not in this table.
     for caveat in results.caveats:
         if results.study.caveats.get(caveat) not in results.config.baselines:

@@ -32,7 +32,7 @@ BENCHMARK = Presentation(
     ),
     columns={
         "metrics": "encoder stride seed eval_stride task protocol split metric value predictions "
-        "note clips patients diagnostic dataset synthetic arm layer fold fraction draw",
+        "note clips patients diagnostic dataset synthetic arm layer fold fraction draw step",
         "intervals": f"{_WHO} seeds {_INTERVAL} arm {_WHERE} lead_low layer fraction",
         "differences": f"{_WHO} against against_stride primary {_INTERVAL} arm against_arm "
         f"{_WHERE} p p_holm detectable from_patients fraction",

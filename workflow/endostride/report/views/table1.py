@@ -5,11 +5,13 @@ beside an encoder's weights.
 """
 
 from endostride.formats.encoder import read_card
+from endostride.report.continuing import made_worse
 from endostride.report.naming import heading, label_rule
 from endostride.report.numbers import Numbers
 from endostride.report.results import Results
 from endostride.report.score_rows import add_every_encoder
 from endostride.report.table import Table
+from endostride.report.wording import counted
 from endostride.study.needs import training_flop
 
 
@@ -26,6 +28,8 @@ def table(results: Results) -> Table:
         for task in results.study.tasks.values():
             found.note(label_rule(results, task))
     found.note(_about_compute(results))
+    for sentence in made_worse(results):
+        found.note(sentence)
     return found
 
 
@@ -36,9 +40,9 @@ def _about_compute(results: Results) -> str:
     told = {}
     for row, folders in results.study.own_encoders().items():
         card = read_card(next(iter(folders)))
-        name = results.name(row._replace(stride=""))
+        name = results.name(row, with_stride=False)
         if "steps" not in card.training:
-            told[name] = f"{name}: {card.training['epochs']:g} epochs of images"
+            told[name] = f"{name}: {counted(card.training['epochs'], 'epoch')} of images"
             continue
         steps = card.training["steps"]
         flop = card.architecture and training_flop(card.kind, card.training, card.architecture)
