@@ -8,7 +8,7 @@ from pydantic import create_model
 
 from endostride.config.load import default_settings
 from endostride.config.parts import DATASETS, PROBES, dataset_named, objective_named, probe_named
-from endostride.config.schema import Config
+from endostride.config.schema import Config, Unusable
 from endostride.config.sources import PluginOptions
 
 
@@ -29,7 +29,13 @@ def _as_written() -> Any:
     datasets = [with_kind(kind, dataset_named(kind).Options) for kind in DATASETS]
     probes = [with_kind(kind, probe_named(kind).Settings) for kind in PROBES]
     usual: Any = objective_named("videomae").Settings
-    pretrain: Any = create_model("Pretrain", __base__=usual, objective=(str, ...))
+    pretrain: Any = create_model(
+        "Pretrain",
+        __base__=usual,
+        objective=(str, ...),
+        datasets=(list[str], ...),
+        skip=(list[Unusable], ...),
+    )
     return create_model(
         "Study",
         __base__=Config,
@@ -80,6 +86,8 @@ def _add_defaults(
 ) -> None:
     """Writes `defaults` into a record's fields, and allows "auto" where that is the default."""
     for name, field in record["properties"].items():
+        if name not in defaults:
+            continue
         first_choice = field.get("anyOf", [{}])[0]
         reference = field.get("$ref") or first_choice.get("$ref")
         if reference:

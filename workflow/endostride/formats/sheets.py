@@ -87,7 +87,8 @@ class Row:
             number = float(value.replace(",", "."))
             if math.isfinite(number):
                 return number
-        raise self.error(f"'{column}' is '{value}'. Write a plain number, 0 or more.")
+        which = "without its unit" if signed else "0 or more"
+        raise self.error(f"'{column}' is '{value}'. Write a plain number, {which}.")
 
     def whole_number(self, column: str) -> int:
         """Returns the whole number, 0 or more, that a cell must hold."""

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from endostride.config.parts import Level, kind_named
 from endostride.config.schema import TaskSettings
-from endostride.datasets.markings import UNNAMED
 from endostride.errors import StudyError, listed, suggest
-from endostride.formats.dataset import LabelColumns, Shape
-from endostride.formats.sheets import column_name, is_placeholder
+from endostride.formats.dataset import LabelColumns
+from endostride.formats.sheets import is_placeholder
 from endostride.study.builder import PlanBuilder
 from endostride.study.design import Design, TaskSpec
+from endostride.study.marked_labels import has_markings, marked_labels, shape_of
 from endostride.study.source import columns_of
 from endostride.tasks.reading import MOST_CLASSES, Cells, as_class, read_task
 from endostride.tasks.task import BRIGHTNESS
@@ -53,14 +53,22 @@ def external_datasets(builder: PlanBuilder, design: Design) -> dict[str, tuple[s
     return found
 
 
+def _has_labels_of(builder: PlanBuilder, dataset: str, spec: TaskSpec) -> bool:
+    """Tells whether another data set has all of the task's labels."""
+    if shape := shape_of(spec):
+        return has_markings(builder, dataset, spec, shape)
+    wanted = set(columns_of(spec.name, spec.settings))
+    return wanted <= set(_columns(builder, dataset, spec.settings.level))
+
+
 def read_labels(builder: PlanBuilder, spec: TaskSpec, external: Sequence[str]) -> TaskLabels:
     """Returns the task's kind and how its labels are stored. It raises what is wrong with them."""
     settings = spec.settings
     if spec.labels:
         return _fixed_labels(builder, spec, spec.labels, external)
     _require_fitting_level(spec)
-    if shape := _shape_of(spec):
-        return _marked_labels(builder, spec, shape, external)
+    if shape := shape_of(spec):
+        return TaskLabels(str(settings.kind), marked_labels(builder, spec, shape, external))
     columns = columns_of(spec.name, settings)
     if not columns:
         if settings.model_copy(update={"metric": None, "dataset": None}) != _plain(builder, spec):
@@ -87,64 +95,6 @@ def _plain(builder: PlanBuilder, spec: TaskSpec) -> TaskSettings:
     """Returns the settings of a task on that data set about which the user has said nothing."""
     has_stills = builder.source(spec.dataset).dataset.has_stills
     return TaskSettings(level="frame" if has_stills else "clip")
-
-
-def _shape_of(spec: TaskSpec) -> Shape | None:
-    """Returns how the task's labels are marked in the frame, if its kind gives them a place."""
-    return kind_named(spec.settings.kind).shape if spec.settings.kind else None
-
-
-def _marked_labels(
-    builder: PlanBuilder, spec: TaskSpec, shape: Shape, external: Sequence[str]
-) -> TaskLabels:
-    """Returns a task on outlines or boxes, after checking that every data set has its labels."""
-    settings = spec.settings
-    assert settings.kind
-    if settings.level != "frame":
-        raise StudyError(
-            f"tasks.{spec.name}.level is {settings.level}, and {shape} are of single frames. "
-            "Remove it."
-        )
-    columns = _marked_columns(builder, spec, shape)
-    for dataset in (spec.dataset, *external):
-        known = builder.source(dataset).dataset.marked_labels(shape)
-        if not known:
-            raise StudyError(
-                f"tasks.{spec.name} needs {shape}, and {dataset} has none. Give the data set a "
-                f"folder of masks as outlines, or labels that hold {shape}."
-            )
-        for column in columns:
-            if not _has_marked(known, column):
-                raise StudyError(
-                    f"tasks.{spec.name}: {dataset} has no {shape} of '{column}'. Name the labels "
-                    f"in tasks.{spec.name}.columns. {suggest(column, known)}"
-                )
-    return TaskLabels(settings.kind, LabelColumns(flags=tuple(columns), regions=shape))
-
-
-def _marked_columns(builder: PlanBuilder, spec: TaskSpec, shape: Shape) -> list[str]:
-    """Returns the labels that a task on outlines or boxes names; or else its namesake, or all."""
-    named = spec.settings.columns or spec.settings.classes
-    if columns := [name for name in map(column_name, named) if name != "background"]:
-        return list(dict.fromkeys(columns))
-    known = builder.source(spec.dataset).dataset.marked_labels(shape)
-    if column_name(spec.name) in known:
-        return [column_name(spec.name)]
-    return [name for name in known if name != UNNAMED] or [UNNAMED]
-
-
-def _has_marked(known: Sequence[str], column: str) -> bool:
-    """Tells whether a data set that has marked the `known` labels can give this one."""
-    return column in known or UNNAMED in known
-
-
-def _has_labels_of(builder: PlanBuilder, dataset: str, spec: TaskSpec) -> bool:
-    """Tells whether another data set has all of the task's labels."""
-    if shape := _shape_of(spec):
-        known = builder.source(dataset).dataset.marked_labels(shape)
-        return all(_has_marked(known, column) for column in _marked_columns(builder, spec, shape))
-    wanted = set(columns_of(spec.name, spec.settings))
-    return wanted <= set(_columns(builder, dataset, spec.settings.level))
 
 
 def _require_fitting_level(spec: TaskSpec) -> None:
