@@ -5,7 +5,7 @@ and gives one or more blocks for the HTML templates.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from endostride.jobs import paths
 from endostride.report import findings
-from endostride.report.blocks import Block, Picture, picture
+from endostride.report.blocks import Block, picture
 from endostride.report.presentation import Presentation, Section, View
 from endostride.report.provenance import provenance
 from endostride.report.results import Results
@@ -23,6 +23,14 @@ from endostride.report.standings import who_leads
 
 _ALWAYS_SHOWN = {"studies", "dataset", "different_people", "device", "compute"}
 """Settings that change no table, but say how the study was run."""
+_LINKED = {
+    ("figure", "outlines"): "Outlines",
+    ("figure", "curves"): "ROC curves",
+    ("figure", "calibration"): "Calibration",
+    ("page", "worst_clips"): "Clips of the worst mistakes",
+    ("page", "contact_sheets"): "Contact sheets",
+}
+"""The views that the first screen links to, besides every section."""
 _TEMPLATES = Environment(
     loader=PackageLoader("endostride.report"), autoescape=True, undefined=StrictUndefined
 )
@@ -51,11 +59,12 @@ def render_report(studies: Sequence[tuple[Results, Presentation]]) -> str:
     """Returns the page of these studies, with the settings that they were run with."""
     number = Numbering()
     first, _ = studies[0]
+    titles = {_top(presentation): presentation.title for _, presentation in studies}
     return render(
         "page.html",
         title=first.data_name(),
         sections=[
-            _render_study(results, presentation, number) for results, presentation in studies
+            _render_study(results, presentation, number, titles) for results, presentation in studies
         ],
         provenance=provenance(),
         config=_settings([results for results, _ in studies]),
@@ -77,21 +86,43 @@ def opening(results: Results, presentation: Presentation) -> dict[str, list[str]
     }
 
 
-def _render_study(results: Results, presentation: Presentation, number: Numbering) -> str:
-    """Returns the HTML of one study: its opening sentences, and then its views by section."""
-    sections: dict[Section, list[Block]] = {}
+def _render_study(
+    results: Results, presentation: Presentation, number: Numbering, studies: Mapping[str, str]
+) -> str:
+    """Returns the HTML of one study: its opening sentences, and then its views by section.
+
+    `studies` has the title of each study on the page, by its anchor.
+    """
+    prefix = presentation.macro_prefix.lower()
+    sections: dict[Section, list[tuple[str, Block]]] = {}
+    links: dict[Section, dict[str, str]] = {}
     for view in presentation.views:
-        if view.applies(results.study) and view.is_on_page(results.study):
-            for block in _blocks(results, presentation, view):
-                sections.setdefault(view.section, []).append(block)
+        if not (view.applies(results.study) and view.is_on_page(results.study)):
+            continue
+        section = view.section
+        for position, block in enumerate(_blocks(results, presentation, view)):
+            anchor = f"{prefix}{view.form}-{view.name}" if position == 0 else ""
+            sections.setdefault(section, []).append((anchor, block))
+            links.setdefault(section, {f"{prefix}{section.anchor}": section.title})
+            if anchor and (view.form, view.name) in _LINKED:
+                links[section][anchor] = _LINKED[view.form, view.name]
+    own_links = {anchor: text for found in links.values() for anchor, text in found.items()}
+    others = {anchor: title for anchor, title in studies.items() if anchor != _top(presentation)}
     return render(
         "study.html",
         title=f"{presentation.title}: {results.data_name()}",
-        prefix=presentation.macro_prefix.lower(),
+        prefix=prefix,
+        top=_top(presentation),
         opening=opening(results, presentation),
+        links=own_links | others | {"provenance": "Provenance"},
         sections=sections,
         number=number,
     )
+
+
+def _top(presentation: Presentation) -> str:
+    """Returns the anchor of a study's heading."""
+    return f"{presentation.macro_prefix.lower()}study"
 
 
 def _blocks(results: Results, presentation: Presentation, view: View) -> Iterator[Block]:
@@ -102,7 +133,7 @@ def _blocks(results: Results, presentation: Presentation, view: View) -> Iterato
         yield from view.build(results)
     else:
         pdf, png = presentation.files_of(view)
-        yield Picture(picture(png), view.caption(results), str(pdf.relative_to(paths.RESULTS)))
+        yield picture(png, view.caption(results), str(pdf.relative_to(paths.RESULTS)))
 
 
 def _settings(studies: Sequence[Results]) -> str:
