@@ -1,6 +1,7 @@
 """What endostride init makes of a folder."""
 
 import csv
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,13 @@ from support.shapes import planted, write_image
 from support.videos import write_video
 
 
+schema_text = cache(init.schema_text)
+
+
 @pytest.fixture(autouse=True)
-def without_schema(here, monkeypatch):
+def with_one_schema(here, monkeypatch):
     """The schema takes most of the command's time, and does not depend on the folder."""
-    monkeypatch.setattr(init, "schema_text", str)
+    monkeypatch.setattr(init, "schema_text", schema_text)
 
 
 def write(images, masks=(), count=4):

@@ -21,7 +21,7 @@ datasets:
     # sheet: images.csv       # image,patient, so that no patient is in two splits; and any labels
 
 pretrain: false
-baselines: [untrained, colour]  # add dinov2-small or resnet18, which are downloaded
+baselines: [{baselines}]  # add dinov2-small or resnet18, which are downloaded
 seeds: [0]
 {split}
 evaluate:
@@ -58,6 +58,8 @@ def stills_study(survey: Survey, written: Callable[[Path], str]) -> str:
     entries = "".join(f"  {name}: {entry}\n" for name, entry in tasks.items())
     return _STUDY.format(
         paths="\n".join(f"    {key}: {quoted(written(path))}" for key, path in paths.items()),
+        # The colour baseline has no grid of tokens, and so cannot say where a finding is.
+        baselines="untrained" if paths.keys() - {"root"} else "untrained, colour",
         split=_FOLDS if lacks_a_split else "",
         tasks=", ".join(tasks) or "brightness",
         entries=f"tasks:\n{entries}" if tasks else "",
