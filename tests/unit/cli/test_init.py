@@ -14,7 +14,6 @@ from endostride.running.plans import build_plan
 from support.shapes import planted, write_image
 from support.videos import write_video
 
-
 schema_text = cache(init.schema_text)
 
 

@@ -3,6 +3,7 @@
 import io
 from types import SimpleNamespace
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 
 from endostride.data.images import decode_image, size_and_turn
 from endostride.data.orientation import Orientation
+from endostride.data.video_files import first_frame
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.outline_files import OutlineOptions, VideoOutlines
 from endostride.datasets.outline_reader import OutlineReader
@@ -257,3 +259,18 @@ def test_videos_find_their_folders(tmp_path):
     saved(first.parent, first.name, TOOL)
     assert outlines.fingerprint(videos[0], fingerprints) not in (before, None)
     assert outlines.fingerprint(videos[1], fingerprints) is None
+
+
+def test_an_outline_gets_its_videos_display_rotation(tmp_path):
+    with av.open(tmp_path / "v.mp4", "w") as container:
+        stream = container.add_stream("mpeg4", rate=25, width=80, height=60)
+        stream.set_display_rotation(90)
+        frame = av.VideoFrame.from_ndarray(painted((255,) * 3), format="rgb24")
+        container.mux([*stream.encode(frame), *stream.encode()])
+    shown = first_frame(tmp_path / "v.mp4").full_size()[..., 1] > 127
+    assert shown.shape == (80, 60)
+    saved(tmp_path, "masks/v/0.png", WHITE)
+    outlines = VideoOutlines(OutlineOptions(outlines=tmp_path / "masks"))
+    store = SimpleNamespace(numbers=np.arange(1))
+    (marked,) = outlines.markings(video_of(tmp_path / "v.mp4"), store, ["polyp"])
+    assert (marked.labels["polyp"].outline != shown).sum() < 20
