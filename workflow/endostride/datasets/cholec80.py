@@ -84,7 +84,8 @@ class Cholec80(Dataset[Cholec80Options]):
         if not videos:
             self.problems.append(
                 f"{root} holds neither videos/video01.mp4 nor frames/video01. Set root to the "
-                "folder of Cholec80, which CAMMA gives out on registration."
+                "folder of Cholec80, which CAMMA gives out on registration: "
+                "https://camma.unistra.fr/datasets/"
             )
         elif len(videos) < VIDEOS:
             self.warnings.append(f"This study has {len(videos)} of Cholec80's {VIDEOS} videos.")

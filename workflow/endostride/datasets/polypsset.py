@@ -105,7 +105,10 @@ class PolypsSet(Dataset[PolypsSetOptions]):
         for root in (given, given / "PolypsSet", given / "PolypsSet" / "PolypsSet"):
             if (root / "train2019").is_dir():
                 return root
-        raise StudyError(f"{given} has no folder train2019. Set root to PolypsSet's.")
+        raise StudyError(
+            f"{given} has no folder train2019. Set root to PolypsSet's. Obtain it from Harvard "
+            "Dataverse, at doi:10.7910/DVN/FCBUOR."
+        )
 
     def _files_by_video(self, split: Split, images: Path) -> dict[str, list[str]]:
         """Groups the images of one split by the video that they come from."""
