@@ -101,3 +101,9 @@ def test_real_folders_are_recognised(reference, folder, task):
     study = started(reference / "data" / folder)
     assert study["evaluate"]["tasks"] == [task]
     assert build_plan(load_config(study), "stride").problems == []
+
+
+def test_the_flag_images_settles_what_looks_like_videos():
+    write(["a/{}.png", "b/{}.png"])
+    assert main(["init", ".", "--images", "in"]) == 0
+    assert yaml.safe_load(Path("study.yaml").read_text())["evaluate"]["tasks"] == ["class"]

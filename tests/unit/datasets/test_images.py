@@ -2,6 +2,8 @@
 
 import csv
 import json
+import os
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from pydantic import ValidationError
 
 from endostride.data.image_series import ImageSeries
 from endostride.data.images import Packer
+from endostride.datasets import file_hashes
 from endostride.datasets.fingerprints import Fingerprints, whole_file
 from endostride.datasets.images import Images, ImagesOptions
 from endostride.errors import StudyError
@@ -336,3 +339,36 @@ def test_tiffs_that_claim_to_be_grey_come_out_in_colour(reference):
     series = ImageSeries(clinic / "TIF/Original")
     assert np.array_equal(series.image(0), expected)
     assert series.size(0) == (384, 288)
+
+
+def test_a_saved_study_reads_only_edited_images_and_outlives_them(monkeypatch):
+    write("data/a.png", "data/b.png", "masks/a.png")
+    read = []
+    fingerprint_of = file_hashes.fingerprint_of
+    monkeypatch.setattr(
+        file_hashes, "fingerprint_of", lambda content: read.append(1) or fingerprint_of(content)
+    )
+
+    def run():
+        read.clear()
+        fingerprints = Fingerprints(Path("results/sources.json"))
+        dataset = opened(outlines="masks")
+        videos = dataset.videos(fingerprints)
+        markings = [dataset.markings_fingerprint(video, fingerprints) for video in videos]
+        fingerprints.save()
+        assert dataset.problems == []
+        return videos, markings
+
+    first = run()
+    assert len(read) == 3
+    assert (run(), read) == (first, [])
+
+    dates = Path("data/b.png").stat()
+    write("data/b.png", size=(90, 90))
+    os.utime("data/b.png", ns=(dates.st_atime_ns, dates.st_mtime_ns))
+    edited = run()
+    assert (edited[0][1].fingerprint, len(read)) == (whole_file(Path("data/b.png")), 1)
+
+    shutil.rmtree("data")
+    shutil.rmtree("masks")
+    assert run() == edited

@@ -98,8 +98,12 @@ def _add_clean_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_init_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument(
+    found_in = parser.add_mutually_exclusive_group()
+    found_in.add_argument(
         "--videos", type=Path, metavar="FOLDER", help="searched with its subfolders"
+    )
+    found_in.add_argument(
+        "--images", type=Path, metavar="FOLDER", help="the same, but never taken for videos"
     )
 
 

@@ -84,7 +84,9 @@ _SIZES_TO_TRY = (_Sizes(16, 30, "1s"), _Sizes(16, 8, "8"), _Sizes(8, 4, "2"), _S
 def run(arguments: Namespace) -> int:
     """Writes the new study's files, unless any of them exists. Returns the exit status."""
     folder: Path = arguments.folder
-    to_edit, found = _files_for(arguments.videos, folder)
+    to_edit, found = _files_for(
+        arguments.videos or arguments.images, folder, bool(arguments.images)
+    )
     files = {**to_edit, Path("study.schema.json"): schema_text() + "\n", _PROFILE: _profile_text()}
     if taken := [str(name) for name in files if (folder / name).exists()]:
         raise StudyError(
@@ -103,7 +105,7 @@ def _profile_text() -> str:
     return "# endostride run --profile slurm\n" + after_first_line
 
 
-def _files_for(root: Path | None, folder: Path) -> tuple[dict[Path, str], str]:
+def _files_for(root: Path | None, folder: Path, are_stills: bool) -> tuple[dict[Path, str], str]:
     """Returns the files that depend on what is under `root`, and words for what that is."""
     if root is None:
         # The phantom has sizes of its own.
@@ -117,7 +119,9 @@ def _files_for(root: Path | None, folder: Path) -> tuple[dict[Path, str], str]:
             file=sys.stderr,
         )
     written = partial(_path_in_study, folder=folder)
-    if survey.holds_stills:
+    if are_stills and not survey.images:
+        raise StudyError(f"{root} holds no folder of still images. Check the path.")
+    if are_stills or survey.holds_stills:
         count = sum(map(len, survey.images.values()))
         return {STUDY_FILE: stills_study(survey, written)}, f"{count:,} still image(s)"
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from pydantic import Field
 
 from endostride.datasets.contents import Contents
+from endostride.datasets.file_hashes import FileHashes
 from endostride.errors import DamagedFile, listed
 from endostride.formats.dataset import Download
 from endostride.formats.versions import Document
@@ -176,6 +177,8 @@ class Fingerprints:
         self._unread: dict[str, Contents] = {}
         """By plain fingerprint: the first source to have it, until its checksum is taken."""
         self._unsaved_bytes = 0
+        self.files = FileHashes(record.with_name("files.json"))
+        """The fingerprints of still images and of their outlines."""
 
     def knows(self, path: Path) -> bool:
         """Tells whether the study has met a source at `path`, in this run or an earlier one."""
@@ -280,6 +283,7 @@ class Fingerprints:
 
     def save(self) -> None:
         """Takes the checksums that are still missing, and writes the record."""
+        self.files.save()
         self._warn_of_unchecked_edits()
         size = sum(contents.size for contents in self._unread.values())
         if size > _LONG_READ_BYTES:

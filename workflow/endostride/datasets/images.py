@@ -87,6 +87,7 @@ class Images(Dataset[ImagesOptions]):
     def __init__(self, options: ImagesOptions) -> None:
         super().__init__(options)
         self._hashes = FileHashes()
+        """`videos` replaces it with the study's, which remembers."""
 
     @cached_property
     def _files(self) -> ImageFiles:
@@ -112,6 +113,7 @@ class Images(Dataset[ImagesOptions]):
 
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
         """Returns each image as a video of one frame, and notes what is wrong in `problems`."""
+        self._hashes = fingerprints.files
         root = self.options.root
         if not self._files.names:
             what = "holds no images" if root.is_dir() else "is no folder"

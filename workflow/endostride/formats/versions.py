@@ -17,6 +17,7 @@ VERSIONS = {
     "dataset": 3,
     "embeddings": 1,
     "encoder": 1,
+    "files": 1,
     "folds": 1,
     "frames": 1,
     "job": 3,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 RESULTS = Path("results")
 SOURCES = RESULTS / "sources.json"
+FILES = RESULTS / "files.json"
 NAMES = RESULTS / "names.json"
 FRAMES = RESULTS / "frames"
 PHANTOM_VIDEOS = RESULTS / "phantom"

@@ -52,7 +52,7 @@ RESULT_FILES = frozenset(
     [paths.REPORT, *(path for shown in PRESENTATIONS.values() for path in shown.every_file)]
 )
 """The tables, figures and pages. They keep their names when the settings change."""
-FIXED_NAMES = RESULT_FILES | {paths.SOURCES, paths.NAMES}
+FIXED_NAMES = RESULT_FILES | {paths.SOURCES, paths.FILES, paths.NAMES}
 _BYTES_WITH_THE_STAMP = 1 << 16
 
 
