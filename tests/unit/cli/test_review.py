@@ -1,15 +1,13 @@
 """The page of endostride score, in a real browser."""
 
-import shutil
-
 import av
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from endostride.cli import main
 from endostride.metrics.novelty import standing
+from support.browsers import chromium, opened, time_in
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,
@@ -22,7 +20,6 @@ from support.studies import (
 )
 from support.videos import footage, write_video
 
-NO_NETWORK = ("background-networking", "component-update", "sync", "quic")
 SQUARES = (range(50, 60), range(150, 160))
 
 
@@ -54,21 +51,8 @@ def score(study, out, *flags, video="new.wmv"):
 @pytest.fixture(scope="module")
 def browser(need):
     need("chromium")
-    with sync_playwright() as driver:
-        flags = [f"--disable-{each}" for each in NO_NETWORK]
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-
-
-def opened(browser, path, width=1280):
-    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
-    page.goto(path.as_uri())
-    page.wait_for_function("document.querySelector('video').readyState >= 2")
-    return page
-
-
-def time_in(page):
-    page.wait_for_function("!document.querySelector('video').seeking")
-    return page.evaluate("document.querySelector('video').currentTime")
+    with chromium() as launched:
+        yield launched
 
 
 def test_a_click_on_an_alarm_finds_the_video_at_that_time(study, here, browser):
@@ -115,6 +99,7 @@ def test_an_attentive_probe_shows_where_it_looked(study, here, browser):
     np.testing.assert_allclose(1 / (1 + np.exp(-both["score"])), both["polyp_score"], atol=1e-4)
     page = opened(browser, here / "r.html")
     page.locator("#timeline").click()
+    time_in(page)
     painted = "c => Math.max(...c.getContext('2d').getImageData(0, 0, c.width, c.height).data)"
     assert not page.locator("#screen canvas").evaluate(painted)
     page.locator("#look").check()

@@ -64,7 +64,8 @@ def render_report(studies: Sequence[tuple[Results, Presentation]]) -> str:
         "page.html",
         title=first.data_name(),
         sections=[
-            _render_study(results, presentation, number, titles) for results, presentation in studies
+            _render_study(results, presentation, number, titles)
+            for results, presentation in studies
         ],
         provenance=provenance(),
         config=_settings([results for results, _ in studies]),

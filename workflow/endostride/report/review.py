@@ -7,30 +7,32 @@ Shapes use N for the video's clips.
 
 import base64
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import cv2
 import numpy as np
-import simplejpeg
 
 from endostride.data.decoding import SourceImage
 from endostride.formats.atomic import replacing, write_text
 from endostride.formats.movies import write_movie
+from endostride.formats.regions import Corners
 from endostride.formats.unusable import Stretch
 from endostride.metrics.alarms import runs
 from endostride.progress import Progress, moment
+from endostride.report.blocks import jpeg
 from endostride.report.page import render
 from endostride.report.timeline import RESEARCH_ONLY, UNUSABLE_COLOURS
 
 _PICTURE_WIDTH = 240
 """The width of a stretch's small picture, in pixels."""
-_PICTURE_QUALITY = 80
 _MOST_POINTS = 2000
 """About how many points a lane's curve has at most."""
 _TICKS = 5
+_LAST_INSTANT = 0.002
+"""Seconds. With it, the last answer still stands when the video has ended."""
 
 
 class Lane(NamedTuple):
@@ -42,6 +44,19 @@ class Lane(NamedTuple):
     sounds: np.ndarray
     """bool [N]: whether the model answers yes."""
     threshold: float = np.nan
+
+
+class Outlines(NamedTuple):
+    """What is drawn over the video, in the pixels of its frames after their crop."""
+
+    width: int
+    height: int
+    hidden: Sequence[Corners]
+    """The rectangles that are blacked out."""
+    paths: Sequence[Sequence[str]]
+    """[N][lanes]: each outline as the data of an SVG path, which is empty if there is none."""
+    colours: Sequence[str]
+    """Each lane's CSS colour."""
 
 
 class Review(NamedTuple):
@@ -64,6 +79,14 @@ class Review(NamedTuple):
     """[N, side, side]: where an attentive probe looked in each clip, if that is known."""
     unusable: Sequence[Stretch] = ()
     """Where the video is blank, frozen or blurred."""
+    is_calibrated: bool = False
+    """Whether the lanes' scores are probabilities."""
+    outlines: Outlines | None = None
+
+    @property
+    def measure(self) -> str:
+        """Returns what to call the lanes' numbers."""
+        return "probability" if self.is_calibrated else "score"
 
 
 class _Stretch(NamedTuple):
@@ -97,20 +120,18 @@ def write_review(page: Path, review: Review, images: Iterable[SourceImage]) -> N
         write_movie(temporary, _as_played(review, images, pictures))
 
     length = _one_step_after(review.times) or 1.0
+    until = np.concatenate([_held_until(review, piece) for piece in pieces])
     text = render(
         "review.html",
         review=review,
-        data=_script_data(review, clip_times, pieces, length),
+        data=_script_data(review, until, length),
         notice=RESEARCH_ONLY,
         movie=quote(str(movie.relative_to(page.parent))),
         ticks=[moment(time) for time in np.linspace(0, length, _TICKS)],
         excluded=[review.times[[run[0], run[-1]]].tolist() for run in runs(~review.kept)],
         unusable_colours=UNUSABLE_COLOURS,
         lanes=[_lane_drawing(lane, clip_times, pieces, stretches) for lane in review.lanes],
-        stretches=[
-            _list_item(stretch, clip_times, pictures[int(review.ends[stretch.strongest])])
-            for stretch in stretches
-        ],
+        stretches=[_list_item(review, stretch, until, pictures) for stretch in stretches],
     )
     write_text(page, text)
 
@@ -133,15 +154,15 @@ def _stretches(lanes: Sequence[Lane], pieces: Sequence[np.ndarray]) -> list[_Str
     return sorted(stretches, key=lambda stretch: stretch.first)
 
 
-def _script_data(
-    review: Review, clip_times: np.ndarray, pieces: Sequence[np.ndarray], length: float
-) -> dict[str, Any]:
-    """Returns what the page's script needs to show the scores and the attention at any time."""
-    data = {
-        "times": clip_times.tolist(),
+def _script_data(review: Review, until: np.ndarray, length: float) -> dict[str, Any]:
+    """Returns what the page's script needs to show the scores and the overlay at any time."""
+    data: dict[str, Any] = {
+        "times": review.times[review.ends].tolist(),
+        "measure": review.measure,
+        "outlines": review.outlines._asdict() if review.outlines else None,
         "length": length,
         "side": 0,
-        "until": np.concatenate([_held_until(clip_times[piece]) for piece in pieces]).tolist(),
+        "until": until.tolist(),
         "lanes": [
             [lane.name, lane.scores.astype(float).round(2).tolist()] for lane in review.lanes
         ],
@@ -162,6 +183,7 @@ def _lane_drawing(
     clips_per_point = math.ceil(len(clip_times) / _MOST_POINTS)
     return {
         "lane": lane,
+        "has_threshold": not math.isnan(lane.threshold),
         "lines": [
             _points(clip_times[piece], lane.scores[piece], clips_per_point) for piece in pieces
         ],
@@ -173,16 +195,21 @@ def _lane_drawing(
     }
 
 
-def _list_item(stretch: _Stretch, clip_times: np.ndarray, picture: str) -> dict[str, Any]:
-    """Returns a stretch for the template's list, in which a click goes to its start."""
-    start = moment(clip_times[stretch.first])
-    end = moment(clip_times[stretch.last])
+def _list_item(
+    review: Review, stretch: _Stretch, until: np.ndarray, pictures: Mapping[int, str]
+) -> dict[str, Any]:
+    """Returns a stretch for the template's list, with the picture of its highest score."""
+    frames = review.ends[[stretch.first, stretch.strongest, stretch.last]]
+    start, peak, end = map(moment, review.times[frames])
+    highest = stretch.lane.scores[stretch.strongest]
     return {
-        "time": clip_times[stretch.first],
+        "start": review.times[frames[0]],
+        "until": until[stretch.last],
         "clip": stretch.strongest,
         "when": start if start == end else f"{start} to {end}",
-        "what": f"{stretch.lane.name}, score up to {stretch.lane.scores[stretch.strongest]:.2f}",
-        "picture": picture,
+        "peak": peak,
+        "what": f"{stretch.lane.name}, {review.measure} up to {highest:.2f}",
+        "picture": pictures[int(frames[1])],
     }
 
 
@@ -192,9 +219,18 @@ def _one_step_after(times: np.ndarray) -> float:
     return 2 * times[-1] - before_last
 
 
-def _held_until(times: np.ndarray) -> np.ndarray:
-    """Returns until when each answer stands: until the next, and the last for one more step."""
-    return np.append(times[1:], _one_step_after(times) + 1e-3)
+def _held_until(review: Review, piece: np.ndarray) -> np.ndarray:
+    """Returns until when each answer of a piece stands: until the next, and the last for a step.
+
+    The last stands for at least its own frame, and never into excluded time.
+    """
+    ends = review.ends[piece]
+    step = ends[-1] - ends[-2] if len(ends) > 1 else 1
+    following = review.kept[ends[-1] : ends[-1] + step]
+    stop = ends[-1] + int(np.logical_and.accumulate(following).sum())
+    after_the_video = _one_step_after(review.times) + _LAST_INSTANT
+    last = review.times[stop] if stop < len(review.times) else after_the_video
+    return np.append(review.times[ends[1:]], last)
 
 
 def _points(times: np.ndarray, scores: np.ndarray, clips_per_point: int) -> str:
@@ -238,6 +274,4 @@ def _small_picture(image: np.ndarray) -> str:
     """Returns a shrunken uint8 RGB image [H, W, 3] as the data URL of a JPEG."""
     height, width, _ = image.shape
     size = (_PICTURE_WIDTH, max(1, _PICTURE_WIDTH * height // width))
-    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-    jpeg = simplejpeg.encode_jpeg(small, _PICTURE_QUALITY)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    return jpeg(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
