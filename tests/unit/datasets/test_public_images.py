@@ -75,7 +75,7 @@ def real_colon(here):
 
 def test_the_ranking_study_scores_every_encoder_on_every_set(real_colon):
     study = merged(shipped("public-ranking"), real_colon)
-    with pytest.raises(StudyError, match="doi:10.7910"):
+    with pytest.raises(StudyError, match="Harvard Dataverse"):
         planned(study)
     write_polypsset(Path("data/PolypsSet"))
     write_cholec80(Path("data/cholec80"), "frames")

@@ -291,3 +291,21 @@ def test_still_images_need_no_clip_and_no_strides():
         {"dataset": "mine", "datasets": datasets, "evaluate": {"tasks": ["class"]}}
     )
     assert (config.strides, config.arms[0].objective) == ((1,), "msn")
+
+
+@pytest.mark.parametrize("write", [write_outlined_images, write_outlined_videos])
+def test_an_outline_that_is_edited_during_a_run_is_not_stored_under_the_old_name(here, write):
+    plan = planned(study_of(write(Path("own"), 6)))
+    write_image(next(Path("own/masks").rglob("1.png")), np.ones((64, 96), bool))
+    with pytest.raises(StudyError, match="have changed since this run began"):
+        run_jobs(plan, *DATA_RULES)
+
+
+def test_the_outlines_of_a_video_that_is_only_pretrained_on_are_passed_over(here):
+    dataset = write_outlined_videos(Path("v"), count=4)
+    sheet = pd.read_csv("v/videos.csv").assign(split=["", "", "", "pretrain"])
+    Path("v/3.mp4").rename("3.mp4")
+    sheet.replace("3.mp4", "../3.mp4").to_csv("v/videos.csv", index=False)
+    plan = planned(study_of(dataset))
+    run_jobs(plan, *DATA_RULES)
+    assert [stored.video.name for stored in plan.data[0].videos] == ["v0", "v1", "v2"]

@@ -116,18 +116,12 @@ class Images(Dataset[ImagesOptions]):
         self._hashes = fingerprints.files
         root = self.options.root
         if not self._files.names:
-            what = "holds no images" if root.is_dir() else "is no folder"
-            self.problems.append(" ".join([f"{root} {what}. Check root.", *self._files.warnings]))
+            self.problems.append(" ".join([self._about_absence(), *self._files.warnings]))
             return []
         hashes = self._hashes.of(root, self._names)
-        described = self._sheet.described if self._sheet else {}
-        videos = [
-            self._video(name, hashes[name], described.get(name) or Described())
-            for name in self._names
-        ]
-        without_patient = [
-            name for name in self._names if not (name in described and described[name].patient)
-        ]
+        described = {name: self._described(name) for name in self._names}
+        videos = [self._video(name, hashes[name], described[name]) for name in self._names]
+        without_patient = [name for name in self._names if not described[name].patient]
         self.knows_patients = not without_patient
         self.warnings += doubts(
             self.options, self._files, self._sheet, self._labels, without_patient
@@ -140,6 +134,15 @@ class Images(Dataset[ImagesOptions]):
             *self._labels.problems,
         ]
         return videos
+
+    def _about_absence(self) -> str:
+        """Returns the problem of a root without images."""
+        root = self.options.root
+        return f"{root} {'holds no images' if root.is_dir() else 'is no folder'}. Check root."
+
+    def _described(self, name: str) -> Described:
+        """Returns what is known of an image besides its labels and its folders."""
+        return (self._sheet.described.get(name) if self._sheet else None) or Described()
 
     def _video(self, name: str, fingerprint: str, described: Described) -> Video:
         picture = self._shared_picture
@@ -223,8 +226,7 @@ class Images(Dataset[ImagesOptions]):
 
     @cached_property
     def _first_with_shared_rectangles(self) -> Path:
-        described = self._sheet.described if self._sheet else {}
-        pictures = ((name, described.get(name, Described()).picture) for name in self._names)
+        pictures = ((name, self._described(name).picture) for name in self._names)
         names = (name for name, picture in pictures if self._has_shared_rectangles(picture))
         return self.options.root / next(names, self._names[0])
 

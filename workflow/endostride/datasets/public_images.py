@@ -26,16 +26,11 @@ class PublicImages(Images):
     origin: ClassVar[str]
     """Where it is obtained. It follows the word "Obtain it"."""
 
-    def videos(self, fingerprints: Fingerprints) -> list[Video]:
-        """Returns its images. If they are not there, `problems` says where to obtain them."""
-        root = self.options.root
-        if root.is_dir():
-            return super().videos(fingerprints)
-        self.problems.append(
-            f"{self.title} is not at {root}. Obtain it {self.origin}, and unpack it there or set "
-            "root. Or take it out of the study."
+    def _about_absence(self) -> str:
+        return (
+            f"{self.title} is not at {self.options.root}. Obtain it {self.origin}, and unpack it "
+            "there or set root. Or take it out of the study."
         )
-        return []
 
 
 class KvasirSeg(PublicImages):
@@ -111,25 +106,22 @@ class CvcClinicDb(PublicImages):
     def videos(self, fingerprints: Fingerprints) -> list[Video]:
         """Returns its images, each with its sequence as its patient, or with PraNet's split."""
         videos = super().videos(fingerprints)
-        if self.options.split == "sequence":
-            # The images are grouped after all, though one patient may have several sequences.
-            self.warnings = [warning for warning in self.warnings if "no patient" not in warning]
+        self.knows_patients = False  # One patient may have several sequences.
         return videos
 
-    def _video(self, name: str, fingerprint: str, described: Described) -> Video:
-        video = super()._video(name, fingerprint, described)
+    def _described(self, name: str) -> Described:
+        described = super()._described(name)
         number = PurePosixPath(name).stem
         if not (number.isdecimal() and 1 <= int(number) <= _LAST_FRAMES[-1]):
             self.problems.append(
                 f"{self.options.root / name} is no frame of {self.title}, whose files are named 1 "
                 f"to {_LAST_FRAMES[-1]}. Set root to its folder Original, or use kind: images."
             )
-            return video
+            return described
         if self.options.split == "pranet":
-            split = "test" if int(number) in _TESTED_BY_PRANET else "train"
-            return video.model_copy(update={"split": split})
+            return described._replace(split="test" if int(number) in _TESTED_BY_PRANET else "train")
         sequence = 1 + bisect_left(_LAST_FRAMES, int(number))
-        return video.model_copy(update={"patient": described.patient or f"sequence {sequence}"})
+        return described._replace(patient=described.patient or f"sequence {sequence}")
 
     def audit(self, videos: Sequence[Video]) -> list[str]:
         """Returns the caveat that PraNet's split leaks, if that split is used."""

@@ -44,9 +44,15 @@ class SheetDataset(VideoSheetDataset):
     def __init__(self, options: SheetOptions) -> None:
         super().__init__(options)
         self._outlines = VideoOutlines(options, self.warnings) if options.outlines else None
+        self._listed: list[Video] = []
         self._respelled: dict[tuple[str, Level], dict[str, list[str]]] = {}
         self._last_read: tuple[Video, Path, VideoLabels] | None = None
         """The labels of the last video and store that were asked for, one column after another."""
+
+    def videos(self, fingerprints: Fingerprints) -> list[Video]:
+        """Returns a video for each valid row of the video sheet."""
+        self._listed = super().videos(fingerprints)
+        return self._listed
 
     @property
     def _label_origin(self) -> str:
@@ -293,7 +299,10 @@ class SheetDataset(VideoSheetDataset):
                 "under msn name another label, or set the task to null."
             ]
         in_labels = self._labels.problems if self._labels else []
-        return [*in_labels, *(self._outlines.problems(videos) if self._outlines else [])]
+        if not (self._outlines and self._listed):
+            return in_labels
+        # A folder of outlines is stray only if no video of the whole sheet has it.
+        return [*in_labels, *self._outlines.problems(self._listed)]
 
     def label_faults(self, video: Video, wanted: LabelColumns) -> list[str]:
         """Returns the faults in the labels that show from the video's length, times and size."""

@@ -159,6 +159,8 @@ class StoredVideo(Record):
     labels: Path
     cells: dict[str, str] = Field(default_factory=dict)
     """Its labels by column, if it is a still image or the task is about whole videos."""
+    markings: str | None = None
+    """The fingerprint of its boxes and outlines, if the task is about those."""
     row: int | None = None
     """For a still image: its row in `store` and in `labels`, which many images share."""
     fold: str = ""

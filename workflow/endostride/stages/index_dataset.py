@@ -12,11 +12,13 @@ import numpy as np
 
 from endostride.datasets import open_dataset
 from endostride.datasets.base import Dataset
+from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.indexing import classes_of, data_warnings
 from endostride.errors import DamagedFile, StudyError, listed, raise_all
 from endostride.formats.dataset import DatasetIndex, IndexedVideo, Video
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_classes, read_flags
+from endostride.jobs import paths
 from endostride.jobs.copies import copies_across_splits
 from endostride.jobs.footage import footage_leaks
 from endostride.jobs.records import IndexJob, OutsideTraining, StoredVideo, by_store
@@ -60,10 +62,28 @@ def _check_label_sources(job: IndexJob, datasets: Mapping[str, Dataset]) -> None
     for (name, source), video in still_to_read.items():
         if source and video.label_fingerprint:
             datasets[name].require_unchanged(video, source, video.label_fingerprint)
-    problems: list[str] = []
+    problems = _edited_markings(job, datasets)
     for name, dataset in datasets.items():
         problems += dataset.check_labels(_videos_of(job, name), job.class_column, bool(job.crops))
     raise_all(problems)
+
+
+def _edited_markings(job: IndexJob, datasets: Mapping[str, Dataset]) -> list[str]:
+    """Returns a problem if boxes or outlines would be stored under the name of earlier ones."""
+    if not job.labels.regions:
+        return []
+    fingerprints = Fingerprints(paths.SOURCES)
+    edited = [
+        stored.video.name
+        for members in by_store(job.videos)
+        if not members[0].labels.exists()
+        for stored in members
+        if datasets[stored.dataset].markings_fingerprint(stored.video, fingerprints)
+        != stored.markings
+    ]
+    if not edited:
+        return []
+    return [f"The labels of {listed(edited)} have changed since this run began. Start it again."]
 
 
 def _label_videos(job: IndexJob, datasets: Mapping[str, Dataset]) -> list[IndexedVideo]:

@@ -54,13 +54,20 @@ def stored_stills(
         frames = digest("frames", stills=content_of_images(pack), size=size, quality=quality)
         store = names.store(slug(source.name), frames)
         cells = [_cells(source, image, wanted) for image in pack]
-        markings = [source.markings_state(image) for image in pack] if wanted.regions else []
+        markings = [source.markings_state(image) if wanted.regions else None for image in pack]
         identity = digest(
             "labels", frames=frames, wanted=wanted, cells=_hash_of([*cells, *markings])
         )
         labels = Path(paths.LABELS.format(name=f"{slug(source.name)}-{identity}"))
         stored += [
-            StoredVideo(video=image, store=store, labels=labels, cells=cells[row], row=row)
+            StoredVideo(
+                video=image,
+                store=store,
+                labels=labels,
+                cells=cells[row],
+                markings=markings[row],
+                row=row,
+            )
             for row, image in enumerate(pack)
         ]
     return stored

@@ -117,6 +117,7 @@ def stored_video(
                 cells[column] = cell
     respelled = _respelled(source, wanted, names).get(video.name)
     own_rows = source.own_labels(names).get(video.name)
+    markings = source.markings_state(video) if wanted.regions else None
     facts = {
         "frames": frames,
         "video": video.name,
@@ -129,7 +130,7 @@ def stored_video(
         "respelled": None if wanted.order else respelled,
         "number": wanted.number,
         "regions": wanted.regions,
-        "markings": source.markings_state(video) if wanted.regions else None,
+        "markings": markings,
         # The numbers may be those of a file that describes the lesions.
         "lesions": source.dataset.lesion_fingerprint() if wanted.number else None,
     }
@@ -149,7 +150,7 @@ def stored_video(
     tell_of_other_reading(names, source.name, video, labels, own_rows, respelled_column)
     tell_of_other_classes(names, wanted, labels, file_with)
     store = names.store(slug(video.name), frames)
-    return StoredVideo(cells=cells, video=video, store=store, labels=labels)
+    return StoredVideo(cells=cells, markings=markings, video=video, store=store, labels=labels)
 
 
 def _respelled(source: Source, wanted: LabelColumns, names: Names) -> dict[str, list[str]]:
