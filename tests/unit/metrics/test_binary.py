@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from endostride.formats.labels import Flag
-from endostride.metrics.alarms import best_f1_threshold, events_in, score_alarms
+from endostride.metrics.alarms import events_in, score_alarms
 from endostride.metrics.binary import binary_metric
 
 ORACLES = {
@@ -40,13 +40,6 @@ def test_an_undefined_metric_is_not_zero(name, target, reason):
     value = binary_metric(name, *[np.array(target)] * 3)
     assert np.isnan(value.value)
     assert value.reason == reason
-
-
-@given(st.integers(0, 999))
-def test_no_threshold_has_a_better_f1(seed):
-    target, score = np.arange(20) % 2, np.random.default_rng(seed).integers(8, size=20)
-    best = metrics.f1_score(target, score >= best_f1_threshold(target, score))
-    assert best == pytest.approx(max(metrics.f1_score(target, score >= t) for t in range(8)))
 
 
 def test_a_polyp_is_an_id_where_given_and_else_a_run():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -15,8 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from endostride.config.parts import probe_named
 from endostride.config.probes import LinearSettings
 from endostride.formats.dataset import LabelColumns
-from endostride.metrics.alarms import best_f1_threshold
-from endostride.probes.thresholds import cross_validated_thresholds
+from endostride.probes.thresholds import out_of_fold as inner_scores
 from endostride.probes.validation import with_usable_val
 from endostride.tasks.samples import Samples
 from endostride.tasks.task import Sampling, Task
@@ -74,13 +73,12 @@ def test_without_a_positive_in_val_the_strength_is_that_of_scikit_learns_cross_v
     assert found["inner_folds"] == 5
 
 
-def test_its_threshold_has_the_best_f1_of_that_cross_validation():
+def test_the_scores_that_stand_in_for_val_are_those_of_that_cross_validation():
     samples = cohort([0, 1, 2, 3, 4, 10])
-    chosen = LinearSettings(c=(1,), balanced=True)
-    found = facts_of(cross_validated_thresholds(LINEAR, samples, chosen, None))
+    found = inner_scores(LINEAR, samples, LinearSettings(c=(1,), balanced=True), None)
     target, scores = out_of_fold(samples, 1)
-    best = max(f1_score(target, scores >= each) for each in scores[target == 1])
-    assert f1_score(target, scores >= found["threshold"]) == pytest.approx(best)
+    assert (found.samples.target == target).all()
+    assert found.scores[0][:, 1] == pytest.approx(scores, abs=0.02)
 
 
 def test_the_test_patients_change_no_choice():
@@ -92,14 +90,15 @@ def test_the_test_patients_change_no_choice():
         vectors=samples.vectors + 5 * tested[:, None],
     )
     assert LINEAR.fit(samples, GRID).facts == LINEAR.fit(other, GRID).facts
-    thresholds = [cross_validated_thresholds(LINEAR, each, GRID, None) for each in (samples, other)]
-    assert thresholds[0] == thresholds[1] != []
+    first, second = (inner_scores(LINEAR, each, GRID, None) for each in (samples, other))
+    assert (first.scores[0] == second.scores[0]).all()
+    assert (first.samples.target == second.samples.target).all()
 
 
 def test_a_val_with_both_classes_is_used_as_it_is():
     samples = cohort([0, 1, 8, 10])
     assert "inner_folds" not in facts_of(LINEAR.fit(samples, GRID).facts)
-    assert cross_validated_thresholds(LINEAR, samples, GRID, None) == []
+    assert inner_scores(LINEAR, samples, GRID, None) is None
     assert with_usable_val(samples) is None
 
 
@@ -118,7 +117,3 @@ def test_a_network_gets_another_val_from_the_same_patients():
     assert (redrawn.in_split("test") == samples.in_split("test")).all()
     assert (redrawn.table.groupby("patient")["split"].nunique() == 1).all()
     assert set(redrawn.of("val").target) == set(redrawn.of("train").target) == {0, 1}
-
-
-def test_a_threshold_lies_halfway_between_classes_that_are_apart():
-    assert best_f1_threshold(np.array([0, 0, 1, 1]), np.array([-5.0, -3, 7, 9])) == 2

@@ -51,6 +51,8 @@ class Outcome(NamedTuple):
     note: str = ""
     """Why it was not fitted, or what to beware of."""
     facts: Sequence[Fact] = ()
+    out_of_fold: Path | None = None
+    """If val lacked a class: predictions for train and val, each by a fit on other patients."""
 
 
 def write_outcomes(path: Path, outcomes: Mapping[str, Outcome], weights: str) -> None:
@@ -63,12 +65,10 @@ def write_outcomes(path: Path, outcomes: Mapping[str, Outcome], weights: str) ->
     checksums = []  # So that this file changes whenever a prediction does.
     for part, outcome in outcomes.items():
         status = Fact(_FITTED, 1.0 if outcome.fitted else math.nan, outcome.note)
-        for fact in (status, *outcome.facts):
-            rows.append(
-                {"part": part, "predictions": str(outcome.predictions or ""), **fact._asdict()}
-            )
-        if outcome.predictions:
-            checksums.append(checksum(outcome.predictions))
+        files = {"predictions": outcome.predictions, "out_of_fold": outcome.out_of_fold}
+        names = {name: str(file or "") for name, file in files.items()}
+        rows += [{"part": part, **names, **fact._asdict()} for fact in (status, *outcome.facts)]
+        checksums += [checksum(file) for file in files.values() if file]
     table = pa.Table.from_pylist(rows)
     write_parquet(path, "scores", table, weights=weights, predictions=" ".join(checksums))
 
@@ -93,11 +93,13 @@ def _outcome(rows: list[dict]) -> Outcome:
     facts = [Fact(*(row[name] for name in Fact._fields)) for row in rows]
     status = facts.pop(0) if facts[0].metric == _FITTED else Fact(_FITTED, 1)
     predictions = rows[0]["predictions"]
+    out_of_fold = rows[0].get("out_of_fold")
     return Outcome(
         predictions=Path(predictions) if predictions else None,
         fitted=status.value == 1,
         note=status.note,
         facts=facts,
+        out_of_fold=Path(out_of_fold) if out_of_fold else None,
     )
 
 

@@ -37,27 +37,6 @@ def events_in(flag: Flag) -> dict[str, np.ndarray]:
     return {name: np.array(numbers) for name, numbers in frames.items()}
 
 
-def best_f1_threshold(target: np.ndarray, score: np.ndarray) -> float:
-    """Returns the score from which on answering yes gives the best F1. Both arrays are [N].
-
-    It lies halfway to the next lower score. At the lowest positive's own score, a probe that parts
-    the classes perfectly would miss every new positive that is slightly weaker. It is NaN unless
-    both classes are there.
-    """
-    if len(np.unique(target)) < 2:
-        return np.nan
-    levels, level_of = np.unique(score, return_inverse=True)
-    # Both count the samples at or above each level.
-    hits = np.bincount(level_of, target)[::-1].cumsum()[::-1]
-    alarms = np.bincount(level_of)[::-1].cumsum()[::-1]
-    positives = hits[0]
-    half_f1 = hits / (alarms + positives)
-    best = int(np.argmax(half_f1))
-    below = levels[max(best - 1, 0)]
-    halfway = (levels[best] + below) / 2
-    return float(halfway if halfway > below else levels[best])
-
-
 @dataclass(frozen=True)
 class AlarmSummary:
     """What one video's alarms found, and how many of them were false."""

@@ -53,6 +53,11 @@ class Counts(NamedTuple):
         """Returns how many samples there are."""
         return self.positives + self.negatives
 
+    @property
+    def swapped(self) -> "Counts":
+        """Returns the counts with yes and no exchanged."""
+        return Counts(self.rejections, self.false_alarms, self.misses, self.hits)
+
 
 # Each of these is NaN where it is undefined.
 
@@ -63,16 +68,22 @@ def _f1(counts: Counts) -> np.ndarray:
 
 
 def _macro_f1(counts: Counts) -> np.ndarray:
-    swapped = Counts(counts.rejections, counts.false_alarms, counts.misses, counts.hits)
-    return (_f1(counts) + _f1(swapped)) / 2
+    return (_f1(counts) + _f1(counts.swapped)) / 2
 
 
-def _precision(counts: Counts) -> np.ndarray:
+def precision(counts: Counts) -> np.ndarray:
+    """Returns the share of the answers yes that are right."""
     return np.where(counts.positives > 0, counts.hits / (counts.hits + counts.false_alarms), np.nan)
 
 
-def _recall(counts: Counts) -> np.ndarray:
+def recall(counts: Counts) -> np.ndarray:
+    """Returns the share of the positives that get the answer yes."""
     return counts.hits / counts.positives
+
+
+def specificity(counts: Counts) -> np.ndarray:
+    """Returns the share of the negatives that get the answer no."""
+    return counts.rejections / counts.negatives
 
 
 def _accuracy(counts: Counts) -> np.ndarray:
@@ -80,7 +91,7 @@ def _accuracy(counts: Counts) -> np.ndarray:
 
 
 def _balanced_accuracy(counts: Counts) -> np.ndarray:
-    return (_recall(counts) + counts.rejections / counts.negatives) / 2
+    return (recall(counts) + specificity(counts)) / 2
 
 
 def _prevalence(counts: Counts) -> np.ndarray:
@@ -106,7 +117,7 @@ def _with_the_rarer_class(predictions: Predictions) -> int:
     return min(with_negatives, _with_positives(predictions))
 
 
-def _counted(
+def counted(
     formula: Callable[[Counts], np.ndarray],
     title: str,
     reference: str | None = None,
@@ -143,11 +154,11 @@ def _counted(
     )
 
 
-def _reference(
+def counted_reference(
     formula: Callable[[Counts], np.ndarray], title: str, needs_decisions: bool = True
 ) -> Metric:
     """Makes a reference: what the balance of the classes alone gives."""
-    metric = _counted(formula, title, rests_on=all_patients)
+    metric = counted(formula, title, rests_on=all_patients)
     return replace(metric, is_reference=True, needs_decisions=needs_decisions)
 
 
@@ -180,12 +191,12 @@ def _ranked(
 
 
 METRICS = {
-    "f1": _counted(_f1, "F1", "f1_always_positive", _with_positives),
-    "macro_f1": _counted(_macro_f1, "macro F1"),
-    "precision": _counted(_precision, "precision", otherwise="no clip is predicted positive"),
-    "recall": _counted(_recall, "recall"),
-    "accuracy": _counted(_accuracy, "accuracy", "accuracy_majority", all_patients),
-    "balanced_accuracy": _counted(_balanced_accuracy, "balanced accuracy"),
+    "f1": counted(_f1, "F1", "f1_always_positive", _with_positives),
+    "macro_f1": counted(_macro_f1, "macro F1"),
+    "precision": counted(precision, "precision", otherwise="no clip is predicted positive"),
+    "recall": counted(recall, "recall"),
+    "accuracy": counted(_accuracy, "accuracy", "accuracy_majority", all_patients),
+    "balanced_accuracy": counted(_balanced_accuracy, "balanced accuracy"),
     "auroc": replace(
         _ranked(ranking.auroc, ranking.auroc_leaving_out, "AUROC", 0.5),
         explanation="AUROC is the chance that a sample with the label scores higher than one "
@@ -207,9 +218,9 @@ METRICS = {
         rests_on=ranking.patients_with_both_classes,
         leaving_out=ranking.within_patients_leaving_out,
     ),
-    "prevalence": _reference(_prevalence, "prevalence", needs_decisions=False),
-    "f1_always_positive": _reference(_f1_always_positive, "F1 of always saying yes"),
-    "accuracy_majority": _reference(_accuracy_majority, "share of the commoner class"),
+    "prevalence": counted_reference(_prevalence, "prevalence", needs_decisions=False),
+    "f1_always_positive": counted_reference(_f1_always_positive, "F1 of always saying yes"),
+    "accuracy_majority": counted_reference(_accuracy_majority, "share of the commoner class"),
 }
 
 

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import expit, logit, stdtr, stdtrit
+from scipy.special import betaincinv, expit, logit, stdtr, stdtrit
 
 Result = TypeVar("Result")
 MAX_BLOCKS = 40
@@ -27,10 +27,11 @@ MIN_PATIENTS_PER_CLASS = 3
 SEEDS_FOR_A_VERDICT = 3
 _UPPER_QUANTILE = 0.975
 """The upper end of a two-sided 95 % interval."""
-_POWER = 0.8
+POWER = 0.8
 """How often a study finds a difference that counts as detectable."""
 _ROUNDING = 1e-12
 """Scores that differ by less are equal: a perfect average precision can be 0.9999999999999998."""
+_ALIKE = "all test {noun}s score alike, so their spread cannot be estimated"
 
 
 def jackknife(
@@ -76,6 +77,9 @@ class SeedScores:
     draws: int = 1
     """With several draws of the labels, `values` holds all draws of the first seed, then all of
     the second, and so on."""
+    is_share: bool = False
+    """True for a share of some samples, such as a sensitivity. It counts as `skewed`, and has an
+    exact interval where all patients score alike."""
 
     @property
     def seeds(self) -> int:
@@ -144,6 +148,16 @@ class Interval(NamedTuple):
     """`p`, corrected for the number of comparisons in the study's family, if it is one of them."""
     lead_low: float = math.nan
     """Of a score: the lower end of the paired interval of its lead over a constant answer."""
+    margin: float = math.nan
+    """Of a difference that gets a verdict: the difference that is too small to matter."""
+    p_equivalent: float = math.nan
+    p_not_worse: float = math.nan
+    """With a margin, the p-values of these two verdicts. They are corrected like `p_holm`."""
+    sought: float = math.nan
+    patients_needed: float = math.nan
+    seeds_needed: float = math.nan
+    """Of an inconclusive difference: what it takes to find a true one of `sought` four times in
+    five. A count is NaN if the study has enough, and infinite if it is out of reach."""
 
 
 def score_interval(sample: SeedScores, min_patients: int, noun: str = "patient") -> Interval:
@@ -156,13 +170,19 @@ def score_interval(sample: SeedScores, min_patients: int, noun: str = "patient")
     least, most = sample.limits
     if reason := _why_no_interval(sample, min_patients, noun):
         return Interval(mean, sd, note=reason)
-    if min(mean - least, most - mean) < _ROUNDING:
+    is_at_an_end = min(mean - least, most - mean) < _ROUNDING
+    if sample.is_share and (is_at_an_end or _all_score_alike(sample)):
+        note = f"exact, with each {noun} as one trial, where all {noun}s score alike"
+        return Interval(mean, sd, *_exact_ends(mean, sample.informative), note)
+    if _all_score_alike(sample):
+        return Interval(mean, sd, note=_ALIKE.format(noun=noun))
+    if is_at_an_end:
         return Interval(mean, sd, note="the score is at the end of its range")
 
-    above = below = _Spread.of(sample).margin(_UPPER_QUANTILE)
+    above = below = Spread.of(sample).margin(_UPPER_QUANTILE)
     # The variance of several folds is already more than doubled, which widens as much.
-    if sample.skewed and sample.folds == 1:
-        below = _Spread.of(sample, _effective_freedom(sample)).margin(_UPPER_QUANTILE)
+    if (sample.skewed or sample.is_share) and sample.folds == 1:
+        below = Spread.of(sample, _effective_freedom(sample)).margin(_UPPER_QUANTILE)
     span = most - least
     if math.isfinite(span):
         share = (mean - least) / span
@@ -171,10 +191,26 @@ def score_interval(sample: SeedScores, min_patients: int, noun: str = "patient")
     else:
         low = max(mean - below, least)
         high = min(mean + above, most)
+    if sample.is_share:
+        # A few mistakes must not make a score look surer than none would.
+        low = min(low, _exact_ends(1, sample.informative)[0])
+        high = max(high, _exact_ends(0, sample.informative)[1])
     one_seed = sample.seeded and sample.seeds == 1
     draws = ", and over the draws at a share of the labels" if sample.draws > 1 else ""
     note = f"over {noun}s only{draws}: there is one seed" if one_seed else ""
     return Interval(mean, sd, low, high, note)
+
+
+def _exact_ends(share: float, patients: int) -> tuple[float, float]:
+    """Returns Clopper and Pearson's 95 % interval, with each patient as one trial.
+
+    However many samples they have, so few patients cannot rule out others who fail on all.
+    """
+    right = share * patients
+    wrong = patients - right
+    low = betaincinv(right, wrong + 1, 1 - _UPPER_QUANTILE) if share > _ROUNDING else 0
+    high = betaincinv(right + 1, wrong, _UPPER_QUANTILE) if share < 1 - _ROUNDING else 1
+    return float(low), float(high)
 
 
 def difference_interval(
@@ -189,12 +225,14 @@ def difference_interval(
     seeds = min((side.seeds for side in (sample, reference) if side.seeded), default=0)
     if reason := _why_no_interval(difference, min_patients, noun):
         return Interval(mean, sd, note=reason)
+    if _all_score_alike(difference):
+        return Interval(mean, sd, note=_ALIKE.format(noun=noun))
     is_single_run = seeds == 1 and len(difference.values) == 1
     if is_single_run and not difference.one_encoder:
         reason = "one seed cannot tell an effect from the luck of initialisation"
         return Interval(mean, sd, note=reason)
 
-    spread = _Spread.of(difference)
+    spread = Spread.of(difference)
     margin = spread.margin(_UPPER_QUANTILE)
     least, most = sample.limits
     span = most - least
@@ -208,7 +246,7 @@ def difference_interval(
         return interval._replace(note="it does not vary at all, so it cannot be tested")
     return interval._replace(
         p=2 * float(stdtr(spread.freedom, -abs(mean) / spread.error)),
-        detectable=margin + spread.margin(_POWER),
+        detectable=margin + spread.margin(POWER),
         from_patients=spread.from_patients,
     )
 
@@ -253,9 +291,11 @@ def _why_no_interval(sample: SeedScores, min_patients: int, noun: str) -> str:
         return f"its parts were not measured on the same test {noun}s"
     if np.isnan(sample.replicates).any():
         return f"the score is undefined without certain test {noun}s, so their spread is unknown"
-    if np.ptp(sample.replicates) < _ROUNDING:
-        return f"all test {noun}s score alike, so their spread cannot be estimated"
     return ""
+
+
+def _all_score_alike(sample: SeedScores) -> bool:
+    return bool(np.ptp(sample.replicates) < _ROUNDING)
 
 
 def _effective_freedom(sample: SeedScores) -> float:
@@ -271,7 +311,33 @@ def _effective_freedom(sample: SeedScores) -> float:
     return max(variances.sum() ** 2 / (variances**2).sum(), MIN_PATIENTS_PER_CLASS - 1)
 
 
-class _Spread(NamedTuple):
+class Source(NamedTuple):
+    """One part of a score's variance, with the degrees of freedom of its estimate."""
+
+    variance: float
+    freedom: float
+
+
+def sources_of(sample: SeedScores, most_freedom: float = math.inf) -> list[Source]:
+    """Returns the variance of the patients; then, if there are several, of the seeds and draws.
+
+    The first has at most `most_freedom` degrees of freedom.
+    """
+    blocks = sample.replicates.shape[1]
+    folds = sample.folds
+    patients = (blocks - 1) * sample.replicates.mean(axis=0).var()
+    if folds > 1:
+        patients *= 1 + folds / (folds - 1)
+    sources = [Source(patients, min(sample.informative - 1, blocks - 1, most_freedom))]
+    # Every seed has the same draws, so their product is not as many independent runs.
+    runs = sample.values.reshape(sample.seeds, sample.draws)
+    for means in (runs.mean(axis=1), runs.mean(axis=0)):
+        if len(means) > 1:
+            sources.append(Source(means.var(ddof=1) / len(means), len(means) - 1))
+    return sources
+
+
+class Spread(NamedTuple):
     """A standard error, its degrees of freedom, and the patients' share of its variance."""
 
     error: float
@@ -279,25 +345,18 @@ class _Spread(NamedTuple):
     from_patients: float
 
     @classmethod
-    def of(cls, sample: SeedScores, most_freedom: float = math.inf) -> "_Spread":
+    def of(cls, sample: SeedScores, most_freedom: float = math.inf) -> "Spread":
         """Adds the patients' variance, of at most `most_freedom` degrees, to that of the seeds."""
-        blocks = sample.replicates.shape[1]
-        folds = sample.folds
-        patients = (blocks - 1) * sample.replicates.mean(axis=0).var()
-        if folds > 1:
-            patients *= 1 + folds / (folds - 1)
-        # Each source's variance, with its degrees of freedom.
-        sources = [(patients, min(sample.informative - 1, blocks - 1, most_freedom))]
-        # Every seed has the same draws, so their product is not as many independent runs.
-        runs = sample.values.reshape(sample.seeds, sample.draws)
-        for means in (runs.mean(axis=1), runs.mean(axis=0)):
-            if len(means) > 1:
-                sources.append((means.var(ddof=1) / len(means), len(means) - 1))
+        return cls.adding(sources_of(sample, most_freedom))
+
+    @classmethod
+    def adding(cls, sources: Sequence[Source]) -> "Spread":
+        """Adds up these variances, of which the first is the patients'."""
         total = sum(variance for variance, _ in sources)
         if total < _ROUNDING**2:
             return cls(0, 1, 0)
         freedom = total**2 / sum(variance**2 / degrees for variance, degrees in sources)
-        return cls(math.sqrt(total), float(freedom), float(patients / total))
+        return cls(math.sqrt(total), float(freedom), float(sources[0].variance / total))
 
     def margin(self, probability: float) -> float:
         """Returns the standard error times Student's quantile at that probability."""

@@ -10,7 +10,7 @@ import numpy as np
 from endostride.metrics import Metric, Predictions, Value, all_patients, binary, undefined
 
 
-def _one_label(predictions: Predictions, column: int) -> tuple[Predictions, np.ndarray]:
+def one_label(predictions: Predictions, column: int) -> tuple[Predictions, np.ndarray]:
     """Returns one label as a yes/no task, and the mask [N] of the samples in which it is known."""
     known = ~np.isnan(predictions.target[:, column])
     predicted = predictions.predicted
@@ -24,6 +24,7 @@ def _one_label(predictions: Predictions, column: int) -> tuple[Predictions, np.n
         predicted=predicted,
         video=predictions.video[known],
         patient=predictions.patient[known],
+        details={name: values[known, column, None] for name, values in predictions.details.items()},
     )
     return alone, known
 
@@ -32,7 +33,7 @@ def by_label(name: str, predictions: Predictions) -> dict[str, Value]:
     """Returns the binary metric `name` of each label, over the samples in which it is known."""
     values = {}
     for column, label in enumerate(predictions.classes):
-        alone, _ = _one_label(predictions, column)
+        alone, _ = one_label(predictions, column)
         if 0 < alone.target.sum() < len(alone):
             values[label] = binary.METRICS[name](alone)
         else:
@@ -55,7 +56,7 @@ def _mean_of(name: str, title: str, reference: str | float | None = None) -> Met
         sums = np.zeros(blocks)
         labels = np.zeros(blocks)
         for column in range(len(predictions.classes)):
-            alone, known = _one_label(predictions, column)
+            alone, known = one_label(predictions, column)
             if not len(alone):
                 continue
             counts = binary.Counts.of_blocks(alone, block[known], blocks)

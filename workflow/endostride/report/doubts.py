@@ -115,9 +115,9 @@ def collapses(results: Results) -> Iterator[str]:
 
 
 def changed_primary(results: Results) -> Iterator[str]:
-    """Warns if this folder has had tables for another primary comparison."""
+    """Warns if this folder has had tables for another primary comparison, or another margin."""
     if earlier := results.study.earlier_primaries:
         yield (
-            "The primary comparison was changed after results had been asked for, which a paper "
-            f"must say. It has also been: {'; '.join(earlier)}."
+            "The primary comparison, or its margin, was changed after results had been asked for, "
+            f"which a paper must say. It has also been: {'; '.join(earlier)}."
         )

@@ -1,8 +1,8 @@
 """Says in plain sentences what the numbers allow one to conclude. The report opens with these.
 
 The primary comparison is the one difference that the study sets out to test, and `study.family` are
-the secondary ones. Only these get a verdict: "better", "worse" or "inconclusive". A `gap` is a
-paired difference with its interval.
+the secondary ones. Only these get a verdict, such as "better". A `gap` is a paired difference with
+its interval, and the margin is the difference that is too small to matter.
 
 The matrix scores every encoder on the clips of every stride, and has a column for each. MEAN,
 INTERACTION and DIAGONAL combine two columns: their mean, their difference, and each encoder's own.
@@ -18,12 +18,16 @@ from endostride.probes.gaussian import INFLATION
 from endostride.report.naming import compared_in, place_of, primary_described
 from endostride.report.results import Results
 from endostride.report.table import number
-from endostride.report.verdicts import NOTHING_DETECTABLE, can_detect, stated, verdict
+from endostride.report.verdicts import (
+    NOTHING_DETECTABLE,
+    can_detect,
+    how_to_settle,
+    stated,
+    verdict,
+)
 from endostride.study.address import DIAGONAL, INTERACTION, MEAN, column
 
 SYNTHETIC = "These data are synthetic. Nothing here is a finding about patients."
-_MOSTLY = 0.7
-"""The share of the variance from which on one source is named alone."""
 
 
 def answer(results: Results, overall: Sequence[str] = ()) -> list[str]:
@@ -72,10 +76,22 @@ def _primary(results: Results) -> list[str]:
         return [open_question, f"{opening} It cannot be tested: {gap.note}."]
     if found == "inconclusive":
         return [open_question, f"{opening} {_inconclusive(results, gap)}"]
+    at_the_task = f"At the task “{task}”,"
+    margin = f"the margin of {gap.margin:g}"
+    if found == "equivalent":
+        reason = f"The 95% interval lies within {margin} on both sides."
+        if gap.low > 0 or gap.high < 0:
+            reason += " The difference is not zero, but too small to matter."
+        return [f"{at_the_task} {ours} and {theirs} are equivalent.", f"{opening} {reason}"]
+    if found == "not worse":
+        return [
+            f"{at_the_task} {ours} is not worse than {theirs}, and may or may not be better.",
+            f"{opening} The 95% interval rules out a loss as large as {margin}.",
+        ]
     winner = ours if found == "better" else theirs
     loser = theirs if found == "better" else ours
     return [
-        f"For {task}, {winner} is better than {loser}.",
+        f"{at_the_task} {winner} is better than {loser}.",
         f"{opening} The 95% interval excludes zero, in favour of {winner}.",
     ]
 
@@ -85,13 +101,6 @@ def _inconclusive(results: Results, gap: Interval) -> str:
     assert results.primary
     low = number(gap.low, signed=True)
     high = number(gap.high, signed=True)
-    units = f"{results.noun}s"
-    if gap.from_patients > _MOSTLY:
-        remedy = f"More test {units} would help most"
-    elif gap.from_patients < 1 - _MOSTLY:
-        remedy = "More seeds would help most"
-    else:
-        remedy = f"More {units} and more seeds would both help"
     if can_detect(results, results.primary.first, gap):
         power = (
             f"A study like this finds a true difference of {number(gap.detectable)} four times in "
@@ -99,10 +108,13 @@ def _inconclusive(results: Results, gap: Interval) -> str:
         )
     else:
         power = f"In a study like this, {NOTHING_DETECTABLE}, however large."
-    return (
-        f"This is inconclusive: the data fit any difference from {low} to {high}. {power} "
-        f"{remedy}: {gap.from_patients:.0%} of the uncertainty comes from the {units}."
-    )
+    sentences = [
+        f"This is inconclusive: the data fit any difference from {low} to {high}.",
+        power,
+        f"Of the uncertainty, {gap.from_patients:.0%} comes from the {results.noun}s.",
+        how_to_settle(results, gap),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _by_column(results: Results) -> Iterator[str]:
@@ -162,9 +174,12 @@ def _secondary(results: Results) -> Iterator[str]:
         text += "is inconclusive." if unclear == 1 else "are inconclusive."
     yield f"{text} No other difference in this report gets a verdict."
     for pair, found in verdicts.items():
-        if found in ("better", "worse"):
-            who, score = compared_in(results, pair)
-            yield f"{found.capitalize()}: {who}, in {score}: {stated(results.difference(*pair))}."
+        if found in ("", "inconclusive"):
+            continue
+        who, score = compared_in(results, pair)
+        gap = results.difference(*pair)
+        by_margin = "" if found in ("better", "worse") else f", at a margin of {gap.margin:g}"
+        yield f"{found.capitalize()}{by_margin}: {who}, in {score}: {stated(gap)}."
 
 
 def _in_sample(results: Results) -> Iterator[str]:

@@ -12,13 +12,16 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from endostride.config.base import macro_key
+from endostride.metrics.clinical import CONFUSION
 from endostride.metrics.clock import CLOCKS
 from endostride.report.latex import latex_text
+from endostride.report.operating_point import chosen_threshold, findings_of
 from endostride.report.presentation import Presentation
 from endostride.report.results import Results
 from endostride.report.standings import macro_texts
 from endostride.report.summary import ADDRESS_COLUMNS
 from endostride.report.table import bounds, number
+from endostride.report.verdicts import enough_to_settle, verdict
 from endostride.study.address import DIAGONAL, INTERACTION, MEAN, Address
 
 Thing = TypeVar("Thing")
@@ -63,13 +66,20 @@ def _commands(results: Results, presentation: Presentation) -> dict[str, str]:
         "TestPatients": str(results.test_patients),
         "PrimaryDelta": number(math.nan),
         "PrimaryInterval": "(no interval)",
+        "PrimaryVerdict": "none",
     }
+    if any(findings_of(results)):
+        commands["OperatingPoint"] = chosen_threshold(results)
     if results.primary:
         gap = results.difference(*results.primary)
         scale, digits = _units(results, presentation, results.primary.first)
         commands["PrimaryDelta"] = number(scale * gap.mean, digits, signed=True)
         if not math.isnan(gap.low):
             commands["PrimaryInterval"] = bounds(gap, True, digits, scale)
+        commands["PrimaryVerdict"] = verdict(results, *results.primary) or "none"
+        commands["PrimaryNeeds"] = enough_to_settle(results, gap) or number(math.nan)
+        if margin := results.config.statistics.margin:
+            commands["PrimaryMargin"] = f"{scale * margin:g}"
     return commands
 
 
@@ -177,7 +187,8 @@ def _units(results: Results, presentation: Presentation, address: Address) -> _U
     plain = address.by(re.sub("|".join(CLOCKS), "", address.metric))
     if presentation.in_per_cent and results.metric(plain):
         return _Units(100, 1)
-    return _Units(1, 0 if address.metric.endswith(_COUNTS) else 3)
+    is_count = address.metric.endswith(_COUNTS) or address.metric.startswith(CONFUSION)
+    return _Units(1, 0 if is_count else 3)
 
 
 def _texts(

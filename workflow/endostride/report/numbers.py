@@ -9,9 +9,12 @@ that site.
 import math
 from collections.abc import Collection, Sequence
 
+from endostride.metrics.clinical import AT_HALF, CLINICAL, SHARES
 from endostride.metrics.clock import CLOCKS
 from endostride.metrics.intervals import in_turn
-from endostride.report.choices import choices_of, exceptions, threshold_rule
+from endostride.report.choices import choices_of, exceptions
+from endostride.report.fits import answers_at_half
+from endostride.report.operating_point import threshold_rule
 from endostride.report.references import SITE_ONLY
 from endostride.report.results import Results
 from endostride.report.table import UNDEFINED, Table, bounds, mean_and_sd, number
@@ -70,17 +73,24 @@ class Numbers:
     def explain_choices(self) -> None:
         """Notes the threshold of the scores that were written, and any choice not made on val."""
         results = self.results
+        point = results.config.evaluate.operating_point
         cells = {}
         for address in self._shown:
             metric = results.metric(address)
+            is_clinical = address.metric.startswith(SHARES)
+            reads_answers = bool(metric and metric.needs_decisions and not metric.is_reference)
             for term in results.terms(address):
                 entry = results.entries.get(term.cell)
                 if not entry or entry.diagnostic:
                     continue
                 cells[term.cell] = entry
-                has_threshold = entry.task.target_kind.has_thresholds and entry.decides
-                if has_threshold and metric and metric.needs_decisions:
-                    self.table.note(threshold_rule(results, entry.decides_at_half))
+                if not (entry.task.target_kind.has_thresholds and entry.decides):
+                    continue
+                if is_clinical:
+                    self.table.note(threshold_rule(results, at_half=False))
+                elif reads_answers and address.metric not in CLINICAL:
+                    at_half = address.metric in AT_HALF or answers_at_half(entry, point)
+                    self.table.note(threshold_rule(results, at_half))
         for sentence in exceptions(results, choices_of(results, cells)):
             self.table.note(sentence)
 

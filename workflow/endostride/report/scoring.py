@@ -12,19 +12,24 @@ answer.
 
 import math
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from endostride.config.schema import OperatingPoint
 from endostride.errors import listed
 from endostride.formats.scores import SHIFTED, Fact
 from endostride.jobs import paths
 from endostride.metrics import Metric, Predictions, metric_named
+from endostride.metrics.clinical import AT_HALF, CLINICAL
+from endostride.metrics.clock import CLOCKS
 from endostride.metrics.folds import estimate, on_one_scale
 from endostride.metrics.multilabel import by_label
+from endostride.report.fits import answers_at_half
+from endostride.report.label_scores import scores_by_label
 from endostride.report.patients import patient_noun
 from endostride.report.references import BlindScores
 from endostride.report.tested_folds import (
@@ -49,7 +54,7 @@ def score_study(study: StudyRecord) -> pd.DataFrame:
     Under cross-validation, the rows without a fold are the results over all folds.
     """
     folder = paths.predictions(study.rule)
-    reader = FoldReader(folder)
+    reader = FoldReader(folder, study.config.evaluate.operating_point)
     layers = [
         entry.model_copy(update={"part": part, "layer": part.partition("@")[2]})
         for entry in study.by_layer
@@ -109,6 +114,7 @@ class _Scorer:
             "seeded": entry.seeded,
             "one_encoder": entry.encoder_has_one_seed,
             "kind": entry.task.kind,
+            "formula": "",
             "diagnostic": entry.diagnostic,
             "dataset": entry.cell.external or index.name,
             "synthetic": index.synthetic,
@@ -166,7 +172,7 @@ class _Scorer:
     ) -> list[Number]:
         """Computes the task's metrics and its references on the predictions of these folds."""
         entry = folds[0].entry
-        metrics = _metrics_of(entry)
+        metrics = _metrics_of(entry, self._study.config.evaluate.operating_point)
         failure = why_not_fitted(folds)
         parts = [fold.predictions for fold in folds if fold.predictions is not None]
         if len(parts) < len(folds):
@@ -201,8 +207,20 @@ class _Scorer:
             numbers.append(
                 number | {"informative": found.informative, "replicates": found.replicates}
             )
+        kind = entry.task.target_kind
+        if cohort and kind.has_thresholds and kind.has_several_labels and not failure:
+            numbers += scores_by_label(entry, parts, cohort, self._noun(folds[0]))
         blind = self._blind.of([fold.entry for fold in folds])
-        return numbers + [fact._asdict() for fact in blind]
+        return numbers + [fact._asdict() for fact in (*blind, *_clocks_at_half(blind, metrics))]
+
+
+def _clocks_at_half(blind: Sequence[Fact], metrics: Collection[str]) -> Iterator[Fact]:
+    """Yields the clocks' scores again for a paper's own metrics. A clock has no threshold."""
+    by_name = {fact.metric: fact for fact in blind}
+    for name in sorted(AT_HALF.keys() & metrics):
+        for clock in CLOCKS:
+            if fact := by_name.get(name.removesuffix("_at_half") + clock):
+                yield fact._replace(metric=name + clock)
 
 
 def _input_stride(entry: Entry) -> str:
@@ -212,12 +230,19 @@ def _input_stride(entry: Entry) -> str:
     return entry.trailing_stride() or ""
 
 
-def _metrics_of(entry: Entry) -> dict[str, Metric]:
+def _metrics_of(entry: Entry, point: OperatingPoint) -> dict[str, Metric]:
     """Returns the task's metrics that suit the probe. One that is not run has only the first."""
     found = {}
-    names = entry.task.metrics if entry.scores else [entry.task.metric]
+    task = entry.task
+    names = list(task.metrics) if entry.scores else [task.metric]
+    if entry.diagnostic:
+        names = [
+            name for name in names if name not in CLINICAL or name in (task.metric, task.merit)
+        ]
+    elif entry.decides_at_half and not answers_at_half(entry, point):
+        names += AT_HALF
     for name in names:
-        metric = metric_named(name, entry.task.kind)
+        metric = metric_named(name, task.kind)
         if metric and (entry.decides or not metric.needs_decisions):
             found[name] = metric
     return found

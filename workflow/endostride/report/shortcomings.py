@@ -2,21 +2,23 @@
 
 A row is an encoder, and a line is an encoder at one stride. `results.subjects` are the lines that
 the study is about, and `results.address` names a line's score in a column: a task with a probe and
-a metric. A start is the network that pre-training begins from. A verdict is "better", "worse" or
-"inconclusive". A clock answers from the time in the video alone.
+a metric. A start is the network that pre-training begins from. A verdict is a word such as "better"
+or "inconclusive". A clock answers from the time in the video alone.
 """
 
 import math
 from collections.abc import Iterator
 
 from endostride.metrics.clock import CLOCKS
+from endostride.metrics.verdicts import LEVEL
 from endostride.report import doubts
 from endostride.report.catalogue import has_alarms
 from endostride.report.continuing import made_worse, ready_made_starts
+from endostride.report.operating_point import shortfalls
 from endostride.report.references import SITE_ONLY
 from endostride.report.results import Results
 from endostride.report.table import number
-from endostride.report.verdicts import LEVEL, stated, verdict
+from endostride.report.verdicts import stated, verdict
 from endostride.report.views.clinical import endless_alarms
 from endostride.report.views.data import too_short
 from endostride.study.address import Address, column
@@ -34,6 +36,7 @@ def warnings_of(results: Results, of_the_preset: list[str], with_alarms: bool) -
         *_against_baselines(results),
         *_sites(results),
         *(endless_alarms(results) if with_alarms and has_alarms(results.study) else ()),
+        *shortfalls(results),
         *doubts.missing_classes(results),
         *doubts.grid_ends(results),
         *doubts.changed_primary(results),
@@ -75,7 +78,9 @@ def _against_the_start(results: Results) -> Iterator[str]:
         ):
             continue  # `made_worse` tells of it.
         words = "makes the encoder worse" if found == "worse" else "is not shown to help"
-        if found == "inconclusive" and gap.p < LEVEL:
+        if found == "equivalent":
+            words = "makes no difference as large as the margin"
+        elif found in ("inconclusive", "not worse") and gap.p < LEVEL:
             words += " once the number of comparisons is allowed for"
         cases.setdefault(words, []).append(f"{stated(gap)} for {results.name(line)}")
     for words, told in cases.items():

@@ -17,19 +17,21 @@ import numpy as np
 import pandas as pd
 
 from endostride.formats.results import write_results
-from endostride.metrics import metric_named
+from endostride.metrics import Metric, metric_named
+from endostride.metrics.clinical import Share
 from endostride.metrics.intervals import (
     Interval,
     SeedScores,
     by_seed,
     difference_interval,
-    holm,
     score_interval,
 )
+from endostride.metrics.verdicts import Question, judged, verdict_of
 from endostride.report.checkpoints import with_checkpoints
 from endostride.report.presentation import Presentation
 from endostride.report.scoring import Number, score_study
 from endostride.study.address import MEAN, Address, Comparison, terms
+from endostride.study.primary import margin_for
 from endostride.study.record import StudyRecord
 
 ADDRESS_COLUMNS = list(Address._fields)
@@ -55,13 +57,10 @@ def write_summaries(study: StudyRecord, presentation: Presentation) -> pd.DataFr
     scores = scores[scores["protocol"] != ""]  # A row that is not run at all has no protocol.
     is_trial = scores["trial"] != ""
     samples = _Samples(study, scores[~is_trial])
-    differences = pd.DataFrame(samples.differences())
-    if len(differences):
-        differences["p_holm"] = holm(differences["p"].where(differences["in_family"]).to_numpy())
     tables = {
         "metrics": with_checkpoints(study, scores[~is_trial]),
         "intervals": pd.DataFrame(samples.intervals()),
-        "differences": differences,
+        "differences": pd.DataFrame(samples.differences()),
         "trials": scores[is_trial & ~scores["diagnostic"]],
     }
     for name, table in tables.items():
@@ -79,11 +78,17 @@ def write_summaries(study: StudyRecord, presentation: Presentation) -> pd.DataFr
     return scores
 
 
+def _metric_of(run: Number) -> Metric:
+    """Returns a number's metric. That of one label among several is named by its `formula`."""
+    metric = metric_named(run["formula"] or run["metric"], run["kind"])
+    assert metric
+    return metric
+
+
 def _sample_of(address: Address, runs: list[Number]) -> SeedScores:
     """Returns one number over its runs. Each seed's draws of the labels follow one another."""
     first = runs[0]
-    metric = metric_named(address.metric, first["kind"])
-    assert metric
+    metric = _metric_of(first)
     draws = 1
     seeded = first["seeded"]
     if first["is_shared_draw"]:
@@ -103,6 +108,7 @@ def _sample_of(address: Address, runs: list[Number]) -> SeedScores:
         one_encoder=first["one_encoder"],
         skewed=metric.skewed,
         draws=draws,
+        is_share=isinstance(metric, Share),
     )
 
 
@@ -126,11 +132,10 @@ class _Samples:
                 continue
             sample = _sample_of(address, runs)
             self._samples[address] = sample
-            metric = metric_named(address.metric, runs[0]["kind"])
-            if not (metric and metric.has_interval):
+            if not _metric_of(runs[0]).has_interval:
                 continue
             self._described[address] = runs[0] | {"seeds": len(runs) // sample.draws}
-            if not address.layer:
+            if not (address.layer or runs[0]["formula"]):
                 self._by_cell.setdefault(address.cell, []).append(address)
 
     def intervals(self) -> Iterator[Number]:
@@ -150,21 +155,22 @@ class _Samples:
         sample = self._sample(address)
         assert sample
         interval = score_interval(sample, self._min_patients, described["noun"])
-        lead = self._lead(address, sample, described["kind"])
+        lead = self._lead(address, sample, described)
         return described | interval._asdict() | {"lead_low": lead.low}
 
-    def _lead(self, address: Address, sample: SeedScores, kind: str) -> Interval:
+    def _lead(self, address: Address, sample: SeedScores, described: Number) -> Interval:
         """Returns by how much the score is better than a constant answer's."""
-        metric = metric_named(address.metric, kind)
-        assert metric
-        trivial = self._sample(address.by(str(metric.reference)))
+        metric = _metric_of(described)
+        of_label = address.metric.removeprefix(described["formula"] or address.metric)
+        trivial = self._sample(address.by(f"{metric.reference}{of_label}"))
         if isinstance(metric.reference, float | int):
             value = np.full((1, sample.replicates.shape[1]), metric.reference)
             trivial = replace(sample, values=value[:, 0], replicates=value)
         if not trivial:
             return Interval(math.nan, math.nan)
         lead = sample.plus(trivial, -1, 1 if metric.higher_is_better else -1)
-        return score_interval(replace(lead, limits=(-math.inf, math.inf)), self._min_patients)
+        unbounded = replace(lead, limits=(-math.inf, math.inf), is_share=False)
+        return score_interval(unbounded, self._min_patients)
 
     def _terms(self, address: Address) -> dict[Address, float]:
         """Returns the measured scores that add up to `address`, each with its weight."""
@@ -199,25 +205,45 @@ class _Samples:
                 return False
         return True
 
-    def differences(self) -> Iterator[Number]:
-        """Yields each paired difference. Only sides that saw the same samples get a p-value."""
-        family = set(self._study.family)
+    def differences(self) -> list[Number]:
+        """Returns each paired difference, with a verdict for the primary and the secondary ones."""
+        study = self._study
+        declared = {study.primary, *study.family}
+        rows: dict[Comparison, Number] = {}
+        questions: dict[Comparison, Question] = {}
+        for pair, described, first, second in self._pairs():
+            gap = difference_interval(first, second, self._min_patients, described["noun"])
+            if not (math.isnan(gap.low) or self._saw_the_same(pair)):
+                gap = Interval(gap.mean, gap.sd, gap.low, gap.high, UNLIKE)
+            rows[pair] = {
+                **described,
+                "eval_stride": pair.first.eval_stride,
+                **against_columns(pair.second),
+                "primary": pair == study.primary,
+                "verdict": "",
+                **gap._asdict(),
+            }
+            if pair in declared and not math.isnan(gap.p):
+                margin = margin_for(study, pair.first)
+                higher_is_better = _metric_of(described).higher_is_better
+                questions[pair] = Question(gap, first.plus(second, -1), margin, higher_is_better)
+
+        for family in ([study.primary], study.family):
+            tested = [pair for pair in family if pair and pair in questions]
+            gaps = judged([questions[pair] for pair in tested])
+            for pair, gap in zip(tested, gaps, strict=True):
+                verdict = verdict_of(gap, gap.p_holm, questions[pair].higher_is_better)
+                rows[pair] |= gap._asdict() | {"verdict": verdict}
+                if pair == study.primary:
+                    rows[pair]["p_holm"] = math.nan
+        return list(rows.values())
+
+    def _pairs(self) -> Iterator[tuple[Comparison, Number, SeedScores, SeedScores]]:
+        """Yields each compared pair of scores, its first side's first run, and both samples."""
         for cells in self._study.comparisons:
             for measured in self._measured_in(cells.first):
                 pair = Comparison(measured.in_cell(cells.first), measured.in_cell(cells.second))
                 first = self._sample(pair.first)
                 second = self._sample(pair.second)
-                if not (first and second):
-                    continue
-                described = self._described[measured]
-                gap = difference_interval(first, second, self._min_patients, described["noun"])
-                if not (math.isnan(gap.low) or self._saw_the_same(pair)):
-                    gap = Interval(gap.mean, gap.sd, gap.low, gap.high, UNLIKE)
-                yield {
-                    **described,
-                    "eval_stride": pair.first.eval_stride,
-                    **against_columns(pair.second),
-                    "primary": pair == self._study.primary,
-                    "in_family": pair in family,
-                    **gap._asdict(),
-                }
+                if first and second:
+                    yield pair, self._described[measured], first, second

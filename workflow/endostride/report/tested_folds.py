@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from endostride.config.schema import OperatingPoint
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.scores import Outcome, read_outcomes, write_predictions
 from endostride.formats.weights import NO_WEIGHTS
 from endostride.jobs.identity import digest, slug
 from endostride.metrics import Predictions
-from endostride.report.fits import StoredFit, read_fit
+from endostride.report.fits import StoredFit, answers_at_half, read_fit, with_clinical_details
 from endostride.study.record import Entry
 from endostride.tasks.predictions import from_table
 from endostride.tasks.samples import classes_of
@@ -41,19 +42,20 @@ class TestedFold(NamedTuple):
 class FoldReader:
     """Reads the entries of one study. Each index and each file of outcomes is read once."""
 
-    def __init__(self, folder: Path) -> None:
-        """`folder` is where the final predictions are written."""
+    def __init__(self, folder: Path, point: OperatingPoint | None = None) -> None:
+        """`folder` is where the final predictions are written, and `point` sets the thresholds."""
         self._folder = folder
+        self._point = point or OperatingPoint()
         self.outcomes = cache(read_outcomes)
         self._index = cache(DatasetIndex.read)
 
     def read(self, entry: Entry) -> TestedFold:
-        """Reads one entry. Decisions that took a threshold are written to a file of their own."""
+        """Reads one entry. Predictions that were calibrated are written to a file of their own."""
         index = self._index(entry.task.index)
         outcome = Outcome(None, False, f"not run: {entry.note}")
         if entry.scores:
             outcome = self.outcomes(entry.scores)[entry.part]
-        fit = read_fit(entry, outcome)
+        fit = read_fit(entry, outcome, self._point)
         if fit.table is None:
             return TestedFold(entry, index, fit, None, None, "")
 
@@ -63,9 +65,12 @@ class FoldReader:
         else:
             table = fit.table[fit.table["split"] == entry.split]
         predictions = from_table(table, entry.task.kind, classes_of(entry.task, index))
+        if fit.calibration and fit.calibration.thresholds:
+            at_half = answers_at_half(entry, self._point)
+            predictions = with_clinical_details(predictions, table, at_half)
 
         file = outcome.predictions if outcome.fitted else None
-        if fit.thresholds:
+        if fit.on_val:
             file = self._folder / _file_name(entry, entry.fold)
             write_predictions(file, fit.table, NO_WEIGHTS)
         return TestedFold(entry, index, fit, table, predictions, str(file or ""))

@@ -1,20 +1,20 @@
 """Says what a paired difference allows one to conclude: its verdict.
 
 Only the primary comparison and the secondary ones that the study declared get a verdict. All other
-differences are only described. An `Address` names the score on either side.
+differences are only described. An `Address` names the score on either side. The margin is the
+difference that is too small to matter.
 """
 
 import math
-from typing import Literal
 
 from endostride.metrics.intervals import Interval
+from endostride.metrics.verdicts import MOST_PATIENTS, MOST_SEEDS, Verdict, verdict_of
 from endostride.report.results import Results
 from endostride.report.table import bounds, number
+from endostride.report.wording import counted, joined
 from endostride.study.address import Address
 
-LEVEL = 0.05
 NOTHING_DETECTABLE = "no difference could be found"
-Verdict = Literal["better", "worse", "inconclusive", ""]
 
 
 def stated(interval: Interval) -> str:
@@ -31,14 +31,34 @@ def p_value(results: Results, first: Address, second: Address | None) -> float:
 
 def verdict(results: Results, first: Address, second: Address | None) -> Verdict:
     """Returns how `first` compares with `second`, or "" if this comparison gets no verdict."""
-    p = p_value(results, first, second)
-    if math.isnan(p):
-        return ""
-    if p >= LEVEL:
-        return "inconclusive"
     metric = results.metric(first)
-    is_higher = results.difference(first, second).mean > 0
-    return "better" if is_higher == (not metric or metric.higher_is_better) else "worse"
+    gap = results.difference(first, second)
+    return verdict_of(gap, p_value(results, first, second), not metric or metric.higher_is_better)
+
+
+def enough_to_settle(results: Results, gap: Interval) -> str:
+    """Returns the size of study that an inconclusive difference needs, such as "240 test patients".
+
+    It names only what has to grow, and is empty if that is not known.
+    """
+    needs = {f"test {results.noun}": gap.patients_needed, "seed": gap.seeds_needed}
+    if math.isinf(gap.patients_needed) or math.isinf(gap.seeds_needed):
+        most = counted(MOST_PATIENTS, f"test {results.noun}")
+        return f"more than {most} or {counted(MOST_SEEDS, 'seed')}"
+    growing = [counted(count, noun) for noun, count in needs.items() if not math.isnan(count)]
+    return f"about {joined(growing)}" if growing else ""
+
+
+def how_to_settle(results: Results, gap: Interval) -> str:
+    """Returns the sentence on how large a study would settle an inconclusive difference, or ""."""
+    size = enough_to_settle(results, gap)
+    if not size:
+        return ""
+    which = "the margin" if gap.sought == gap.margin else "the one seen here"
+    return (
+        f"To find a true difference as large as {which}, {number(gap.sought)}, four times in five "
+        f"would take {size}."
+    )
 
 
 def can_detect(results: Results, address: Address, gap: Interval) -> bool:

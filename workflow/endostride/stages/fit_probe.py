@@ -18,6 +18,7 @@ from endostride.formats.encoder import read_card
 from endostride.formats.locks import owning
 from endostride.formats.origins import claim
 from endostride.formats.scores import (
+    INNER_FOLDS,
     SHIFTED,
     VAL_DRAWN_AGAIN,
     Fact,
@@ -32,8 +33,8 @@ from endostride.jobs.records import FitJob, Part
 from endostride.metrics import metric_named
 from endostride.probes import CannotFit, Fit, FitEnvironment, context, controls
 from endostride.probes.spectrum import effective_rank
-from endostride.probes.thresholds import cross_validated_thresholds
-from endostride.probes.validation import with_usable_val
+from endostride.probes.thresholds import out_of_fold
+from endostride.probes.validation import Validation, with_usable_val
 from endostride.stages.launch import Allocation
 from endostride.tasks.external_classes import with_external_classes, without_external_classes
 from endostride.tasks.predictions import as_table, from_table
@@ -157,9 +158,11 @@ def _fit(
         facts += fit.facts
         if probe.decides and not columns:
             facts += context.about_labels(samples, scored_split)
+    validation = None
     if fitted and probe.decides and not job.trains and job.rule != "evaluate_controls":
-        thresholds = cross_validated_thresholds(probe, given, chosen, environment)
-        facts += [fact for fact in thresholds if fact not in facts]
+        validation = out_of_fold(probe, given, chosen, environment)
+    if validation and all(fact.metric != INNER_FOLDS for fact in facts):
+        facts.append(Fact(INNER_FOLDS, validation.inner_folds, split="val"))
     if job.control == "shuffled_labels" and fitted:
         facts += _scores_of_shifts(job, part, chosen, environment)
     facts += _facts_about_embeddings(job, part, samples, scored_split)
@@ -173,7 +176,16 @@ def _fit(
     table = as_table(held_out.where(kept), fit.scores[kept], decides, job.fold, maps)
     path = job.output.parent / f"predictions-{part.name}.parquet"
     write_predictions(path, table, weights)
-    return Outcome(path, fitted, fit.note, facts)
+    inner = _write_out_of_fold(job, part, validation, weights) if validation else None
+    return Outcome(path, fitted, fit.note, facts, inner)
+
+
+def _write_out_of_fold(job: FitJob, part: Part, validation: Validation, weights: str) -> Path:
+    """Stores the scores that stand in for val's, so that another operating point needs no fit."""
+    path = job.output.parent / f"out-of-fold-{part.name}.parquet"
+    table = as_table(validation.samples, validation.scores[0], True, job.fold)
+    write_predictions(path, table, weights)
+    return path
 
 
 def _workplace(job: FitJob, part: Part, allocation: Allocation) -> FitEnvironment:

@@ -24,7 +24,7 @@ from endostride.upgrade.grey_images import with_grey_settled
 
 _MOST_THREADS_FOR_VECTORS = 4
 _LIGHT_ENCODERS_TOGETHER = 12
-_REVISION_OF_VECTOR_PROBES = 2
+_REVISION_OF_VECTOR_PROBES = 3
 """Raise it to fit these cheap probes again, while those that train a network keep their work."""
 
 

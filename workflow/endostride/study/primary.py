@@ -1,9 +1,11 @@
 """Keeps the primary comparison on record, so that it cannot be chosen after the results.
 
 The primary comparison is the one difference between two scores that a study sets out to test. Each
-one that a results folder has had is kept in words, with the day of its first run.
+one that a results folder has had is kept in words, with the day of its first run. Its margin
+is the difference that is too small to matter, and is kept with it.
 """
 
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
@@ -11,6 +13,7 @@ from endostride.config.schema import Config
 from endostride.errors import DamagedFile, StudyError
 from endostride.formats.versions import Document
 from endostride.jobs import paths
+from endostride.metrics import metric_named
 from endostride.study.address import MEAN, Address, Comparison
 from endostride.study.record import StudyRecord
 from endostride.tasks.task import Task
@@ -26,7 +29,41 @@ class _Record(Document):
     """The keys whose history is already in the present wording, so that it needs no upgrade."""
 
 
-def described(primary: Comparison | None) -> str | None:
+def _ends_at_one(task: Task, metric_name: str) -> bool:
+    """Tells whether a metric has no unit, and no value above 1, as AUROC, F1 and kappa do."""
+    metric = metric_named(metric_name, task.kind)
+    return bool(metric and metric.limits[1] == 1)
+
+
+def margin_for(study: StudyRecord, address: Address) -> float:
+    """Returns `statistics.margin` if it is on the scale of this score, and else NaN.
+
+    Its scale is that of the primary comparison. All metrics that end at 1 count as one scale.
+    """
+    margin = study.config.statistics.margin
+    scale = study.primary.first if study.primary else address
+    is_same_score = (address.task, address.metric) == (scale.task, scale.metric)
+    both_end_at_one = all(
+        _ends_at_one(study.tasks[score.task], score.metric) for score in (address, scale)
+    )
+    return margin if margin and (is_same_score or both_end_at_one) else math.nan
+
+
+def require_usable_margin(
+    config: Config, tasks: Mapping[str, Task], primary: Comparison | None
+) -> None:
+    """Refuses a margin that would make any two encoders equivalent, such as 2 for 2 %."""
+    margin = config.statistics.margin
+    if not (margin and primary and margin >= 1):
+        return
+    if _ends_at_one(tasks[primary.first.task], primary.first.metric):
+        raise StudyError(
+            f"statistics.margin is {margin:g}, but {primary.first.metric} is at most 1. "
+            f"For {margin:g} percentage points, write {margin / 100:g}."
+        )
+
+
+def described(primary: Comparison | None, margin: float | None = None) -> str | None:
     """Returns the words in which a primary comparison is recorded."""
     if not primary:
         return None
@@ -38,6 +75,8 @@ def described(primary: Comparison | None) -> str | None:
         sides += ", as the mean over both strides' clips"
     elif first.eval_stride:
         sides += f", at stride {first.eval_stride}"
+    if margin:
+        sides += f", with a margin of {margin:g}"
     return f"{first.task} {first.metric} ({first.protocol}) of {sides}"
 
 
@@ -76,13 +115,13 @@ def earlier_primaries(
 ) -> tuple[str, ...]:
     """Returns the other primary comparisons that this folder has on record under `key`."""
     history = _history(_read(), key, config, tasks, primary)
-    present = described(primary)
+    present = described(primary, config.statistics.margin)
     return tuple(f"{text} (from {day})" for text, day in history.items() if text != present)
 
 
 def record_primary(study: StudyRecord) -> None:
     """Puts the study's primary comparison on record, unless it is there already."""
-    present = described(study.primary)
+    present = described(study.primary, study.config.statistics.margin)
     if not present:
         return
     record = _read()

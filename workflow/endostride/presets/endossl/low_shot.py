@@ -2,9 +2,11 @@
 
 A row is one encoder of Table 1, and an `Address` names one of its scores. The address's `protocol`
 is the probe, and its `fraction` the share of the training videos whose labels the probe had. A draw
-is one random choice of those videos. F-F1 is the macro F1 over all frames.
+is one random choice of those videos. F-F1 is the macro F1 over all frames. The margin is the
+difference that is too small to matter.
 """
 
+import math
 from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
@@ -13,6 +15,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from endostride.metrics.intervals import Interval
 from endostride.presets.endossl.comparisons import HALF, protocol_on_boxes
 from endostride.presets.endossl.rows import about_folds, rows_of, score_of
 from endostride.report.catalogue import has_low_shot
@@ -20,7 +23,7 @@ from endostride.report.numbers import Numbers
 from endostride.report.results import Results
 from endostride.report.style import MARKERS, flowing, legend_below, line_style, say_why_empty
 from endostride.report.table import Table, number
-from endostride.report.verdicts import stated, verdict
+from endostride.report.verdicts import how_to_settle, stated, verdict
 from endostride.report.views import low_shot as of_shared_draws
 from endostride.study.address import Address, Comparison, column
 
@@ -87,17 +90,31 @@ def half_the_labels(results: Results) -> Iterator[str]:
         if ours.fraction != HALF:
             continue
         gap = results.difference(ours, theirs)
+        enough = "Half of the labels are enough here"
         meaning = {
-            "better": "Half of the labels are enough here",
-            "worse": "Half of the labels are not enough here",
-            "inconclusive": "This is inconclusive, which does not show that the two are equal",
-            "": f"It cannot be tested: {gap.note}",
+            "better": f"{enough}.",
+            "equivalent": f"{enough}: the two are equivalent, at a margin of {gap.margin:g}.",
+            "not worse": f"{enough}: a loss as large as the margin of {gap.margin:g} is ruled out.",
+            "worse": "Half of the labels do worse here.",
+            "inconclusive": _inconclusive(results, gap),
+            "": f"It cannot be tested: {gap.note}.",
         }[verdict(results, ours, theirs)]
         yield (
             f"{results.shown(ours.task)}: the F-F1 of {_side(results, ours)} with half of the "
             f"training videos, minus that of {_side(results, theirs)} with all, is {stated(gap)}. "
-            f"{meaning}."
+            f"{meaning}"
         )
+
+
+def _inconclusive(results: Results, gap: Interval) -> str:
+    """Says that the claim stays open, and what would settle it."""
+    sentences = ["This is inconclusive, which does not show that the two are equal."]
+    if math.isnan(gap.margin):
+        sentences.append("To test whether half do as well, set statistics.margin.")
+    sentences.append(how_to_settle(results, gap))
+    if math.isfinite(gap.seeds_needed):
+        sentences.append("The half then needs as many draws, in msn.low_shot.draws.")
+    return " ".join(filter(None, sentences))
 
 
 def figure(results: Results) -> Figure:

@@ -2,7 +2,7 @@
 
 A row is one encoder. Its family is "supervised", "frozen" or "msn", and its panel is the ablation
 that it belongs to, if any. An entry is one planned fit of a probe, and has `scores` if it is run. A
-verdict says that a difference is better, worse or inconclusive.
+verdict says what a difference shows, such as that one side is better.
 """
 
 import math

@@ -8,6 +8,7 @@ constant answer would score there.
 
 from collections.abc import Iterator
 
+from endostride.metrics.thresholds import aim_of
 from endostride.report.continuing import made_worse
 from endostride.report.methods.sentences import cite, sentence
 from endostride.report.naming import label_rule
@@ -32,6 +33,17 @@ _PUBLISHED = (
 inductive bias for semantic learning in medical videos"."""
 _VISIBLE = 0.005
 """From this much on, a change in the F1 of a constant answer is pointed out."""
+_KEEPS_THE_RULE = " It keeps the paper's threshold of 0.5, and not the study's operating point."
+
+
+def _at_half(results: Results, score: Address) -> Address:
+    """Returns a column as the paper takes it, where the linear probe says yes from 0.5 on.
+
+    That is the usual metric, until the user names an operating point for it to follow.
+    """
+    if score in (F1, BRIGHTNESS) and aim_of(results.config.evaluate.operating_point):
+        return score.by(f"{score.metric}_at_half")
+    return score
 
 
 def table1(results: Results) -> Table:
@@ -41,8 +53,10 @@ def table1(results: Results) -> Table:
     table.note("Each encoder is evaluated at its pre-training stride.")
     table.note(label_rule(results, results.study.first_task))
     numbers = Numbers(results, table)
-    add_subjects(numbers, [F1, BRIGHTNESS], [F1.by("prevalence"), F1.by("f1_always_positive")])
+    scores = [_at_half(results, F1), _at_half(results, BRIGHTNESS)]
+    add_subjects(numbers, scores, [F1.by("prevalence"), F1.by("f1_always_positive")])
     numbers.finish("Linear probes")
+    table.caption += _KEEPS_THE_RULE
 
     trivial = [results.trivial(results.address(line, F1)) for line in results.subjects]
     if max(trivial) - min(trivial) >= _VISIBLE:
@@ -72,11 +86,11 @@ def baselines(results: Results) -> Table:
             f"{trivial}"
         )
 
-    with_intervals = {"Polyp F1": F1, "Polyp AUROC": F1.by("auroc")}
+    with_intervals = {"Polyp F1": _at_half(results, F1), "Polyp AUROC": F1.by("auroc")}
     without_intervals = {
         "Average\nprecision": F1.by("average_precision"),
         "Mahalanobis\nAUROC": MAHALANOBIS,
-        "Brightness\naccuracy": BRIGHTNESS,
+        "Brightness\naccuracy": _at_half(results, BRIGHTNESS),
     }
     return encoders_by_stride(results, with_intervals, without_intervals, title)
 
@@ -97,10 +111,11 @@ def published(results: Results) -> list[Table]:
         for stride, value in by_stride.items():
             ours = "not run"
             if stride in lines:
-                ours = numbers.score(results.address(lines[stride], score))
+                ours = numbers.score(results.address(lines[stride], _at_half(results, score)))
             rows.append([name, stride, number(value), ours])
         table.sections.append(rows)
     numbers.finish("The paper's published values beside ours")
+    table.caption += _KEEPS_THE_RULE
     return [table]
 
 
@@ -114,8 +129,8 @@ def about_prevalence(results: Results) -> Iterator[str]:
     """Yields a warning if class balance alone moves Table 1's F1 from one stride to the other."""
     lines = {line.eval_stride: line for line in results.subjects}
     reference, other = map(str, results.config.compared_strides)
-    before = results.address(lines[reference], F1)
-    after = results.address(lines[other], F1)
+    before = results.address(lines[reference], _at_half(results, F1))
+    after = results.address(lines[other], _at_half(results, F1))
     trivial = results.trivial(after) - results.trivial(before)
     if abs(trivial) >= _VISIBLE:
         change = results.mean(after) - results.mean(before)

@@ -185,6 +185,7 @@ def sensitivity_intervals(seeds: Sequence[Watch], min_patients: int) -> dict[str
             informative=len(patients_with_events),
             seeded=len(seeds) > 1,
             folds=len(folds),
+            is_share=True,
         )
         intervals[name] = score_interval(sample, min_patients)
     return intervals

@@ -7,18 +7,23 @@ It has `scores` if it is run, `decides` if the probe gives answers and does not 
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from endostride.config.parts import is_plugin
 from endostride.metrics.alarms import DEADLINES
 from endostride.report.catalogue import has_alarms
 from endostride.report.choices import choices_of, exceptions, tuned_by
+from endostride.report.fits import PROBABILITY_THRESHOLD, TEMPERATURE, answers_at_half
 from endostride.report.methods.sentences import phrase, sentence
+from endostride.report.operating_point import chosen_threshold
 from endostride.report.results import Results
 from endostride.report.wording import counted, joined
 from endostride.study.address import Address
+from endostride.study.record import Entry
 
 
 def paragraph(results: Results) -> Iterator[str]:
-    """Yields a sentence on each probe, and then those on tuning, thresholds and fewer labels."""
+    """Yields a sentence on each probe, and then those on its choices and on fewer labels."""
     yield f"Probes were fitted on the training {results.noun}s."
     yield from dict.fromkeys(_about_probe(results, column) for column in results.columns)
     yield from _about_choices(results)
@@ -57,24 +62,41 @@ def _about_choices(results: Results) -> Iterator[str]:
             f"{units}."
         )
 
-    with_threshold = [
+    yield from _about_thresholds(results, entries)
+    yield from _about_calibration(results, record)
+    yield from exceptions(results, record)
+
+
+def _about_thresholds(results: Results, entries: list[Entry]) -> Iterator[str]:
+    """Yields from which score on a probe answered yes, and where its paper's rule held instead."""
+    deciding = [
         entry for entry in entries if entry.decides and entry.task.target_kind.has_thresholds
     ]
-    some_at_half = any(entry.decides_at_half for entry in with_threshold)
-    some_on_val = not all(entry.decides_at_half for entry in with_threshold)
-    on_val = f"the threshold with the best F1 on the validation {units}"
-    if some_at_half:
-        yield (
-            "As in the paper, the linear probe of an encoder's main scores answered yes from a "
-            "probability of 0.5 on."
-        )
-        if some_on_val:
-            yield f"On clips that the strides share, it used {on_val}."
-    elif some_on_val:
-        yield f"A probe answered yes from {on_val}."
+    if not deciding:
+        return
+    yield f"A probe answered yes from {chosen_threshold(results)}."
     if has_alarms(results.study):
-        yield f"Alarms used {on_val if some_at_half else 'that threshold too'}."
-    yield from exceptions(results, record)
+        yield "Alarms used that threshold too."
+    point = results.config.evaluate.operating_point
+    if any(answers_at_half(entry, point) for entry in deciding):
+        where = "the F1 and the accuracy of the linear probe on each encoder's own clips"
+    elif any(entry.decides_at_half for entry in deciding):
+        where = "the F1 and the accuracy in the tables that follow the paper"
+    else:
+        return
+    yield f"The exceptions are {where}, which as in the paper were taken at a probability of 0.5."
+
+
+def _about_calibration(results: Results, record: pd.DataFrame) -> Iterator[str]:
+    """Yields how scores became probabilities, for the kinds of calibration that some fit made."""
+    on_val = f"on the validation {results.noun}s"
+    if record["metric"].str.startswith(PROBABILITY_THRESHOLD).any():
+        yield (
+            "Yes/no scores were turned into probabilities by Platt's logistic regression "
+            f"{on_val}, with its slope kept positive so that no rank or answer changed."
+        )
+    if (record["metric"] == TEMPERATURE).any():
+        yield f"The probabilities of classes were calibrated by one temperature, fitted {on_val}."
 
 
 def _about_low_shot(results: Results) -> Iterator[str]:

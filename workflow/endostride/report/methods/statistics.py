@@ -1,18 +1,20 @@
 """Writes the methods' paragraph on seeds, intervals and tests.
 
 An entry is one planned fit of a probe; one with a `panel` belongs to an ablation. `study.family`
-are the secondary comparisons. Like the primary one, they get a verdict ("better", "worse" or
-"inconclusive") if they can be tested.
+are the secondary comparisons. Like the primary one, they get a verdict, such as "better", if they
+can be tested.
 """
 
+import math
 from collections.abc import Iterator
 from importlib.metadata import version
 
 from endostride.report.methods.sentences import cite, sentence
 from endostride.report.methods.subgroups import about_subgroups
 from endostride.report.naming import primary_described
+from endostride.report.operating_point import findings_of
 from endostride.report.results import Results
-from endostride.report.verdicts import verdict
+from endostride.report.verdicts import how_to_settle, verdict
 from endostride.report.wording import counted, joined
 
 
@@ -37,6 +39,12 @@ def paragraph(results: Results) -> Iterator[str]:
         f"differences are paired by {noun}. None is given for fewer than "
         f"{results.config.statistics.min_patients} {noun}s."
     )
+    if any(findings_of(results)):
+        yield (
+            "A sensitivity, specificity or predictive value of 0 or 1 got Clopper and Pearson's "
+            f"exact interval, with each {noun} as one trial, and no other value's interval was "
+            "allowed a higher lower end than that of 1, or a lower upper end than that of 0."
+        )
     if any(entry.subset.is_shared and entry.subset.draw for entry in study.entries):
         yield "With a share of the labels, they also hold the variance between the draws."
     if study.folds:
@@ -50,13 +58,30 @@ def paragraph(results: Results) -> Iterator[str]:
         what, _ = primary_described(results)
         yield f"The primary comparison was {what}."
     if study.earlier_primaries:
-        yield "It was changed after results of an earlier one had been computed."
+        yield "It, or its margin, was changed after results of an earlier one had been computed."
+    if results.primary:
+        yield how_to_settle(results, results.difference(*results.primary))
     yield from _about_secondary(results)
+    yield from _about_the_margin(results)
     if results.primary:
         yield "No other difference was given a verdict."
     yield from about_subgroups(results)
     software = f"All of it was run with endostride {version('endostride')}"
     yield sentence(software, cite("endostride"), ".")
+
+
+def _about_the_margin(results: Results) -> Iterator[str]:
+    """Yields what "equivalent" and "not worse" mean, if any comparison was tested for them."""
+    declared = filter(None, (results.primary, *results.study.family))
+    if all(math.isnan(results.difference(*pair).margin) for pair in declared):
+        return
+    yield (
+        f"With a margin of {results.config.statistics.margin:g}, two scores were called equivalent "
+        "if two one-sided tests at 2.5% ruled out so large a difference, and one was called not "
+        "worse if one such test ruled out so large a loss."
+    )
+    if sum(not math.isnan(results.difference(*pair).margin) for pair in results.study.family) > 1:
+        yield "Among the secondary comparisons, Holm's method corrected each of these two as well."
 
 
 def _about_ranks(results: Results) -> Iterator[str]:

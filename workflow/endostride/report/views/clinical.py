@@ -19,6 +19,7 @@ from endostride.report.alarms.scores import CLIP_METRICS
 from endostride.report.alarms.watching import IN_TIME
 from endostride.report.choices import choices_of, exceptions
 from endostride.report.numbers import tested_on
+from endostride.report.operating_point import chosen_threshold
 from endostride.report.results import Results
 from endostride.report.table import Table, bounds, mean_and_sd, number
 from endostride.report.wording import capital, counted
@@ -111,7 +112,7 @@ def _about_alarms(results: Results, event: str) -> list[str]:
         f"What is detected or found is a share of all those {event}s. One {event} is an unbroken "
         "stretch of positive frames, or all frames with one id where the labels give ids. The "
         "delay is that of the detected ones.",
-        f"The threshold gives the best clip F1 on the validation {results.noun}s. An alarm is "
+        f"A clip raises an alarm from {chosen_threshold(results)}. An alarm is "
         "timed at its clip's last frame, and consecutive alarms are one; so an alarm that never "
         "stops has few false alarms, and shows only by its time in alarm.",
         f"The last two columns use the threshold that gives every encoder at most {rate} a minute "

@@ -1,13 +1,23 @@
 """Makes the table of the primary and the secondary comparisons, each with its verdict.
 
-A verdict is "better", "worse" or "inconclusive". `study.family` are the secondary comparisons. In
-the matrix, all encoders are scored on the same clips of every stride.
+A verdict is a word such as "better", and the margin is the difference that is too small to matter.
+`study.family` are the secondary comparisons. In the matrix, all encoders are scored on the same
+clips of every stride.
 """
+
+import math
 
 from endostride.report.naming import compared_in, is_in_matrix, shared_clips
 from endostride.report.results import Results
 from endostride.report.table import Table, number
-from endostride.report.verdicts import NOTHING_DETECTABLE, can_detect, p_value, stated, verdict
+from endostride.report.verdicts import (
+    NOTHING_DETECTABLE,
+    can_detect,
+    enough_to_settle,
+    p_value,
+    stated,
+    verdict,
+)
 from endostride.study.address import Comparison
 
 
@@ -21,7 +31,8 @@ def table(results: Results) -> Table:
     family = results.study.family
     for title, pairs in (("Primary", primary), ("Secondary, p by Holm's method", family)):
         if pairs:
-            found.sections.append([[title], *(_row(results, found, pair) for pair in pairs)])
+            rows = (row for pair in pairs for row in _rows(results, found, pair))
+            found.sections.append([[title], *rows])
     if not found.sections:
         found.note("Nothing is compared.")
         return found
@@ -31,6 +42,12 @@ def table(results: Results) -> Table:
         found.note(
             "Holm's method corrects p for the number of secondary comparisons that have one. The "
             "intervals and the detectable differences are not corrected."
+        )
+    if margin := results.config.statistics.margin:
+        found.note(
+            f"The margin is {margin:g}. “Equivalent” rules out a difference this large in both "
+            "directions, and “not worse” rules out such a loss. Their p is twice that of a "
+            "one-sided test against the margin."
         )
     found.note("No other difference gets a verdict.")
     for first, _ in (*primary, *family):
@@ -42,17 +59,30 @@ def table(results: Results) -> Table:
     return found
 
 
-def _row(results: Results, found: Table, pair: Comparison) -> list[str]:
-    """Returns who is compared, the difference, the detectable difference, and the verdict."""
+def _rows(results: Results, found: Table, pair: Comparison) -> list[list[str]]:
+    """Returns who is compared, the difference, the detectable difference, and the verdict.
+
+    If that is inconclusive, a second row says what would settle it.
+    """
     label = ": ".join(compared_in(results, pair))
     gap = results.difference(*pair)
     word = verdict(results, *pair)
     if not word:
         found.note(f"No verdict is given here: {gap.note}.")
-        return [label, stated(gap), "–", "none"]
+        return [[label, stated(gap), "–", "none"]]
     detectable = NOTHING_DETECTABLE
     if can_detect(results, pair.first, gap):
         detectable = number(gap.detectable)
-    p = p_value(results, *pair)
+    if results.config.statistics.margin and math.isnan(gap.margin):
+        found.note("The margin does not apply to a score on another scale than the primary one's.")
+    of_margin = {"equivalent": gap.p_equivalent, "not worse": gap.p_not_worse}
+    p = of_margin.get(word, p_value(results, *pair))
     shown_p = "p < 0.001" if p < 0.001 else f"p = {number(p)}"
-    return [label, stated(gap), detectable, f"{word} ({shown_p})"]
+    rows = [[label, stated(gap), detectable, f"{word} ({shown_p})"]]
+    if size := enough_to_settle(results, gap):
+        rows.append([f"… to find {number(gap.sought)}", size])
+        found.note(
+            "Under an inconclusive verdict is the size of study that finds a true difference four "
+            "times in five. That difference is the margin, or else the one that was seen."
+        )
+    return rows
