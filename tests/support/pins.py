@@ -4,11 +4,18 @@ The files in tests/release/outputs hold that for one study of each paper.
 """
 
 import csv
+import re
 from pathlib import Path
 
 PINNED = Path(__file__).parents[1] / "release/outputs"
 _KEYS = ("encoder", "family", "panel", "stride", "eval_stride", "task", "protocol", "against")
 _DEPEND_ON_THE_SCORES = ("at_grid_end", "95% interval")
+_CLINICAL = re.compile(
+    r"(sensitivity|specificity)(_on_val)?|[pn]pv|brier(_prevalence)?|probability_threshold"
+    r"|(true|false)_(posi|nega)tives"
+)
+"""Metrics that the pinned counts leave out. Each has a line of its own."""
+_OF_SCORES = ("metrics.csv", "intervals.csv", "differences.csv")
 
 
 def outline(results):
@@ -20,10 +27,15 @@ def outline(results):
             rows = [row for row in reader if row.get("metric") not in _DEPEND_ON_THE_SCORES]
         found[path.name] = [f"column {name}" for name in reader.fieldnames]
         metrics = {}
+        clinical = set()
         for row in rows:
+            if path.name in _OF_SCORES and _CLINICAL.fullmatch(row["metric"]):
+                clinical.add(row["metric"])
+                continue
             key = " | ".join(row[name] for name in _KEYS if name in row)
             metrics.setdefault(key, set()).add(row.get("metric"))
         found[path.name] += [f"{key}: {len(names)}" for key, names in metrics.items()]
+        found[path.name] += [f"metric {name}" for name in sorted(clinical)]
     for path in sorted([*results.glob("*.md"), *results.glob("tables/*.md")]):
         caption, *lines = path.read_text(encoding="utf-8").splitlines()
         grid = [line.split("|")[1:-1] for line in lines if line.startswith("| ")]

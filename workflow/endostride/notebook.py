@@ -105,11 +105,12 @@ class OpenStudy:
         """
         entries = matching(self._entries, encoder=encoder, task=task, probe=probe, arm=arm)
         entries = matching(entries, task=entries[0].cell.task, probe=entries[0].cell.protocol)
+        point = self._study.config.evaluate.operating_point
         parts = []
         with chdir(self.folder):
             for entry in matching(entries, stride=stride, seed=seed, eval_stride=eval_stride):
                 assert entry.scores
-                fit = read_fit(entry, read_outcomes(entry.scores)[entry.part])
+                fit = read_fit(entry, read_outcomes(entry.scores)[entry.part], point)
                 if fit.table is None or not fit.outcome.fitted:
                     raise StudyError(
                         f"{entry.cell.row.encoder} has no predictions: {fit.outcome.note}."

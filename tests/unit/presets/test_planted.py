@@ -153,7 +153,7 @@ def test_a_real_effect_of_the_pre_training_stride_is_found(here):
 
     results = planted_study(embed)
     assert results.difference(*results.primary).low > 0
-    assert primary(results).startswith("For polyp, stride 30 is better than stride 1.")
+    assert primary(results).startswith("At the task “polyp”, stride 30 is better than stride 1.")
     assert "excludes zero, in favour of stride 30" in primary(results)
     rows = pd.read_csv("results/differences.csv")
     assert rows.query("primary")["eval_stride"].tolist() == ["mean"]

@@ -60,7 +60,9 @@ def awkward(tmp_path_factory):
 
 def test_the_files_and_tables_are_the_pinned_ones(awkward):
     gone, new = changes(awkward / "results", "stride.txt")
-    assert {line.partition(":")[0] for line in gone} == {"external.md"}  # It does not apply.
+    # The one table does not apply, and the other's caption has gained a sentence.
+    (caption,) = (line for line in gone if not line.startswith("external.md"))
+    assert caption.startswith("table1.md: Linear probes on")
     assert sorted(line for line in new if not line.startswith("cohort.")) == [
         "differences.csv: column fraction",
         "intervals.csv: column fraction",
@@ -199,7 +201,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(awkward):
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page)
     )
     # Every figure but that of the worst clips, which the page plays instead.
-    assert page.count("data:image/png") == len(outputs.figures_in(awkward)) - 1 == 9
+    assert page.count("data:image/png") == len(outputs.figures_in(awkward)) - 1 == 10
     assert page.index("This study cannot tell") < page.index("Warnings") < page.index("Table 1")
     for kind in ("Table", "Figure"):
         numbers = list(map(int, re.findall(rf"<figcaption>(?:<b>)?{kind} (\d+)", page)))
@@ -208,7 +210,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(awkward):
 
 def test_figures_embed_truetype_fonts(awkward):
     figures = outputs.figures_in(awkward)
-    assert len(figures) == 10
+    assert len(figures) == 11
     for figure in figures:
         content = figure.read_bytes()
         assert b"/FontFile2" in content
@@ -223,7 +225,7 @@ def test_the_planted_polyps_are_detected_and_listed_apart_from_metrics_csv(awkwa
     )
     assert "'=1+1" in (awkward / paths.BREAKDOWN).read_text()
     assert "sensitivity" in set(read_results(awkward / paths.BREAKDOWN)["metric"])
-    assert "sensitivity" not in set(read_results(awkward / outputs.METRICS)["metric"])
+    assert "polyps" not in set(read_results(awkward / outputs.METRICS)["metric"])
 
 
 @given(st.lists(st.text("='+-@a0.NA,\" ", min_size=1), min_size=1))

@@ -14,16 +14,14 @@ from scipy.special import expit, softmax
 
 from endostride.cli.one_video import Embedded
 from endostride.config.parts import probe_named
+from endostride.config.schema import OperatingPoint
 from endostride.errors import StudyError
-from endostride.formats.scores import read_outcomes
+from endostride.metrics.calibration import calibrate
 from endostride.metrics.novelty import standing
 from endostride.probes import CannotFit
 from endostride.probes.attentive.applying import AttentiveOutputs
-from endostride.probes.thresholds import (
-    best_thresholds,
-    cross_validated_thresholds,
-)
-from endostride.report.fits import read_fit
+from endostride.probes.thresholds import out_of_fold
+from endostride.report.fits import calibration_of
 from endostride.report.review import Lane
 from endostride.study.record import Entry
 from endostride.tasks.samples import Samples
@@ -35,6 +33,7 @@ _MOST_SHARE_IN_ALARM = 0.9
 
 def new_scores(
     probe_settings: Mapping[str, Any],
+    point: OperatingPoint,
     entry: Entry,
     known: Samples,
     new: Embedded,
@@ -50,27 +49,25 @@ def new_scores(
     task = known.task
     try:
         if seen:
-            scores, thresholds = _attentive(entry, seen)
+            scores, thresholds = _attentive(entry, point, seen)
         else:
-            scores, thresholds = _linear(probe_settings, samples)
+            scores, thresholds = _linear(probe_settings, point, samples)
         distances = _distances(samples) if known.kind.is_yes_or_no else {}
     except CannotFit as reason:
         raise StudyError(f"This study cannot score {task.name}: {reason}.") from None
-    # Where the study could choose no threshold it answered yes from 0.5 on, which is a logit of 0.
-    logit_thresholds = np.nan_to_num(list(thresholds.values()), nan=0.0)
 
     columns = {"start": new.positions[:, 0], "time": new.times[:, 0], "end_time": new.times[:, -1]}
     if known.kind.is_yes_or_no:
         logits = scores[:, 1] - scores[:, 0]
         columns[f"{task.name}_score"] = expit(logits)
-        columns["alarm"] = (logits >= logit_thresholds[0]).astype(int)
+        columns["alarm"] = (logits >= thresholds[0]).astype(int)
         columns |= distances
     elif known.kind.has_several_labels:
         columns |= _columns_by_class(expit(scores), samples.classes)
     else:
         columns |= _columns_by_class(scores, samples.classes)
         columns["predicted"] = np.array(samples.classes)[scores.argmax(axis=1)]
-    return pd.DataFrame(columns), expit(logit_thresholds)
+    return pd.DataFrame(columns), expit(np.array(thresholds))
 
 
 def _with_video(samples: Samples, new: Embedded) -> Samples:
@@ -102,30 +99,31 @@ def _distances(samples: Samples) -> dict[str, np.ndarray]:
 
 
 def _linear(
-    probe_settings: Mapping[str, Any], samples: Samples
-) -> tuple[np.ndarray, dict[str, float]]:
+    probe_settings: Mapping[str, Any], point: OperatingPoint, samples: Samples
+) -> tuple[np.ndarray, tuple[float, ...]]:
     """Fits the linear probe as the study did. Returns the new scores [N, C], and its thresholds."""
     held_out = samples.held_out
     linear = probe_named("linear")
     settings = {name: value for name, value in probe_settings.items() if name != "kind"}
     fit = linear.fit(samples, linear.Settings(**settings))
-    thresholds = {}
+    thresholds: tuple[float, ...] = ()
     if samples.kind.has_thresholds:
-        thresholds = best_thresholds(held_out.predictions(fit.scores))
-        chosen = linear.Settings(**settings | fit.chosen)
-        for fact in cross_validated_thresholds(linear, samples, chosen, None):
-            if fact.metric in thresholds:
-                thresholds[fact.metric] = fact.value
+        val = held_out.predictions(fit.scores)
+        if inner := out_of_fold(linear, samples, linear.Settings(**settings | fit.chosen), None):
+            val = inner.samples.predictions(inner.scores[0])
+        thresholds = calibrate(val, point).thresholds
     return fit.scores[held_out.in_split(_NEW_SPLIT)], thresholds
 
 
-def _attentive(entry: Entry, seen: AttentiveOutputs) -> tuple[np.ndarray, dict[str, float]]:
+def _attentive(
+    entry: Entry, point: OperatingPoint, seen: AttentiveOutputs
+) -> tuple[np.ndarray, tuple[float, ...]]:
     """Returns the attentive probe's new scores [N, C], and the thresholds that the study chose."""
-    assert entry.scores
     if not entry.task.target_kind.has_thresholds:
-        return softmax(seen.logits, axis=1), {}
-    outcome = read_outcomes(entry.scores)[entry.part]
-    return seen.logits, read_fit(entry, outcome).thresholds
+        return softmax(seen.logits, axis=1), ()
+    calibration = calibration_of(entry, point)
+    assert calibration
+    return seen.logits, calibration.thresholds
 
 
 def doubts_about(

@@ -149,7 +149,8 @@ def _score(
     if seen and seen.logits.shape[1] < len(known.classes):
         known = without_external_classes(known)  # The attentive probe has no output for them.
     linear_settings = config.probes.get("linear") or config.evaluate.probe.model_dump()
-    scores, thresholds = new_scores(linear_settings, entry, known, clips, seen)
+    point = config.evaluate.operating_point
+    scores, thresholds = new_scores(linear_settings, point, entry, known, clips, seen)
     warnings = list(_familiarity(entry, index, fingerprint))
     warnings += doubts_about(known, clips, scores, index.synthetic)
     model_name = _model_name(study, entry, stride)

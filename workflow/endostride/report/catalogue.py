@@ -84,6 +84,18 @@ def shows_regions(study: StudyRecord) -> bool:
     return has_regions(study) and study.config.report.pixels
 
 
+def has_thresholds(study: StudyRecord) -> bool:
+    """Tells whether some probe answers yes or no."""
+    fitted = (entry for entry in study.entries if entry.scores and entry.decides)
+    return any(entry.task.target_kind.has_thresholds for entry in fitted)
+
+
+def has_probabilities(study: StudyRecord) -> bool:
+    """Tells whether some probe answers with a class."""
+    fitted = (entry for entry in study.entries if entry.scores and entry.decides)
+    return any(entry.task.target_kind.has_classes and not entry.diagnostic for entry in fitted)
+
+
 def has_layers(study: StudyRecord) -> bool:
     """Tells whether the blocks of some encoder are probed."""
     return bool(study.by_layer)
@@ -186,6 +198,8 @@ VIEWS = (
     _view("subgroups", "table", SUBGROUPS, applies=has_subgroups, summary="subgroups.csv"),
     _view("subgroups", "figure", SUBGROUPS, applies=has_subgroups),
     _view("curves", "figure", SCORES, applies=has_curves),
+    _view("operating_point", "table", SCORES, applies=has_thresholds),
+    _view("calibration", "figure", SCORES, applies=has_probabilities),
     _view("layers", "figure", SCORES, applies=has_layers),
     _view("segments", "table", SCORES, applies=has_labels_over_time),
     _view("anomaly", "table", SCORES, applies=has_distances, is_on_page=never),

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from endostride.config.schema import OperatingPoint
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.encoder import read_card
 from endostride.formats.scores import read_outcomes, write_predictions
@@ -16,25 +17,32 @@ from endostride.formats.weights import NO_WEIGHTS
 from endostride.jobs import paths
 from endostride.jobs.identity import digest, slug
 from endostride.metrics import Value, metric_named, undefined
-from endostride.report.fits import read_fit
+from endostride.metrics.clinical import CLINICAL
+from endostride.report.fits import answers_at_half, read_fit, with_clinical_details
 from endostride.study.record import CurvePoint, Entry, StudyRecord
 from endostride.tasks.predictions import from_table
 from endostride.tasks.samples import classes_of
 
 
-def val_scores(entry: Entry, index: DatasetIndex) -> tuple[dict[str, Value], pd.DataFrame | None]:
+def val_scores(
+    entry: Entry, index: DatasetIndex, point: OperatingPoint
+) -> tuple[dict[str, Value], pd.DataFrame | None]:
     """Returns a fit's metrics on val by name, and its predictions there if it has any."""
     assert entry.scores
     metrics = {}
     for name in entry.task.metrics:
+        if name in CLINICAL and name not in (entry.task.metric, entry.task.merit):
+            continue  # Val chose the threshold and the calibration, so these would flatter.
         metric = metric_named(name, entry.task.kind)
         if metric and not metric.is_reference and (entry.decides or not metric.needs_decisions):
             metrics[name] = metric
-    fit = read_fit(entry, read_outcomes(entry.scores)[entry.part])
+    fit = read_fit(entry, read_outcomes(entry.scores)[entry.part], point)
     if fit.table is None or not fit.outcome.fitted:
         return dict.fromkeys(metrics, undefined(fit.outcome.note)), None
     table = fit.table[fit.table["split"] == "val"]
     predictions = from_table(table, entry.task.kind, classes_of(entry.task, index))
+    if entry.task.target_kind.has_thresholds and fit.calibration:
+        predictions = with_clinical_details(predictions, table, answers_at_half(entry, point))
     return {name: metric(predictions) for name, metric in metrics.items()}, table
 
 
@@ -54,7 +62,7 @@ def _rows(study: StudyRecord, point: CurvePoint, index: DatasetIndex) -> list[di
     """Returns a checkpoint's rows for one task, and stores the predictions that they are of."""
     entry = point.entry
     assert entry.encoder
-    scores, table = val_scores(entry, index)
+    scores, table = val_scores(entry, index, study.config.evaluate.operating_point)
     shared = {
         **entry.cell._asdict(),
         "seed": str(entry.seed),

@@ -80,13 +80,3 @@ def _where(results: Results, rows: pd.DataFrame, of_task: pd.DataFrame) -> str:
         return text
     folds.sort(key=results.study.folds.index)
     return f"{text} in {'folds' if len(folds) > 1 else 'fold'} {joined(folds)}"
-
-
-def threshold_rule(results: Results, at_half: bool) -> str:
-    """Returns the sentence on how a probe's scores became yes or no: at 0.5, or as val chose."""
-    if at_half:
-        return "As in the paper, a probe answers yes from a probability of 0.5 on."
-    return (
-        "A probe answers yes from the threshold that gives the best F1 on the validation "
-        f"{results.noun}s."
-    )

@@ -61,13 +61,6 @@ class StoredFit(NamedTuple):
             facts.append(Fact(name, float(tuned), split="val"))
         return facts
 
-    @property
-    def thresholds(self) -> dict[str, float]:
-        """Returns the thresholds by name. One is NaN where none could be chosen."""
-        return {
-            fact.metric: fact.value for fact in self.on_val if fact.metric.startswith(THRESHOLD)
-        }
-
 
 def calibration_of(entry: Entry, point: OperatingPoint) -> Calibration | None:
     """Returns the thresholds and the calibration that a finished entry's predictions have.
@@ -88,9 +81,8 @@ def answers_at_half(entry: Entry, point: OperatingPoint) -> bool:
     return entry.decides_at_half and not aim_of(point)
 
 
-def read_fit(entry: Entry, outcome: Outcome, point: OperatingPoint | None = None) -> StoredFit:
+def read_fit(entry: Entry, outcome: Outcome, point: OperatingPoint) -> StoredFit:
     """Reads an entry's predictions, calibrates them, and decides each yes/no answer."""
-    point = point or OperatingPoint()
     if not outcome.predictions:
         return StoredFit(outcome, None)
     table = read_predictions(outcome.predictions)

@@ -16,6 +16,8 @@ from endostride.study.record import StudyRecord
 
 Form = Literal["table", "figure", "page"]
 """A view of the form "page" is only a part of report.html, and has no file of its own."""
+VERDICT_COLUMNS = "verdict margin p_equivalent p_not_worse sought patients_needed seeds_needed"
+"""The last columns of every study's differences.csv."""
 
 
 class Section(NamedTuple):

@@ -89,7 +89,7 @@ def _numbers_by_group(
 
     # The reader stores the final predictions, which the study has already.
     with TemporaryDirectory() as folder:
-        reader = FoldReader(Path(folder))
+        reader = FoldReader(Path(folder), study.config.evaluate.operating_point)
         for key, entries in _runs(study).items():
             folds = [reader.read(entry) for entry in entries]
             run = _Run(folds, overall.get(key, []))

@@ -42,10 +42,10 @@ class TestedFold(NamedTuple):
 class FoldReader:
     """Reads the entries of one study. Each index and each file of outcomes is read once."""
 
-    def __init__(self, folder: Path, point: OperatingPoint | None = None) -> None:
+    def __init__(self, folder: Path, point: OperatingPoint) -> None:
         """`folder` is where the final predictions are written, and `point` sets the thresholds."""
         self._folder = folder
-        self._point = point or OperatingPoint()
+        self._point = point
         self.outcomes = cache(read_outcomes)
         self._index = cache(DatasetIndex.read)
 

@@ -24,7 +24,7 @@ from endostride.study.encoders import plan_encoder
 from endostride.study.fitting import Fitter
 from endostride.study.grid import require_bounded_grid
 from endostride.study.planned_encoder import PlannedEncoder
-from endostride.study.primary import earlier_primaries
+from endostride.study.primary import earlier_primaries, require_usable_margin
 from endostride.study.projection import plan_projection
 from endostride.study.ready_made import size_of
 from endostride.study.record import CurvePoint, Entry, StudyRecord
@@ -163,6 +163,7 @@ def _record(
     entries = tuple(_distinct(planned))
     comparisons = tuple(comparisons_of(design, entries, config.compared_strides))
     primary = primary_of(builder, design, tasks[design.tasks[0].name], comparisons)
+    require_usable_margin(config, tasks, primary)
     own = [spec for spec in design.encoders if spec.is_own]
     facts: dict[str, Any] = {
         "presentation": design.presentation,

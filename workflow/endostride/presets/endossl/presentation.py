@@ -8,7 +8,7 @@ probe.
 
 from endostride.jobs import paths
 from endostride.report.catalogue import DATA, FEWER_LABELS, general_view, has_low_shot, shows_pixels
-from endostride.report.presentation import FinalRules, Presentation, Section, View
+from endostride.report.presentation import VERDICT_COLUMNS, FinalRules, Presentation, Section, View
 from endostride.study.record import StudyRecord
 
 _HERE = "endostride.presets.endossl"
@@ -93,7 +93,7 @@ ENDOSSL = Presentation(
         "fold",
         "intervals": f"{_WHO} {_INTERVAL} lead_low fraction dataset fold",
         "differences": f"{_WHO} against against_family against_protocol primary {_INTERVAL} "
-        "fraction p p_holm detectable from_patients dataset fold",
+        f"fraction p p_holm detectable from_patients dataset fold {VERDICT_COLUMNS}",
         "trials": f"{_RUN} trial f_f1=value note synthetic fold",
     },
     views=_VIEWS,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from endostride.jobs import paths
 from endostride.report.catalogue import SCORES, VIEWS
-from endostride.report.presentation import FinalRules, Presentation, View, always
+from endostride.report.presentation import VERDICT_COLUMNS, FinalRules, Presentation, View, always
 from endostride.study.record import StudyRecord
 
 _PAPER = "endostride.presets.stride.paper"
@@ -35,7 +35,7 @@ BENCHMARK = Presentation(
         "note clips patients diagnostic dataset synthetic arm layer fold fraction draw step",
         "intervals": f"{_WHO} seeds {_INTERVAL} arm {_WHERE} lead_low layer fraction",
         "differences": f"{_WHO} against against_stride primary {_INTERVAL} arm against_arm "
-        f"{_WHERE} p p_holm detectable from_patients fraction",
+        f"{_WHERE} p p_holm detectable from_patients fraction {VERDICT_COLUMNS}",
         "trials": f"{_WHO} seed split trial value note synthetic arm layer fold fraction draw",
     },
     views=VIEWS,

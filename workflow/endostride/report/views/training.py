@@ -93,7 +93,8 @@ def _curve(results: Results, points: Sequence[CurvePoint]) -> pd.DataFrame:
     by_seed: dict[int | None, dict[int | None, float]] = {seed: {} for seed in seeds}
     for point in points:
         entry = point.entry
-        scores, _ = val_scores(entry, results.index_of(entry.task))
+        operating_point = results.config.evaluate.operating_point
+        scores, _ = val_scores(entry, results.index_of(entry.task), operating_point)
         for seed in seeds if entry.seed is None else [entry.seed]:
             by_seed[seed][step_at[point.share]] = scores[metric].value
     return pd.DataFrame(by_seed).sort_index()

@@ -44,7 +44,11 @@ class Binary(TargetKind):
     name = "binary"
     shown_metric = "f1"
     ranking_metric = "auroc"
-    metric_tables = ("endostride.metrics.binary:METRICS",)
+    metric_tables = (
+        "endostride.metrics.binary:METRICS",
+        "endostride.metrics.clinical:CLINICAL",
+        "endostride.metrics.clinical:AT_HALF",
+    )
     has_thresholds = True
 
     def recognises(self, settings: TaskSettings, columns: Mapping[str, Cells]) -> bool:
