@@ -74,7 +74,7 @@ def _share(
         return len(set(predictions.patient[among(predictions)]))
 
     metric = counted(formula, title, rests_on=patients, otherwise=otherwise)
-    return _deciding(_at_threshold, Share(**vars(metric) | {"has_interval": True}))
+    return _deciding(_at_threshold, replace(Share(**vars(metric)), has_interval=True))
 
 
 def _count(field: str, title: str) -> Metric:
@@ -117,13 +117,13 @@ CLINICAL = {
     "ppv": _share(
         precision,
         "positive predictive value",
-        lambda given: given.predicted == np.ones(len(given)),
+        lambda given: np.asarray(given.predicted == np.ones(len(given))),
         "no clip is predicted positive",
     ),
     "npv": _share(
         lambda counts: precision(counts.swapped),
         "negative predictive value",
-        lambda given: given.predicted == np.zeros(len(given)),
+        lambda given: np.asarray(given.predicted == np.zeros(len(given))),
         "no clip is negative, or none is predicted so",
     ),
     "true_positives": _count("hits", "true positives"),

@@ -39,6 +39,7 @@ from endostride.report.tested_folds import (
     why_not_fitted,
     write_joined,
 )
+from endostride.report.wording import about_images
 from endostride.study.record import Entry, StudyRecord
 from endostride.tasks.reading import as_class
 
@@ -123,6 +124,8 @@ class _Scorer:
             "samples_digest": samples_digest(folds),
             "input_stride": _input_stride(entry),
         }
+        if entry.task.of_stills:
+            numbers = [number | {"note": about_images(number["note"])} for number in numbers]
         return [who | number for number in numbers]
 
     def _noun(self, fold: TestedFold) -> str:

@@ -22,7 +22,7 @@ from endostride.metrics.folds import Estimate, estimate, joined, on_one_scale
 from endostride.metrics.intervals import MAX_BLOCKS
 from endostride.report.presentation import Presentation
 from endostride.report.scoring import Number
-from endostride.report.summary import ADDRESS_COLUMNS, UNLIKE, _Samples
+from endostride.report.summary import ADDRESS_COLUMNS, UNLIKE, SeedSamples
 from endostride.report.tested_folds import FoldReader, TestedFold
 from endostride.study.address import Address, Comparison, terms
 from endostride.study.groups import Grouping
@@ -118,7 +118,7 @@ class _Test:
     ) -> dict[str, Estimate]:
         """Computes the metrics on the samples of these `videos`, with a jackknife of `patients`."""
         chosen = np.array([name in videos for name in self.videos], bool)[self._video_of]
-        found = {}
+        found: dict[str, Estimate] = {}
         for ranks, predictions in ((False, self._plain), (True, self._ranked)):
             if own := {name: metric for name, metric in metrics.items() if metric.ranks == ranks}:
                 found |= estimate(own, [predictions.where(chosen)], patients)
@@ -187,7 +187,7 @@ class _Run:
 def _intervals(study: StudyRecord, numbers: Sequence[Number]) -> Iterator[Number]:
     """Yields one group's rows: each score's interval, and then the primary difference's."""
     without_verdicts = {"comparisons": tuple(_primary_cells(study)), "primary": None, "family": ()}
-    samples = _Samples(study.model_copy(update=without_verdicts), pd.DataFrame(numbers))
+    samples = SeedSamples(study.model_copy(update=without_verdicts), pd.DataFrame(numbers))
     for row in samples.intervals():
         if row["reason"]:
             row["note"] = f"{row['reason']} in this group"

@@ -56,7 +56,7 @@ def write_summaries(study: StudyRecord, presentation: Presentation) -> pd.DataFr
     scores = score_study(study)
     scores = scores[scores["protocol"] != ""]  # A row that is not run at all has no protocol.
     is_trial = scores["trial"] != ""
-    samples = _Samples(study, scores[~is_trial])
+    samples = SeedSamples(study, scores[~is_trial])
     tables = {
         "metrics": with_checkpoints(study, scores[~is_trial]),
         "intervals": pd.DataFrame(samples.intervals()),
@@ -112,7 +112,7 @@ def _sample_of(address: Address, runs: list[Number]) -> SeedScores:
     )
 
 
-class _Samples:
+class SeedSamples:
     """The numbers that have jackknife replicates, and the intervals that follow from them."""
 
     def __init__(self, study: StudyRecord, scores: pd.DataFrame) -> None:

@@ -1,5 +1,6 @@
 """Turns numbers and lists into English."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -28,6 +29,11 @@ def joined(items: Iterable[Any], word: str = "and") -> str:
     """Returns the items as an English list, such as "a, b and c". There must be at least one."""
     *first, last = (f"{item:g}" if isinstance(item, float) else str(item) for item in items)
     return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def about_images(note: str) -> str:
+    """Rewords what a probe or a metric says about clips, for samples that are still images."""
+    return re.sub(r"\bclip(?=s?\b)", "image", re.sub(r"\ba clip\b", "an image", note))
 
 
 def spacing(value: int | str) -> str:

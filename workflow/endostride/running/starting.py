@@ -86,8 +86,8 @@ def begin(
         notices += [notice for job in plan.jobs for notice in adopt(job)]
     for shared in sharing_an_archive(job for plan in plans for job in plan.jobs):
         shared.save()
-    for job in (job for plan in plans for job in plan.jobs if isinstance(job, CheckpointedJob)):
-        job.save()  # Another study may have the same run, without its checkpoints.
+    for run in (job for plan in plans for job in plan.jobs if isinstance(job, CheckpointedJob)):
+        run.save()  # Another study may have the same run, without its checkpoints.
     report = report_of(plans)
     report.save()
     for job in running:

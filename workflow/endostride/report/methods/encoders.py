@@ -56,8 +56,8 @@ def _pretraining(results: Results, name: str, card: EncoderCard) -> Iterator[str
     opening = "We" if name == card.kind else f"For {results.shown(name)}, we"
     start = f"the encoder “{results.shown(card.start)}”" if card.start else "scratch"
     ending = f", on {input_of(card)}."
-    if shape := card.image_architecture:
-        ending += f" A patch had {shape.patch} × {shape.patch} pixels."
+    if of_images := card.image_architecture:
+        ending += f" A patch had {of_images.patch} × {of_images.patch} pixels."
     if shape := card.architecture:
         ending += (
             f" A token covered {shape.patch} × {shape.patch} pixels of "

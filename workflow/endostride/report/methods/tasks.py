@@ -46,7 +46,7 @@ def _about_task(results: Results, task: Task) -> Iterator[str]:
         "box": "boxes cut out of the frames",
         "video": f"whole videos, as the mean of the features of {clips}",
     }[task.level]
-    unit = task.level
+    unit: str = task.level
     if task.of_stills and task.level == "frame":
         samples = "still images"
         unit = "image"

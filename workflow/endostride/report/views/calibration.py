@@ -85,7 +85,8 @@ def _draw_panel(axes: Axes, results: Results, task: Task, protocol: str) -> dict
         observed, predicted = calibration_curve(
             happened, probability, n_bins=_BINS, strategy="quantile", pos_label=1
         )
-        style = line_style(place) | {"marker": MARKERS[place % len(MARKERS)], "ms": 3}
+        style = line_style(place)
+        style.update(marker=MARKERS[place % len(MARKERS)], ms=3)
         if task.target_kind.is_yes_or_no:
             brier = address.by("brier")
             name += f": {number(results.mean(brier))} ({number(results.trivial(brier))})"

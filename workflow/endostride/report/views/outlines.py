@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from endostride.formats.frames import FrameStore
 from endostride.formats.regions import StoredRegions
 from endostride.formats.scores import GRID_COLUMNS, GRID_ROWS
-from endostride.metrics import metrics_of
+from endostride.metrics import Metric, metrics_of
 from endostride.metrics.masks import Truth, enlarged
 from endostride.report.captions import first_seed
 from endostride.report.naming import place_of
@@ -73,7 +73,7 @@ def grid_of(results: Results, address: Address) -> tuple[str, str]:
 def table(results: Results) -> Table:
     """Returns every score of each such task, with each encoder's grid and what that allows."""
     columns = _columns(results)
-    metrics = {}
+    metrics: dict[str, Metric] = {}
     for column in columns:
         metrics |= metrics_of(results.study.tasks[column.task].kind)
     scores = [name for name, metric in metrics.items() if not metric.is_reference]

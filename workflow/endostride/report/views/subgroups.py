@@ -198,7 +198,8 @@ def _draw_rows(
         interval = row.scores.get(address, _NO_SCORE)
         place = first_place + offset
         fill = "white" if math.isnan(interval.low) else look["color"]
-        axes.plot([interval.low, interval.high], [place, place], **look | {"marker": ""})
+        (bar,) = axes.plot([interval.low, interval.high], [place, place], **look)
+        bar.set_marker("")
         axes.plot(interval.mean, place, **look, markerfacecolor=fill, markeredgewidth=0.7)
 
 
