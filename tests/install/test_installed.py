@@ -1,5 +1,6 @@
 """The package as a user installs it, far from any checkout."""
 
+import json
 import os
 import re
 import shutil
@@ -7,13 +8,30 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from contextlib import chdir
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
+import endostride
+from endostride.cli import main
 from endostride.config.load import merged, read_yaml
-from support.studies import NO_EXTRAS, ROOT, edit, examples, jobs_in, small, write_sheet_study
+from support.studies import (
+    DATA_RULES,
+    ENCODER_RULES,
+    EVALUATION_RULES,
+    NO_EXTRAS,
+    ROOT,
+    edit,
+    examples,
+    jobs_in,
+    planned,
+    run_jobs,
+    small,
+    write_sheet_study,
+)
 
 pytestmark = pytest.mark.slow
 QUICK = merged(NO_EXTRAS, {"seeds": [0], "strides": [3], "baselines": [], "pretrain": {"steps": 2}})
@@ -98,6 +116,41 @@ def test_the_wheel_goes_from_a_folder_of_videos_to_a_report(from_wheel, tmp_path
     assert str(study / "profiles/slurm") in on_slurm
     assert "gpu=1" in on_slurm
     assert re.search(r"pretrain +6", run(from_wheel / "endostride", "run", "-n", cwd=videos))
+
+
+DECIDE = """
+import json, numpy, torch, endostride
+model = endostride.load_model("model")
+probabilities = model(torch.from_numpy(numpy.load("clips.npy")))[:, 1]
+with open("answers.json", "w") as file:
+    json.dump([probabilities.tolist(), (probabilities >= model.threshold).tolist()], file)
+"""
+
+
+def test_an_exported_model_makes_its_studys_decisions_on_polypgen(from_wheel, reference, tmp_path):
+    data = reference / "data/polypgen"
+    sheet = {"videos": str(data / "videos.csv"), "labels": str(data / "labels.csv")}
+    evaluate = {"hop": 1, "tasks": ["polyp"], "probes": ["linear"]}
+    evaluate["operating_point"] = {"sensitivity": 0.8}
+    (study := tmp_path / "study").mkdir()
+    with chdir(study):
+        plan = planned(small(QUICK, datasets={"mine": sheet}, evaluate=evaluate))
+        run_jobs(plan, *DATA_RULES, *ENCODER_RULES, *EVALUATION_RULES, "aggregate")
+        assert main(["export", "--task", "polyp", "--out", str(tmp_path / "model")]) == 0
+    stored = endostride.open_study(study).predictions().query("split == 'test'")
+    clips = []
+    for video, rows in stored.groupby("video", sort=False):
+        frames = endostride.open_frames(next(study.glob(f"results/frames/{video}-*")))
+        clips += [list(frames[row.start : row.end + 1 : 3]) for row in rows.itertuples()]
+    np.save(tmp_path / "clips.npy", np.array(clips).transpose(0, 1, 4, 2, 3))
+    shutil.rmtree(study)
+
+    run(from_wheel / "python", "-c", DECIDE, cwd=tmp_path)
+    probabilities, answers = json.loads((tmp_path / "answers.json").read_text())
+    assert len(answers) == 165
+    assert 0 < sum(answers) < len(answers)
+    assert answers == (stored["predicted"] == 1).tolist()
+    np.testing.assert_allclose(probabilities, stored["probability"], atol=1e-3)
 
 
 def test_a_git_install_runs_the_plug_ins_of_the_docs(repository, tmp_path):

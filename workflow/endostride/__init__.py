@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from endostride.metrics import Metric, Predictions
     from endostride.notebook import OpenStudy
     from endostride.objectives.plugin.recipe import Method
+    from endostride.probes.classifier import Classifier
 
 __all__ = [
     "Method",
@@ -26,6 +27,7 @@ __all__ = [
     "Predictions",
     "StudyError",
     "load_encoder",
+    "load_model",
     "open_frames",
     "open_study",
     "snakefile",
@@ -84,6 +86,18 @@ def load_encoder(
             revision=revision,
         )
         return open_encoder(folder, plugin or str(source))
+
+
+def load_model(folder: str | Path) -> Classifier:
+    """Returns the model that `endostride export --task` wrote, as a PyTorch module on the CPU.
+
+    The module maps uint8 RGB clips [B, T, 3, H, W] to float64 probabilities [B, classes]. It has
+    `classes`, and a `threshold` on the scale of the probabilities. No code in the folder is run.
+    """
+    from endostride.probes.model_folder import load_folder
+
+    classifier, _ = load_folder(Path(folder).expanduser())
+    return classifier
 
 
 def open_frames(path: str | Path) -> FramesSequence:

@@ -303,3 +303,20 @@ def test_open_study_does_not_pass_off_earlier_scores(user, here):
     user.run()
     shutil.rmtree("results/evaluations")
     assert not endostride.open_study(here).metrics.equals(before)
+
+
+def test_an_exported_model_hides_what_its_study_hid_in_every_video(user, here):
+    for means in MARKERS:
+        user.hide(means)
+    user.run()
+    user.film(9, ["mask of the data set", "crop of the data set"])
+    copy = shutil.copy("3.mp4", "under another name.mp4")
+    assert main(["export", "--out", "model"]) == 0
+    assert score(video=copy, out="of the study") == 0
+    shutil.rmtree("results")
+    Path("videos.csv").unlink()
+    many = ["score", copy, "0.mp4", "9.mp4", "--model", "model", "--out", "review"]
+    assert main([*many, "--mask", "none"]) == 0
+    assert len([file for file in showing("review") if file.suffix == ".mp4"]) == 3
+    assert main(many) == 0
+    assert not showing("review") + showing("of the study")

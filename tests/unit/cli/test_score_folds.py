@@ -1,5 +1,8 @@
 """endostride score on a cross-validated study, and what check counts in it."""
 
+import json
+from contextlib import chdir
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,6 +83,31 @@ def test_for_another_video_the_fold_is_named(finished, here, capsys):
     assert "was trained on" not in page
     assert score(folder, "new.mp4", here / "page.html", "--fold", "7") == 1
     assert "with fold 7" in capsys.readouterr().err
+
+
+def test_many_videos_each_get_the_fold_that_held_them_out(finished, here):
+    folder, plan = finished
+    videos = [str(folder / first_video(plan, fold, "test").source.name) for fold in "21"]
+    assert main(["score", *videos, "--out", "out", "-d", str(folder)]) == 0
+    assert [name[-6:] for name in pd.read_csv(here / "out/summary.csv")["model"]] == [
+        "fold 2",
+        "fold 1",
+    ]
+
+
+def test_the_card_names_its_fold_and_gives_the_scores_of_all(finished, here):
+    folder, plan = finished
+    with chdir(folder):
+        run_jobs(plan, "aggregate")
+    assert main(["export", "--fold", "2", "--out", "model", "-d", str(folder)]) == 0
+    readme = (here / "model/README.md").read_text()
+    assert "model of fold 2. The study's scores are of all 2 folds" in readme
+    auroc = json.loads((here / "model/model.json").read_text())["scores"][0]
+    rows = pd.read_csv(folder / "results/metrics.csv").query(
+        "metric == 'auroc' and eval_stride == 1 and split == 'test'"
+    )
+    assert auroc["of_this_model"] == pytest.approx(rows.query("fold == 2")["value"].item())
+    assert auroc["value"] == pytest.approx(rows[rows["fold"].isna()]["value"].item())
 
 
 def test_check_counts_clips_once_it_can_and_says_what_it_counts(here, capsys):

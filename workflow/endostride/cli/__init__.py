@@ -62,11 +62,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     command("schema", "Print the JSON Schema of the settings.")
     _add_export_arguments(
-        command("export", "Write an encoder as a folder for transformers or timm.")
+        command("export", "Write a study's model to hand over, or an encoder alone.")
     )
     _add_embed_arguments(command("embed", "Write a row for each clip of one video."))
     _add_score_arguments(
-        command("score", "Score a new video, as a page to watch or a table. For research.")
+        command("score", "Score new videos, as pages to watch or tables. For research.")
     )
     _add_score_phases_arguments(
         command("score-phases", "Score phase predictions that are in Cholec80's text format.")
@@ -114,7 +114,13 @@ def _add_labels_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("encoder", metavar="ENCODER")
+    parser.add_argument(
+        "source", nargs="?", metavar="ENCODER", help="to export alone, for transformers or timm"
+    )
+    _add_study_arguments(parser)
+    _add_row_arguments(parser)
+    parser.add_argument("--stride", help="of the study's encoders; default: the first")
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument("--frames", type=int, help="in a clip, for a video checkpoint; default: 16")
     _add_checkpoint_arguments(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER")
@@ -124,6 +130,7 @@ def _add_embed_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "encoder", metavar="ENCODER", help="a folder, a checkpoint or a model's name"
     )
+    parser.add_argument("video", type=Path, metavar="VIDEO", help="a file, or a folder of frames")
     _add_video_arguments(parser, "FILE.parquet", "default: the encoder's own, or 1")
     parser.add_argument("--frames", type=int, help="in a clip; default: the encoder's own, or 1")
     _add_checkpoint_arguments(parser)
@@ -137,18 +144,29 @@ def _add_embed_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_score_arguments(parser: argparse.ArgumentParser) -> None:
     _add_study_arguments(parser)
-    _add_video_arguments(
-        parser, "FILE.html|FILE.csv", "of the study's encoders; default: the first"
+    parser.add_argument(
+        "videos",
+        type=Path,
+        nargs="+",
+        metavar="VIDEO",
+        help="a file, a folder of frames, or a folder of videos",
     )
+    _add_video_arguments(
+        parser, "FILE.html|FILE.csv|FOLDER", "of the study's encoders; default: the first"
+    )
+    parser.add_argument("--model", type=Path, metavar="FOLDER", help="exported; replaces the study")
+    _add_row_arguments(parser)
+
+
+def _add_row_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that choose one of a study's models."""
     parser.add_argument("--seed", type=int, help="default: the first")
     parser.add_argument("--encoder", metavar="NAME", help="any row of Table 1; default: the first")
     parser.add_argument("--arm", help="of a sweep, as metrics.csv names it; default: the first")
-    parser.add_argument(
-        "--fold", help="default: the one that held the video out, or else the first"
-    )
+    parser.add_argument("--fold", help="default: the one that held a video out, or else the first")
     parser.add_argument("--task", help="default: the first")
     parser.add_argument(
-        "--probe", help="linear or attentive; default: attentive only if it is first"
+        "--probe", help="linear, attentive or finetune; default: linear, unless attentive is first"
     )
 
 
@@ -170,8 +188,7 @@ def _add_checkpoint_arguments(parser: argparse.ArgumentParser) -> None:
 def _add_video_arguments(
     parser: argparse.ArgumentParser, out_metavar: str, stride_help: str
 ) -> None:
-    """Adds what embed and score share: the video, how to read it, and what to hide of it."""
-    parser.add_argument("video", type=Path, metavar="VIDEO", help="a file, or a folder of frames")
+    """Adds what embed and score share: how to read a video, and what to hide of it."""
     parser.add_argument("--out", type=Path, required=True, metavar=out_metavar)
     parser.add_argument("--stride", help=f"frames, or seconds such as 0.5s; {stride_help}")
     parser.add_argument("--hop", help="between clips, in frames or seconds")

@@ -11,6 +11,8 @@ from endostride.running.own_files import FIXED_NAMES, has_stamp, is_stored_work
 _FIX = "Give --out another name."
 _IMAGE_SUFFIX = ".png"
 _BYTES_LOOKED_AT = 1 << 16
+_FIXED_COLUMNS = ("probability", "alarm", "euclidean", "mahalanobis", "predicted", "unusable")
+_COLUMNS_BY_CLASS = ("score_", "probability_", "alarm_")
 
 
 def require_free(outputs: Mapping[Path, Callable[[Path], bool]], inputs: Iterable[Path]) -> None:
@@ -65,9 +67,22 @@ def is_table_of_scores(path: Path) -> bool:
     names = _headings(path)
     if names[:3] != ["start", "time", "end_time"] or names[-3:] != ["synthetic", "note", "format"]:
         return False
-    scores = [name for name in names[3:-3] if name != "unusable"]
-    of_yes_or_no = scores[1:] == ["alarm", "euclidean", "mahalanobis"]
-    return of_yes_or_no or all(name == "predicted" or name.startswith("score_") for name in scores)
+    scores = [name for name in names[3:-3] if name not in _FIXED_COLUMNS]
+    if "alarm" in names:
+        return len(scores) == 1
+    return all(name.startswith(_COLUMNS_BY_CLASS) for name in scores)
+
+
+def is_summary(path: Path) -> bool:
+    """Tells whether a file is the summary.csv of `endostride score`, with no column at its ends."""
+    names = _headings(path)
+    starts_alike = names[:4] == ["video", "status", "page", "table"]
+    return starts_alike and names[-3:] == ["path", "note", "format"]
+
+
+def is_index_page(path: Path) -> bool:
+    """Tells whether a file is the page on which `endostride score` lists its videos."""
+    return b"<title>endostride: scored videos</title>" in path.read_bytes()
 
 
 def is_plot(path: Path) -> bool:
@@ -83,7 +98,7 @@ def is_review_page(path: Path) -> bool:
 def is_review_movie(path: Path) -> bool:
     """Tells whether a movie belongs to such a page, by the table of scores beside it."""
     scores = path.with_name("scores.csv")
-    return scores.is_file() and is_table_of_scores(scores)
+    return path.name == "video.mp4" and scores.is_file() and is_table_of_scores(scores)
 
 
 def is_table_of_embeddings(path: Path) -> bool:

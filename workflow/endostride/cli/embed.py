@@ -5,8 +5,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from endostride.cli.destinations import is_table_of_embeddings, require_free
-from endostride.cli.hiding import what_is_hidden
-from endostride.cli.one_video import embed_video, spacing_flag
+from endostride.cli.hiding import require_valid_flags, what_is_hidden
+from endostride.cli.one_video import clip_positions, decoded, device_of, embed_clips, spacing_flag
+from endostride.config.base import MOST_FRAMES
 from endostride.config.load import load_config
 from endostride.data.images import Packer
 from endostride.errors import StudyError
@@ -25,7 +26,7 @@ def run(arguments: Namespace) -> int:
     if arguments.weights:
         inputs.append(arguments.weights)
     require_free({arguments.out: is_table_of_embeddings}, inputs)
-    hidden = what_is_hidden(arguments)
+    require_valid_flags(arguments)
 
     names = ("heads", "frames", "size", "mean", "std", "weights", "pooled", "revision")
     options = {name: getattr(arguments, name) for name in names}
@@ -39,16 +40,17 @@ def run(arguments: Namespace) -> int:
         )
 
     defaults = load_config({})
-    frames = encoder.frames or arguments.frames
-    clips = embed_video(
-        arguments,
-        encoder,
-        Packer(encoder.size or _DEFAULT_SIZE, defaults.frames.quality),
-        frames=1 if frames is None else frames,
-        stride=spacing_flag(arguments, "stride", card.own_stride or 1),
-        hop=spacing_flag(arguments, "hop", defaults.evaluate.hop),
-        hidden=hidden,
-    )
+    frames = encoder.frames or (1 if arguments.frames is None else arguments.frames)
+    if not 0 < frames <= MOST_FRAMES:
+        raise StudyError(f"--frames must be 1 to {MOST_FRAMES}.")
+    stride = spacing_flag(arguments, "stride", card.own_stride or 1)
+    hop = spacing_flag(arguments, "hop", defaults.evaluate.hop)
+    device = device_of(arguments)
+    hidden = what_is_hidden(arguments, arguments.video)
+    packer = Packer(encoder.size or _DEFAULT_SIZE, defaults.frames.quality)
+    with decoded(arguments.video, hidden, packer, arguments.out.parent) as store:
+        positions = clip_positions(arguments.video, store, frames, stride, hop)
+        clips = embed_clips(encoder, device, store, positions)
     starts = clips.positions[:, 0]
     start_times = clips.times[:, 0]
     write_embeddings(arguments.out, arguments.video.name, starts, start_times, clips.vectors)

@@ -16,15 +16,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from endostride.cli.study import config_of
 from endostride.config.base import MOST_FPS
 from endostride.config.picture import Picture, parse_crop, parse_ranges, parse_rectangles
 from endostride.config.reading import Reading, TimesFrom, with_cells
 from endostride.data.decoding import estimate_times, with_crop_found
-from endostride.datasets.fingerprints import measure, sampled_part
-from endostride.errors import StudyError
+from endostride.datasets.fingerprints import sampled_part
+from endostride.errors import StudyError, raise_all
 from endostride.formats.dataset import Video
+from endostride.probes.model_card import HiddenOfVideo, Hiding, content_key
 from endostride.running.exposure import times_from
-from endostride.running.listings import Listing
+from endostride.running.listings import Listing, index_job, present_listings, stored_listings
+from endostride.study.record import StudyRecord
+from endostride.tasks.task import Task
 
 log = logging.getLogger(__name__)
 Ranges = tuple[tuple[float, float | None], ...]
@@ -49,24 +53,26 @@ class Hidden(NamedTuple):
     reading: Reading
 
 
-def what_is_hidden(
-    arguments: Namespace,
-    stored: Sequence[Listing] = (),
-    present: Sequence[Listing] = (),
-    reading: Reading | None = None,
-) -> Hidden:
-    """Joins what the `stored` and the `present` listings say of `arguments.video` with the flags.
+class Stated(NamedTuple):
+    """What a study, or a model that was exported from it, says about one video."""
 
-    `reading` is how the last run read this video, or would have.
-    """
-    video = arguments.video
-    fingerprint = measure(video) if video.exists() else ""
+    rows: Sequence[Video] = ()
+    """The video's own rows, the newest first."""
+    shared: Sequence[Picture] = ()
+    """The pictures of whole data sets, where those apply to it."""
+    videos_differ: bool = False
+    """Whether the data set's videos have crops or masks of their own."""
+
+
+_NOTHING_STATED = Stated()
+
+
+def stated_by_study(
+    video: Path, fingerprint: str, stored: Sequence[Listing], present: Sequence[Listing]
+) -> Stated:
+    """Returns what the `stored` and the `present` listings say of the video."""
     present_rows = _rows_of(video, fingerprint, present)
     rows = [*present_rows, *_rows_of(video, fingerprint, stored)]
-    fps = _fps(arguments, rows)
-    reading = _reading(arguments, rows, reading or Reading())
-    clock = Clock(fps, reading.times_from or "player")
-
     # Settings that do not list the video treat it as they do their data set.
     without_the_video: list[Listing] = []
     if not present_rows:
@@ -75,9 +81,30 @@ def what_is_hidden(
         without_the_video += stored
     main_listings = [listing for listing in without_the_video if listing.is_main]
     shared = [_shared_picture(listing) for listing in main_listings]
+    return Stated(rows, shared, _videos_differ(main_listings))
+
+
+def what_is_hidden(
+    arguments: Namespace,
+    video: Path,
+    stated: Stated = _NOTHING_STATED,
+    reading: Reading | None = None,
+) -> Hidden:
+    """Joins what is `stated` of the video with the flags.
+
+    `reading` is how the last run read this video, or would have.
+    """
+    rows, shared, videos_differ = stated
+    fps = _fps(arguments, rows)
+    reading = _reading(arguments, rows, reading or Reading())
+    clock = Clock(fps, reading.times_from or "player")
     own = [row.picture or Picture() for row in rows]
-    if not rows and arguments.crop is None and arguments.mask is None:
-        _warn_of_own_pictures(main_listings)
+    if videos_differ and not rows and arguments.crop is None and arguments.mask is None:
+        log.warning(
+            "Warning: the study's videos have crops or masks of their own, so only those of the "
+            "whole data set are applied to %s. Give its own with --crop and --mask.",
+            video.name,
+        )
 
     @cache
     def frame_times(by: Clock) -> np.ndarray:
@@ -86,11 +113,77 @@ def what_is_hidden(
     excluded = [stretch for row in rows for stretch in _excluded_times(row, clock, frame_times)]
     masks = [mask for picture in (*own, *shared) for mask in picture.mask]
     picture = Picture(
-        crop=_crop(arguments, own, shared),
+        crop=_crop(arguments, video, own, shared),
         mask=_with_flag("mask", arguments.mask, masks, parse_rectangles),
         exclude=_with_flag("exclude", arguments.exclude, excluded, parse_ranges),
     )
     return Hidden(picture, fps, reading)
+
+
+def require_valid_flags(arguments: Namespace) -> None:
+    """Raises a StudyError if a flag is mistyped. With nothing else stated, no video is opened."""
+    what_is_hidden(arguments, Path())
+
+
+def listings_for(
+    studies: Sequence[StudyRecord], files: list[Path], task: Task, refusal: str | None
+) -> tuple[list[Listing], list[Listing]]:
+    """Returns the videos as the `studies` stored them, and as the settings list them at present.
+
+    The data set of `task` counts as a main one. A mistake in the settings or the sheets may conceal
+    a mask, so it raises a StudyError that begins with `refusal`, if that is given.
+    """
+    config = None
+    problems = []
+    try:
+        config = config_of(files) if files else None
+    except StudyError as error:
+        problems.append(str(error))
+    present = present_listings(config, studies[0].config)
+    problems += [problem for listing in present for problem in listing.problems]
+    if problems and refusal:
+        raise_all([f"{refusal}, since it is not clear what the study hides:", *problems])
+    stored = [listing for study in studies for listing in stored_listings(study)]
+    of_task = index_job(studies[0], task.index).source
+
+    def marked(listing: Listing) -> Listing:
+        sheet = getattr(of_task, "videos", None)
+        has_same_sheet = bool(sheet) and getattr(listing.options, "videos", None) == sheet
+        is_of_task = listing.options == of_task or has_same_sheet
+        return listing._replace(is_main=listing.is_main or is_of_task)
+
+    return list(map(marked, stored)), list(map(marked, present))
+
+
+def carried_hiding(stored: Sequence[Listing], present: Sequence[Listing]) -> Hiding:
+    """Returns all that the listings hide, in a form that names no video."""
+    listings = [*present, *stored]
+    main_listings = [listing for listing in listings if listing.is_main]
+    shared = dict.fromkeys(map(_shared_picture, main_listings))
+    by_video: dict[str, dict[HiddenOfVideo, None]] = {}
+    for listing in listings:
+        for row in listing.videos:
+            if row.picture and row.picture != Picture() and row.picture not in shared:
+                own = HiddenOfVideo(picture=row.picture, fps=row.fps, reading=row.reading)
+                by_video.setdefault(content_key(sampled_part(row.fingerprint)), {})[own] = None
+    return Hiding(
+        shared=tuple(shared),
+        # Sorted, so that not even their order tells which videos they are.
+        by_video={key: tuple(by_video[key]) for key in sorted(by_video)},
+        videos_differ=_videos_differ(main_listings),
+    )
+
+
+def stated_by_model(video: Path, fingerprint: str, hiding: Hiding) -> Stated:
+    """Returns what an exported model's `hiding` says of the video."""
+    rows = [
+        Video(name="", patient="", source=video, fingerprint=fingerprint, **dict(own))
+        for own in hiding.by_video.get(content_key(fingerprint), ())
+    ]
+    shared = hiding.shared
+    if any(row.picture and row.picture.crop for row in rows):  # It replaces the data set's.
+        shared = tuple(Picture(mask=picture.mask) for picture in shared)
+    return Stated(rows, shared, hiding.videos_differ)
 
 
 def _rows_of(video: Path, fingerprint: str, listings: Sequence[Listing]) -> list[Video]:
@@ -144,16 +237,13 @@ def _shared_picture(listing: Listing) -> Picture:
     return of_dataset.with_own(of_every_video)
 
 
-def _warn_of_own_pictures(listings: Sequence[Listing]) -> None:
-    """Warns once if a listing's videos differ in their crops or masks."""
+def _videos_differ(listings: Sequence[Listing]) -> bool:
+    """Tells whether any listing's videos differ in their crops or masks."""
     for listing in listings:
         pictures = [video.picture or Picture() for video in listing.videos]
         if len({(picture.crop, frozenset(picture.mask)) for picture in pictures}) > 1:
-            log.warning(
-                "Warning: the study's videos have crops or masks of their own, so only those of "
-                "the whole data set are applied. Give this video's with --crop and --mask."
-            )
-            return
+            return True
+    return False
 
 
 def _excluded_times(row: Video, clock: Clock, frame_times: Callable[[Clock], np.ndarray]) -> Ranges:
@@ -196,7 +286,9 @@ def _with_flag(
         raise StudyError(f"--{name} is '{text}': {error}.") from error
 
 
-def _crop(arguments: Namespace, own: Sequence[Picture], shared: Sequence[Picture]) -> Any:
+def _crop(
+    arguments: Namespace, video: Path, own: Sequence[Picture], shared: Sequence[Picture]
+) -> Any:
     """Returns the crop that keeps only what all crops keep, or None if nothing is cropped.
 
     `own` are the pictures of the video's rows, and `shared` those of whole data sets. As a row's
@@ -218,7 +310,7 @@ def _crop(arguments: Namespace, own: Sequence[Picture], shared: Sequence[Picture
         return None
     if len(crops) == 1:
         return crops.pop()
-    return _intersection(arguments.video, crops)
+    return _intersection(video, crops)
 
 
 def _intersection(video: Path, crops: Iterable[Any]) -> tuple[int, int, int, int]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,23 @@ if TYPE_CHECKING:
     from endostride.tasks.samples import Samples
 
 _WIDEST_FOR_NEWTON = 1024
+
+
+class LinearHead(NamedTuple):
+    """A fitted linear layer, with the scaling of its input."""
+
+    mean: np.ndarray
+    """[D]."""
+    scale: np.ndarray
+    """[D]."""
+    weight: np.ndarray
+    """[C, D]."""
+    bias: np.ndarray
+    """[C]. It is -inf for a class that training never saw."""
+
+    def logits(self, vectors: np.ndarray) -> np.ndarray:
+        """Returns the float64 logits [N, C] of the embeddings [N, D]."""
+        return (vectors - self.mean) / self.scale @ self.weight.T + self.bias
 
 
 def fit(
@@ -121,6 +138,34 @@ def fitted_models(train: np.ndarray, target: np.ndarray, settings: LinearSetting
             warnings.simplefilter("ignore", FutureWarning)
             model.set_params(C=strength).fit(train, target)
         yield model
+
+
+def fitted_head(samples: Samples, settings: LinearSettings, strength: float) -> LinearHead:
+    """Returns the weights behind the scores that `fit` gives at that strength."""
+    from sklearn.preprocessing import StandardScaler
+
+    # Each fit starts from the one before, so the same path leads to the same weights.
+    path = settings.model_copy(update={"c": tuple(c for c in settings.c if c <= strength)})
+    train = training_samples(samples)
+    scaler = StandardScaler()
+    known = scaler.fit_transform(train.vectors.astype(np.float64))
+    weight = np.zeros((len(samples.classes), known.shape[1]))
+    bias = np.full(len(samples.classes), -np.inf)
+    if samples.kind.has_several_labels:
+        for number, (rows, label) in enumerate(label_by_label(train)):
+            bias[number] = 1 if label.any() else -1
+            if len(np.unique(label)) > 1:
+                *_, model = fitted_models(known[rows], label, path)
+                weight[number] = model.coef_[0]
+                bias[number] = model.intercept_[0]
+    else:
+        *_, model = fitted_models(known, train.target.astype(np.int64), path)
+        # Of two classes, scikit-learn gives only the second a row, and the first a logit of 0.
+        with_a_row = model.classes_[-len(model.coef_) :]
+        bias[model.classes_] = 0
+        weight[with_a_row] = model.coef_
+        bias[with_a_row] = model.intercept_
+    return LinearHead(scaler.mean_, scaler.scale_, weight, bias)
 
 
 def fit_ridge(samples: Samples, settings: LinearSettings, environment: FitEnvironment) -> Fit:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from endostride.errors import NoGrid, StudyError
 from endostride.formats.encoder import CHECKPOINTS
+from endostride.models.attentive import AttentiveClassifier
 from endostride.models.encoders import ClipEncoder, ReadOut
 from endostride.models.grids import TokenLayout
 from endostride.probes.attentive import AttentiveSettings
@@ -19,37 +20,42 @@ from endostride.training.checkpoints import newest_undamaged
 _BEST_PREFIX = "model/best."
 
 
-class AttentiveOutputs(NamedTuple):
-    """What the encoder and its attentive probe give for N clips."""
+class ProbeOutputs(NamedTuple):
+    """What an encoder and its probe give for N clips."""
 
     vectors: np.ndarray
     """[N, D], the encoder's usual embeddings."""
     logits: np.ndarray
     """[N, C]."""
     attention: np.ndarray | None
-    """[N, rows, columns] over the clip's last frame; None if the tokens' order is not known."""
+    """[N, rows, columns] over the clip's last frame; None unless an attentive probe tells."""
+
+
+def best_classifier(fit: Path, settings: AttentiveSettings) -> AttentiveClassifier:
+    """Returns the probe with its best weights, from `fit`, the folder that it was trained in."""
+    checkpoint = newest_undamaged(fit / CHECKPOINTS)
+    if not checkpoint:
+        raise StudyError(
+            f"{fit} has lost the probe's weights. Delete {fit.parent}, and run the study."
+        )
+    _, tensors = checkpoint
+    best = {
+        name.removeprefix(_BEST_PREFIX): tensor
+        for name, tensor in tensors.items()
+        if name.startswith(_BEST_PREFIX)
+    }
+    classes, width = best["linear.weight"].shape
+    classifier = classifier_for(width, classes, settings)
+    classifier.load_state_dict(best)
+    return classifier
 
 
 class AttentiveReadOut(ReadOut):
-    """An encoder with its attentive probe. Each vector holds all parts of `AttentiveOutputs`."""
+    """An encoder with its attentive probe. Each vector holds all parts of `ProbeOutputs`."""
 
-    def __init__(self, encoder: ClipEncoder, fit: Path, settings: AttentiveSettings) -> None:
-        """Loads the probe's best weights from `fit`, the folder that it was trained in."""
+    def __init__(self, encoder: ClipEncoder, classifier: AttentiveClassifier) -> None:
         super().__init__(encoder, self._read_out)
-        checkpoint = newest_undamaged(fit / CHECKPOINTS)
-        if not checkpoint:
-            raise StudyError(
-                f"{fit} has lost the probe's weights. Delete {fit.parent}, and run the study."
-            )
-        _, tensors = checkpoint
-        best = {
-            name.removeprefix(_BEST_PREFIX): tensor
-            for name, tensor in tensors.items()
-            if name.startswith(_BEST_PREFIX)
-        }
-        self._classes, width = best["linear.weight"].shape
-        self.classifier = classifier_for(width, self._classes, settings).eval()
-        self.classifier.load_state_dict(best)
+        self.classifier = classifier.eval()
 
     @cached_property
     def _layout(self) -> TokenLayout | None:
@@ -72,11 +78,11 @@ class AttentiveReadOut(ReadOut):
             parts.append(on_last_frame.flatten(1))
         return torch.cat(parts, dim=1)
 
-    def parts(self, joined: np.ndarray) -> AttentiveOutputs:
+    def parts(self, joined: np.ndarray) -> ProbeOutputs:
         """Splits the vectors that this encoder gave into embeddings, logits and attention."""
         rows, columns = (self._layout.rows, self._layout.columns) if self._layout else (0, 0)
         attention_start = joined.shape[1] - rows * columns
-        logits_start = attention_start - self._classes
+        logits_start = attention_start - self.classifier.linear.out_features
         vectors, logits, weights = np.split(joined, [logits_start, attention_start], axis=1)
         attention = weights.reshape(-1, rows, columns) if self._layout else None
-        return AttentiveOutputs(vectors, logits, attention)
+        return ProbeOutputs(vectors, logits, attention)
