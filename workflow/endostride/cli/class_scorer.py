@@ -51,7 +51,7 @@ class ClassScorer:
     ) -> None:
         """`title` is what the page calls the `task`, and `fitted_as` names the probe and its data.
 
-        `known` are the study's own samples with their embeddings, which a new video is held against.
+        `known` are the study's own samples with their embeddings, to compare a video with.
         """
         self._classifier = classifier
         self._device = device
@@ -144,6 +144,7 @@ class ClassScorer:
             kept=clips.kept,
             attention=scored.attention,
             unusable=clips.unusable,
+            is_calibrated=self._is_calibrated,
         )
         frame_count = np.flatnonzero(clips.kept)[-1] + 1
         # The table first, since it marks the folder as ours even if this is interrupted.

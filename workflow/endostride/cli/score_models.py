@@ -227,7 +227,7 @@ class StudyModels:
         return preprocessing, repr(facts)
 
     def _in_study(self, entry: Entry, fingerprint: str) -> IndexedVideo | None:
-        """Returns the video with that fingerprint as the entry's fold has it, if it is no new one."""
+        """Returns the video with that fingerprint in the entry's fold. None if it is a new one."""
         videos = self._index(entry.task.index).videos
         return next((one for one in videos if sampled_part(one.fingerprint) == fingerprint), None)
 
