@@ -131,7 +131,7 @@ def test_an_exported_model_makes_its_studys_decisions_on_polypgen(from_wheel, re
     data = reference / "data/polypgen"
     sheet = {"videos": str(data / "videos.csv"), "labels": str(data / "labels.csv")}
     evaluate = {"hop": 1, "tasks": ["polyp"], "probes": ["linear"]}
-    evaluate["operating_point"] = {"sensitivity": 0.8}
+    evaluate["operating_point"] = {"specificity": 0.5}
     (study := tmp_path / "study").mkdir()
     with chdir(study):
         plan = planned(small(QUICK, datasets={"mine": sheet}, evaluate=evaluate))

@@ -132,7 +132,7 @@ def check_export(study_in, out, encoder, task, probe):
 
 
 def check_yes_or_no(model, found, table):
-    assert model.classes == ("no", "yes")
+    assert model.classes == ("0", "1")
     np.testing.assert_allclose(found[:, 1], table["probability"], atol=1e-3)
     decided = (table["score"] >= table["threshold"]).tolist()
     assert (found[:, 1] >= model.threshold).tolist() == decided
@@ -171,7 +171,8 @@ def test_other_kinds_of_task_get_their_probabilities_and_answers(of_tasks, here,
         np.testing.assert_array_equal(found >= model.threshold.numpy(), scores >= thresholds)
     else:
         assert model.threshold is None
-        assert [model.classes[best] for best in found.argmax(axis=1)] == table["predicted"].tolist()
+        answers = [model.classes[best] for best in found.argmax(axis=1)]
+        assert answers == table["predicted"].astype(str).tolist()
 
 
 @pytest.mark.parametrize("left_out", [(), (1,), (0, 2)])

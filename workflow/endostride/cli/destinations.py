@@ -11,8 +11,18 @@ from endostride.running.own_files import FIXED_NAMES, has_stamp, is_stored_work
 _FIX = "Give --out another name."
 _IMAGE_SUFFIX = ".png"
 _BYTES_LOOKED_AT = 1 << 16
-_FIXED_COLUMNS = ("probability", "alarm", "euclidean", "mahalanobis", "predicted", "unusable")
+_FIXED_COLUMNS = (
+    "frame",
+    "probability",
+    "alarm",
+    "euclidean",
+    "mahalanobis",
+    "predicted",
+    "unusable",
+)
 _COLUMNS_BY_CLASS = ("score_", "probability_", "alarm_")
+_COLUMNS_OF_OUTLINES = ("area_", "x_", "y_", "x1_", "y1_", "x2_", "y2_")
+_COLUMNS_OF_A_SUMMARY = ("clips", "alarms", "first_alarm", "highest_", "share_", "largest_area_")
 
 
 def require_free(outputs: Mapping[Path, Callable[[Path], bool]], inputs: Iterable[Path]) -> None:
@@ -70,14 +80,17 @@ def is_table_of_scores(path: Path) -> bool:
     scores = [name for name in names[3:-3] if name not in _FIXED_COLUMNS]
     if "alarm" in names:
         return len(scores) == 1
-    return all(name.startswith(_COLUMNS_BY_CLASS) for name in scores)
+    starts = _COLUMNS_BY_CLASS + (_COLUMNS_OF_OUTLINES if "frame" in names else ())
+    return all(name.startswith(starts) for name in scores)
 
 
 def is_summary(path: Path) -> bool:
-    """Tells whether a file is the summary.csv of `endostride score`, with no column at its ends."""
+    """Tells whether a file is the summary.csv of `endostride score`, with no column added."""
     names = _headings(path)
-    starts_alike = names[:4] == ["video", "status", "page", "table"]
-    return starts_alike and names[-3:] == ["path", "note", "format"]
+    if names[:4] != ["video", "status", "page", "table"]:
+        return False
+    ends_alike = names[-6:] == ["model", "warnings", "error", "path", "note", "format"]
+    return ends_alike and all(name.startswith(_COLUMNS_OF_A_SUMMARY) for name in names[4:-6])
 
 
 def is_index_page(path: Path) -> bool:

@@ -65,6 +65,8 @@ def _output(card: ModelCard) -> list[str]:
     """Returns the paragraphs on the classes, the calibration and the thresholds."""
     calibration = card.calibration
     paragraphs = [f"The columns are: {', '.join(map(_text, calibration.classes))}."]
+    if kind_named(card.kind).is_yes_or_no:
+        paragraphs[0] += " The second is for yes."
     if any(calibration.is_fitted):
         method = "Platt's method" if calibration.method == "platt" else "a temperature"
         paragraphs.append(

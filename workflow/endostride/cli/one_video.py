@@ -136,7 +136,7 @@ def clip_positions(
     if not len(positions):
         raise StudyError(
             f"{video} has {len(store)} frames, and {frames} at stride {stride} need "
-            f"{span(frames, stride_in_frames)}. Lower --stride."
+            f"{span(frames, stride_in_frames)}. Lower --stride, or take a model with shorter clips."
         )
     return positions
 

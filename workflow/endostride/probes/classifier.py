@@ -59,7 +59,7 @@ def final_scores(kind: TargetKind, logits: np.ndarray) -> np.ndarray:
 class Classifier(nn.Module):
     """Maps uint8 RGB clips [B, T, 3, H, W] to float64 probabilities [B, C]. It gives no gradients.
 
-    A yes/no task has the two columns no and yes.
+    A yes/no task has two columns, and the second is for yes.
     """
 
     def __init__(
