@@ -247,11 +247,13 @@ class StudyModels:
             warnings.append(_SYNTHETIC)
         is_a_clip = preprocessing.frames > 1 and not preprocessing.of_stills
         stride = preprocessing.stride if is_a_clip else None
+        # An outline fits only its own frame.
+        usual_hop = 1 if entry.task.target_kind.shape else preprocessing.hop
         return Scoring(
             source=video,
             hidden=hiding.what_is_hidden(self._arguments, video, stated, reading),
             packer=_packer(preprocessing),
-            hop=spacing_flag(self._arguments, "hop", preprocessing.hop),
+            hop=spacing_flag(self._arguments, "hop", usual_hop),
             fold=entry.fold,
             model_id=model_id,
             model_name=entries.model_name(self._study, entry, stride),
