@@ -72,21 +72,23 @@ def sheets_of_study(
     shown = study.config.report.shown
     marked = [(task, read_index(task.index)) for task in on_frames if task.labels.regions]
     pictures = StoredPictures(marked, shown)
-    unusable = _read_unusable(unusable_file, study.config.dataset)
+    unusable = read_unusable(unusable_file, study.config.dataset)
     return [
         _sheets(name, shown(name), list(videos.values()), pictures, unusable, most)
         for name, videos in datasets.items()
     ]
 
 
-def sheets_of_task(task: Task, index: DatasetIndex, title: str, most: int) -> ContactSheets:
+def sheets_of_task(
+    task: Task, index: DatasetIndex, title: str, most: int, unusable: _Unusable | None = None
+) -> ContactSheets:
     """Returns at most that many sheets of one task's frames, or of the boxes that it cuts out."""
     videos = [Listed(video, index, task) for video in index.videos]
     pictures = StoredPictures([(task, index)] if task.labels.regions else [])
-    return _sheets(task.name, title, videos, pictures, {}, most)
+    return _sheets(task.name, title, videos, pictures, unusable or {}, most)
 
 
-def _read_unusable(file: Path, main_dataset: str) -> _Unusable:
+def read_unusable(file: Path, main_dataset: str) -> _Unusable:
     """Returns the stretches in unusable.csv."""
     spans: dict[tuple[str, str], list[_Span]] = {}
     for row in read_results(file).to_dict("records"):
