@@ -10,11 +10,10 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from endostride.formats.dataset import DatasetIndex, IndexedVideo
+from endostride.formats.dataset import IndexedVideo
 from endostride.formats.frames import FrameStore
 from endostride.formats.movies import write_movie
 from endostride.report.table import Table
-from endostride.tasks.task import Task
 
 _JPEG_QUALITY = 80
 _SHOWN_PER_SECOND = 4
@@ -103,10 +102,3 @@ def movie(video: IndexedVideo, positions: np.ndarray) -> str:
 
 def _data_url(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def contact_sheets(task: Task, index: DatasetIndex, title: str, most: int) -> ContactSheets:
-    """Returns at most that many sheets of one task's data."""
-    from endostride.report.contact_sheets import sheets_of_task
-
-    return sheets_of_task(task, index, title, most)

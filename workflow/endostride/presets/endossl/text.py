@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from endostride.formats.results import read_results
 from endostride.metrics.intervals import SEEDS_FOR_A_VERDICT
 from endostride.presets.endossl.rows import folders_of, rows_of, score_of
-from endostride.report.blocks import ContactSheets, contact_sheets
+from endostride.report.blocks import ContactSheets
+from endostride.report.contact_sheets import read_unusable, sheets_of_task
 from endostride.report.methods.sentences import cite, sentence
 from endostride.report.results import Results
 from endostride.report.table import bounds, number
@@ -89,8 +90,10 @@ def about_probes(results: Results) -> Iterator[str]:
 
 def contact_sheets_by_task(results: Results) -> list[ContactSheets]:
     """Returns a few frames, or boxes, of each task's videos."""
+    unusable = read_unusable(results.folder / "unusable.csv", results.config.dataset)
     sheets = []
     for name, index in results.indices.items():
         title = f"{results.shown(name)}: {results.shown(index.name)}. {index.credit}"
-        sheets.append(contact_sheets(results.study.tasks[name], index, title, _MOST_VIDEOS))
+        task = results.study.tasks[name]
+        sheets.append(sheets_of_task(task, index, title, _MOST_VIDEOS, unusable))
     return sheets
