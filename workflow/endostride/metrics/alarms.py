@@ -15,6 +15,7 @@ DEADLINES = (2, 5)
 """Seconds from an event's first frame, within which an alarm counts at the matched rate."""
 WINDOW_SECONDS = 5
 """At the matched rate, all false alarms within a window of this length count as one."""
+_LONGEST_BRIDGE_SECONDS = 2
 _ROUNDING_SECONDS = 1e-6
 """Keeps an alarm that comes exactly at a deadline from being late by a rounding error."""
 
@@ -23,6 +24,25 @@ def runs(flags: np.ndarray) -> list[range]:
     """Returns the stretches of consecutive true values in `flags` [N]."""
     edges = np.flatnonzero(np.diff(np.concatenate([[0], flags.astype(int), [0]])))
     return [range(start, stop) for start, stop in edges.reshape(-1, 2)]
+
+
+def bridged(flag: Flag, times: np.ndarray) -> Flag:
+    """Fills in each short stretch of unlabelled frames between two positive ones.
+
+    Where only every few frames are labelled, each would otherwise be an event of its own.
+    """
+    values = flag.values.copy()
+    ids = list(flag.ids)
+    for gap in runs(np.isnan(values)):
+        before, after = gap.start - 1, gap.stop
+        if before < 0 or after == len(values) or not values[before] == values[after] == 1:
+            continue
+        in_both = tuple(name for name in ids[before] if name in ids[after])
+        is_one_event = in_both or not (ids[before] or ids[after])
+        if is_one_event and times[after] - times[before] <= _LONGEST_BRIDGE_SECONDS:
+            values[gap] = 1
+            ids[gap.start : gap.stop] = [in_both] * len(gap)
+    return Flag(values, ids)
 
 
 def events_in(flag: Flag) -> dict[str, np.ndarray]:

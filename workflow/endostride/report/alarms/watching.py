@@ -23,6 +23,7 @@ from endostride.metrics.alarms import (
     DEADLINES,
     AlarmSummary,
     Peaks,
+    bridged,
     events_in,
     found_at_rate,
     peaks,
@@ -58,10 +59,11 @@ class WatchedVideo:
         ids: list[tuple[str, ...]] = (
             read_ids(video.labels, flags[0]) if flags else [()] * video.frames
         )
-        events = events_in(Flag(frame_labels(task, index, video)[:, 0], ids))
+        times = FrameStore(video.store).times
+        events = events_in(bridged(Flag(frame_labels(task, index, video)[:, 0], ids), times))
         if flags != ("polyp",):  # Sizes and histology are those of the polyps.
             video = video.model_copy(update={"lesions": {}})
-        return cls(video, events, FrameStore(video.store).times)
+        return cls(video, events, times)
 
 
 class Answers(NamedTuple):
