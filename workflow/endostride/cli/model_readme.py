@@ -70,7 +70,7 @@ def _output(card: ModelCard) -> list[str]:
     if any(calibration.is_fitted):
         method = "Platt's method" if calibration.method == "platt" else "a temperature"
         paragraphs.append(
-            f"The probabilities are calibrated by {method}, without the test data. They do not "
+            f"The probabilities are calibrated by {method}, without the test data. They may not "
             "hold where the classes are more or less common than in this study."
         )
     if not all(calibration.is_fitted):
