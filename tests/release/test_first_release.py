@@ -142,7 +142,8 @@ def test_commands_and_functions_work_before_any_new_run(first_release, stride_st
     assert capsys.readouterr().out.count("done") == 2
     first_release.python(folder, "-m", "endostride", "score", "3.mp4", "--out", "old.csv")
     assert main(["score", str(folder / "3.mp4"), "--out", "new.csv", "-d", str(folder)]) == 0
-    pd.testing.assert_frame_equal(pd.read_csv(folder / "new.csv"), pd.read_csv(folder / "old.csv"))
+    old = pd.read_csv(folder / "old.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "new.csv")[old.columns], old)
     encoder = next(folder.glob("results/encoders/*/seed0"))
     code = (
         "import sys, torch, endostride; clips = torch.arange(12288).byte().view(1, 4, 3, 32, 32);"

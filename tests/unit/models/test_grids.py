@@ -1,7 +1,5 @@
 """Every family's grid of tokens: against its library's outputs, and with a planted patch."""
 
-from pathlib import Path
-
 import pytest
 import timm
 import torch
@@ -276,26 +274,24 @@ def test_the_published_resnet_and_dinov2_have_the_expected_grids(reference):
         assert encoder.grid_origin == origin
 
 
-def attention_of(encoder, frames, monkeypatch):
+def attention_of(encoder, frames):
     """Returns the attention that a probe with random weights shows, and its weights [B, N]."""
     settings = AttentiveSettings.model_construct(heads=2, depth=1)
     tokens = encoder.tokens(frames, CLIPS)
     probe = classifier_for(tokens.shape[-1], 2, settings)
-    best = {f"model/best.{name}": weight for name, weight in probe.state_dict().items()}
-    monkeypatch.setattr(applying, "newest_undamaged", lambda _: (None, best))
-    read_out = applying.AttentiveReadOut(encoder, Path("fit"), settings)
+    read_out = applying.AttentiveReadOut(encoder, probe)
     outputs = read_out.parts(read_out.embed(frames, [CLIPS])[0].numpy())
     torch.testing.assert_close(torch.tensor(outputs.logits), probe(tokens))
     return outputs.attention, probe.attend(tokens)[1].mean(dim=1)
 
 
-def test_attention_is_shown_on_the_patches_however_many_registers_there_are(monkeypatch):
+def test_attention_is_shown_on_the_patches_however_many_registers_there_are():
     encoder = wrapped(timm.create_model("test_vit", num_classes=0, reg_tokens=20, **TIMM_VIT))
-    shown, weights = attention_of(encoder, footage(), monkeypatch)
+    shown, weights = attention_of(encoder, footage())
     torch.testing.assert_close(torch.tensor(shown), weights[:, -64:].view(2, 8, 8))
 
 
-def test_no_attention_is_shown_on_tokens_in_an_unknown_order(monkeypatch):
+def test_no_attention_is_shown_on_tokens_in_an_unknown_order():
     class Unordered(ClipEncoder):
         def tokens(self, frames, clips):
             return frames[clips[:, -1], :4, :16, 0].mT / 255
@@ -303,5 +299,5 @@ def test_no_attention_is_shown_on_tokens_in_an_unknown_order(monkeypatch):
         def embed(self, frames, clips):
             return [self.tokens(frames, index).mean(dim=1) for index in clips]
 
-    shown, _ = attention_of(Unordered(), footage(), monkeypatch)
+    shown, _ = attention_of(Unordered(), footage())
     assert shown is None

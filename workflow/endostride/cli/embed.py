@@ -9,6 +9,7 @@ from endostride.cli.hiding import require_valid_flags, what_is_hidden
 from endostride.cli.one_video import clip_positions, decoded, device_of, embed_clips, spacing_flag
 from endostride.config.base import MOST_FRAMES
 from endostride.config.load import load_config
+from endostride.config.reading import Reading
 from endostride.data.images import Packer
 from endostride.errors import StudyError
 from endostride.formats.embeddings import write_embeddings
@@ -46,7 +47,9 @@ def run(arguments: Namespace) -> int:
     stride = spacing_flag(arguments, "stride", card.own_stride or 1)
     hop = spacing_flag(arguments, "hop", defaults.evaluate.hop)
     device = device_of(arguments)
-    hidden = what_is_hidden(arguments, arguments.video)
+    # A dim video's brightest pixel would suggest fewer bits than the encoder's camera has.
+    reading = Reading(bit_depth=card.bit_depth) if card.bit_depth else None
+    hidden = what_is_hidden(arguments, arguments.video, reading=reading)
     packer = Packer(encoder.size or _DEFAULT_SIZE, defaults.frames.quality)
     with decoded(arguments.video, hidden, packer, arguments.out.parent) as store:
         positions = clip_positions(arguments.video, store, frames, stride, hop)

@@ -99,6 +99,8 @@ class EncoderCard(Document):
     mean: tuple[float, float, float] = IMAGENET_MEAN
     std: tuple[float, float, float] = IMAGENET_STD
     stride: int | str | None = None
+    bit_depth: int | None = None
+    """The largest depth that its training images were read at, if any had more than 8 bits."""
     seed: int | None = None
     step: int | None = None
     """If it was kept before its run ended: how many of the run's `steps` were done."""

@@ -18,7 +18,7 @@ _TEXT_COLUMNS = (
     *("note", "predictions", "dataset", "video", "patient", "site", "polyp", "histology"),
     *("against", "against_stride", "by", "group", "family", "panel", "subset", "trial"),
     *("arm", "layer", "fold", "against_arm", "against_family", "against_protocol", "predicted"),
-    "verdict",
+    *("verdict", "model", "error", "warnings"),
 )
 
 

@@ -113,9 +113,12 @@ def _pretrained(
     start_card = builder.guard.card_file(start) if start else None
     if start_card:
         seen += builder.guard.read_card(start_card).seen
+    readings = [stored.video.reading for _, stored in (*corpus.videos, *corpus.stills)]
+    depths = [used.bit_depth for used in readings if used and isinstance(used.bit_depth, int)]
     card = EncoderCard(
         kind=source.objective,
         seed=seed,
+        bit_depth=max(depths, default=None),
         dataset=", ".join(dict.fromkeys(data.index.dataset for data in corpus.parts)),
         synthetic=any(data.dataset.synthetic for data in corpus.parts),
         seen=tuple(seen),
