@@ -111,7 +111,7 @@ def load_from_timm(card: EncoderCard, folder: Path) -> nn.Module:
 
     assert card.public_name and card.image_size
     source = card.public_name.removeprefix("timm/")
-    config = _stored_config(source, folder)
+    config = stored_config(source, folder)
     if config:
         source = f"local-dir:{config.parent}"
     model = timm.create_model(source, **_arguments(source, config, card.image_size, card.arguments))
@@ -120,7 +120,7 @@ def load_from_timm(card: EncoderCard, folder: Path) -> nn.Module:
     return model
 
 
-def _stored_config(name: str, folder: Path) -> Path | None:
+def stored_config(name: str, folder: Path) -> Path | None:
     """Returns the file that describes the architecture, or None if timm knows it by name."""
     copy = folder / PUBLIC_MODEL / CONFIG
     if copy.exists():

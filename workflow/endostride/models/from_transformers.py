@@ -40,7 +40,7 @@ def _library() -> Any:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Hides transformers' progress bars, and its table of the weights that are judged here."""
     logging = _library().utils.logging
     verbosity = logging.get_verbosity()
@@ -55,7 +55,7 @@ def _quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-@_quietly()
+@quietly()
 def pretrained(name: str, kind: str = "AutoModel", **options: Any) -> Any:
     """Loads a transformers model so that it never fetches or runs code from the hub.
 
@@ -120,7 +120,7 @@ def store_loaded(
             "config.json belongs to them."
         )
     features = own_features(loaded, options)
-    with _quietly():
+    with quietly():
         loaded.model.save_pretrained(folder / PUBLIC_MODEL)
     facts = {
         "kind": "huggingface",

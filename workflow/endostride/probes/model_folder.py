@@ -22,8 +22,8 @@ from endostride.formats.encoder import PUBLIC_MODEL, WEIGHTS, EncoderCard
 from endostride.formats.weights import CHECKSUMS
 from endostride.models.attentive import AttentiveClassifier
 from endostride.models.encoders import ClipEncoder, encoder_of
-from endostride.models.from_timm import _stored_config, is_registered
-from endostride.models.from_transformers import Pooled, _quietly, pretrained
+from endostride.models.from_timm import is_registered, stored_config
+from endostride.models.from_transformers import Pooled, pretrained, quietly
 from endostride.models.hub import CONFIG
 from endostride.probes.attentive.applying import AttentiveReadOut
 from endostride.probes.classifier import Classifier, ColourEncoder
@@ -75,14 +75,14 @@ def write_weights(folder: Path, classifier: Classifier, card: EncoderCard, sourc
         # The network may be one tower of the model, and transformers saves only the whole.
         whole = pretrained(str(source / PUBLIC_MODEL))
         Pooled(whole, card.pooled, card.channels).load_state_dict(encoder.network.state_dict())
-        with _quietly():
+        with quietly():
             whole.save_pretrained(folder / PUBLIC_MODEL)
         config = folder / PUBLIC_MODEL / CONFIG
     else:
         torch_files.save_model(encoder.network, str(folder / WEIGHTS))
     if card.kind == "timm":
         assert card.public_name
-        config = _stored_config(card.public_name.removeprefix("timm/"), source)
+        config = stored_config(card.public_name.removeprefix("timm/"), source)
     if config:
         content = _without_paths(json.loads(config.read_bytes()))
         write_text(folder / PUBLIC_MODEL / CONFIG, json.dumps(content, indent=1))
