@@ -112,7 +112,12 @@ def _of_one_probe(
 
     chosen = matching(entries, probe=name)
     kind = kinds[name]
-    reason = "" if chosen[0].scores else chosen[0].note
+    if not chosen[0].scores:
+        raise StudyError(
+            f"The study does not fit {name} on {chosen[0].cell.encoder}, since {chosen[0].note}. "
+            "Choose another with --encoder or --probe."
+        )
+    reason = ""
     if is_plugin(kind):
         reason = "a plug-in leaves only its scores, and no weights"
     elif kind not in APPLICABLE_PROBES:
