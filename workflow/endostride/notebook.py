@@ -192,6 +192,8 @@ def _with_labels(samples: Samples, entries: Sequence[Entry]) -> pd.DataFrame:
         if not task.labels.columns or is_finer_than_samples:
             continue
         labelled = load_samples(task, entry.sampling)
+        if set(labelled.stores.values()).isdisjoint(samples.stores.values()):
+            continue  # It is of another data set, whose videos may well have the same names.
         columns = {}
         for name, values in _label_columns(task, labelled).items():
             is_taken = name in samples.table or name in PROPERTIES

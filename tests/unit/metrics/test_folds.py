@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from endostride.config.parts import TARGET_KINDS
+from endostride.config.parts import TARGET_KINDS, kind_named
 from endostride.metrics import Metric, Predictions, metrics_of
 from endostride.metrics.folds import estimate, joined, on_one_scale
 from endostride.metrics.intervals import score_interval
@@ -15,7 +15,9 @@ from support.oracles import balanced_ranks
 
 GRADES = np.array([0, 1, 3, 4])
 DESIGNS = pytest.mark.parametrize("seed", range(6))
-KINDS = pytest.mark.parametrize("kind", TARGET_KINDS)
+KINDS = pytest.mark.parametrize(
+    "kind", [kind for kind in TARGET_KINDS if kind_named(kind).has_classes]
+)
 
 
 def drawn(kind, seed):
@@ -115,7 +117,7 @@ def test_a_probe_that_always_gives_one_answer_equals_the_references(kind, seed):
     always_yes = replace(
         whole, scores=np.ones_like(whole.scores), predicted=np.ones_like(whole.predicted)
     )
-    says_yes = {("binary", "f1"), ("multilabel", "macro_f1")}
+    says_yes = {("binary", "f1"), ("binary", "f1_at_half"), ("multilabel", "macro_f1")}
     of_yes = values_of(always_yes, fold)
     of_the_commonest = values_of(whole.constant(), fold)
     for name, metric in metrics_of(kind).items():
@@ -125,6 +127,9 @@ def test_a_probe_that_always_gives_one_answer_equals_the_references(kind, seed):
         if name == "mae":
             median = np.full(len(whole), np.sort(whole.target)[len(whole) // 2])
             found = values_of(replace(whole, predicted=median), fold)
+        if name == "brier":
+            odds = whole.target.mean() / (1 - whole.target.mean())
+            found = values_of(replace(whole, scores=np.full_like(whole.scores, np.log(odds))), fold)
         assert found[name] == pytest.approx(found.get(metric.reference, metric.reference)), name
 
 

@@ -145,7 +145,7 @@ def shortened(tmp_path_factory):
 def test_the_files_and_tables_are_the_pinned_ones(shortened):
     gone, new = changes(shortened[0] / outputs.MSN, "endossl.txt")
     assert gone == []
-    views_of_any_study = ("verdicts.md", "external.md", "low_shot.md")
+    views_of_any_study = ("verdicts.md", "external.md", "low_shot.md", "unusable.csv")
     assert sorted(line for line in new if not line.startswith(views_of_any_study)) == [
         "differences.csv: column dataset",
         "differences.csv: column fold",

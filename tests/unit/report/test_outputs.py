@@ -63,11 +63,12 @@ def test_the_files_and_tables_are_the_pinned_ones(awkward):
     # The one table does not apply, and the other's caption has gained a sentence.
     (caption,) = (line for line in gone if not line.startswith("external.md"))
     assert caption.startswith("table1.md: Linear probes on")
-    assert sorted(line for line in new if not line.startswith("cohort.")) == [
+    assert sorted(line for line in new if not line.startswith(("cohort.", "unusable."))) == [
         "differences.csv: column fraction",
         "intervals.csv: column fraction",
         "metrics.csv: column draw",
         "metrics.csv: column fraction",
+        "metrics.csv: column step",
         "trials.csv: column draw",
         "trials.csv: column fraction",
     ]

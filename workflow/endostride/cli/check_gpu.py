@@ -106,7 +106,8 @@ def _jobs_by_model(plan: Plan, needs: Needs) -> list[list[GpuJob]]:
             folder = getattr(job, "encoder", None)
             encoder = None if folder in made_here else folder
             batch_size = getattr(job, "settings", {}).get("batch_size")
-            key = (job.rule, encoder, needs.work(job).flop, batch_size)
+            probe = getattr(job, "probe", None)
+            key = (job.rule, probe, encoder, needs.work(job).flop, batch_size)
             groups.setdefault(key, []).append(job)
     return list(groups.values())
 
@@ -131,17 +132,25 @@ def _measure(rehearsal: Rehearsal, job: GpuJob, device: torch.device) -> _Measur
         torch.cuda.reset_peak_memory_stats()
     workers = job.threads - 1 if device != _CPU else 0
     with if_memory_runs_out("It needs a larger one, or for pre-training, several."):
-        if isinstance(job, EmbedJob):
+        # A probe of outlines or boxes trains no network, and only runs the frozen encoder.
+        if isinstance(job, EmbedJob) or (isinstance(job, FitJob) and job.task.target_kind.shape):
             return _measure_embedding(rehearsal, job, device, workers)
         return _measure_training(rehearsal, job, device, workers)
 
 
 def _measure_embedding(
-    rehearsal: Rehearsal, job: EmbedJob, device: torch.device, workers: int
+    rehearsal: Rehearsal, job: EmbedJob | FitJob, device: torch.device, workers: int
 ) -> _Measurement:
     """Compares the embeddings of a few clips with the CPU's, and times several batches."""
     encoder = rehearsal.encoder(job.encoder, job.plugin)
-    frames = encoder.frames or job.frames
+    if isinstance(job, EmbedJob):
+        frames = encoder.frames or job.frames
+        precision = job.precision
+        real = rehearsal.real_clips(job, frames, _COMPARED_CLIPS)
+    else:
+        frames = encoder.frames or 1
+        precision = "auto"
+        real = None
     batch_size = job.compute.embed_batch_size
 
     def made_up(count: int) -> VideoClips:
@@ -153,13 +162,13 @@ def _measure_embedding(
         return vectors
 
     # Half precision can err several times as much on real frames as on made-up ones.
-    compared = rehearsal.real_clips(job, frames, _COMPARED_CLIPS) or made_up(_COMPARED_CLIPS)
+    compared = real or made_up(_COMPARED_CLIPS)
     exact = embed(_CPU, "float32", compared)
-    found = embed(device, job.precision, compared)
+    found = embed(device, precision, compared)
     difference = float(np.linalg.norm(found - exact) / np.linalg.norm(exact))
 
     count = _TIMED_STEPS * batch_size * (1 + workers // 2)
-    seconds = _timed(lambda: embed(device, job.precision, made_up(count)))
+    seconds = _timed(lambda: embed(device, precision, made_up(count)))
     return _Measurement(difference, count / seconds)
 
 

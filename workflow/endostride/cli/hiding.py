@@ -26,7 +26,13 @@ from endostride.errors import StudyError, raise_all
 from endostride.formats.dataset import Video
 from endostride.probes.model_card import HiddenOfVideo, Hiding, content_key
 from endostride.running.exposure import times_from
-from endostride.running.listings import Listing, index_job, present_listings, stored_listings
+from endostride.running.listings import (
+    Listing,
+    index_job,
+    listed_in,
+    present_listings,
+    stored_listings,
+)
 from endostride.study.record import StudyRecord
 from endostride.tasks.task import Task
 
@@ -147,9 +153,9 @@ def listings_for(
     of_task = index_job(studies[0], task.index).source
 
     def marked(listing: Listing) -> Listing:
-        sheet = getattr(of_task, "videos", None)
-        has_same_sheet = bool(sheet) and getattr(listing.options, "videos", None) == sheet
-        is_of_task = listing.options == of_task or has_same_sheet
+        place = listed_in(of_task)
+        has_same_place = bool(place) and listed_in(listing.options) == place
+        is_of_task = listing.options == of_task or has_same_place
         return listing._replace(is_main=listing.is_main or is_of_task)
 
     return list(map(marked, stored)), list(map(marked, present))

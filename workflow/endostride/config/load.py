@@ -180,15 +180,15 @@ def load_config(overrides: Mapping[str, Any], files: Sequence[Path | str] = ()) 
 
 def _over_defaults(overrides: Mapping[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     """Returns all settings, unchecked. `pretrain` gets no defaults, as they vary by objective."""
+    if "dataset" not in overrides:
+        # A study whose tasks all name their data has no use for the usual data set.
+        of_tasks = list(_task_datasets(merged(defaults, overrides)).values())
+        if of_tasks and defaults["dataset"] not in of_tasks:
+            overrides = {**overrides, "dataset": of_tasks[0]}
     if is_the_demonstration(overrides):
         demonstration = read_yaml(workflow_root() / "workflow/studies/demonstration.yaml")
         overrides = merged(demonstration, overrides)
     raw = merged(defaults | {"pretrain": {}}, overrides)
-    if "dataset" not in overrides:
-        # A study whose tasks all name their data has no use for the usual data set.
-        of_tasks = list(_task_datasets(raw).values())
-        if of_tasks and raw["dataset"] not in of_tasks:
-            raw["dataset"] = of_tasks[0]
     raw["baselines"] = raw["baselines"] or []
     split = overrides.get("split")
     if isinstance(split, Mapping) and "test" in split and "folds" not in split:

@@ -239,7 +239,8 @@ def leaks(videos: Sequence[Video], saved: Path | None = None) -> list[str]:
     by_content = defaultdict(list)
     for video in videos:
         by_patient[video.patient].append(video)
-        if not video.is_still:  # The index leaves a held-out copy of an image unscored.
+        # The index leaves a held-out copy of an image unscored, but not the boxes cut from it.
+        if not video.is_still or video.pixels:
             by_content[sampled_part(video.fingerprint)].append(video)
     groups = [(f"patient {patient} is", group) for patient, group in by_patient.items()]
     groups += [("the same video is", group) for group in by_content.values()]

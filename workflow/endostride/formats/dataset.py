@@ -188,7 +188,8 @@ class DatasetIndex(Document):
         stills: dict[Path, list[IndexedVideo]] = {}
         for video in self.videos:
             if video.is_still:
-                stills.setdefault(video.store, []).append(video)
+                # Two data sets with the same images have one store, but each has its own labels.
+                stills.setdefault(video.labels, []).append(video)
         return [*groups, *stills.values()]
 
     def tested(self, external_dataset: str = "", fold: str = "") -> list[IndexedVideo]:

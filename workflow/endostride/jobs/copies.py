@@ -12,19 +12,21 @@ import numpy as np
 from endostride.formats.frames import FrameStore
 from endostride.jobs.records import StoredVideo
 
-_SEEN_BEFORE = {("val",): ("train",), ("test", "external"): ("train", "val")}
-"""For the images of some splits, the splits that they must not be copies of."""
-
 
 def copies_across_splits(stills: Sequence[StoredVideo]) -> dict[str, str]:
     """Returns the name of each copy, with that of the earlier image which it nearly equals."""
-    found = {}
-    for later_splits, earlier_splits in _SEEN_BEFORE.items():
-        earlier = [image for image in stills if image.video.split in earlier_splits]
-        later = [image for image in stills if image.video.split in later_splits]
-        for copy, original in copies_of(earlier, later):
-            found[copy.listed.name] = original.listed.name
-    return found
+
+    def of(*splits: str) -> list[StoredVideo]:
+        return [image for image in stills if image.video.split in splits]
+
+    # Other folds train on this fold's test images, and all folds score the same external ones.
+    trained_elsewhere = [image for image in of("test") if image.fold]
+    pairs = [
+        *copies_of(of("train"), of("val")),
+        *copies_of(trained_elsewhere, of("external")),
+        *copies_of(of("train", "val"), of("test", "external")),
+    ]
+    return {copy.listed.name: original.listed.name for copy, original in pairs}
 
 
 def copies_of(

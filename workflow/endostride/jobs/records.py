@@ -150,6 +150,11 @@ class ExtractJob(Job):
     stills: tuple[Video, ...] = ()
     """The still images to store, in the order of their rows. `video` is then the first."""
 
+    @property
+    def videos(self) -> tuple[Video, ...]:
+        """All that it stores: the video, or the still images."""
+        return self.stills or (self.video,)
+
 
 class StoredVideo(Record):
     """A video, with the files of its frames and of its labels."""

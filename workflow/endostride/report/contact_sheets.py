@@ -190,7 +190,7 @@ def _sheet_of_copies(images: Sequence[Listed], pictures: StoredPictures) -> Shee
     chosen = [copies[position] for position in _evenly(np.arange(len(copies)), _PAIRS_OF_COPIES)]
     shots = []
     for copy in chosen:
-        original = next(video for video in copy.index.videos if video.name == copy.video.copy_of)
+        original = next(video for video in copy.dataset.videos if video.name == copy.video.copy_of)
         for image, start in ((copy._replace(video=original), ""), (copy, "Its copy: ")):
             label = f"{start}{image.video.name}, {image.video.role}"
             shots.append(Shot(jpeg(pictures.picture(image, 0)), label))

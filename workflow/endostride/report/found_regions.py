@@ -50,7 +50,7 @@ def found_regions(
 ) -> tuple[pd.DataFrame, Outlines]:
     """Returns a row of MEASURES for each of `maps` [N, C, rows, columns], and their outlines."""
     hidden = filled(framing.hidden, framing.width, framing.height)
-    visible_pixels = max(1, hidden.size - np.count_nonzero(hidden))
+    visible_pixels = max(1, hidden.size - int(np.count_nonzero(hidden)))
     progress = Progress("frames outlined", len(maps))
     rows = []
     paths = []

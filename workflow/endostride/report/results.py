@@ -403,16 +403,17 @@ class Results:
     # Warnings
 
     @cached_property
-    def _private(self) -> re.Pattern[str]:
-        """Returns a pattern that finds paths and the names of videos and patients.
-
-        It finds nothing if `report.pixels` allows those to be shown.
-        """
-        if self.config.report.pixels:
-            return re.compile("(?!)")
+    def _names(self) -> set[str]:
+        """Returns the names of all videos and patients."""
         videos = [video for index in self.indices.values() for video in index.videos]
-        names = {re.escape(name) for video in videos for name in (video.name, video.patient)}
-        return re.compile(rf"/|(?<!\w)({'|'.join(names)})(?!\w)")
+        return {name for video in videos for name in (video.name, video.patient)}
+
+    def _is_private(self, text: str) -> bool:
+        """Tells whether `text` holds a path or one of those names, which `report.pixels` allows."""
+        if self.config.report.pixels:
+            return False
+        held = (re.escape(name) for name in self._names if name in text)
+        return "/" in text or any(re.search(rf"(?<!\w){name}(?!\w)", text) for name in held)
 
     @cached_property
     def _unknown_patients(self) -> list[str]:
@@ -431,7 +432,7 @@ class Results:
         for index in self.indices.values():
             for caveat in index.caveats:
                 # A caveat lists its files after a colon.
-                is_private = self._private.search(caveat)
+                is_private = self._is_private(caveat)
                 of_data.append(f"{caveat.partition(': ')[0]}." if is_private else caveat)
         return list(dict.fromkeys([*of_data, *self._unknown_patients, *self.study.caveats]))
 
@@ -441,7 +442,7 @@ class Results:
         of_data = [warning for index in self.indices.values() for warning in index.warnings]
         # These name videos and paths freely, so they can only go whole.
         warnings = [
-            _LEFT_OUT if self._private.search(warning) else warning
+            _LEFT_OUT if self._is_private(warning) else warning
             for warning in (*self.study.warnings, *of_data)
         ]
         for row, folders in self.study.encoders().items():

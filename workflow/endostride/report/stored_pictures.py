@@ -38,13 +38,13 @@ class Listed(NamedTuple):
     """A video as one index lists it, with the task whose labels that index has, if any."""
 
     video: IndexedVideo
-    index: DatasetIndex
+    dataset: DatasetIndex
     task: Task | None
 
     @property
     def origin(self) -> tuple[str, str]:
         """Returns the name of the video's data set, and the video's name within that."""
-        return origin_of(self.index, self.video)
+        return origin_of(self.dataset, self.video)
 
 
 class StoredPictures:
@@ -103,7 +103,7 @@ class StoredPictures:
             return []
         if columns.number:
             return [f"{self._shown(columns.number)} {values[0]:g}"]
-        return [listed.index.classes[int(values[0])]]
+        return [listed.dataset.classes[int(values[0])]]
 
     def classes(self, image: Listed) -> list[str]:
         """Returns the groups that a still image belongs to by its labels. There is at least one."""

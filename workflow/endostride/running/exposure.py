@@ -62,19 +62,22 @@ class Exposure:
                 if self._study_hides_pixels:
                     found[store] = store.name
                 continue
-            now = self._present_form(job.video)
-            if now and _hides_more(now, job.video):
-                found[store] = now.name
+            for before in job.videos:
+                now = self._present_form(before)
+                if now and _hides_more(now, before):
+                    found[store] = now.name
+                    break
         return found
 
     def may_show_hidden_pixels(self, store: Path) -> bool:
         """Tells whether a store may show what is hidden now. In doubt, it is taken to."""
         job = self._earlier.get(store)
-        if not job:
-            return True
-        if now := self._present_form(job.video):
-            return _hides_more(now, job.video)
-        return self._study_hides_pixels or job.video.name in self._names
+        return not job or any(map(self._may_be_hidden_now, job.videos))
+
+    def _may_be_hidden_now(self, before: Video) -> bool:
+        if now := self._present_form(before):
+            return _hides_more(now, before)
+        return self._study_hides_pixels or before.name in self._names
 
     @property
     def concerns_samples(self) -> bool:

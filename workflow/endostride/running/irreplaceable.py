@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from endostride.config.parts import dataset_named, is_plugin
 from endostride.datasets import open_dataset
+from endostride.datasets.file_hashes import fingerprint_of
 from endostride.datasets.fingerprints import (
     Fingerprints,
     holds_content,
@@ -19,6 +20,7 @@ from endostride.datasets.fingerprints import (
     still_matches,
 )
 from endostride.formats.damage import DAMAGED_SUFFIX
+from endostride.formats.dataset import Video
 from endostride.jobs import paths
 from endostride.jobs.records import ExtractJob
 from endostride.running.exposure import extraction_of
@@ -83,18 +85,23 @@ def _without_a_source(plans: Sequence[Plan], files: Collection[Path]) -> Iterato
         if not job:
             reason = "may be the only copy of its frames: its source is not known."
             yield Irreplaceable(file, reason, job_file)
-        elif job.video.fingerprint not in at_hand and not _source_is_as_it_was(job, fingerprints):
-            reason = f"cannot be made again, since {job.video.source} is gone or has changed."
-            yield Irreplaceable(file, reason, job_file)
+            continue
+        for video in job.videos:
+            if video.fingerprint not in at_hand and not _is_as_it_was(video, job, fingerprints):
+                lost = video.own_source if video.is_still else video.source
+                reason = f"cannot be made again, since {lost} is gone or has changed."
+                yield Irreplaceable(file, reason, job_file)
+                break
 
 
-def _source_is_as_it_was(job: ExtractJob, fingerprints: Fingerprints) -> bool:
-    """Tells whether the video that `job` decoded is still there, with the same content."""
-    video = job.video
+def _is_as_it_was(video: Video, job: ExtractJob, fingerprints: Fingerprints) -> bool:
+    """Tells whether a video that `job` decoded is still there, with the same content."""
     if dataset_named(job.source.kind).synthetic:
         return True
     if not holds_content(video.own_source):
         return False
+    if video.is_still:
+        return fingerprint_of(video.own_source.read_bytes()) == video.fingerprint
     if video.files:
         is_whole = all((video.source / name).exists() for name in video.files)
         return is_whole and fingerprints.of_images(video.source, video.files) == video.fingerprint

@@ -14,6 +14,7 @@ from endostride.config.schema import Config
 from endostride.config.sources import KindOptions
 from endostride.datasets import open_dataset
 from endostride.datasets.fingerprints import Fingerprints
+from endostride.datasets.images import Images, ImagesOptions
 from endostride.datasets.sheet import SheetDataset
 from endostride.datasets.sheet_options import SheetOptions
 from endostride.errors import StudyError
@@ -67,21 +68,29 @@ def present_listings(present: Config | None, stored: Config) -> list[Listing]:
         datasets = [
             (options, name == present.dataset) for name, options in present.datasets.items()
         ]
-    sheets = {options.videos for options, _ in datasets if isinstance(options, SheetOptions)}
+    named = {listed_in(options) for options, _ in datasets}
     for name, options in stored.datasets.items():
-        # Not a plug-in, which must not run on the word of a stored file.
-        if isinstance(options, SheetOptions) and options.videos not in sheets:
+        # A plug-in has no such place, and must not run on the word of a stored file.
+        if (place := listed_in(options)) and place not in named:
             datasets.append((options, name == stored.dataset))
     return [
         _listing(options, is_main)
         for options, is_main in datasets
-        if issubclass(dataset_named(options.kind), SheetDataset)
+        if issubclass(dataset_named(options.kind), SheetDataset | Images)
     ]
+
+
+def listed_in(options: KindOptions) -> Path | None:
+    """Returns the sheet of a data set's videos, or the folder of its still images."""
+    if isinstance(options, ImagesOptions):
+        return options.root
+    return options.videos if isinstance(options, SheetOptions) else None
 
 
 def _listing(options: KindOptions, is_main: bool) -> Listing:
     """Reads one data set's videos from its sheet. An error becomes one of its `problems`."""
-    if not is_plugin(options.kind) and not getattr(options, "videos").exists():  # noqa: B009
+    place = listed_in(options)
+    if place and not is_plugin(options.kind) and not place.exists():
         return Listing(options, (), is_main)  # The results were copied without the data.
     try:
         dataset = open_dataset(options)

@@ -44,11 +44,12 @@ def edited_since_the_run(study: StudyRecord) -> list[str]:
     for listing in present_listings(None, study.config):
         if not listing.videos or listing.problems:
             continue
-        now = set(map(_what_counts, listing.videos))
+        now = {_what_counts(video) for video in listing.videos if not video.is_archived}
         for job in jobs:
             # A task on boxes leaves out the videos that have none.
             if job.source == listing.options and not job.crops:
-                before = {_what_counts(own.video) for own in job.videos if not own.dataset}
+                own = (stored.video for stored in job.videos if not stored.dataset)
+                before = {_what_counts(video) for video in own if not video.is_archived}
                 edited |= {name for name, *_ in now ^ before}
     return sorted(edited)
 

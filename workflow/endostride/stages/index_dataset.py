@@ -120,15 +120,26 @@ def _without_copies(job: IndexJob, videos: list[IndexedVideo]) -> list[IndexedVi
 
 
 def _about_copies(videos: Sequence[IndexedVideo]) -> list[str]:
-    """Returns a caveat about the tested still images that are not scored for being copies."""
-    copies = [video for video in videos if video.copy_of and video.split != "val"]
-    if not copies:
-        return []
-    pairs = [f"{video.name} (as {video.copy_of})" for video in copies]
-    return [
-        f"The split leaks, so {len(copies):,} of its test images, which are copies or near copies "
-        f"of images in train or val, are not scored: {listed(pairs, 4)}."
-    ]
+    """Returns caveats about the tested still images that are not scored for being copies."""
+
+    def copies_in(split: str) -> list[str]:
+        copies = (video for video in videos if video.copy_of and video.split == split)
+        return [f"{video.name} (as {video.copy_of})" for video in copies]
+
+    caveats = []
+    if tested := copies_in("test"):
+        # An index is of one fold, so its count would not be that of the table.
+        count = "some" if any(video.fold for video in videos) else f"{len(tested):,}"
+        caveats.append(
+            f"The split leaks, so {count} of its test images, which are copies or near copies "
+            f"of images in train or val, are not scored: {listed(tested, 4)}."
+        )
+    if external := copies_in("external"):
+        caveats.append(
+            f"Of the external images, {len(external):,} are not scored, since they are copies or "
+            f"near copies of images in train or val: {listed(external, 4)}."
+        )
+    return caveats
 
 
 def _describe(

@@ -109,7 +109,7 @@ class Guard:
         self.warnings: list[str] = []
         self.read_card = cache(EncoderCard.read)
         self._origins: dict[str, list[_Origin]] = {}
-        self._comparisons: dict[tuple[str, Crops | None], _Comparison] = {}
+        self._comparisons: dict[tuple[str, Crops | None, tuple[str, ...]], _Comparison] = {}
 
     @cached_property
     def _keys(self) -> dict[str, str]:
@@ -137,8 +137,8 @@ class Guard:
 
     def check(self, encoder: PlannedEncoder, data: DataPlan) -> None:
         """Checks that `encoder` may be scored on `data`."""
-        # Tasks, folds and frame sizes have the same videos, so the first stands for them all.
-        key = data.request.name, data.request.crops
+        # Labels, folds and frame sizes leave the videos the same, so the first stands for them all.
+        key = data.request.name, data.request.crops, data.request.external
         comparison = self._comparisons.setdefault(key, _Comparison(data))
         for origin in self._origins_of(encoder):
             corpus = origin.corpus

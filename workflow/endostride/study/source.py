@@ -84,9 +84,11 @@ class Source:
             return []
         read = partial(self.dataset.without_label_rows, self.videos)
         try:
-            return names.reading(f"{self.name}/without rows", self.state, read)
+            without_rows = names.reading(f"{self.name}/without rows", self.state, read)
         except StudyError:
             return []  # The check of its labels tells.
+        scored = {video.name for video in self.scored}
+        return [name for name in without_rows if name in scored]
 
     def for_labels(
         self, videos: list[Video], wanted: LabelColumns, problems: list[str]

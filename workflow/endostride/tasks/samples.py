@@ -103,7 +103,7 @@ class Samples:
 
     def by_store(self) -> list[np.ndarray]:
         """Returns the positions in `table` of each video's samples, or of each store of stills."""
-        return _by_store(self.table, self.stores)
+        return _by_store(self.table, self.label_files or self.stores)
 
     def hiding(self, *splits: str) -> Self:
         """Returns the samples with the labels of these splits made unknown."""

@@ -143,7 +143,9 @@ def _clip_scoring(config: Config) -> ClipScoring:
 def _own_encoders(config: Config, fits: tuple[FitSpec, ...]) -> Iterator[EncoderSpec]:
     """Yields an encoder for each arm and stride. An objective on images has one for all strides."""
     for arm in config.arms:
-        for row, stride in own_rows(config, arm).items():
+        rows = own_rows(config, arm)
+        untrained = _untrained("untrained", arm) if rows and not arm.pretrain["start"] else None
+        for row, stride in rows.items():
             assert arm.objective
             corpus = corpus_named(arm.pretrain.get("corpus", "train"), _surroundings(config, arm))
             corpus = replace(corpus, datasets=arm.datasets, skip=arm.skip)
@@ -154,7 +156,6 @@ def _own_encoders(config: Config, fits: tuple[FitSpec, ...]) -> Iterator[Encoder
             source = Pretraining(arm.objective, arm.objective, arm.pretrain, takes, corpus)
             strides = (stride,) if stride and row.own_stride else config.strides
             spec = _spec(config, arm, row, source, fits, strides, _start_of_images(arm))
-            untrained = None if arm.pretrain["start"] else _untrained("untrained", arm)
             yield replace(spec, is_own=True, untrained=untrained)
 
 

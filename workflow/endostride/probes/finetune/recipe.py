@@ -205,11 +205,11 @@ def _write_features(
     network = recipe.model.best
     # A trial that was trained again may have ended elsewhere.
     claim(folder, tensors_checksum(network.state_dict()))
-    videos = samples.by_video()
-    for name, clips in zip(videos, clips_of(samples, card), strict=True):
+    for rows, clips in zip(samples.by_store(), clips_of(samples, card), strict=True):
         path = embedding_file(folder, clips.store.path)
         if path.exists():
             continue
-        starts = samples.table["start"].to_numpy()[videos[name]]
+        name = samples.table["video"].iat[rows[0]]
+        starts = samples.table["start"].to_numpy()[rows]
         (vectors,) = recipe.features(network, [clips])
         write_embeddings(path, name, starts, clips.store.times[starts], vectors)

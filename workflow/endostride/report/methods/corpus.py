@@ -41,7 +41,7 @@ def _data(results: Results, cards: Sequence[EncoderCard]) -> str:
     parts = []
     for name, videos in seen.items():
         if name not in scored:
-            parts.append(f"all of {results.shown(name)}")
+            parts.append(f"the whole of {results.shown(name)}")
             continue
         task = next(task for task, index in results.indices.items() if index.name == name)
         part = f"the training {results.noun_of(task)}s of {results.shown(name)}"
@@ -49,11 +49,11 @@ def _data(results: Results, cards: Sequence[EncoderCard]) -> str:
             noun = "image" if results.study.tasks[task].of_stills else "video"
             part += f" (with {counted(further, f'further {noun}')} that no probe saw)"
         parts.append(part)
-    return f"Pre-training saw only {joined(parts or [f'the training {results.noun}s'])}."
+    return f"Pre-training saw {joined(parts or [f'the training {results.noun}s'])}, and no more."
 
 
 def _sampling(results: Results) -> Iterator[str]:
-    """Yields how far apart the frames of a clip and the single images were, and what is skipped."""
+    """Yields how far apart the frames of a clip and the single images were."""
     config = results.config
     if any(arm.trains_on_clips for arm in config.arms):
         distances = joined(map(spacing, config.strides), "or")
@@ -68,8 +68,6 @@ def _sampling(results: Results) -> Iterator[str]:
                 spacings.setdefault(objective.title, {})[spacing(arm.every)] = None
         for title, own in spacings.items():
             yield f"From each video, {title} took images {joined(own, 'or')} apart."
-    if all(arm.skip == config.arms[0].skip for arm in config.arms) and config.arms[0].skip:
-        yield f"Stretches that were {joined(config.arms[0].skip, 'or')} were not trained on."
 
 
 def _has_videos_in_its_corpus(results: Results) -> bool:

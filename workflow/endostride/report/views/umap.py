@@ -48,7 +48,8 @@ def figure(results: Results) -> Figure:
     if not lines:
         return empty_figure("The test split has too few clips to project.")
     label, marks = _marks(results)
-    videos = sorted(set(points["video"])) if results.config.controls.identity else []
+    by_video = results.config.controls.identity and not results.study.first_task.of_stills
+    videos = sorted(set(points["video"])) if by_video else []
     titles = [results.shown(label), "brightness", *(["video"] if videos else [])]
     side = (full_width() - 0.4) / len(titles)
     height = 0.35 + min(side, 1.6, 5.5 / len(lines)) * len(lines)
