@@ -8,6 +8,7 @@ import yaml
 
 from endostride.cli import main
 from endostride.config.load import load_config
+from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex
 from endostride.jobs import paths
 from endostride.running.exposure import Exposure
@@ -134,3 +135,22 @@ def test_tasks_that_name_their_own_data_do_not_get_the_sizes_of_the_demonstratio
         "tasks": {"class": {"dataset": "mine"}},
     }
     assert load_config(own) == load_config(own | {"dataset": "mine"})
+
+
+def test_a_leak_into_the_external_data_of_a_later_task_is_found(here):
+    other = write_outlined_images(Path("other"), 6, first_seed=500)
+    edit(Path("other/sheet.csv"), "shown,area", "unrelated,area")
+    third = write_outlined_images(Path("third"), 18, first_seed=900)
+    # Only the task area is scored on the external data, which is also what is trained on.
+    more = {
+        "datasets": {"other": other, "archive": other, "third": third},
+        "tasks": {
+            "area": {"kind": "regression"},
+            "again": {"dataset": "third", "columns": ["shown"]},
+        },
+        "evaluate": {"tasks": ["shown", "area", "again"], "external": ["other"]},
+    }
+    config = study_of(write_outlined_images(Path("own"), 18), more)
+    config["pretrain"] = {"objective": "msn", "epochs": 1, "batch_size": 4, "datasets": ["archive"]}
+    with pytest.raises(StudyError, match="Leakage: with the data set archive"):
+        planned(config)
