@@ -8,6 +8,7 @@ was at a share of the steps. A line is an encoder with the stride of its scored 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -29,6 +30,9 @@ from endostride.report.style import (
 from endostride.report.table import Table, number
 from endostride.study.address import Address
 from endostride.study.record import CurvePoint
+
+_SLACK = 0.005
+"""How far an axis may pass the limits of its metric, so that a marker there stays whole."""
 
 
 def page(results: Results) -> list[Table]:
@@ -124,6 +128,10 @@ def figure(results: Results) -> Figure:
             legend[name] = _draw_curve(axes, scores, place)
         axes.set(xlabel="Steps of pre-training", ylabel=f"{results.metric_title(score)} on val")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        if metric := results.metric(score):
+            # A flat curve at a perfect score would else get ticks that no score can reach.
+            least, most = np.array(metric.limits) + (-_SLACK, _SLACK)
+            axes.set_ylim(*np.clip(axes.get_ylim(), least, most))
     legend_below(drawn, legend)
     return drawn
 
