@@ -130,8 +130,8 @@ def figure(results: Results) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         if metric := results.metric(score):
             # A flat curve at a perfect score would else get ticks that no score can reach.
-            least, most = np.array(metric.limits) + (-_SLACK, _SLACK)
-            axes.set_ylim(*np.clip(axes.get_ylim(), least, most))
+            least, most = metric.limits
+            axes.set_ylim(*np.clip(axes.get_ylim(), least - _SLACK, most + _SLACK))
     legend_below(drawn, legend)
     return drawn
 
