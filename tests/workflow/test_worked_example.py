@@ -25,6 +25,7 @@ FRAMES_IN_A_CLIP = 4
 FRAMES_IN_A_TOKEN = 2
 HOP = 5
 LEAST_FOR_AN_INTERVAL = 5
+SENSITIVITY_AIMED_AT = "0.900"
 
 
 @pytest.fixture(scope="module")
@@ -95,8 +96,10 @@ def test_each_count_is_that_of_the_labels_and_the_predictions(example):
         "polyps": {starts.sum()},
         "secondary comparison": {read_results(outputs.DIFFERENCES)["p_holm"].count()},
     }
+    # The size that is advised for another study is no count of this one.
+    text = re.sub(r"about [\d,]+ test patients and \d+ seeds", "", prose())
     found = {
-        noun: set(map(int, re.findall(rf"(?<![\d.])(\d+) {noun}\b", prose()))) for noun in expected
+        noun: set(map(int, re.findall(rf"(?<![\d.])(\d+) {noun}\b", text))) for noun in expected
     }
     assert found == expected
     assert patient_of.nunique() == tested == 13
@@ -131,7 +134,7 @@ def test_the_headline_and_every_figure_of_a_warning_stand_in_a_table(example):
     warnings = page.partition('class="warnings"')[2].partition("</ul>")[0]
     quoted = re.findall(r"[+−]?\d\.\d{2,3}\b(?!,? in \d+ fit)", warnings)
     assert quoted
-    assert [figure for figure in quoted if figure not in cells] == []
+    assert {figure for figure in quoted if figure not in cells} <= {SENSITIVITY_AIMED_AT}
     scores = linear_rows("auroc").query("fold == ''").groupby("encoder")["value"].mean()
     primary = outputs.table("primary", ".md").read_text().replace("−", "-")
     for text in (scores["videomae"], scores["resnet18"]):
