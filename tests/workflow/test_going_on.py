@@ -39,6 +39,6 @@ def test_going_on_from_a_start_that_cannot_read_the_cue_is_better(here):
     write_image_start(here / "start", size=32)
     run_jobs(planned(STUDY), *ALL_RULES)
     report = paths.REPORT.read_text()
-    assert "For ramp, MSN is better than blind." in report
+    assert "At the task “ramp”, MSN is better than blind." in report
     assert "against the steps of pre-training" in report
     assert pd.read_csv(outputs.DIFFERENCES).query("primary")["mean"].item() > 0.2

@@ -60,7 +60,7 @@ def test_clips_and_class_balance_are_the_known_ones(polypgen, stride, clips, pre
 def test_everything_is_there_and_compiles(polypgen, need):
     need("pdflatex")
     folder, study = polypgen
-    assert (len(outputs.tables_in(folder)), len(outputs.figures_in(folder))) == (11, 10)
+    assert (len(outputs.tables_in(folder)), len(outputs.figures_in(folder))) == (12, 11)
     assert not pd.read_csv(folder / outputs.METRICS)["synthetic"].any()
     compile_latex(folder / "results", outputs.tables_in(folder))
     assert would_run(folder, study) == {}

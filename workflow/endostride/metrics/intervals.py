@@ -31,6 +31,7 @@ POWER = 0.8
 """How often a study finds a difference that counts as detectable."""
 _ROUNDING = 1e-12
 """Scores that differ by less are equal: a perfect average precision can be 0.9999999999999998."""
+UNDEFINED = "the score is undefined"
 _ALIKE = "all test {noun}s score alike, so their spread cannot be estimated"
 
 
@@ -273,7 +274,7 @@ def _why_no_interval(sample: SeedScores, min_patients: int, noun: str) -> str:
     """Returns why `sample` can have no interval. It is empty if it can."""
     if undefined := int(np.isnan(sample.values).sum()):
         if undefined == len(sample.values):
-            return "the score is undefined"
+            return UNDEFINED
         return f"the score is undefined for {undefined} of {len(sample.values)} seeds"
     if sample.patients < min_patients:
         subject = (

@@ -19,7 +19,7 @@ import pandas as pd
 from endostride.formats.results import write_results
 from endostride.metrics import Metric, metric_named
 from endostride.metrics.folds import Estimate, estimate, joined, on_one_scale
-from endostride.metrics.intervals import MAX_BLOCKS
+from endostride.metrics.intervals import MAX_BLOCKS, UNDEFINED
 from endostride.report.presentation import Presentation
 from endostride.report.scoring import Number
 from endostride.report.summary import ADDRESS_COLUMNS, UNLIKE, SeedSamples
@@ -189,7 +189,8 @@ def _intervals(study: StudyRecord, numbers: Sequence[Number]) -> Iterator[Number
     without_verdicts = {"comparisons": tuple(_primary_cells(study)), "primary": None, "family": ()}
     samples = SeedSamples(study.model_copy(update=without_verdicts), pd.DataFrame(numbers))
     for row in samples.intervals():
-        if row["reason"]:
+        # Where only some seeds lack the score, the note already says how many.
+        if row["reason"] and row["note"] == UNDEFINED:
             row["note"] = f"{row['reason']} in this group"
         yield row
     for row in samples.differences():
