@@ -79,7 +79,7 @@ def test_the_methods_give_the_start_the_settings_and_the_data(unmoved):
         "0.9 times the learning rate",
         r"first 10\% of the steps only the new layers",
         "momentum at 0.9.",
-        "the training patients of mine.",
+        "the training patients of mine, and no more.",
         "MSN took images 4 frames apart",
     ):
         assert words in methods
