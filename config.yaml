@@ -288,6 +288,7 @@ compute:                      # nothing here makes a finished job run again
   compile: true               # torch.compile, on CUDA only
   checkpoint_seconds: 300     # between saves while training
   embed_batch_size: 32        # clips that are embedded at once
+  grids_gb: 8                 # of tokens that an encoder keeps for several fits of outlines or boxes
   recompute: auto             # activations, in the backward pass; auto: if the GPU lacks the memory
   request_memory: true        # false, for a cluster that refuses --mem
   longest_hours: 24           # that a cluster job asks for

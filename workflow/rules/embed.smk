@@ -7,6 +7,7 @@ rule embed:
         encoder=job.input("encoder"),
         frames=job.input("frames"),
         index=job.input("index"),
+        turn=job.input("turn"),
     output:
         "results/embeddings/{encoder}/{hash}.embedded",
     log:

@@ -48,6 +48,7 @@ rule finetune:
         encoder=job.input("encoder"),
         index=job.input("index"),
         frames=job.missing_frames,
+        turn=job.input("turn"),
     output:
         "results/evaluations/finetune/{encoder}/{hash}/scores.parquet",
     log:
@@ -110,6 +111,7 @@ rule project_umap:
         job.log,
     benchmark:
         job.benchmark
+    priority: -1
     threads: job.threads
     resources:
         mem_mb=job.megabytes,

@@ -6,7 +6,7 @@ from PIL import Image
 
 from endostride.config.architectures import video_architecture
 from endostride.config.base import in_frames
-from endostride.data.clips import ClipGrid, clip_labels
+from endostride.data.clips import ClipGrid, clip_labels, reorder
 from endostride.data.embedding import Embedder, VideoClips, embed_videos
 from endostride.data.random_crop import cropper, multi_scale_box
 from endostride.data.sampling import ClipSampler, budget_windows
@@ -101,10 +101,14 @@ def test_the_encoder_gets_the_frames_of_each_order(tmp_path):
     store = store_of(tmp_path / "v.arrow", [numbered(n, 64, 64) for n in range(60)])
     grid = ClipGrid(60, 8, 3, 2)
     positions = grid.positions(grid.centres)
-    embedder, clips = Embedder(), VideoClips(store, positions, ["natural", "shuffled", "repeated"])
+    videos = [
+        VideoClips(store, reorder(positions, order))
+        for order in ("natural", "shuffled", "repeated")
+    ]
+    embedder = Embedder()
     embedder.size = 32
-    embedder.embed = lambda frames, clips: [np.array(numbers_in(frames))[each] for each in clips]
-    ((natural, shuffled, repeated),) = embed_videos(embedder, [clips], batch_size=7, threads=2)
+    embedder.embed = lambda frames, clips: np.array(numbers_in(frames))[clips]
+    natural, shuffled, repeated = embed_videos(embedder, videos, batch_size=7, threads=2)
     np.testing.assert_array_equal(natural, positions)
     np.testing.assert_array_equal(np.sort(shuffled), positions)
     assert (shuffled != positions).any(axis=1).all()

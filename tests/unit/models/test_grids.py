@@ -280,7 +280,7 @@ def attention_of(encoder, frames):
     tokens = encoder.tokens(frames, CLIPS)
     probe = classifier_for(tokens.shape[-1], 2, settings)
     read_out = applying.AttentiveReadOut(encoder, probe)
-    outputs = read_out.parts(read_out.embed(frames, [CLIPS])[0].numpy())
+    outputs = read_out.parts(read_out.embed(frames, CLIPS).numpy())
     torch.testing.assert_close(torch.tensor(outputs.logits), probe(tokens))
     return outputs.attention, probe.attend(tokens)[1].mean(dim=1)
 
@@ -297,7 +297,7 @@ def test_no_attention_is_shown_on_tokens_in_an_unknown_order():
             return frames[clips[:, -1], :4, :16, 0].mT / 255
 
         def embed(self, frames, clips):
-            return [self.tokens(frames, index).mean(dim=1) for index in clips]
+            return self.tokens(frames, clips).mean(dim=1)
 
     shown, _ = attention_of(Unordered(), footage())
     assert shown is None

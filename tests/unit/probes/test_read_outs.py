@@ -100,7 +100,7 @@ def test_the_last_layer_is_the_embedding(name, depth, tokens):
     encoder = as_clip_encoder(network, EncoderCard(kind="timm", image_size=64))
     frames, clips = torch.from_numpy(footage(0, 3)), torch.tensor([[0, 1], [1, 2]])
     layers = encoder.layers(frames, clips)
-    torch.testing.assert_close(layers[-1], encoder.embed(frames, [clips])[0])
+    torch.testing.assert_close(layers[-1], encoder.embed(frames, clips))
     assert len(layers) == depth and encoder.tokens(frames, clips).shape[:2] == (2, 2 * tokens)
 
 
@@ -122,7 +122,7 @@ class Planted(ClipEncoder):
         return torch.tensor(np.array(tokens)).float()
 
     def embed(self, frames, clips):
-        return [self.tokens(frames, each).mean(dim=1) for each in clips]
+        return self.tokens(frames, clips).mean(dim=1)
 
 
 def test_attention_finds_what_cancels_in_the_mean(here, monkeypatch):

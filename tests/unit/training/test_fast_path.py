@@ -311,9 +311,7 @@ def test_a_compiled_stream_gives_each_video_its_own_embeddings(
         expected = [encoder.network(each.unflatten(0, (-1, 4))) for each in clips]
     (embedder := DeviceEncoder(encoder, CPU)).compile(tmp_path)
     with torch.compiler.set_stance("default"):
-        for (found,), each in zip(
-            embed_videos(embedder, videos, 5, threads=3), expected, strict=True
-        ):
+        for found, each in zip(embed_videos(embedder, videos, 5, threads=3), expected, strict=True):
             np.testing.assert_allclose(found, each, atol=1e-5)
     assert ("goes on without it" in caplog.text) != works
     assert 1 <= counter.frame_count <= 2

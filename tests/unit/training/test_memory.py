@@ -97,7 +97,7 @@ def embedding_peak(network, clips, frames):
         torch.zeros(clips * frames, 224, 224, 3).byte(),
     )
     with torch.no_grad(), autocast(CPU, "bf16"), Peak() as peak:
-        encoder.embed(pixels, [torch.arange(len(pixels)).view(clips, frames)])
+        encoder.embed(pixels, torch.arange(len(pixels)).view(clips, frames))
     waiting = 18 * pixels.nbytes  # A batch for each of 16 threads, and two more.
     return DRIVER + sum(p.nbytes for p in network.parameters()) + waiting + peak.most
 

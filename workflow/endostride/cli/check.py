@@ -292,7 +292,7 @@ def _disk_bytes(plan: Plan, lengths: Lengths) -> dict[str, float]:
             rows = len(job.stills) or lengths[job.output].frames
             needed["frames"] += rows * job.size**2 * JPEG_BYTES_PER_PIXEL
         elif isinstance(job, EmbedJob):
-            needed["embeddings"] += _embeddings_bytes(job, width, clips_at)
+            needed["embeddings"] += _embeddings_bytes(job, width, clips_at, needs.kept_frames(job))
     needed["archives"] = _archives_bytes(archive_sizes, config.datasets[config.dataset])
     return needed
 
@@ -302,9 +302,12 @@ def _weights_bytes(width: int, depth: int) -> int:
     return _BYTES_IN_A_FLOAT * (12 * depth * width + _VALUES_IN_A_TUBELET) * width
 
 
-def _embeddings_bytes(job: EmbedJob, width: int, clips_at: dict[int | str, int]) -> int:
+def _embeddings_bytes(
+    job: EmbedJob, width: int, clips_at: dict[int | str, int], kept_frames: float
+) -> float:
     """Estimates the size of a job's embeddings. `clips_at` is the number of clips by stride."""
-    vectors = 0
+    has_layers = any("layers" in embeddings.folders for embeddings in job.sets)
+    vectors = kept_frames * (_USUAL_DEPTH if has_layers else 1)
     for embeddings in job.sets:
         for order in embeddings.folders:
             vectors_per_clip = _USUAL_DEPTH if order == "layers" else 1

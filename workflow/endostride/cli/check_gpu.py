@@ -158,8 +158,7 @@ def _measure_embedding(
 
     def embed(where: torch.device, precision: str, clips: VideoClips) -> np.ndarray:
         embedder = DeviceEncoder(encoder, where, precision)
-        (vectors,) = next(embed_videos(embedder, [clips], batch_size, workers))
-        return vectors
+        return next(embed_videos(embedder, [clips], batch_size, workers))
 
     # Half precision can err several times as much on real frames as on made-up ones.
     compared = real or made_up(_COMPARED_CLIPS)

@@ -1,6 +1,7 @@
 """Shows a run as progress that a person can follow, and then its results."""
 
 import os
+import sys
 import time
 from contextlib import suppress
 from itertools import groupby
@@ -19,21 +20,22 @@ from endostride.errors import StudyError
 from endostride.formats.logs import failure_in, warnings_in
 from endostride.formats.training_status import PROGRESS, TrainingStatus
 from endostride.jobs import paths
+from endostride.jobs.records import FinalJob
 from endostride.progress import clock, duration
 from endostride.running.roster import STAGE_OF, Roster, RosterEntry
 
 _MOST_SHOWN = 10
 
 
-def show_results(text: str) -> None:
+def _show_markdown(text: str) -> None:
     """Prints Markdown. On a terminal its tables are drawn, so that cells fold and lines do not."""
-    console = Console()
+    console = Console(file=sys.__stdout__)  # While Snakemake runs, sys.stdout is held back.
     for is_table, lines in groupby(text.splitlines(), lambda line: line.startswith("|")):
         part = "\n".join(lines)
         if is_table and console.is_terminal:
             console.print(Markdown(part))
         else:
-            print(part)
+            print(part, file=console.file, flush=True)
 
 
 class Display:
@@ -52,6 +54,8 @@ class Display:
         self._said: set[str] = set()
         self._failed: set[RosterEntry] = set()
         self._live: Live | None = None
+        self._tables: list[str] = []
+        """Each Table 1 that was printed while the run went on."""
 
     def run_began(self) -> None:
         """Reads the list of the jobs that this process is about to run."""
@@ -94,6 +98,26 @@ class Display:
             self._say(f"{self._count()} {stage}: done")
         for warning in warnings_in(self._folder / log):
             self._say_once(f"Warning: {warning}", "yellow")
+        if stage == "Tables":
+            self._show_table_1(job)
+
+    def _show_table_1(self, job: RosterEntry) -> None:
+        """Prints Table 1 if the job has written it, since the figures may take a while yet."""
+        outputs = FinalJob.read(self._folder / paths.job_file(job.rule, job.name)).outputs
+        for table in (path for path in outputs if path.name == paths.TABLE_1):
+            text = f"\n{(self._folder / table).read_text(encoding='utf-8')}\n"
+            self._tables.append(text)
+            if self._live:
+                self._live.stop()
+            _show_markdown(text)
+            if self._live:
+                self._live.start()
+
+    def show_results(self, text: str) -> None:
+        """Prints what the run has said of its results, but for the tables that were shown."""
+        for table in self._tables:
+            text = text.replace(table, "")
+        _show_markdown(text)
 
     def job_failed(self, log: str, reason: str | None) -> None:
         """Says why the job failed. A cause that several jobs share is given once."""

@@ -146,7 +146,7 @@ def embed_clips(
 ) -> Embedded:
     """Embeds the clips whose frames are at `positions` [N, T]."""
     on_gpu = device.type == "cuda"
-    (vectors_by_order,) = embed_videos(
+    (vectors,) = embed_videos(
         DeviceEncoder(encoder, device),
         [VideoClips(store, positions)],
         batch_size=_GPU_BATCH_SIZE if on_gpu else _CPU_BATCH_SIZE,
@@ -156,7 +156,7 @@ def embed_clips(
     return Embedded(
         positions=positions,
         times=store.times[positions],
-        vectors=vectors_by_order[0],
+        vectors=vectors,
         frame_times=store.times,
         kept=~np.isnan(store.brightness),
         unusable=find_unusable(store),

@@ -2,7 +2,6 @@
 
 import os
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from functools import partial
 from pathlib import Path
 
 from endostride.cli.study import STUDY_FILE
@@ -35,15 +34,16 @@ def run(arguments: Namespace) -> int:
     ours, rest = _parser().parse_known_args(arguments.rest)
     flags = _for_snakemake(ours, rest)
     # These take a second to import, which --help should not wait for.
-    from endostride.cli.display import Display, show_results
+    from endostride.cli.display import Display
     from endostride.running.adapter.command import Command
 
-    command = Command(flags, partial(Display, ours.directory.resolve(), Path.cwd()))
+    display = Display(ours.directory.resolve(), Path.cwd())
+    command = Command(flags, display)
     if ours.verbose or command.has_output_of_its_own:
         command.hand_over()
     os.environ[ONLY_TO_LOGS] = "1"
     succeeded, results = command.run()
-    show_results(results)  # They come last, when the display is gone.
+    display.show_results(results)  # They come last, when the display is gone.
     return 0 if succeeded else 1
 
 

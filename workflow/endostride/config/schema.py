@@ -223,6 +223,7 @@ class ComputeSettings(Record):
     compile: bool
     checkpoint_seconds: Positive
     embed_batch_size: BatchSize
+    grids_gb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 8
     recompute: Annotated[bool | None, OrAuto] = None
     request_memory: bool = True
     longest_hours: Positive = 24

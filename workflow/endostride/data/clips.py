@@ -149,6 +149,20 @@ def encoder_grid(
     return TrailingGrid.of(video, card.frames or frames, stride, hop)
 
 
+def reorder(positions: np.ndarray, order: str) -> np.ndarray:
+    """Returns the clips [N, T] with their frames in this order.
+
+    "repeated" repeats the centre frame, and "shuffled" is seeded by the clip's first position, so
+    that it is alike for every encoder. Any other order leaves them alone.
+    """
+    if order == "repeated":
+        frames = positions.shape[1]
+        return np.repeat(positions[:, [frames // 2]], frames, axis=1)
+    if order == "shuffled":
+        return np.stack([np.random.default_rng(clip[0]).permutation(clip) for clip in positions])
+    return positions
+
+
 def clip_labels(flag: np.ndarray, rule: str, fraction: float) -> np.ndarray:
     """Returns clip labels [N] from frame labels [N, T]. Both are 1, 0, or NaN for unknown.
 

@@ -6,6 +6,7 @@ and a `Reading` says which clock, colour matrix and bit depth to read it with.
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import chain, islice
@@ -20,7 +21,7 @@ from endostride.config.reading import Reading
 from endostride.data.containers import has_flag, header_length, moving_pictures, open_video
 from endostride.data.folders import irregularity, seconds_in
 from endostride.data.image_series import ImageSeries, is_series
-from endostride.data.images import Packer, resize
+from endostride.data.images import Packer
 from endostride.data.prefetch import map_ahead
 from endostride.data.redaction import Redactor, find_crop
 from endostride.data.video_files import (
@@ -241,17 +242,23 @@ def _decode_video(
     warnings: list[str],
 ) -> Iterator[StoredFrame]:
     """Yields the frames to store. Damage is only a warning if all from there on is excluded."""
-    scaler = VideoReformatter()
-    size = packer.size
+    scalers: dict[int, VideoReformatter] = defaultdict(VideoReformatter)
     redact = Redactor(picture, path)
 
-    def packed(frame: Frame) -> tuple[float, bytes]:
+    def scaled(frame: Frame, size: int) -> np.ndarray:
+        # Scaling before the change to RGB spares most of the work.
+        small = scalers[size].reformat(
+            frame.picture, size, size, "rgb24", interpolation="AREA", threads=1
+        )
+        return frame.orientation.apply(small.to_ndarray())
+
+    def stored(frame: Frame) -> StoredFrame:
+        if picture.excludes(frame.time):
+            return StoredFrame(frame.number, frame.time, *EXCLUDED)
         if redact.is_needed or frame.picture.interlaced_frame:
             image = redact(frame.full_size(), frame.number)
-            return packer.pack(resize(image, size))
-        # Scaling before the change to RGB spares most of the work.
-        small = scaler.reformat(frame.picture, size, size, "rgb24", interpolation="AREA", threads=1)
-        return packer.pack(frame.orientation.apply(small.to_ndarray()))
+            return packer.row_of_image(frame.number, frame.time, image)
+        return packer.row(frame.number, frame.time, partial(scaled, frame))
 
     promised, rate = estimate_length(path, fps)
     count = 0
@@ -261,8 +268,7 @@ def _decode_video(
             count += 1
             time = frame.time
             if frame.number % every == 0:
-                pixels = EXCLUDED if picture.excludes(time) else packed(frame)
-                yield StoredFrame(frame.number, time, *pixels)
+                yield stored(frame)
     except DamagedVideo:
         open_ended = tuple((start, stop) for start, stop in picture.exclude if stop is None)
         rest_is_excluded = Picture(exclude=open_ended).excludes(time + 1 / rate)
@@ -287,18 +293,18 @@ def _decode_series(
     # This reads `series.white`, and so settles the bit depth before the threads start.
     warnings = list(_series_warnings(path, series, fps, is_assumed, reading))
     clipped = f"some pixels do not fit into {reading.bit_depth} bits, and are stored as white."
-    # A crop and masks count the source's pixels, so then a JPEG must not be shrunk in decoding.
-    least_side = 0 if redact.is_needed else packer.size
 
     def stored(number: int) -> StoredFrame:
         time = float(times[number])
         if picture.excludes(time):
             return StoredFrame(number, time, *EXCLUDED)
-        image = redact(series.image(number, least_side), number)
+        # A crop and masks count the source's pixels, so then a JPEG must not be shrunk in decoding.
+        if not redact.is_needed and series.is_jpeg(number):
+            return packer.row(number, time, partial(series.image, number))
+        row = packer.row_of_image(number, time, redact(series.image(number), number))
         if series.has_clipped and clipped not in warnings:
             warnings.append(clipped)
-        brightness, jpeg = packer.pack(resize(image, packer.size))
-        return StoredFrame(number, time, brightness, jpeg)
+        return row
 
     # The first frame that is kept sets the size, before the threads start.
     kept = (number for number, time in enumerate(times) if not picture.excludes(time))

@@ -21,20 +21,20 @@ class Embedder:
     size: int | None = None
     """Frames are resized to this, unless it is None."""
 
-    def send(self, frames: np.ndarray, clips: Sequence[np.ndarray]) -> Sequence[Any]:
-        """Returns the frames and then each set of clips, in the form that `embed` takes.
+    def send(self, frames: np.ndarray, clips: np.ndarray) -> tuple[Any, Any]:
+        """Returns the frames and the clips, in the form that `embed` takes.
 
-        `frames` is uint8 [U, H, W, 3], and each set of `clips` is [B, T] indices into it. A thread
-        that decodes calls this.
+        `frames` is uint8 [U, H, W, 3], and `clips` is [B, T] indices into it. A thread that decodes
+        calls this.
         """
-        return frames, *clips
+        return frames, clips
 
-    def embed(self, frames: Any, clips: Sequence[Any]) -> Sequence[Any]:
-        """Returns [B, D] for each set of clips, from what `send` returned."""
+    def embed(self, frames: Any, clips: Any) -> Any:
+        """Returns [B, D], from what `send` returned."""
         raise NotImplementedError
 
     def fetch(self, batches: Sequence[Any]) -> np.ndarray:
-        """Returns float32 [N, D], from what `embed` gave for one set in a video's batches."""
+        """Returns float32 [N, D], from what `embed` gave for a video's batches."""
         return np.concatenate(batches)
 
 
@@ -44,22 +44,11 @@ class VideoClips(NamedTuple):
     store: FrameStore
     positions: np.ndarray
     """[N, T] frames. N is at least 1."""
-    orders: Sequence[str] = ("natural",)
-    """The orders of frames that each clip is embedded in. See `reorder`."""
 
-
-def reorder(positions: np.ndarray, order: str) -> np.ndarray:
-    """Returns the clips [N, T] with their frames in this order.
-
-    "natural" leaves them alone, "repeated" repeats the centre frame, and "shuffled" is seeded by
-    the clip's first position, so that it is alike for every encoder.
-    """
-    if order == "repeated":
-        frames = positions.shape[1]
-        return np.repeat(positions[:, [frames // 2]], frames, axis=1)
-    if order == "shuffled":
-        return np.stack([np.random.default_rng(clip[0]).permutation(clip) for clip in positions])
-    return positions
+    def pieces(self, most: int) -> list["VideoClips"]:
+        """Returns the same clips, in parts of at most that many."""
+        firsts = range(0, len(self.positions), most)
+        return [VideoClips(self.store, self.positions[first : first + most]) for first in firsts]
 
 
 def embed_videos(
@@ -68,13 +57,13 @@ def embed_videos(
     batch_size: int,
     threads: int = 1,
     progress: Progress | None = None,
-) -> Iterator[list[np.ndarray]]:
-    """Yields for each video a list with the embeddings [N, D] in each of its orders.
+) -> Iterator[np.ndarray]:
+    """Yields the embeddings [N, D] of each video's clips.
 
     No batch holds two videos, so that a video's result does not depend on where a job resumed.
     """
 
-    def load(batch: tuple[VideoClips, int]) -> tuple[Sequence[Any], bool]:
+    def load(batch: tuple[VideoClips, int]) -> tuple[Any, Any, bool]:
         """Decodes and sends one batch, and tells whether it is its video's last."""
         video, first = batch
         clips = video.positions[first : first + batch_size]
@@ -82,21 +71,19 @@ def embed_videos(
         frames = video.store.decode(needed)
         if embedder.size and embedder.size != video.store.info.size:
             frames = np.stack([resize(frame, embedder.size) for frame in frames])
-        indices = [np.searchsorted(needed, reorder(clips, order)) for order in video.orders]
         is_last = first + batch_size >= len(video.positions)
-        return embedder.send(frames, indices), is_last
+        return *embedder.send(frames, np.searchsorted(needed, clips)), is_last
 
     batches = (
         (video, first) for video in videos for first in range(0, len(video.positions), batch_size)
     )
     results = []
     asked_at = time.monotonic()
-    for sent, is_last in map_ahead(load, batches, threads):
-        frames, *clips = sent
+    for frames, clips, is_last in map_ahead(load, batches, threads):
         if progress:
-            progress.advance(len(clips[0]), time.monotonic() - asked_at)
+            progress.advance(len(clips), time.monotonic() - asked_at)
         results.append(embedder.embed(frames, clips))
         if is_last:
-            yield [embedder.fetch(of_one_order) for of_one_order in zip(*results, strict=True)]
+            yield embedder.fetch(results)
             results = []
         asked_at = time.monotonic()

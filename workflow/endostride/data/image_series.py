@@ -13,6 +13,7 @@ from endostride.data.false_grey import false_grey_size
 from endostride.data.folders import UNWRAP_DICOM, image_names, in_frame_order
 from endostride.data.images import (
     ANY_DEPTH,
+    JPEG_START,
     decode_image,
     decoding,
     image_size,
@@ -87,6 +88,12 @@ class ImageSeries:
         """Returns the file that holds a frame."""
         name, _ = self._pages[number]
         return self._folder / name
+
+    def is_jpeg(self, number: int) -> bool:
+        """Tells whether a frame's file holds a JPEG, whatever it is called."""
+        file = self.file(number)
+        with decoding(str(file)), file.open("rb") as content:
+            return content.read(len(JPEG_START)) == JPEG_START
 
     def as_stored(self, number: int, at_least: int = 0) -> np.ndarray:
         """Returns a frame as upright RGB [H, W, 3], in the file's own depth.

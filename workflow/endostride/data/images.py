@@ -5,7 +5,7 @@ Wherever a function takes `place`, that names the image in an error.
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +19,7 @@ import simplejpeg
 from endostride.data.false_grey import decode_false_grey, false_grey_size
 from endostride.data.orientation import Orientation, of_exif
 from endostride.errors import StudyError
+from endostride.formats.frames import StoredFrame
 
 cv2.setNumThreads(0)  # Work is shared out by frame; OpenCV's own pool would fight with that.
 
@@ -60,6 +61,8 @@ class Packer:
     quality: int
     threads: int = 1
     """How many threads may decode the source."""
+    other_sizes: tuple[int, ...] = ()
+    """Those of further stores, which are filled from the same decoding."""
 
     def pack(self, image: np.ndarray) -> tuple[float, bytes]:
         """Returns the brightness (0 to 1) and the JPEG of a uint8 RGB image [size, size, 3]."""
@@ -67,10 +70,23 @@ class Packer:
         brightness = sum(cv2.mean(image)) / (3 * 255)
         return brightness, simplejpeg.encode_jpeg(image, self.quality, colorsubsampling="420")
 
-    def pack_file(self, content: bytes, place: str) -> tuple[float, bytes]:
-        """Returns the brightness and the JPEG of an image file's bytes, resized to `size`."""
-        image = in_8_bits(decode_image(content, place, self.size))
-        return self.pack(resize(image, self.size))
+    def row(self, frame: int, time: float, image_for: Callable[[int], np.ndarray]) -> StoredFrame:
+        """Returns a frame's row, at every size.
+
+        `image_for` takes a size, and returns the uint8 RGB image to squash to that.
+        """
+        sizes = (self.size, *self.other_sizes)
+        first, *others = (self.pack(resize(image_for(size), size)) for size in sizes)
+        return StoredFrame(frame, time, *first, at_other_sizes=tuple(others))
+
+    def row_of_image(self, frame: int, time: float, image: np.ndarray) -> StoredFrame:
+        """Returns the row of a uint8 RGB image [H, W, 3], at every size."""
+        return self.row(frame, time, lambda size: image)
+
+    def row_of_file(self, frame: int, time: float, content: bytes, place: str) -> StoredFrame:
+        """Returns the row of an image file's bytes, at every size."""
+        # A JPEG shrinks while it is decoded, so each size has a decoding of its own.
+        return self.row(frame, time, lambda size: in_8_bits(decode_image(content, place, size)))
 
 
 def decode_image(content: bytes, place: str, at_least: int = 0) -> np.ndarray:

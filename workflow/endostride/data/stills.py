@@ -13,7 +13,7 @@ import numpy as np
 from endostride.config.picture import Picture
 from endostride.data.decoding import Decoded
 from endostride.data.image_series import ImageSeries, is_series
-from endostride.data.images import Packer, decode_image, in_8_bits, least_bits, resize
+from endostride.data.images import Packer, decode_image, in_8_bits, least_bits
 from endostride.data.prefetch import map_ahead
 from endostride.data.redaction import Redactor
 from endostride.errors import StudyError, raise_all
@@ -63,8 +63,8 @@ def pack_stills(
             pixels = np.ascontiguousarray(load(images[row], info.warnings))
         except StudyError as error:
             return error
-        brightness, jpeg = packer.pack(resize(pixels, packer.size))
-        return StoredFrame(row, float(row), brightness, jpeg, thumbnail_of(pixels).tobytes())
+        stored = packer.row_of_image(row, float(row), pixels)
+        return stored._replace(thumbnail=thumbnail_of(pixels).tobytes())
 
     def rows() -> Iterator[StoredFrame]:
         problems = []

@@ -1,17 +1,23 @@
 """Reads a folder and a .tar.gz alike, without unpacking anything."""
 
+from __future__ import annotations
+
 import gzip
 import os
+import pickle
 import tarfile
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from endostride.data.prefetch import map_ahead
 from endostride.errors import StudyError
+
+if TYPE_CHECKING:
+    from endostride.formats.frames import StoredFrame
 
 MAX_MEMBER_BYTES = 200_000_000
 _READER_THREADS = 32
@@ -80,29 +86,28 @@ def _files_in_archive(source: Path, number_of: NumberOf) -> Iterator[Member]:
 
 
 def in_order(
-    frames: Iterable[tuple[int, float, bytes]], count: int, source: Path, scratch: Path
-) -> Iterator[tuple[int, float, bytes]]:
-    """Yields the `frames`, each a (number, brightness, JPEG), in the order of their numbers.
+    frames: Iterable[StoredFrame], count: int, source: Path, scratch: Path
+) -> Iterator[StoredFrame]:
+    """Yields the `frames` in the order of their numbers, which must be exactly 0 to `count` - 1.
 
-    The numbers must be exactly 0 to `count` - 1. The JPEGs wait in a temporary file in `scratch`,
-    since a long video outgrows the memory. `source` names the video in an error.
+    They wait in a temporary file in `scratch`, since a long video outgrows the memory. `source`
+    names the video in an error.
     """
-    spooled: dict[int, tuple[float, int, int]] = {}
+    spooled: dict[int, int] = {}
     with tempfile.TemporaryFile(dir=scratch) as spool:
-        for number, brightness, jpeg in frames:
+        for frame in frames:
+            number = frame.frame
             if number in spooled or number >= count:
                 fault = "twice" if number in spooled else f"but should end at {count - 1}"
                 raise StudyError(f"{source} has frame {number} {fault}. Download it again.")
-            offset = spool.tell()
-            size = spool.write(jpeg)
-            spooled[number] = brightness, offset, size
+            spooled[number] = spool.tell()
+            pickle.dump(frame, spool)  # The file has no name, and ends with this process.
         if len(spooled) < count:
             first = next(number for number in range(count) if number not in spooled)
             raise StudyError(
                 f"{source} lacks {count - len(spooled):,} of its {count:,} frames, "
                 f"the first being {first}. Unpack or download it again."
             )
-        spool.flush()
         for number in range(count):
-            brightness, offset, size = spooled[number]
-            yield number, brightness, os.pread(spool.fileno(), size, offset)
+            spool.seek(spooled[number])
+            yield pickle.load(spool)

@@ -46,7 +46,6 @@ def _frame_and_corners(box: Box) -> tuple[int, float, float, float, float]:
 
 def cut_out(dataset: Dataset, video: Video, crops: Crops, packer: Packer, scratch: Path) -> Decoded:
     """Returns a description of the store of the video's boxes, and a packed image of each box."""
-    from endostride.data.images import resize
     from endostride.formats.frames import StoredFrame, StoreInfo
 
     boxes = chosen_boxes(dataset, video, crops)
@@ -60,7 +59,7 @@ def cut_out(dataset: Dataset, video: Video, crops: Crops, packer: Packer, scratc
         for frame, time, image in dataset.images(video, set(by_frame), scratch):
             for box in by_frame.pop(frame):
                 piece = _cut(image, box, crops.margin, video.name)
-                yield StoredFrame(frame, time, *packer.pack(resize(piece, packer.size)))
+                yield packer.row_of_image(frame, time, piece)
         if by_frame:
             raise StudyError(
                 f"A box is in frame {min(by_frame)}, past the end of {video.name}. Frames "

@@ -302,16 +302,13 @@ class RealColon(WithLesionSizes[RealColonOptions]):
         count, fps = self.length(video)
         progress = Progress("frames read", count)
 
-        def pack(member: Member) -> tuple[int, float, bytes]:
+        def pack(member: Member) -> StoredFrame:
             progress.advance()
-            return member.number, *packer.pack_file(member.content, member.place)
+            number, place, content = member
+            return packer.row_of_file(number, number / fps, content, place)
 
         members = numbered_files(video.source, frame_number(video.name, "jpg"))
-        packed = map_ahead(pack, members, packer.threads)
-        frames = (
-            StoredFrame(number, number / fps, brightness, jpeg)
-            for number, brightness, jpeg in in_order(packed, count, video.source, scratch)
-        )
+        frames = in_order(map_ahead(pack, members, packer.threads), count, video.source, scratch)
         return StoreInfo(packer.size, fps), frames
 
     def flag(self, video: Video, store: FrameStore, column: str) -> Flag:

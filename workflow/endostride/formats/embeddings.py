@@ -6,6 +6,7 @@ A folder of such files has an origin, which names the weights that made them (se
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,19 @@ from endostride.formats.origins import origin_of
 from endostride.formats.parquet import read_parquet, write_parquet
 
 
+class StoredEmbeddings(NamedTuple):
+    """The content of one file."""
+
+    starts: np.ndarray
+    """[N]: the frame that each clip is stored under."""
+    vectors: np.ndarray
+    """float32 [N, D]."""
+    layers: list[int]
+    """If the vectors are several blocks' embeddings side by side, their widths."""
+    frames: np.ndarray | None
+    """[N, T]: the frames that the network was given for each vector, if the file tells."""
+
+
 def write_embeddings(
     path: Path,
     video: str,
@@ -22,26 +36,49 @@ def write_embeddings(
     times: np.ndarray,
     vectors: np.ndarray,
     layers: Sequence[int] = (),
+    frames: np.ndarray | None = None,
 ) -> None:
     """Writes the embeddings of one video's clips.
 
-    `starts` [N] is in frames, `times` [N] in seconds, and `vectors` is float32 [N, D]. If the
-    vectors are several blocks' embeddings side by side, `layers` has their widths.
-
-    The file repeats its folder's origin, so that it names its weights even if copied elsewhere.
+    `times` [N] is in seconds, and the rest is as in `StoredEmbeddings`. The file repeats its
+    folder's origin, so that it names its weights even if copied elsewhere.
     """
-    flat = pa.array(np.ascontiguousarray(vectors, np.float32).ravel())
-    table = pa.table(
-        {
-            "video": pa.repeat(video, len(starts)),
-            "start": starts,
-            "time": times,
-            "embedding": pa.FixedSizeListArray.from_arrays(flat, vectors.shape[1]),
-        }
-    )
+    columns = {
+        "video": pa.repeat(video, len(starts)),
+        "start": starts,
+        "time": times,
+        "embedding": _as_lists(vectors, np.float32),
+    }
+    if frames is not None:
+        columns["frames"] = _as_lists(frames, np.int32)
     origin = origin_of(path.parent)
     facts = {"weights": origin.made_from, "precision": origin.precision} if origin else {}
-    write_parquet(path, "embeddings", table, layers=" ".join(map(str, layers)), **facts)
+    write_parquet(path, "embeddings", pa.table(columns), layers=" ".join(map(str, layers)), **facts)
+
+
+def _as_lists(rows: np.ndarray, dtype: type) -> pa.Array:
+    flat = pa.array(np.ascontiguousarray(rows, dtype).ravel())
+    return pa.FixedSizeListArray.from_arrays(flat, rows.shape[1])
+
+
+def _as_rows(lists: pa.ChunkedArray) -> np.ndarray:
+    return lists.combine_chunks().flatten().to_numpy().reshape(len(lists), -1)
+
+
+def read_stored(path: Path) -> StoredEmbeddings:
+    """Returns all that a file holds, after checking that it is of its folder's weights."""
+    table = read_parquet(path, "embeddings")
+    metadata = table.schema.metadata
+    origin = origin_of(path.parent)
+    weights = metadata.get(b"weights", b"").decode()
+    if weights and origin and weights != origin.made_from:
+        raise DamagedFile(path, "it comes from other weights than the files beside it")
+    return StoredEmbeddings(
+        starts=table["start"].to_numpy(),
+        vectors=_as_rows(table["embedding"]),
+        layers=list(map(int, metadata.get(b"layers", b"").split())),
+        frames=_as_rows(table["frames"]) if "frames" in table.column_names else None,
+    )
 
 
 def layer_columns(folder: Path) -> list[slice]:
@@ -52,19 +89,12 @@ def layer_columns(folder: Path) -> list[slice]:
     path = next(folder.glob("*.parquet"), None)
     if path is None:
         return []
-    widths = read_parquet(path, "embeddings").schema.metadata[b"layers"].split()
-    edges = accumulate(map(int, widths), initial=0)
+    edges = accumulate(read_stored(path).layers, initial=0)
     return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def read_embeddings(path: Path, starts: np.ndarray) -> np.ndarray:
     """Returns float32 [N, D]: the embeddings of the clips that begin at `starts` [N]."""
-    table = read_parquet(path, "embeddings")
-    origin = origin_of(path.parent)
-    weights = table.schema.metadata.get(b"weights", b"").decode()
-    if weights and origin and weights != origin.made_from:
-        raise DamagedFile(path, "it comes from other weights than the files beside it")
-    row_of = {start: row for row, start in enumerate(table["start"].to_pylist())}
-    vectors = table["embedding"].combine_chunks().flatten().to_numpy()
-    rows = [row_of[start] for start in starts.tolist()]
-    return vectors.reshape(table.num_rows, -1)[rows]
+    stored = read_stored(path)
+    row_of = {start: row for row, start in enumerate(stored.starts.tolist())}
+    return stored.vectors[[row_of[start] for start in starts.tolist()]]

@@ -125,6 +125,11 @@ class EncoderCard(Document):
         return self.architecture.frames if self.architecture else self.public_frames
 
     @property
+    def pools_frames(self) -> bool:
+        """Tells whether a clip's embedding is the mean of its frames' own embeddings."""
+        return self.frames is None and self.kind not in ("colour", "plugin")
+
+    @property
     def own_stride(self) -> int | str | None:
         """Returns its pre-training stride, if any. Of a mixed stride, that is the densest part."""
         return self.stride and parts_of(self.stride)[0]

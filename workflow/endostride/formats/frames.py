@@ -13,8 +13,9 @@ import copy
 import json
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -59,6 +60,15 @@ class StoredFrame(NamedTuple):
     jpeg: bytes
     thumbnail: bytes = b""
     """For a still image: THUMBNAIL_SIDE rows of grey pixels, the same at every size of store."""
+    at_other_sizes: tuple[tuple[float, bytes], ...] = ()
+    """Its brightness and its JPEG for each further store that is written with this one."""
+
+    def at_size(self, number: int) -> "StoredFrame":
+        """Returns its row in one of those stores. The first store has the `number` 0."""
+        if number == 0 or not self.jpeg:  # An excluded frame is the same in all.
+            return self
+        brightness, jpeg = self.at_other_sizes[number - 1]
+        return StoredFrame(self.frame, self.time, brightness, jpeg, self.thumbnail)
 
 
 @dataclass(frozen=True)
@@ -79,22 +89,38 @@ class StoreInfo:
 
 def write_frames(path: Path, info: StoreInfo, frames: Iterable[StoredFrame]) -> None:
     """Writes a frame store, with only one batch of rows in memory at a time."""
+    write_stores({path: info.size}, info, frames)
+
+
+def write_stores(sizes: Mapping[Path, int], info: StoreInfo, frames: Iterable[StoredFrame]) -> None:
+    """Writes a store at each path in `sizes`, which lists the sizes in the `frames`' own order."""
+    schemas = [_schema(replace(info, size=size)) for size in sizes.values()]
+    remaining = iter(frames)
+    with ExitStack() as stack:
+        writers = []
+        for path, schema in zip(sizes, schemas, strict=True):
+            temporary = stack.enter_context(replacing(path))
+            writers.append(stack.enter_context(pa.ipc.new_file(str(temporary), schema)))
+        next_frame = next(remaining, None)
+        while next_frame is not None:
+            rows = [next_frame, *islice(remaining, _ROWS_PER_BATCH - 1)]
+            next_frame = next(remaining, None)
+            for number, (writer, schema) in enumerate(zip(writers, schemas, strict=True)):
+                columns = _columns([row.at_size(number) for row in rows], schema)
+                batch = pa.record_batch(columns, schema=schema)
+                metadata: dict[str, bytes | str] = {"crc32": _checksum(batch)}
+                if next_frame is None:  # The warnings are complete only after the last frame.
+                    metadata["warnings"] = json.dumps(info.warnings)
+                writer.write_batch(batch, custom_metadata=metadata)
+
+
+def _schema(info: StoreInfo) -> pa.Schema:
+    """Returns a store's columns, with its stamp and its description."""
     described = asdict(info)
     if not info.stills:
         del described["stills"]  # A video's store stays as version 1 of the format has it.
     metadata = {"format": stamp("frames"), "info": json.dumps(described)}
-    schema = pa.schema(_COLUMNS | (_OF_STILLS if info.stills else {}), metadata=metadata)
-    remaining = iter(frames)
-    with replacing(path) as temporary, pa.ipc.new_file(str(temporary), schema) as writer:
-        next_frame = next(remaining, None)
-        while next_frame is not None:
-            rows = [next_frame, *islice(remaining, _ROWS_PER_BATCH - 1)]
-            batch = pa.record_batch(_columns(rows, schema), schema=schema)
-            batch_metadata: dict[str, bytes | str] = {"crc32": _checksum(batch)}
-            next_frame = next(remaining, None)
-            if next_frame is None:  # The warnings are complete only after the last frame.
-                batch_metadata["warnings"] = json.dumps(info.warnings)
-            writer.write_batch(batch, custom_metadata=batch_metadata)
+    return pa.schema(_COLUMNS | (_OF_STILLS if info.stills else {}), metadata=metadata)
 
 
 def _checksum(batch: pa.RecordBatch) -> bytes:
@@ -113,7 +139,7 @@ def _checksum(batch: pa.RecordBatch) -> bytes:
 def _columns(rows: list[StoredFrame], schema: pa.Schema) -> list[pa.Array]:
     """Returns the rows as one Arrow array for each column of `schema`."""
     # Built from buffers because pa.array() imports pandas, a second's work in every job.
-    numbers, times, brightness, jpegs, thumbnails = zip(*rows, strict=True)
+    numbers, times, brightness, jpegs, thumbnails, _ = zip(*rows, strict=True)
     buffers: list[list[object]] = [
         [np.array(numbers, np.int64)],
         [np.array(times, np.float64)],

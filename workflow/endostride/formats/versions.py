@@ -20,6 +20,7 @@ VERSIONS = {
     "files": 1,
     "folds": 1,
     "frames": 1,
+    "grids": 1,
     "job": 3,
     "labels": 1,
     "model": 1,

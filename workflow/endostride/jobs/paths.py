@@ -51,6 +51,8 @@ EVALUATIONS = RESULTS / "evaluations"
 
 FOLDER = {"stride": RESULTS, "msn": RESULTS / "msn"}
 """Where each study's results go."""
+TABLE_1 = "table1.md"
+"""The file in that folder which a run prints."""
 VIDEOS = RESULTS / "videos.csv"
 BREAKDOWN = RESULTS / "breakdown.csv"
 POLYPS = RESULTS / "polyps.csv"

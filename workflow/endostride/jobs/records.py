@@ -9,7 +9,7 @@
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -155,6 +155,15 @@ class ExtractJob(Job):
         """All that it stores: the video, or the still images."""
         return self.stills or (self.video,)
 
+    @property
+    def decoding(self) -> Hashable:
+        """A value that is equal for jobs that store the same pictures, at whatever size."""
+        pictures = tuple(
+            (video.source, video.fingerprint, video.fps, video.picture, video.reading, video.pixels)
+            for video in self.videos
+        )
+        return self.source.model_dump_json(), self.crops, self.quality, pictures
+
 
 class StoredVideo(Record):
     """A video, with the files of its frames and of its labels."""
@@ -285,6 +294,13 @@ class EmbedJob(DeviceJob):
     trailing: bool = False
     """Whether it embeds a clip that ends at each chosen frame, rather than every whole clip."""
     sets: tuple[EmbeddingSet, ...]
+    afresh: bool = False
+    """Whether it is forced, and so takes over nothing that earlier runs have embedded."""
+
+    @property
+    def root(self) -> Path:
+        """The folder that holds all of its encoder's folders of embeddings."""
+        return self.output.parent
 
     @property
     def folders(self) -> list[Path]:
@@ -326,6 +342,18 @@ class FitJob(DeviceJob):
     """Whether its features are every block's, so that each block is fitted on its own."""
     trains: bool
     """Whether it leaves checkpoints."""
+    shares_grids: bool = False
+    """Whether it keeps the encoder's grids of tokens, since other fits read them too."""
+
+    @property
+    def reads_grids(self) -> bool:
+        """Whether it is the linear probe of outlines or boxes."""
+        return self.probe in self.task.target_kind.own_probes and bool(self.task.target_kind.shape)
+
+    @property
+    def root(self) -> Path:
+        """The folder that holds all of its encoder's folders of embeddings."""
+        return paths.EMBEDDINGS / Path(self.name).parent
 
 
 class Panel(NamedTuple):

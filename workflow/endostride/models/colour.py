@@ -1,7 +1,5 @@
 """The simplest baseline: colour statistics, with no network."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
@@ -18,18 +16,13 @@ def _frame_statistics(image: np.ndarray) -> np.ndarray:
     return np.concatenate([np.ravel([mean, deviation]) / 255, shares])
 
 
-def colour_statistics(frames: np.ndarray, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Returns the mean and SD, over a clip, of its frames' colour means, SDs and histograms.
+def colour_statistics(frames: np.ndarray, clips: np.ndarray) -> np.ndarray:
+    """Returns [B, 60]: the mean and SD, over a clip, of its frames' means, SDs and histograms.
 
-    `frames` is uint8 [U, H, W, 3]. Each entry of `clips` holds indices [B, T] into it, and gives
-    one array [B, 60].
+    `frames` is uint8 [U, H, W, 3], and `clips` holds indices [B, T] into it.
     """
-    per_frame = np.stack([_frame_statistics(image) for image in frames])
-    features = []
-    for index in clips:
-        per_clip = per_frame[index]
-        features.append(np.hstack([per_clip.mean(axis=1), per_clip.std(axis=1)]))
-    return features
+    per_clip = np.stack([_frame_statistics(image) for image in frames])[clips]
+    return np.hstack([per_clip.mean(axis=1), per_clip.std(axis=1)])
 
 
 class ColourStatistics(Embedder):

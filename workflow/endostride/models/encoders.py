@@ -7,7 +7,7 @@ plug-in is a user's own module. An image is a clip of one frame.
 In shapes, B counts clips, T a clip's frames, U distinct frames, N tokens and D features.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -62,24 +62,24 @@ class ClipEncoder(nn.Module):
             )
             frames = resized.round().byte()
         index = torch.arange(len(frames), device=clips.device).view(clips.shape[:2])
-        return self.embed(frames.permute(0, 2, 3, 1), [index])[0]
+        return self.embed(frames.permute(0, 2, 3, 1), index)
 
-    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the float32 features [B, D] of each set of clips.
+    def embed(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the float32 features [B, D] of the clips.
 
-        `frames` is uint8 [U, size, size, 3]. Each entry of `clips` holds indices [B, T] into it, so
-        that overlapping clips share their frames.
+        `frames` is uint8 [U, size, size, 3]. `clips` holds indices [B, T] into it, so that
+        overlapping clips share their frames.
         """
         raise NotImplementedError
 
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
-        """Returns the tokens [B, N, D] before pooling, for one set of clips as in `embed`."""
+        """Returns the tokens [B, N, D] before pooling, for clips as in `embed`."""
         raise NotImplementedError
 
     def grid(self, frames: Tensor, clips: Tensor) -> Tensor:
         """Returns the tokens [B, rows, columns, D] of each clip's last frame, where they lie in it.
 
-        They are float32, for one set of clips as in `embed`. Raises NoGrid if the network has no
+        They are float32, for clips as in `embed`. Raises NoGrid if the network has no
         such tokens.
         """
         raise NoGrid("it has no grid of tokens")
@@ -95,7 +95,7 @@ class ClipEncoder(nn.Module):
         raise NoGrid("the order of its tokens is not known")
 
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
-        """Returns the features [B, D] after each block, for one set of clips as in `embed`.
+        """Returns the features [B, D] after each block, for clips as in `embed`.
 
         The last entry is the usual embedding.
         """
@@ -113,9 +113,9 @@ class VideoClipEncoder(ClipEncoder):
         self.size = network.architecture.size
         self.frames = network.architecture.frames
 
-    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the mean token [B, D] for each set of clips."""
-        return [self.network(frames[index]) for index in clips]
+    def embed(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the mean token [B, D] of each clip."""
+        return self.network(frames[clips])
 
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
         """Returns a token for each tubelet of the clips, [B, N, D]."""
@@ -176,10 +176,10 @@ class ImageClipEncoder(_StandardisingEncoder):
         for part in frames.split(_FRAMES_AT_ONCE):
             yield ((part - self.mean) / self.std).permute(0, 3, 1, 2)
 
-    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the features [B, D] of each set of clips. Each frame is run only once."""
+    def embed(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the features [B, D] of the clips. Each frame is run only once."""
         features = torch.cat([self.network(part).float() for part in self._standardised(frames)])
-        return [features[index].mean(dim=1) for index in clips]
+        return features[clips].mean(dim=1)
 
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
         """Returns the tokens of all of a clip's frames, joined to [B, N, D]."""
@@ -212,9 +212,9 @@ class PublicVideoEncoder(_StandardisingEncoder):
         """Returns the clips' standardised pixels [B, T, 3, H, W]."""
         return ((frames[clips] - self.mean) / self.std).permute(0, 1, 4, 2, 3)
 
-    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the model's pooled features [B, D] for each set of clips."""
-        return [self.network(self._standardised(frames, index)).float() for index in clips]
+    def embed(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the model's pooled features [B, D]."""
+        return self.network(self._standardised(frames, clips)).float()
 
     def tokens(self, frames: Tensor, clips: Tensor) -> Tensor:
         """Returns the model's last hidden state, [B, N, D]."""
@@ -233,16 +233,16 @@ class ReadOut(ClipEncoder):
     """Wraps an encoder so that code which embeds clips gets something else, such as its tokens."""
 
     def __init__(self, encoder: ClipEncoder, read: Callable[[Tensor, Tensor], Tensor]) -> None:
-        """`read` takes the frames and one set of clips, and returns what replaces the embedding."""
+        """`read` takes the frames and the clips, and returns what replaces the embedding."""
         super().__init__()
         self.network = encoder
         self.size = encoder.size
         self.frames = encoder.frames
         self._read = read
 
-    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the result of `read`, as float32, for each set of clips."""
-        return [self._read(frames, index).float() for index in clips]
+    def embed(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the result of `read`, as float32."""
+        return self._read(frames, clips).float()
 
 
 class EveryLayer(ReadOut):
@@ -275,14 +275,14 @@ class PluginEncoder(ClipEncoder):
                 "save the weights to a file, and load them from that."
             )
 
-    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the module's features [B, D] for each set of clips, and checks their shape."""
-        results = [self.network(frames[index].permute(0, 1, 4, 2, 3)).float() for index in clips]
-        if results[0].ndim != 2 or len(results[0]) != len(clips[0]):
+    def embed(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the module's features [B, D], and checks their shape."""
+        features = self.network(frames[clips].permute(0, 1, 4, 2, 3)).float()
+        if features.ndim != 2 or len(features) != len(clips):
             raise StudyError(
-                f"{self.name} gave the shape {list(results[0].shape)}. Return [clips, width]."
+                f"{self.name} gave the shape {list(features.shape)}. Return [clips, width]."
             )
-        return results
+        return features
 
 
 def build_network(card: EncoderCard) -> VideoViT | ImageViT:

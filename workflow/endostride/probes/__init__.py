@@ -67,6 +67,9 @@ class FitEnvironment(NamedTuple):
     gpus: int
     threads: int
     compute: ComputeSettings
+    grids: Path | None = None
+    """For the probe of outlines and boxes: the folder of the encoder's kept grids of tokens, if
+    other fits read them too."""
 
 
 def training_samples(samples: Samples) -> Samples:

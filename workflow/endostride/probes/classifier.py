@@ -4,8 +4,6 @@ Logits are what the probe gives, and scores are those in the form that a study s
 and N count clips, T a clip's frames, D features and C classes or labels.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from scipy.special import softmax
@@ -43,11 +41,10 @@ class Preprocessing(Record):
 class ColourEncoder(ClipEncoder):
     """Gives colour statistics in the way that a network gives its features."""
 
-    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the statistics [B, 60] of each set of clips, on the CPU."""
-        indices = [index.cpu().numpy() for index in clips]
-        statistics = colour_statistics(frames.contiguous().cpu().numpy(), indices)
-        return [torch.from_numpy(features).float() for features in statistics]
+    def embed(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the statistics [B, 60] of the clips, on the CPU."""
+        statistics = colour_statistics(frames.contiguous().cpu().numpy(), clips.cpu().numpy())
+        return torch.from_numpy(statistics).float()
 
 
 def final_scores(kind: TargetKind, logits: np.ndarray) -> np.ndarray:

@@ -33,5 +33,5 @@ def clips_of(samples: Samples, card: EncoderCard) -> list[VideoClips]:
 
 def sampler_of(clips: list[VideoClips], batch_size: int, seed: int) -> ImageSampler:
     """Returns a sampler that draws shuffled training batches from these clips."""
-    stores, positions, _ = zip(*clips, strict=True)
+    stores, positions = zip(*clips, strict=True)
     return ImageSampler(stores, positions, batch_size, seed)

@@ -279,7 +279,7 @@ class Binding:
         for table in filter(is_current, (presentation.unusable for presentation in shown)):
             if summary := summary_of(table):
                 print(summary)
-        tables = [presentation.folder / "table1.md" for presentation in shown]
+        tables = [presentation.folder / paths.TABLE_1 for presentation in shown]
         for table in filter(is_current, tables):
             print(f"\n{table.read_text(encoding='utf-8')}\nResults: {table.parent.resolve()}")
         pages = [paths.REPORT, *(presentation.own_page for presentation in shown)]

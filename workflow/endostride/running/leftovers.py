@@ -7,15 +7,16 @@ damaged file. An encoder's card is the JSON file that describes it.
 """
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from endostride.config.parts import dataset_named
 from endostride.errors import listed
 from endostride.formats.encoder import CARD, SAMPLE
+from endostride.formats.kept import GRIDS, VECTORS, kept_files
 from endostride.formats.origins import ORIGIN, embedding_file
 from endostride.jobs import paths
-from endostride.jobs.records import EmbedJob, IndexJob
+from endostride.jobs.records import EmbedJob, FitJob, IndexJob
 from endostride.running.exposure import Exposure
 from endostride.running.own_files import (
     RESULT_FILES,
@@ -96,6 +97,7 @@ def as_folders(files: Collection[Path]) -> list[Path]:
 def _used(plan: Plan) -> Iterator[Path]:
     """Yields the files and the folders of a plan."""
     report = report_of([plan])
+    stores_by_index = {data.index.output: data.stores for data in plan.data}
     yield plan.study.file
     yield paths.roster(plan.study.rule, plan.study.name)
     for job in (*plan.jobs, *plan.finals, *plan.on_request, report):
@@ -113,6 +115,15 @@ def _used(plan: Plan) -> Iterator[Path]:
             for folder in job.folders:
                 yield folder / ORIGIN
                 yield from (embedding_file(folder, store) for store in job.stores.values())
+            yield from _kept(job.root, job.stores.values(), VECTORS)
+        if isinstance(job, FitJob) and job.shares_grids:
+            yield from _kept(job.root, stores_by_index[job.task.index].values(), GRIDS)
+
+
+def _kept(root: Path, stores: Iterable[Path], suffix: str) -> Iterator[Path]:
+    """Yields what an encoder has kept of these stores, with the origins of those folders."""
+    for file in kept_files(root, stores, suffix):
+        yield from (file, file.with_name(ORIGIN))
 
 
 def _inputs(plan: Plan) -> Iterator[Path]:

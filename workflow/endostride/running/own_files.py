@@ -26,6 +26,8 @@ _TRAINING = (
 )
 _WEIGHTS = r"encoder\.json|(?:encoder|kept)\.safetensors|SHA256SUMS|model/.+"
 _EMBEDDINGS = rf"_origin\.json|{_NAME}\.parquet"
+_EMBEDDED = rf"{_HASH}\.(?:embedded|measured)"
+_KEPT = rf"kept-[\w-]+/(?:_origin\.json|{_NAME}\.{_HASH}\.(?:parquet|safetensors))"
 _SCORES = r"scores\.parquet|predictions-[^/ ]+\.parquet"
 _FIT = rf"{_SCORES}|(?:[^/]+/)*(?:{_EMBEDDINGS}|{_TRAINING})"
 _VIEWS = "|".join(view.name for shown in PRESENTATIONS.values() for view in shown.views)
@@ -41,7 +43,7 @@ STORED_WORK = {
     "datasets": rf"{_NAME}\.json",
     "encoders": rf"{_ENCODER}/(?:{_WEIGHTS}|{_TRAINING})",
     "baselines": rf"{_ENCODER}/(?:{_WEIGHTS}|lock)",
-    "embeddings": rf"{_ENCODER}/(?:{_HASH}\.(?:embedded|measured)|{_NAME}/(?:{_EMBEDDINGS}))",
+    "embeddings": rf"{_ENCODER}/(?:{_EMBEDDED}|{_NAME}/(?:{_EMBEDDINGS})|{_KEPT})",
     "evaluations": rf"\w+/{_ENCODER}/{_HASH}/(?:{_FIT})",
     "projections": rf"{_NAME}\.parquet",
     "jobs": rf"\w+/(?:{_JOB})\.(?:json|receipt|roster)|batches/\w+/(?:{_BATCH})\.(?:json|done)",

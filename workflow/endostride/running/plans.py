@@ -24,6 +24,7 @@ from endostride.study.data import DataPlan
 from endostride.study.guard import waiting_for
 from endostride.study.planner import plan_study
 from endostride.study.record import StudyRecord
+from endostride.study.sharing import decoding_once, taking_turns
 from endostride.upgrade.study_records import settings_in_version_1
 
 
@@ -48,7 +49,8 @@ class Plan:
         data_jobs = [job for data in self.data for job in data.jobs]
         every_job = (*archive_downloads(self.data), *data_jobs, *footage_jobs, *builder.jobs)
         by_name = {(job.rule, job.name): job for job in every_job}
-        self.jobs = [waiting_for(footage_jobs, job) for job in by_name.values()]
+        jobs = taking_turns(decoding_once(list(by_name.values())), self.data)
+        self.jobs = [waiting_for(footage_jobs, job) for job in jobs]
         """All other jobs, whose outputs are named after their content."""
         problems = [problem for data in self.data for problem in data.problems]
         problems += [*builder.problems, *builder.guard.problems]

@@ -15,6 +15,7 @@ from endostride.datasets.fingerprints import holds_content
 from endostride.formats.atomic import update_text
 from endostride.formats.damage import set_aside
 from endostride.formats.encoder import KEPT_WEIGHTS, WEIGHTS
+from endostride.formats.kept import VECTORS, kept_files, kept_grids
 from endostride.formats.origins import embedding_file
 from endostride.formats.weights import unsound_files
 from endostride.jobs import paths
@@ -24,6 +25,7 @@ from endostride.jobs.records import (
     EmbedJob,
     ExtractJob,
     FinalJob,
+    FitJob,
     Job,
     PretrainJob,
 )
@@ -140,7 +142,17 @@ def _make_room(job: Job, schedule: Schedule) -> Iterator[str]:
         is_checkpoint = isinstance(job, CheckpointedJob) and not job.trains
         if is_checkpoint or not schedule.is_forced(job):
             (folder / WEIGHTS).replace(folder / KEPT_WEIGHTS)
-    if isinstance(job, EmbedJob) and schedule.is_forced(job):
-        for embeddings in job.folders:
-            for store in job.stores.values():
-                embedding_file(embeddings, store).unlink(missing_ok=True)
+    if schedule.is_forced(job):
+        _forget_passes(job)
+
+
+def _forget_passes(job: Job) -> None:
+    """Sees to it that a forced job runs its encoder again, and takes over no earlier result."""
+    if isinstance(job, EmbedJob):
+        stores = job.stores.values()
+        own = (embedding_file(folder, store) for folder in job.folders for store in stores)
+        for file in (*own, *kept_files(job.root, stores, VECTORS)):
+            file.unlink(missing_ok=True)
+        job.model_copy(update={"afresh": True}).save()
+    elif isinstance(job, FitJob) and job.shares_grids:
+        shutil.rmtree(kept_grids(job.root), ignore_errors=True)

@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 from endostride.errors import StudyError
@@ -46,6 +47,7 @@ def main() -> int:
         if rule == "pretrain" and allocation.processes > 1 and not arguments.member:
             hand_over_to_torchrun(allocation, arguments.job.parent, sys.argv[1:])
         run_job(arguments.job, allocation)
+        log.info("Finished, after %.1f s of CPU time.", time.process_time())
         return 0
     except StudyError as error:
         log.error("%s", error)

@@ -15,6 +15,7 @@ from endostride.config.base import Record
 from endostride.config.parts import DIAGNOSTICS
 from endostride.formats.embeddings import layer_columns
 from endostride.formats.encoder import read_card
+from endostride.formats.kept import kept_grids
 from endostride.formats.locks import owning
 from endostride.formats.origins import claim
 from endostride.formats.scores import (
@@ -49,6 +50,8 @@ def run(file: Path, allocation: Allocation) -> None:
         if job.trains:
             stack.enter_context(owning(job.output.parent))
             claim(job.output.parent, made_from(job))  # Trials must not resume from other weights.
+        if job.shares_grids:
+            claim(kept_grids(job.root), made_from(job))
         outcomes: dict[str, Outcome] = {}
         for part in job.parts:
             if job.by_layer:
@@ -200,6 +203,7 @@ def _workplace(job: FitJob, part: Part, allocation: Allocation) -> FitEnvironmen
         gpus=allocation.gpus,
         threads=allocation.threads,
         compute=job.compute,
+        grids=kept_grids(job.root) if job.shares_grids else None,
     )
 
 

@@ -138,17 +138,12 @@ class _Videos:
         return self.samples(videos) * self.data.size**2 * JPEG_BYTES_PER_PIXEL / 1e6
 
 
-def _frames_run_for_a_clip(job: EmbedJob, fps: float) -> float:
-    """Returns how many frames an image network runs for each clip. A batch's clips share them."""
+def _frames_in_a_hop(job: EmbedJob, fps: float) -> int:
+    """Returns how many frames lie in a clip of any stride, from one clip's centre to the next's."""
     hop = in_frames(job.hop, fps)
-    clips = job.compute.embed_batch_size
-    counts = []
-    for embeddings in job.sets:
-        stride = in_frames(embeddings.stride, fps)
-        reach = (clips - 1) * hop + (job.frames - 1) * stride
-        distinct = reach // math.gcd(hop, stride) + 1
-        counts += [min(job.frames, distinct / clips)] * len(embeddings.folders)
-    return sum(counts) / len(counts)
+    steps = range(-(job.frames // 2), job.frames - job.frames // 2)
+    strides = [in_frames(embeddings.stride, fps) for embeddings in job.sets]
+    return len({step * stride % hop for step in steps for stride in strides})
 
 
 class Needs:
@@ -216,8 +211,17 @@ class Needs:
         videos = self._videos(job)
         flop = 0.0
         if job.rule == "embed":
-            flop = self._network(job.encoder).flop(_frames_run_for_a_clip(job, videos.length.fps))
+            # An image network runs each frame once, for all folders.
+            frames = _frames_in_a_hop(job, videos.length.fps) / len(job.folders)
+            flop = self._network(job.encoder).flop(frames)
         return Work(len(job.folders) * videos.samples(videos.count, job.hop), flop)
+
+    def kept_frames(self, job: EmbedJob) -> float:
+        """Returns how many single frames' vectors a job keeps, beside those of its clips."""
+        if job.rule != "embed" or job.frames == 1 or self._network(job.encoder).takes_video:
+            return 0
+        videos = self._videos(job)
+        return _frames_in_a_hop(job, videos.length.fps) * videos.samples(videos.count, job.hop)
 
     def _pretraining_work(self, job: PretrainJob) -> Work:
         settings = job.settings

@@ -47,22 +47,23 @@ class DeviceEncoder(Embedder):
         for block in blocks:
             block.compile()
 
-    def send(self, frames: np.ndarray, clips: Sequence[np.ndarray]) -> list[Tensor]:
-        """Returns uint8 `frames` [U, H, W, 3], then each set of indices [B, T], on the device.
+    def send(self, frames: np.ndarray, clips: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Returns uint8 `frames` [U, H, W, 3] and the indices [B, T] into them, on the device.
 
         The copy holds up only this thread, and overlaps the batches before it.
         """
-        tensors = [torch.from_numpy(array) for array in (frames, *clips)]
+        pixels = torch.from_numpy(frames)
+        indices = torch.from_numpy(clips)
         if not self._copy_stream:
-            return tensors
+            return pixels, indices
         with torch.cuda.stream(self._copy_stream), if_memory_runs_out(_TOO_LITTLE_MEMORY):
-            return [tensor.to(self.device) for tensor in tensors]
+            return pixels.to(self.device), indices.to(self.device)
 
-    def embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the features [B, D] of each set of clips that was sent, still on the device."""
+    def embed(self, frames: Tensor, clips: Tensor) -> Tensor:
+        """Returns the features [B, D] of the clips that were sent, still on the device."""
         if self._copy_stream:
             # Otherwise the copying stream could reuse their memory while this one still reads it.
-            for tensor in (frames, *clips):
+            for tensor in (frames, clips):
                 tensor.record_stream(torch.cuda.current_stream(self.device))
         try:
             return self._embed(frames, clips)
@@ -74,7 +75,7 @@ class DeviceEncoder(Embedder):
         return self._embed(frames, clips)
 
     @torch.inference_mode()
-    def _embed(self, frames: Tensor, clips: Sequence[Tensor]) -> list[Tensor]:
+    def _embed(self, frames: Tensor, clips: Tensor) -> Tensor:
         kernels = fastest_kernels(self.device, self.precision, self._width)
         with autocast(self.device, self.precision), kernels, if_memory_runs_out(_TOO_LITTLE_MEMORY):
             return self.encoder.embed(frames, clips)

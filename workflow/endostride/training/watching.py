@@ -47,8 +47,7 @@ class FeatureWatch:
         # Wrapping the network puts all of its modules in eval mode.
         modes = {module: module.training for module in self._network.modules()}
         encoder = DeviceEncoder(as_clip_encoder(self._network, self._card), device, precision)
-        by_video = embed_videos(encoder, self._clips, _BATCH_SIZE)
-        vectors = np.concatenate([features for (features,) in by_video])
+        vectors = np.concatenate(list(embed_videos(encoder, self._clips, _BATCH_SIZE)))
         for module, was_training in modes.items():
             module.training = was_training
         return effective_rank(vectors), spread(vectors)

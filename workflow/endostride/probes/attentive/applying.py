@@ -71,7 +71,7 @@ class AttentiveReadOut(ReadOut):
         encoder = self.network
         assert isinstance(encoder, ClipEncoder)
         tokens = encoder.tokens(frames, clips).float()
-        parts = [encoder.embed(frames, [clips])[0], self.classifier(tokens)]
+        parts = [encoder.embed(frames, clips), self.classifier(tokens)]
         if self._layout:
             _, weights_by_head = self.classifier.attend(tokens)
             on_last_frame = self._layout.last_frame(weights_by_head.mT).mean(dim=-1)

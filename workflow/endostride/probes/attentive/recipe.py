@@ -181,7 +181,7 @@ class AttentiveRecipe(Recipe):
         encoder = DeviceEncoder(read_out, self.model.merits.device, self._precision)
         batch_size = max(1, FRAMES_AT_ONCE // self._frames)
         videos = embed_videos(encoder, self._clips[split], batch_size, self._threads)
-        return np.concatenate([outputs for (outputs,) in videos])
+        return np.concatenate(list(videos))
 
     @cached_property
     def _tokens(self) -> np.ndarray:

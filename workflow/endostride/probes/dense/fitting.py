@@ -77,7 +77,7 @@ def fit(samples: Samples, settings: LinearSettings, environment: FitEnvironment)
     maps[~chooses] = _joined(map(head.maps, reader.batches(held_out.where(~chooses))), shape)
     rows, columns = cells.grid
     facts += [
-        Fact(GRID_ROWS, rows, reader.encoder.grid_origin, "val"),
+        Fact(GRID_ROWS, rows, reader.taken_from, "val"),
         Fact(GRID_COLUMNS, columns, split="val"),
     ]
     return Fit(_peaks(maps), facts, chosen={"c": (best,)}, maps=maps)

@@ -149,7 +149,7 @@ class FinetuneRecipe(SupervisedRecipe):
         assert isinstance(network, _Classifier)
         encoder = DeviceEncoder(network.encoder, self.device, self._precision)
         batch_size = max(1, FRAMES_AT_ONCE // network.frames)
-        return (vectors for (vectors,) in embed_videos(encoder, videos, batch_size, self.threads))
+        return embed_videos(encoder, videos, batch_size, self.threads)
 
     @torch.no_grad()
     def logits(self, network: nn.Module, split: str) -> np.ndarray:

@@ -4,7 +4,6 @@ import io
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NoReturn
 
@@ -25,11 +24,11 @@ _OWN_OUTPUT = (
 class Command:
     """One call of Snakemake. Flags that it does not know are refused when this is made."""
 
-    def __init__(self, flags: list[str], make_listener: Callable[[], Listener]) -> None:
-        """Parses the flags. `make_listener` makes the object that is told of the jobs' progress."""
+    def __init__(self, flags: list[str], listener: Listener) -> None:
+        """Parses the flags. The `listener` is told of the jobs' progress."""
         self._flags = flags
         sys.argv = ["snakemake", *flags]  # The default profile looks at the command line.
-        self._parser, self._options = _parsed([*flags, "--logger", register(make_listener)])
+        self._parser, self._options = _parsed([*flags, "--logger", register(listener)])
 
     @property
     def has_output_of_its_own(self) -> bool:

@@ -4,7 +4,6 @@ To get the log, it registers as one of Snakemake's logger plug-ins.
 """
 
 import re
-from collections.abc import Callable
 from logging import WARNING, LogRecord
 from types import ModuleType
 from typing import Any, Protocol
@@ -43,12 +42,10 @@ class Listener(Protocol):
         """Nothing more will be told."""
 
 
-def register(make_listener: Callable[[], Listener]) -> str:
-    """Returns the name to give to --logger, so that such a listener hears of the run."""
+def register(listener: Listener) -> str:
+    """Returns the name to give to --logger, so that the listener hears of the run."""
     plugin: Any = ModuleType(_PLUGIN)
-    plugin.LogHandler = type(
-        "LogHandler", (_Relay,), {"make_listener": staticmethod(make_listener)}
-    )
+    plugin.LogHandler = type("LogHandler", (_Relay,), {"_listener": listener})
     LoggerPluginRegistry().register_plugin(_PLUGIN, plugin)
     return _PLUGIN
 
@@ -61,10 +58,9 @@ class _Relay(LogHandlerBase):
     has_filter = True
     has_formatter = False
     needs_rulegraph = False
-    make_listener: Callable[[], Listener]
+    _listener: Listener
 
     def __post_init__(self) -> None:
-        self._listener = self.make_listener()
         self._logs: dict[int, str] = {}
         """The log file of each job that has started, by the number that Snakemake gives the job."""
 
