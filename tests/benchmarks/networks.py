@@ -2,7 +2,6 @@
 
 import copy
 import os
-import statistics
 import time
 from contextlib import closing
 
@@ -39,7 +38,6 @@ from endostride.training.devices import ProcessGroup, precision_on
 from endostride.training.inference import DeviceEncoder
 from endostride.training.kernels import linear
 from endostride.training.loading import batches_on
-from endostride.training.loop import LoopOptions, train
 from endostride.training.step import Stepper
 
 GFLOP_PER_CLIP = 41.2
@@ -55,7 +53,7 @@ def _on_gpu(device):
     return device.type == "cuda"
 
 
-def _workers(device):
+def loader_threads(device):
     return min(len(os.sched_getaffinity(0)), 16) - 1 if _on_gpu(device) else 0
 
 
@@ -67,7 +65,7 @@ def _repeated(step, times):
     return lambda: [step() for _ in range(times)]
 
 
-def _videomae_recipe(material, **settings):
+def videomae_recipe(material, **settings):
     sampler = ClipSampler([material.store], frames=16, size=224, stride=1, seed=0)
     return VideoMAERecipe(
         VIT_S,
@@ -82,7 +80,7 @@ def videomae_step(material, device, rounds):
     batch_size, steps, side = (16, 30, 8192) if _on_gpu(device) else (4, 1, 3072)
 
     def ours(decoder_mask_ratio):
-        recipe = _videomae_recipe(
+        recipe = videomae_recipe(
             material, batch_size=batch_size, decoder_mask_ratio=decoder_mask_ratio
         )
         stepper = Stepper(
@@ -137,7 +135,7 @@ def feeding(material, device, rounds):
 
     One loader runs throughout, as in training. The rounds are short, as a machine's speed drifts.
     """
-    recipe, steps, rounds, in_trainer = _videomae_recipe(material), 16, 6 * rounds, []
+    recipe, steps, rounds, in_trainer = videomae_recipe(material), 16, 6 * rounds, []
     batches = batches_on(torch.device("cpu"), recipe.batches, range(10**6), range(16), workers=2)
     jpegs = pa.ipc.open_file(material.store.path).read_all()["jpeg"].to_pylist()
     image, _ = material.store.in_turn([])  # The place that is quickest to decode into.
@@ -183,7 +181,7 @@ def embedding(material, device, rounds):
         [[material.small / f"{n}.jpg" for n in clip] for clip in positions],
         batch_size,
         collate_fn=lambda clips: torch.stack([pillow_clip(files) for files in clips]),
-        num_workers=_workers(device),
+        num_workers=loader_threads(device),
         persistent_workers=_on_gpu(device),
         pin_memory=_on_gpu(device),
     )
@@ -194,7 +192,7 @@ def embedding(material, device, rounds):
             return [model(clips.to(device)).last_hidden_state.mean(dim=1).cpu() for clips in loader]
 
     def ours():
-        list(embed_videos(encoder, videos, batch_size, _workers(device)))
+        list(embed_videos(encoder, videos, batch_size, loader_threads(device)))
 
     if _on_gpu(device):
         encoder.compile(material.folder)
@@ -241,7 +239,7 @@ def msn_step(material, device, rounds):
         recipe, ProcessGroup(device), precision_on(device, "auto"), compiled=_on_gpu(device)
     )
     batches = batches_on(
-        device, recipe.batches, range(recipe.steps), range(batch_size), _workers(device)
+        device, recipe.batches, range(recipe.steps), range(batch_size), loader_threads(device)
     )
 
     model = LightlyMsn(settings).to(device).train()
@@ -255,7 +253,7 @@ def msn_step(material, device, rounds):
         collate_fn=lambda files: default_collate(
             [transform(Image.open(f).convert("RGB")) for f in files]
         ),
-        num_workers=_workers(device),
+        num_workers=loader_threads(device),
         pin_memory=_on_gpu(device),
     )
     views = iter(loader)
@@ -270,7 +268,7 @@ def msn_step(material, device, rounds):
         utils.update_momentum(model.anchor, model.target, settings.momentum)
 
     # More steps than the loaders can have ready, or their speed would not count on a GPU.
-    steps += 4 * _workers(device)
+    steps += 4 * loader_threads(device)
     works = {
         "ours": _repeated(lambda: stepper(50, next(batches)), steps),
         "peer": _repeated(peer, steps),
@@ -279,28 +277,4 @@ def msn_step(material, device, rounds):
     return {
         "msn_step": ratio(seconds, "peer"),
         "msn_step_ms": each(seconds, "ours", steps * batch_size),
-    }
-
-
-def paper_run(material, device, rounds):
-    """The real loop at the paper's shape, loaders included. On a GPU only."""
-    if not _on_gpu(device):
-        return {}
-    measured = []
-    for attempt, steps in enumerate((50, 2000, 2000)):  # The first fills the compiler's cache.
-        torch.compiler.reset()
-        torch.cuda.empty_cache()
-        torch.cuda.reset_peak_memory_stats()
-        recipe, options = (
-            _videomae_recipe(material, steps=steps),
-            LoopOptions(workers=_workers(device), cache=material.folder),
-        )
-        measured.append(
-            train(
-                recipe, material.folder / f"run{attempt}", ProcessGroup(device), options
-            ).performance
-        )
-    names = ("clips_per_second", "data_wait_share", "peak_gpu_mb", "compiled")
-    return {
-        f"paper_run_{name}": statistics.mean(run[name] for run in measured[1:]) for name in names
     }

@@ -9,10 +9,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import torch
 from frames import clip_loading, jpeg_extraction, unusable_stretches, video_extraction
+from gpu_aims import paper_run
 from material import ObjectiveInputs
-from networks import embedding, feeding, msn_step, paper_run, videomae_step
+from networks import embedding, feeding, msn_step, videomae_step
 
 from endostride.stages.launch import reuse_freed_memory
+from studies import frame_task, segmentation, strides_under_folds
 
 BENCHMARKS = (
     paper_run,
@@ -24,6 +26,9 @@ BENCHMARKS = (
     unusable_stretches,
     embedding,
     msn_step,
+    frame_task,
+    strides_under_folds,
+    segmentation,
 )
 
 

@@ -19,7 +19,7 @@ STARTS = np.arange(50)
 def embeddings(path):
     vectors = np.random.default_rng(0).normal(size=(50, 8))
     write_embeddings(path, "v", STARTS, STARTS / 25, vectors)
-    return lambda: read_embeddings(path, STARTS).tolist()
+    return lambda: read_embeddings(path).at(STARTS).tolist()
 
 
 def labels(path):

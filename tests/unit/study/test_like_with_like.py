@@ -103,7 +103,7 @@ def test_a_start_sees_the_clips_of_the_encoder_that_it_is_compared_with(here):
     clip = torch.from_numpy(store.decode(np.array([11, 14, 17, 20])))
     with torch.no_grad():
         expected = open_encoder(entry.encoder)(clip.permute(0, 3, 1, 2)[None])
-    stored = read_embeddings(embedding_file(entry.features, store.path), np.array([20]))
+    stored = read_embeddings(embedding_file(entry.features, store.path)).at(np.array([20]))
     np.testing.assert_allclose(stored, expected, atol=1e-4)
 
 

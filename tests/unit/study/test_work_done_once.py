@@ -17,7 +17,7 @@ import endostride
 from endostride.cli import main
 from endostride.data import decoding
 from endostride.data.pooling import PooledClips
-from endostride.formats.embeddings import read_stored, write_embeddings
+from endostride.formats.embeddings import read_embeddings, write_embeddings
 from endostride.formats.frames import FrameStore
 from endostride.models.image_vit import ImageViT
 from endostride.models.video_vit import VideoViT
@@ -97,7 +97,7 @@ NEEDED = set(range(0, LENGTH, 5)).union(*map(frames_of_clips, (1, 2, 4)))
 
 def stored_embeddings():
     files = Path("results/embeddings").glob("*/[!k]*/*.parquet")
-    return {file: read_stored(file).vectors for file in files}
+    return {file: read_embeddings(file).vectors for file in files}
 
 
 def assert_clips_are_embedded_as_a_whole(plan):
@@ -106,7 +106,7 @@ def assert_clips_are_embedded_as_a_whole(plan):
         encoder = endostride.load_encoder(job.encoder)
         for embeddings in job.sets:
             for path in job.stores.values():
-                stored = read_stored(embeddings.folders["natural"] / f"{path.stem}.parquet")
+                stored = read_embeddings(embeddings.folders["natural"] / f"{path.stem}.parquet")
                 positions = stored.starts[:, None] + embeddings.stride * np.arange(job.frames)
                 pixels = torch.from_numpy(FrameStore(path).decode(positions.ravel()))
                 clips = pixels.permute(0, 3, 1, 2).unflatten(0, positions.shape)
@@ -136,7 +136,7 @@ def test_an_image_encoder_sees_each_needed_frame_once(videos, seen, monkeypatch,
 def test_frames_that_were_stored_without_their_numbers_are_not_embedded_again(videos, seen):
     run_jobs(planned(small(OF_IMAGES, evaluate={"tasks": ["in_frame"]})), *EMBEDDING)
     for file in stored_embeddings():
-        stored = read_stored(file)
+        stored = read_embeddings(file)
         write_embeddings(file, "v", stored.starts, stored.starts / 25, stored.vectors)
         assert pq.read_schema(file).names == ["video", "start", "time", "embedding"]
     run_jobs(planned(OF_IMAGES), *EMBEDDING)

@@ -27,9 +27,8 @@ from endostride.running.roster import STAGE_OF, Roster, RosterEntry
 _MOST_SHOWN = 10
 
 
-def _show_markdown(text: str) -> None:
+def _show_markdown(text: str, console: Console) -> None:
     """Prints Markdown. On a terminal its tables are drawn, so that cells fold and lines do not."""
-    console = Console(file=sys.__stdout__)  # While Snakemake runs, sys.stdout is held back.
     for is_table, lines in groupby(text.splitlines(), lambda line: line.startswith("|")):
         part = "\n".join(lines)
         if is_table and console.is_terminal:
@@ -49,6 +48,7 @@ class Display:
         self._folder = folder
         self._user_folder = user_folder
         self._console = Console(stderr=True, soft_wrap=True)
+        self._results = Console(file=sys.stdout)  # While Snakemake runs, it is redirected.
         self._lock = RLock()  # The live picture is drawn by another thread.
         self._pace = Pace(())
         self._said: set[str] = set()
@@ -109,7 +109,7 @@ class Display:
             self._tables.append(text)
             if self._live:
                 self._live.stop()
-            _show_markdown(text)
+            _show_markdown(text, self._results)
             if self._live:
                 self._live.start()
 
@@ -117,7 +117,7 @@ class Display:
         """Prints what the run has said of its results, but for the tables that were shown."""
         for table in self._tables:
             text = text.replace(table, "")
-        _show_markdown(text)
+        _show_markdown(text, self._results)
 
     def job_failed(self, log: str, reason: str | None) -> None:
         """Says why the job failed. A cause that several jobs share is given once."""

@@ -5,6 +5,7 @@ blur) quickly.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -187,13 +188,24 @@ def _wall(mucosa: np.ndarray, look: _Look, rng: np.random.Generator) -> np.ndarr
         steps = 4 * np.stack([np.cos(heading), np.sin(heading)], axis=1)
         path = rng.uniform(0, (_WALL_GIRTH, _WALL_LENGTH)) + np.cumsum(steps, axis=0)
         cv2.polylines(wall, [path.astype(np.int32)], False, _VESSEL_COLOUR, 1, cv2.LINE_AA)
+    shading = _shading(look.corners, look.folds + int(rng.integers(-3, 4)))
+    return np.clip(wall * shading, 0, 255).astype(np.uint8)
+
+
+@cache
+def _shading(corners: int, folds: int) -> np.ndarray:
+    """Returns float32 [length, girth, 1]: the light on a wall with so many folds."""
+    along = np.arange(_WALL_LENGTH)[:, None]
+    place_in_fold = (along * folds / _WALL_LENGTH + _lobes(corners)) % 1
+    return (0.68 + 0.4 * np.sqrt(place_in_fold)).astype(np.float32)[..., None]
+
+
+@cache
+def _lobes(corners: int) -> np.ndarray:
+    """Returns [length, girth]: how far folds with so many corners reach along the wall."""
     along, around = np.ogrid[:_WALL_LENGTH, :_WALL_GIRTH]
     twist = 8 * np.pi * along / _WALL_LENGTH
-    lobes = 0.16 * np.sin(2 * np.pi * look.corners * around / _WALL_GIRTH + twist)
-    folds = look.folds + rng.integers(-3, 4)
-    place_in_fold = (along * folds / _WALL_LENGTH + lobes) % 1
-    shading = (0.68 + 0.4 * np.sqrt(place_in_fold)).astype(np.float32)
-    return np.clip(wall * shading[..., None], 0, 255).astype(np.uint8)
+    return 0.16 * np.sin(2 * np.pi * corners * around / _WALL_GIRTH + twist)
 
 
 def _draw_polyp(image: np.ndarray, left: float, top: float, radius: float, adenoma: bool) -> None:

@@ -28,6 +28,11 @@ class StoredEmbeddings(NamedTuple):
     frames: np.ndarray | None
     """[N, T]: the frames that the network was given for each vector, if the file tells."""
 
+    def at(self, starts: np.ndarray) -> np.ndarray:
+        """Returns [M, D]: the embeddings of the clips that are stored under `starts` [M]."""
+        row_of = {start: row for row, start in enumerate(self.starts.tolist())}
+        return self.vectors[[row_of[start] for start in starts.tolist()]]
+
 
 def write_embeddings(
     path: Path,
@@ -65,7 +70,7 @@ def _as_rows(lists: pa.ChunkedArray) -> np.ndarray:
     return lists.combine_chunks().flatten().to_numpy().reshape(len(lists), -1)
 
 
-def read_stored(path: Path) -> StoredEmbeddings:
+def read_embeddings(path: Path) -> StoredEmbeddings:
     """Returns all that a file holds, after checking that it is of its folder's weights."""
     table = read_parquet(path, "embeddings")
     metadata = table.schema.metadata
@@ -89,12 +94,5 @@ def layer_columns(folder: Path) -> list[slice]:
     path = next(folder.glob("*.parquet"), None)
     if path is None:
         return []
-    edges = accumulate(read_stored(path).layers, initial=0)
+    edges = accumulate(read_embeddings(path).layers, initial=0)
     return [slice(start, stop) for start, stop in pairwise(edges)]
-
-
-def read_embeddings(path: Path, starts: np.ndarray) -> np.ndarray:
-    """Returns float32 [N, D]: the embeddings of the clips that begin at `starts` [N]."""
-    stored = read_stored(path)
-    row_of = {start: row for row, start in enumerate(stored.starts.tolist())}
-    return stored.vectors[[row_of[start] for start in starts.tolist()]]

@@ -25,7 +25,9 @@ def write_parquet(path: Path, kind: str, table: pa.Table, **facts: str | None) -
     metadata = {"format": stamp(kind)} | {key: fact for key, fact in facts.items() if fact}
     table = table.replace_schema_metadata(metadata)
     sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, table.schema) as writer:
+    # A dictionary of values only slows down lists of numbers, such as embeddings.
+    plain = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+    with pq.ParquetWriter(sink, table.schema, use_dictionary=plain) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({"checksum": _MARK + _BLANK})
     before, _, after = sink.getvalue().to_pybytes().rpartition(_MARK + _BLANK)
@@ -43,7 +45,7 @@ def read_parquet(path: Path, kind: str) -> pa.Table:
             after = rest[len(_BLANK) :]
             if recorded != _checksum(before, after):
                 raise ValueError("it differs from its checksum")
-        table = pq.ParquetFile(pa.BufferReader(content)).read()
+        table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
         metadata = table.schema.metadata or {}
         check_stamp(metadata.get(b"format", b"").decode(), kind, path)
     return table

@@ -205,3 +205,4 @@ def save_figure(figure: Figure, path: Path, synthetic: bool) -> None:
     for file_format, metadata in (("pdf", {"CreationDate": None}), ("png", None)):
         with replacing(path.with_suffix(f".{file_format}")) as temporary:
             figure.savefig(temporary, format=file_format, dpi=_DPI, metadata=metadata)
+        figure.set_layout_engine("none")  # The PNG takes the layout that the PDF has found.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from endostride.errors import DamagedFile
-from endostride.formats.embeddings import read_stored
+from endostride.formats.embeddings import read_embeddings
 from endostride.formats.encoder import EncoderCard
 from endostride.formats.kept import VECTORS, files_by_store
 from endostride.formats.origins import Origin, origin_of
@@ -43,7 +43,7 @@ class StoredPasses:
         """Yields the passes over a store, file by file. `by_layer` asks for every block's."""
         for file in self._files.get(store.stem, ()):
             try:
-                stored = read_stored(file)
+                stored = read_embeddings(file)
             except DamagedFile:
                 continue  # Its passes are run again. A job that needs the file itself reports it.
             inputs = frames_behind(stored, file, self._card)

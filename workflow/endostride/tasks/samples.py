@@ -6,9 +6,9 @@ the classes or labels, and D the width of an embedding.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cache, cached_property, reduce
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +17,7 @@ import pandas as pd
 
 from endostride.data.clips import ClipGrid, clip_labels
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
-from endostride.formats.embeddings import read_embeddings
+from endostride.formats.embeddings import StoredEmbeddings, read_embeddings
 from endostride.formats.frames import FrameStore
 from endostride.formats.labels import read_classes, read_flags
 from endostride.formats.origins import embedding_file
@@ -80,7 +80,14 @@ class Samples:
 
     def in_split(self, *splits: str) -> np.ndarray:
         """Tells for each sample [N] whether it is in one of these splits."""
-        return self.table["split"].isin(splits).to_numpy()
+        numbers, names = self._splits
+        return np.isin(names, splits)[numbers]
+
+    @cached_property
+    def _splits(self) -> tuple[np.ndarray, list[str]]:
+        """Each sample's split as a number [N], and their names. Probes ask for splits often."""
+        numbers, names = pd.factorize(self.table["split"])
+        return numbers, list(names)
 
     def of(self, *splits: str) -> Self:
         """Returns the samples of these splits."""
@@ -163,14 +170,14 @@ def load_samples(task: Task, sampling: Sampling, features: Path | None = None) -
     """Returns the task's samples, with their embeddings if `features` names a folder of those."""
     index = _index(task.index)
     table = _table(task.index, sampling)
+    stores = {video.name: video.store for video in index.videos}
     vectors = np.empty((len(table), 0), np.float32)
     if features:
-        vectors = _vectors(task.index, sampling, features)
+        vectors = read_vectors(table, stores, features)
     if task.labels.columns:
         target = _labels(task, sampling)
     else:
         target = _brightness_targets(table, task.target_kind)
-    stores = {video.name: video.store for video in index.videos}
     label_files = {video.name: video.labels for video in index.videos}
     classes = classes_of(task, index)
     samples = Samples(task, sampling, classes, table, target, vectors, stores, label_files)
@@ -321,22 +328,21 @@ def _with_guard(flag: np.ndarray, times: np.ndarray, seconds: float) -> np.ndarr
     return np.where(near & (flag == 0), np.nan, flag)
 
 
-@remembered
-def _vectors(index: Path, sampling: Sampling, folder: Path) -> np.ndarray:
-    """Returns the embeddings [N, D] of all samples of the data set."""
-    stores = {video.name: video.store for video in _index(index).videos}
-    return read_vectors(_table(index, sampling), stores, folder)
-
-
 def read_vectors(table: pd.DataFrame, stores: Mapping[str, Path], folder: Path) -> np.ndarray:
     """Returns the embeddings [N, D] of the samples in `table`, from the files in `folder`."""
     videos = table["video"].to_numpy()
     starts = table["start"].to_numpy()
+    of_store = _reader_of(folder)
     parts = [
-        read_embeddings(embedding_file(folder, stores[videos[rows[0]]]), starts[rows])
-        for rows in _by_store(table, stores)
+        of_store(stores[videos[rows[0]]]).at(starts[rows]) for rows in _by_store(table, stores)
     ]
     return np.concatenate(parts) if parts else np.empty((0, 1), np.float32)
+
+
+@remembered
+def _reader_of(folder: Path) -> Callable[[Path], StoredEmbeddings]:
+    """Returns what reads a store's embeddings in `folder`, once for all folds and probes."""
+    return cache(lambda store: read_embeddings(embedding_file(folder, store)))
 
 
 def _pooled(clips: Samples) -> Samples:

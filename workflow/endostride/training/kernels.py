@@ -1,7 +1,8 @@
-"""Faster float32 products on AMD's CPUs with AVX-512.
+"""Faster float32 products on AMD's CPUs.
 
-There torch's matrix product keeps to AVX2, but its convolution goes through oneDNN, which does not.
-A linear layer is a 1 x 1 convolution, so the same arithmetic can take that way.
+There torch's matrix product keeps to slow AVX2 code, but its convolution goes through oneDNN, which
+does not. A linear layer is a 1 x 1 convolution, so the same arithmetic can take that way. With
+AVX-512 that always pays. With only AVX2, it pays for linear layers that need no gradient.
 """
 
 from collections.abc import Callable
@@ -26,13 +27,13 @@ _QUERIES_AT_ONCE = 224
 
 
 @cache
-def onednn_wins() -> bool:
-    """Tells whether this is an AMD CPU with AVX-512, and torch has oneDNN."""
-    if torch.backends.cpu.get_cpu_capability() != "AVX512":
-        return False
-    if not torch.backends.mkldnn.is_available():
-        return False
-    return "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
+def _amd_instructions() -> str:
+    """Returns "AVX512" or "AVX2" if this is such a CPU of AMD's and torch has oneDNN; else ""."""
+    instructions = torch.backends.cpu.get_cpu_capability()
+    if instructions not in ("AVX512", "AVX2") or not torch.backends.mkldnn.is_available():
+        return ""
+    cpus = Path("/proc/cpuinfo")
+    return instructions if cpus.exists() and "AuthenticAMD" in cpus.read_text() else ""
 
 
 def fastest_kernels(device: torch.device, precision: str, width: int) -> AbstractContextManager:
@@ -40,8 +41,13 @@ def fastest_kernels(device: torch.device, precision: str, width: int) -> Abstrac
 
     `width` is the model's `widest`. With 0, the usual kernels are always used.
     """
-    suits = device.type == "cpu" and precision == "float32" and width >= _LEAST_WIDTH
-    return ThroughOneDnn() if suits and onednn_wins() else nullcontext()
+    if device.type != "cpu" or precision != "float32" or width < _LEAST_WIDTH:
+        return nullcontext()
+    if _amd_instructions() == "AVX512":
+        return ThroughOneDnn()
+    if _amd_instructions() == "AVX2" and not torch.is_grad_enabled():
+        return ThroughOneDnn(with_attention=False)
+    return nullcontext()
 
 
 def widest(model: torch.nn.Module) -> int:
@@ -53,8 +59,12 @@ def widest(model: torch.nn.Module) -> int:
 class ThroughOneDnn(TorchFunctionMode):
     """A context in which large linear layers go through oneDNN.
 
-    So does attention over many tokens, where no gradient is needed.
+    If it is `with_attention`, so does attention over many tokens, where no gradient is needed.
     """
+
+    def __init__(self, with_attention: bool = True) -> None:
+        super().__init__()
+        self._with_attention = with_attention
 
     def __torch_function__(
         self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
@@ -66,7 +76,7 @@ class ThroughOneDnn(TorchFunctionMode):
                 return linear(*args)
         if function is functional.scaled_dot_product_attention and len(args) == 3 and not kwargs:
             tokens = min(tensor.shape[-2] for tensor in args)
-            if tokens >= _LEAST_KEYS and not torch.is_grad_enabled():
+            if self._with_attention and tokens >= _LEAST_KEYS and not torch.is_grad_enabled():
                 return _attention(*args)
         return function(*args, **(kwargs or {}))
 

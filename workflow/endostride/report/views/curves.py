@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import precision_recall_curve, roc_curve
 
 from endostride.metrics.folds import on_one_scale
 from endostride.report.captions import bands, own_clips
@@ -103,6 +102,9 @@ def _rankings(task: Task, table: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.
 
 def mean_curve(task: Task, table: pd.DataFrame, is_roc: bool) -> np.ndarray:
     """Returns the mean over classes of the curve at `_STEPS`. NaN if no class has both sides."""
+    # Here, since the jobs that only want this figure's caption would wait a second for it.
+    from sklearn.metrics import precision_recall_curve, roc_curve
+
     found = []
     for target, score in _rankings(task, table):
         if is_roc:
