@@ -1,7 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+RUNNABLE := $(VENV)/.runnable
 INSTALLED := $(VENV)/.installed
+# Python compiles a module when it is first imported, and most of the installed ones never are.
+PIP_INSTALL := -m pip install --no-compile
 # These run no cluster. Without this, a Slurm client that has no config slows every start.
 LOCAL := SLURM_CONF=$(or $(SLURM_CONF),/dev/null)
 # A study starts hundreds of processes, and with this set each would compile the package anew.
@@ -12,15 +15,20 @@ BY_FILE := --dist loadfile --no-loadscope-reorder
 
 .PHONY: study install install-newest test test-slow test-newest lint bench gpu
 
-study: $(INSTALLED)
+study: $(RUNNABLE)
 	$(LOCAL) $(BIN)/endostride run
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml
+$(RUNNABLE): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --editable '.[dev]'
+	$(BIN)/python $(PIP_INSTALL) --editable '.[transformers]'
 	$(BIN)/python $(COMPILE_UMAP)
+	touch $@
+
+# The tools for tests, lint and benchmarks.
+$(INSTALLED): $(RUNNABLE)
+	$(BIN)/python $(PIP_INSTALL) --editable '.[dev]'
 	touch $@
 
 test: $(INSTALLED)
@@ -39,7 +47,7 @@ install-newest: $(NEWEST)/.installed
 $(NEWEST)/.installed: $(PACKAGED)
 	rm -rf $(NEWEST)
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(NEWEST) --channel conda-forge python=3.13 pip
-	PIP_CONSTRAINT= $(NEWEST)/bin/python -m pip install '.[transformers]' hypothesis pytest
+	PIP_CONSTRAINT= $(NEWEST)/bin/python $(PIP_INSTALL) '.[transformers]' hypothesis pytest
 	$(NEWEST)/bin/python $(COMPILE_UMAP)
 	touch $@
 

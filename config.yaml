@@ -29,6 +29,7 @@ frames:
   size: auto                  # side of the stored square, in pixels; auto: clip.size or msn.size,
                               # and a second copy for each baseline that takes larger frames; with
                               # pretrain: false, the largest input of any encoder
+  least_size: 32              # with size: auto, no frames are stored smaller than this
   quality: 90                 # JPEG quality of the stored frames
 
 clip:

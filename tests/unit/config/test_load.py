@@ -124,10 +124,10 @@ def test_a_data_set_that_is_not_chosen_is_not_checked():
 @pytest.mark.parametrize(
     ("settings", "patients", "frames"),
     [
-        ({}, 240, 2),
+        ({}, 400, 2),
         (
             {"strides": [1, "2s"], "datasets": {"phantom": {"seed": 1}}, "pretrain": {"steps": 5}},
-            240,
+            400,
             2,
         ),
         ({"strides": [1, 100]}, 20, 16),

@@ -90,7 +90,12 @@ class FrameSettings(Record):
     """The size in pixels, and the JPEG quality, at which frames are stored."""
 
     size: Annotated[Pixels | None, OrAuto]
+    least_size: Pixels = 32
     quality: Annotated[Count, Field(le=100)]
+
+    def size_for(self, input_size: int) -> int:
+        """Returns the side at which frames are stored for an input of `input_size` pixels."""
+        return self.size or max(input_size, self.least_size)
 
 
 class ClipSettings(Record):

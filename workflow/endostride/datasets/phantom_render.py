@@ -194,10 +194,11 @@ def _wall(mucosa: np.ndarray, look: _Look, rng: np.random.Generator) -> np.ndarr
 
 @cache
 def _shading(corners: int, folds: int) -> np.ndarray:
-    """Returns float32 [length, girth, 1]: the light on a wall with so many folds."""
+    """Returns float32 [length, girth, 3]: the light on a wall with so many folds."""
     along = np.arange(_WALL_LENGTH)[:, None]
     place_in_fold = (along * folds / _WALL_LENGTH + _lobes(corners)) % 1
-    return (0.68 + 0.4 * np.sqrt(place_in_fold)).astype(np.float32)[..., None]
+    light = (0.68 + 0.4 * np.sqrt(place_in_fold)).astype(np.float32)
+    return np.repeat(light[..., None], 3, axis=2)  # Broadcasting over three channels is slow.
 
 
 @cache

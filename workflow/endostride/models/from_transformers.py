@@ -21,6 +21,7 @@ from endostride.models.hub import fetched_commit, has_file
 from endostride.models.pixels import IMAGENET_GUESS, RGB, Standardisation, measure, sample_frames
 
 _USUAL_HEADS = re.compile(r"(\w*classifier|decoder|head|pooler)\.")
+_DINOV2 = ("dinov2", "dinov2_with_registers")
 _IMAGE_PROCESSOR = "preprocessor_config.json"
 _VIDEO_PROCESSOR = "video_preprocessor_config.json"
 _JOINT_PROCESSOR = "processor_config.json"
@@ -278,7 +279,22 @@ class Pooled(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Returns the features [B, D]."""
-        return self.feature(self.run(pixels))
+        with self._last_mlp_on_the_class_token():
+            return self.feature(self.run(pixels))
+
+    @contextmanager
+    def _last_mlp_on_the_class_token(self) -> Iterator[None]:
+        """Spares a DINOv2 a twentieth of its work: its last MLP, on the tokens that are not read.
+
+        In this block only the class token comes out right. Training is left alone, since a block
+        that it recomputes later must do the same as before.
+        """
+        if self.model.config.model_type not in _DINOV2 or torch.is_grad_enabled():
+            yield
+            return
+        mlp = self.model.encoder.layer[-1].mlp
+        with mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]):
+            yield
 
     def tokens(self, pixels: Tensor) -> Tensor:
         """Returns the last hidden state as [B, N, D]. A feature map gives a token per position."""

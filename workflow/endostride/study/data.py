@@ -27,7 +27,7 @@ from endostride.study.source import Source
 from endostride.study.stills import stored_stills
 from endostride.study.stores import POLYP, stored_video
 
-_SHORT_VIDEOS_TOGETHER = 10
+_SHORT_VIDEOS_TOGETHER = 25
 _THREADS_FOR_LONG_VIDEOS = 4
 
 

@@ -108,7 +108,7 @@ def _frame_sizes(builder: PlanBuilder, design: Design) -> list[int]:
         if not size:
             assert spec.clip
             size = spec.clip.size
-        sizes.append(size)
+        sizes.append(builder.config.frames.size_for(size))
     return sizes
 
 

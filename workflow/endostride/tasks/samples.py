@@ -99,7 +99,7 @@ class Samples:
         known = ~np.isnan(self.target)
         return known.any(axis=1) if known.ndim > 1 else known
 
-    @property
+    @cached_property
     def held_out(self) -> Self:
         """Returns the samples that a probe has to score: all that are not in train."""
         return self.where(~self.in_split("train"))

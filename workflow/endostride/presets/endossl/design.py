@@ -134,9 +134,9 @@ class _Rows:
         self._msn = config.msn
         self._task = task
         self._further_probes = further_probes
-        self._frame_size = config.frames.size or config.msn.size
+        self._frame_size = config.frames.size_for(config.msn.size)
         unlabelled = config.msn.tasks[task.name].unlabelled
-        clip_frames = Frames(config.dataset, config.frames.size or config.clip.size)
+        clip_frames = Frames(config.dataset, config.frames.size_for(config.clip.size))
         self._surroundings = Surroundings(
             clip=config.clip,
             clip_corpus=Corpus(frames=clip_frames),

@@ -233,6 +233,6 @@ def _surroundings(config: Config, arm: Arm) -> Surroundings:
     phases = config.msn.phases
     unlabelled = None
     if phases and phases.unlabelled:
-        unlabelled = Frames(phases.unlabelled, config.frames.size or config.msn.size)
+        unlabelled = Frames(phases.unlabelled, config.frames.size_for(config.msn.size))
     corpus = Corpus(arm.datasets, arm.skip)
     return Surroundings(arm.clip, corpus, phases.every if phases else "1s", unlabelled=unlabelled)
