@@ -10,7 +10,8 @@ import torch
 from networks import VIT_S, loader_threads, videomae_recipe
 
 from endostride.config.architectures import image_architecture
-from endostride.config.load import load_config, read_yaml, workflow_root
+from endostride.config.load import load_config, workflow_root
+from endostride.config.yaml_files import read_yaml
 from endostride.data.embedding import VideoClips, embed_videos
 from endostride.formats.encoder import EncoderCard
 from endostride.formats.frames import FrameStore

@@ -16,7 +16,8 @@ import numpy as np
 import simplejpeg
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from endostride.config.load import merged, read_yaml
+from endostride.config.load import merged
+from endostride.config.yaml_files import read_yaml
 from endostride.data.clips import ClipGrid
 from endostride.formats.dataset import DatasetIndex, IndexedVideo
 from endostride.formats.embeddings import write_embeddings

@@ -17,7 +17,8 @@ import yaml
 
 import endostride
 from endostride.cli import main
-from endostride.config.load import merged, read_yaml
+from endostride.config.load import merged
+from endostride.config.yaml_files import read_yaml
 from support.studies import (
     DATA_RULES,
     ENCODER_RULES,

@@ -14,7 +14,8 @@ import pytest
 import yaml
 
 from endostride.cli import _parser, main
-from endostride.config.load import load_config, merged, read_yaml
+from endostride.config.load import load_config, merged
+from endostride.config.yaml_files import read_yaml
 from support import outputs
 from support.studies import (
     DATA_RULES,

@@ -3,7 +3,8 @@
 import pandas as pd
 import pytest
 
-from endostride.config.load import merged, read_yaml
+from endostride.config.load import merged
+from endostride.config.yaml_files import read_yaml
 from endostride.jobs import paths
 from support import outputs
 from support.studies import ALL_RULES, NO_EXTRAS, ROOT, planned, run_jobs, snakemake

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from endostride.config.load import read_yaml
+from endostride.config.yaml_files import read_yaml
 from support.processes import at_work_under
 from support.real_colon import serving, write_archives, write_folders
 from support.studies import (

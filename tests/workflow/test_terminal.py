@@ -6,7 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from endostride.config.load import merged, read_yaml
+from endostride.config.load import merged
+from endostride.config.yaml_files import read_yaml
 from endostride.jobs import paths
 from support import outputs
 from support.papers import check_paper

@@ -124,7 +124,7 @@ def check_export(study_in, out, encoder, task, probe):
         table = read_fit(entry, outcome, study.config.evaluate.operating_point).table
         samples = load_samples(entry.task, entry.sampling).of("test")
         videos = clips_of(samples.where(samples.labelled), read_card(entry.encoder))
-        clips = np.stack([store.decode(clip) for store, clips, _ in videos for clip in clips])
+        clips = np.stack([store.decode(clip) for store, clips in videos for clip in clips])
     with chdir(out):
         model = endostride.load_model(".")
     found = model(torch.from_numpy(clips).permute(0, 1, 4, 2, 3)).numpy()

@@ -6,7 +6,8 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from endostride.cli.schema import schema_text
-from endostride.config.load import load_config, read_yaml
+from endostride.config.load import load_config
+from endostride.config.yaml_files import read_yaml
 from endostride.errors import StudyError
 from support.studies import ROOT, videomae_settings
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from endostride.cli import main
-from endostride.config.load import read_yaml
+from endostride.config.yaml_files import read_yaml
 from endostride.formats.dataset import DatasetIndex
 from endostride.formats.labels import read_flags
 from endostride.formats.sheets import Sheet

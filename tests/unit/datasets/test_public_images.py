@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from endostride.config.load import load_config, merged, read_yaml
+from endostride.config.load import load_config, merged
+from endostride.config.yaml_files import read_yaml
 from endostride.datasets import open_dataset
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.errors import StudyError

@@ -10,7 +10,8 @@ import pytest
 from sklearn.metrics import f1_score
 
 from endostride.cli import main
-from endostride.config.load import merged, read_yaml
+from endostride.config.load import merged
+from endostride.config.yaml_files import read_yaml
 from endostride.data.clips import TrailingGrid
 from endostride.errors import StudyError
 from endostride.formats.dataset import DatasetIndex

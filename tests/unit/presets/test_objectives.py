@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from endostride.cli import main
-from endostride.config.load import load_config, merged, read_yaml
+from endostride.config.load import load_config, merged
+from endostride.config.yaml_files import read_yaml
 from endostride.data.sampling import ClipSampler
 from endostride.datasets.real_colon_sections import five_folds
 from endostride.errors import StudyError

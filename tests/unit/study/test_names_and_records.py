@@ -3,7 +3,8 @@
 import pandas as pd
 import pytest
 
-from endostride.config.load import load_config, read_yaml
+from endostride.config.load import load_config
+from endostride.config.yaml_files import read_yaml
 from endostride.errors import StudyError
 from endostride.study.primary import record_primary
 from support.studies import (

@@ -11,7 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from endostride.config.architectures import image_architecture, video_architecture
-from endostride.config.load import load_config, read_yaml
+from endostride.config.load import load_config
+from endostride.config.yaml_files import read_yaml
 from endostride.data.embedding import VideoClips
 from endostride.data.sampling import ClipSampler, ImageSampler
 from endostride.formats.encoder import EncoderCard

@@ -15,8 +15,8 @@ from rich import filesize
 from tabulate import tabulate
 
 from endostride.cli.study import config_of, enter_study
-from endostride.config.load import read_yaml
 from endostride.config.schema import Config
+from endostride.config.yaml_files import read_yaml
 from endostride.errors import StudyError, listed, raise_all
 from endostride.formats.damage import DAMAGED_SUFFIX
 from endostride.formats.locks import RUN_LOCK, is_live, try_lock

@@ -124,7 +124,7 @@ def _verify(loaded: Classifier, fitted: Fitted, card: EncoderCard, device: torch
     samples = fitted.samples.where(np.isin(np.arange(len(fitted.samples)), rows[tried]))
     loaded.to(device)
     outputs = []
-    for store, positions, _ in clips_of(samples, card):
+    for store, positions in clips_of(samples, card):
         if loaded.preprocessing.of_stills:
             positions = positions[:, :1]
         for first in range(0, len(positions), _CLIPS_AT_ONCE):

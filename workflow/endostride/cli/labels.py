@@ -11,8 +11,9 @@ from tempfile import TemporaryFile
 
 from endostride.cli.destinations import is_sheet_of_read_labels, require_free
 from endostride.cli.study import config_of, enter_study
-from endostride.config.load import load_config, merged, read_yaml
+from endostride.config.load import load_config, merged
 from endostride.config.schema import Config
+from endostride.config.yaml_files import read_yaml
 from endostride.datasets.fingerprints import Fingerprints
 from endostride.datasets.sheet_entries import PLACING
 from endostride.datasets.sheet_exports import READ_FROM

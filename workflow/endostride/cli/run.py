@@ -5,7 +5,8 @@ from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 
 from endostride.cli.study import STUDY_FILE
-from endostride.config.load import read_yaml, workflow_root
+from endostride.config.load import workflow_root
+from endostride.config.yaml_files import read_yaml
 from endostride.formats.logs import ONLY_TO_LOGS
 
 _ABOUT = """\

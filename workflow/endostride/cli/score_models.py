@@ -19,7 +19,7 @@ from endostride.cli.class_scorer import ClassScorer
 from endostride.cli.fitted import preprocessing_of, rebuild
 from endostride.cli.one_video import NewVideo, decoded, device_of, spacing_flag
 from endostride.cli.study import config_of, enter_study
-from endostride.config.load import read_yaml
+from endostride.config.yaml_files import read_yaml
 from endostride.data.images import Packer
 from endostride.datasets.fingerprints import measure, sampled_part
 from endostride.errors import StudyError, listed

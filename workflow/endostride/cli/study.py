@@ -5,8 +5,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from endostride.config.load import load_config, merged, read_yaml
+from endostride.config.load import load_config, merged
 from endostride.config.schema import Config
+from endostride.config.yaml_files import read_yaml
 from endostride.errors import StudyError
 
 STUDY_FILE = Path("study.yaml")

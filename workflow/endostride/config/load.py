@@ -9,8 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
 from endostride.config.arms import arms_of, read_sweep
 from endostride.config.base import Record, lower_case
 from endostride.config.demonstration import is_the_demonstration
@@ -30,11 +28,8 @@ from endostride.config.parts import (
 from endostride.config.report import ReportSettings
 from endostride.config.schema import Config
 from endostride.config.sources import ENCODER_KINDS, PluginOptions
+from endostride.config.yaml_files import read_yaml
 from endostride.errors import StudyError, raise_all, suggest
-
-MOST_YAML_BYTES = 1_000_000
-MOST_YAML_VALUES = 100_000
-_MOST_YAML_LEVELS = 30
 
 
 class _Section(NamedTuple):
@@ -58,56 +53,6 @@ def workflow_root() -> Path:
     """Returns the Snakefile's folder: the checkout if there is one, else the wheel's copy."""
     package = Path(__file__).resolve().parents[1]
     return package.parents[1] if package.parent.name == "workflow" else package / "bundle"
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Returns the mapping in a YAML file. Raises StudyError if there is none, or it is unsafe."""
-    try:
-        if path.stat().st_size > MOST_YAML_BYTES:
-            raise ValueError(f"it is over {MOST_YAML_BYTES:,} bytes")
-        _require_plain(yaml.compose(path.read_bytes(), yaml.SafeLoader))
-        content = yaml.safe_load(path.read_bytes())
-    except RecursionError:
-        raise StudyError(f"{path} cannot be read as YAML: it is nested too deeply.") from None
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise StudyError(f"{path} cannot be read as YAML: {error}") from error
-    if not isinstance(content, dict | None):
-        raise StudyError(f"{path} must hold 'key: value' lines, as config.yaml does.")
-    return content or {}
-
-
-def _require_plain(root: yaml.Node | None) -> None:
-    """Refuses YAML that repeats a key, or that is huge once its aliases are written out.
-
-    YAML readers keep the last of two keys, so a second pretrain: would silently undo the first.
-    And a few lines of aliases can stand for billions of values.
-    """
-    waiting = [(root, 0)]
-    visited = 0
-    while waiting:
-        node, depth = waiting.pop()
-        visited += 1
-        if visited + len(waiting) > MOST_YAML_VALUES or depth > _MOST_YAML_LEVELS:
-            raise ValueError(
-                f"with its aliases written out, it has over {MOST_YAML_VALUES:,} values or "
-                f"{_MOST_YAML_LEVELS} levels. Simplify it."
-            )
-        if isinstance(node, yaml.SequenceNode):
-            waiting += [(item, depth + 1) for item in node.value]
-        elif isinstance(node, yaml.MappingNode):
-            _require_distinct_keys(node)
-            for key, value in node.value:
-                waiting += [(key, depth + 1), (value, depth + 1)]
-
-
-def _require_distinct_keys(mapping: yaml.MappingNode) -> None:
-    seen = set()
-    for key, _ in mapping.value:
-        if not isinstance(key, yaml.ScalarNode):
-            continue
-        if key.value in seen:
-            raise ValueError(f"line {key.start_mark.line + 1} repeats '{key.value}'. Join the two.")
-        seen.add(key.value)
 
 
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from endostride.config.load import load_config, read_yaml
+from endostride.config.load import load_config
+from endostride.config.yaml_files import read_yaml
 from endostride.errors import StudyError, raise_all
 from endostride.formats.locks import try_lock
 from endostride.jobs import paths

@@ -142,7 +142,7 @@ class AttentiveRecipe(Recipe):
         self.steps = settings.epochs * self._steps_per_epoch
 
         # A blank clip shows how many tokens the encoder gives, and how wide they are.
-        store, positions, _ = clips["train"][0]
+        store, positions = clips["train"][0]
         self._frames = positions.shape[1]
         side = encoder.size or store.info.size
         blank = torch.zeros(self._frames, side, side, 3, dtype=torch.uint8)

@@ -130,7 +130,7 @@ class FinetuneRecipe(SupervisedRecipe):
         self._precision = precision
         self.batches = _LabelledImages(sampler, target, replace(_VIEWS, grey=grey))
         torch.manual_seed(trial.seed)
-        store, positions, _ = scored["val"][0]
+        store, positions = scored["val"][0]
         network = _Classifier(encoder, classes, positions.shape[1], store.info.size)
         super().__init__(network, trial, math.ceil(len(sampler) / self.batch_size))
 
