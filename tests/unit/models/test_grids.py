@@ -15,6 +15,7 @@ from endostride.models.image_vit import ImageViT
 from endostride.models.video_vit import VideoViT
 from endostride.probes.attentive import AttentiveSettings, applying
 from endostride.probes.attentive.recipe import classifier_for
+from endostride.probes.dense.read_out import GridReadOut
 
 SIZE = 128
 FRAMES = 4
@@ -81,7 +82,7 @@ def most_changed_cell(before, after):
     return divmod(int(change.argmax()), change.shape[1])
 
 
-def assert_finds_the_patch(encoder, origin="the last block", slack=0):
+def assert_finds_the_patch(encoder, origin="the last block", slack=0, with_embedding=True):
     """`slack` is in cells. A ResNet needs one, since each of its cells sees its neighbours."""
     frames = footage()
     before = encoder.grid(frames, CLIPS)
@@ -90,6 +91,15 @@ def assert_finds_the_patch(encoder, origin="the last block", slack=0):
     assert most_changed_cell(before, after) == pytest.approx((ROW, COLUMN), abs=slack)
     torch.testing.assert_close(after[0], before[0])
     assert encoder.grid_origin == origin
+    if with_embedding and not encoder.frames:
+        assert_gives_its_embedding_with_the_grid(encoder, frames, before)
+
+
+def assert_gives_its_embedding_with_the_grid(encoder, frames, expected):
+    read_out = GridReadOut(encoder, with_embeddings=True)
+    grids, embeddings = read_out.parts(read_out.embed(frames, CLIPS[:, -1:]).numpy())
+    torch.testing.assert_close(torch.from_numpy(grids), expected)
+    torch.testing.assert_close(torch.from_numpy(embeddings), encoder.embed(frames, CLIPS[:, -1:]))
 
 
 def assert_lays_out_its_tokens(encoder):
@@ -164,7 +174,7 @@ def test_a_network_of_timm_stops_after_its_third_stage(name, arguments, third, f
 def test_hiera_has_a_grid_although_its_tokens_are_in_another_order():
     arguments = {"img_size": (SIZE, SIZE), "embed_dim": 8, "stages": (1, 1, 1, 1)}
     encoder = wrapped(timm.create_model("hiera_tiny_224", num_classes=0, **arguments))
-    assert_finds_the_patch(encoder, "stage 3 of 4")
+    assert_finds_the_patch(encoder, "stage 3 of 4", with_embedding=False)
     with pytest.raises(NoGrid, match="order of its tokens"):
         _ = encoder.token_layout
 
@@ -301,3 +311,26 @@ def test_no_attention_is_shown_on_tokens_in_an_unknown_order():
 
     shown, _ = attention_of(Unordered(), footage())
     assert shown is None
+
+
+def test_a_network_whose_head_gives_other_features_beside_its_grid_gives_only_the_grid():
+    network = timm.create_model("test_resnet", num_classes=0)
+    network.forward = lambda images: 2 * network.forward_head(network.forward_features(images))
+    read_out = GridReadOut(wrapped(network), with_embeddings=True)
+    grids, embeddings = read_out.parts(read_out.embed(footage(), CLIPS).numpy())
+    assert embeddings is None and grids.shape[:3] == (2, 8, 8)
+
+
+@pytest.mark.parametrize("kind", ["Dinov2", "Dinov2WithRegisters"])
+def test_dinov2_has_the_librarys_features_though_its_last_mlp_sees_one_token(kind):
+    config = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    encoder = of_transformers(kind, config | {"image_size": SIZE, "patch_size": 16})
+    model = encoder.network.model
+    tokens_seen = []
+    model.encoder.layer[-1].mlp.register_forward_hook(
+        lambda _, inputs, output: tokens_seen.append(output.shape[1])
+    )
+    frames = footage()
+    ours = encoder.embed(frames, CLIPS[:, -1:])
+    torch.testing.assert_close(ours, model(last_images(frames)).pooler_output)
+    assert tokens_seen[0] == 1 < tokens_seen[-1]

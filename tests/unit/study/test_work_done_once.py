@@ -70,7 +70,7 @@ def seen(monkeypatch):
 
         monkeypatch.setattr(network, method, counting)
 
-    for method in ("forward", "layers", "tokens"):
+    for method in ("forward", "layers", "tokens", "features_and_tokens"):
         count(ImageViT, method)
     for method in ("forward", "layers"):
         count(VideoViT, method)
@@ -201,25 +201,24 @@ def dice_by_fold():
     return metrics["value"].to_numpy()
 
 
-def test_folds_and_tasks_of_outlines_share_one_pass_and_keep_their_scores(here, seen):
+def test_outlines_share_one_pass_with_other_folds_and_tasks_and_keep_their_scores(here, seen):
     write_image_start(here / "vit", 64)
     study = small(
         NO_EXTRAS,
         OF_IMAGES,
         NO_EXTRAS,
         strides=[1],
-        evaluate={"tasks": ["outline", "where"], "probe": {"c": [1]}},
+        evaluate={"tasks": ["outline", "where", "polyp"], "probe": {"c": [1]}, "hop": 1},
         tasks={"outline": {"kind": "segmentation"}, "where": {"kind": "localisation"}},
         compute={"embed_batch_size": 3},
     )
     study["datasets"]["mine"] = write_outlined_videos(Path("v"), frames=4)
-    scoring = (*EMBEDDING, "finetune", "aggregate")
+    scoring = (*EMBEDDING, "finetune", "evaluate_linear", "aggregate")
     plan = planned(study)
     assert len(plan.of("finetune")) == 6
     run_jobs(plan, *scoring)
-    # A blank image shows where the network's grid is.
-    frames = [count for count in seen.values() if count]
-    assert frames == [1] * (6 * 4)
+    assert list(seen.values()) == [1] * (6 * 4)
+    assert_clips_are_embedded_as_a_whole(plan)
     shared = dice_by_fold()
 
     shutil.rmtree("results/evaluations")

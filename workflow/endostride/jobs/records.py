@@ -31,6 +31,8 @@ Stride = int | str
 """A distance between frames: a number of them, a time such as "0.5s", or a mix such as "1+4"."""
 Order = Literal["natural", "shuffled", "repeated", "layers"]
 """The order of a clip's frames. The last is the natural one, with every block's embedding."""
+TURN = "turn"
+"""The name of the inputs that a job only waits for, and does not depend on."""
 
 
 class Job(Record):
@@ -344,6 +346,8 @@ class FitJob(DeviceJob):
     """Whether it leaves checkpoints."""
     shares_grids: bool = False
     """Whether it keeps the encoder's grids of tokens, since other fits read them too."""
+    shares_embeddings: bool = False
+    """Whether it keeps its frames' usual embeddings on the way, since other tasks need those."""
 
     @property
     def reads_grids(self) -> bool:

@@ -26,8 +26,17 @@ from endostride.models.foreign import load_exactly
 from endostride.models.from_transformers import Pooled
 from endostride.models.grids import LAST_BLOCK, GridSource, TokenLayout
 from endostride.models.image_vit import ImageViT, seeded_image_vit
+from endostride.models.pixels import sample_frames
 from endostride.models.plugin_network import plugin_network, weights_checksum
-from endostride.models.public import find_grid, grid_of, layers_of, load_public_model, tokens_of
+from endostride.models.public import (
+    features_and_grid,
+    find_grid,
+    gives_both,
+    grid_of,
+    layers_of,
+    load_public_model,
+    tokens_of,
+)
 from endostride.models.video_vit import VideoViT, seeded_video_vit
 
 _FRAMES_AT_ONCE = 128
@@ -191,6 +200,19 @@ class ImageClipEncoder(_StandardisingEncoder):
         batches = self._standardised(frames[clips[:, -1]])
         grids = [grid_of(self.network, self._grid_source, batch) for batch in batches]
         return torch.cat(grids).float()
+
+    @cached_property
+    def gives_features_with_grid(self) -> bool:
+        """Whether one pass can give both. Raises NoGrid if the network has no grid."""
+        sample = sample_frames(self.size).permute(0, 2, 3, 1).to(self.mean.device)
+        return gives_both(self.network, self._grid_source, next(self._standardised(sample)))
+
+    def features_and_grid(self, frames: Tensor, clips: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the features [B, D] and the grid of each clip's last frame, from one pass."""
+        batches = self._standardised(frames[clips[:, -1]])
+        both = [features_and_grid(self.network, self._grid_source, batch) for batch in batches]
+        features, grids = zip(*both, strict=True)
+        return torch.cat(features).float(), torch.cat(grids).float()
 
     def layers(self, frames: Tensor, clips: Tensor) -> list[Tensor]:
         """Returns the features [B, D] after each block, averaged over a clip's frames."""

@@ -84,6 +84,11 @@ class ImageViT(Transformer):
         """Returns all tokens [B, N, D] after the final norm. The patches come last."""
         return self.transform(self._embedded(images))
 
+    def features_and_tokens(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns what `forward` and `tokens` do, from one pass."""
+        last = self.through_blocks(self._embedded(images))
+        return self._pooled(last), self.norm(last)
+
     def layers(self, images: Tensor) -> list[Tensor]:
         """Returns the features [B, D] after each block, as if it were the last."""
         return list(map(self._pooled, self.after_each_block(self._embedded(images))))

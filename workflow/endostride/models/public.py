@@ -14,6 +14,7 @@ from endostride.models.from_timm import load_from_timm
 from endostride.models.from_transformers import Pooled, pretrained
 from endostride.models.grids import LAST_BLOCK, GridSource, TokenLayout
 from endostride.models.image_vit import ImageViT
+from endostride.models.pixels import agree
 
 
 def load_public_model(card: EncoderCard, folder: Path) -> nn.Module:
@@ -53,12 +54,35 @@ def find_grid(network: nn.Module, pixels: Tensor) -> GridSource:
 
 def grid_of(network: nn.Module, source: GridSource, pixels: Tensor) -> Tensor:
     """Returns the grids [B, rows, columns, D] from the `source` that `find_grid` gave."""
+    if isinstance(network, ImageViT | Pooled):
+        _, grids = features_and_grid(network, source, pixels)
+        return grids
+    return timm_grids.read_grid(network, source, pixels)
+
+
+def features_and_grid(
+    network: nn.Module, source: GridSource, pixels: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Returns the features [B, D] and the grids, from one pass. See `gives_both` first."""
     if isinstance(network, ImageViT):
         assert source.layout
-        return source.layout.last_frame(network.tokens(pixels))
+        features, tokens = network.features_and_tokens(pixels)
+        return features, source.layout.last_frame(tokens)
     if isinstance(network, Pooled):
-        return transformers_grids.read_grid(network, source, pixels)
-    return timm_grids.read_grid(network, source, pixels)
+        return transformers_grids.features_and_grid(network, source, pixels)
+    return timm_grids.features_and_grid(network, source, pixels)
+
+
+@torch.no_grad()
+def gives_both(network: nn.Module, source: GridSource, pixels: Tensor) -> bool:
+    """Tells whether `features_and_grid` gives the network's usual features of `pixels`."""
+    if isinstance(network, ImageViT | Pooled):
+        return True
+    try:
+        features, _ = features_and_grid(network, source, pixels)
+    except (RuntimeError, TypeError, ValueError):  # Its head does not take what its stages give.
+        return False
+    return agree(features, network(pixels))
 
 
 def layers_of(network: Any, images: Tensor) -> list[Tensor]:

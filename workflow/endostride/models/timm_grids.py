@@ -31,6 +31,17 @@ def read_grid(model: Any, source: GridSource, images: Tensor) -> Tensor:
     return feature_map.permute(0, 2, 3, 1)
 
 
+def features_and_grid(model: Any, source: GridSource, images: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the features [B, D] and what `read_grid` does, from one pass.
+
+    timm does not promise that these features are the usual ones, so the caller has to check.
+    """
+    last, (feature_map,) = model.forward_intermediates(
+        images, indices=[source.map_index], norm=source.origin == LAST_BLOCK, output_fmt="NCHW"
+    )
+    return model.forward_head(last), feature_map.permute(0, 2, 3, 1)
+
+
 def _layout(model: Any, images: Tensor, last_map: Tensor, origin: str) -> TokenLayout | None:
     """Returns the layout of what `forward_features` gives, or None if timm does not state it."""
     features = model.forward_features(images)

@@ -24,7 +24,8 @@ _BEFORE_MERGING = "output_hidden_states_before_downsampling"
 
 def find_grid(network: Pooled, pixels: Tensor) -> GridSource:
     """Returns where the network's grid is, by running it on `pixels`."""
-    maps, last = _feature_maps(network, pixels)
+    maps, output = _feature_maps(network, pixels)
+    last = output.last_hidden_state
     if maps and pixels.ndim == 4:
         index, origin = choose_map(maps, pixels.shape[-1])
         return GridSource(origin, _layout_of_last_stage(network, maps[-1], last), index)
@@ -41,20 +42,24 @@ def find_grid(network: Pooled, pixels: Tensor) -> GridSource:
     return GridSource(LAST_BLOCK, layout)
 
 
-def read_grid(network: Pooled, source: GridSource, pixels: Tensor) -> Tensor:
-    """Returns the grids [B, rows, columns, D] of the images, or of the clips' last frames."""
+def features_and_grid(network: Pooled, source: GridSource, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the features [B, D], and the grids [B, rows, columns, D] from the same pass.
+
+    Those are of the images, or of the clips' last frames.
+    """
     if source.map_index is not None:
-        maps, _ = _feature_maps(network, pixels)
-        return maps[source.map_index].permute(0, 2, 3, 1)
+        maps, output = _feature_maps(network, pixels)
+        return network.feature(output), maps[source.map_index].permute(0, 2, 3, 1)
     assert source.layout
-    grids = source.layout.last_frame(network.tokens(pixels))
+    output = network.run(pixels)
+    grids = source.layout.last_frame(output.last_hidden_state)
     if network.model.config.model_type in _NORMS_ONLY_ITS_CLASS_TOKEN:
-        return network.model.post_layernorm(grids)
-    return grids
+        grids = network.model.post_layernorm(grids)
+    return network.feature(output), grids
 
 
-def _feature_maps(network: Pooled, pixels: Tensor) -> tuple[list[Tensor], Tensor]:
-    """Returns the network's feature maps [B, D, rows, columns], if any, and its last state."""
+def _feature_maps(network: Pooled, pixels: Tensor) -> tuple[list[Tensor], Any]:
+    """Returns the network's feature maps [B, D, rows, columns], if any, and its whole output."""
     with ExitStack() as hooks:
         if _merges_patches(network):
             # Only some of these models pass the option on to their encoder.
@@ -68,7 +73,7 @@ def _feature_maps(network: Pooled, pixels: Tensor) -> tuple[list[Tensor], Tensor
     maps = [state for state in states if state.ndim == 4]
     if any(map(channels_last, maps)):
         maps = [state.permute(0, 3, 1, 2) for state in maps]
-    return maps, output.last_hidden_state
+    return maps, output
 
 
 def _merges_patches(network: Pooled) -> bool:

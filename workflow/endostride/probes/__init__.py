@@ -70,6 +70,9 @@ class FitEnvironment(NamedTuple):
     grids: Path | None = None
     """For the probe of outlines and boxes: the folder of the encoder's kept grids of tokens, if
     other fits read them too."""
+    embeddings: tuple[Path, str] | None = None
+    """For the same probe, if other tasks embed its frames: the folder that holds the encoder's
+    embeddings, and the id of its weights."""
 
 
 def training_samples(samples: Samples) -> Samples:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from endostride.jobs import paths
-from endostride.jobs.records import BatchJob, DownloadJob, ExtractJob, Job, PretrainJob
+from endostride.jobs.records import TURN, BatchJob, DownloadJob, ExtractJob, Job, PretrainJob
 from endostride.running.inspection import Inspector
 
 
@@ -105,7 +105,8 @@ class Schedule:
         if job.output not in self._follows:
             follows = self.is_forced(job)
             if not follows and not isinstance(job, DownloadJob | ExtractJob | PretrainJob):
-                follows = any(map(self._follows_forced, self._makers(job.all_inputs)))
+                inputs = set(job.all_inputs) - set(job.inputs.get(TURN, ()))
+                follows = any(map(self._follows_forced, self._makers(inputs)))
             self._follows[job.output] = follows
         return self._follows[job.output]
 

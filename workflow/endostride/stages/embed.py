@@ -25,7 +25,8 @@ from endostride.formats.atomic import write_text
 from endostride.formats.embeddings import write_embeddings
 from endostride.formats.encoder import EncoderCard, read_card
 from endostride.formats.frames import FrameStore
-from endostride.formats.kept import VECTORS, kept_folders, kept_frames, piece_file
+from endostride.formats.kept import kept_folders
+from endostride.formats.kept_frames import keep_frames
 from endostride.formats.origins import Origin, claim, embedding_file, settled_precision
 from endostride.jobs.receipts import made_from
 from endostride.jobs.records import EmbeddingSet, EmbedJob
@@ -197,12 +198,6 @@ class _Stream:
         self._origin = origin
         self._by_layer = by_layer
         self._pools = network.card.pools_frames and job.frames > 1
-        self._kept: Path | None = None
-        """Where the vectors of single frames go, if the files themselves do not hold them."""
-        if self._pools and origin.precision:
-            self._kept = kept_frames(job.root, origin.precision, by_layer)
-            claim(self._kept, origin.made_from)
-            settled_precision([self._kept], origin.precision)
         folders = sorted(filter(Path.is_dir, job.root.iterdir()))
         if job.afresh:  # These were emptied of its videos when the run began.
             folders = [*job.folders, *kept_folders(job.root)]
@@ -234,14 +229,11 @@ class _Stream:
 
     def _keep(self, video: str, passes: Passes) -> Passes:
         """Stores the vectors of single frames for other strides and tasks, and returns them."""
-        if self._kept:
+        if self._pools:  # Else the files themselves hold what the encoder gave.
+            root = self._network.job.root
+            frames = passes.inputs[:, 0]
             store = self._stores[video]
-            path = piece_file(self._kept, store.path, passes.inputs, VECTORS)
-            starts = passes.inputs[:, 0]
-            times = store.times[starts]
-            write_embeddings(
-                path, video, starts, times, passes.vectors, passes.layers, passes.inputs
-            )
+            keep_frames(root, self._origin, store, frames, passes.vectors, passes.layers)
         return passes
 
     def _write_video(self, files: Sequence[_Due], fresh: Iterator[Passes]) -> None:

@@ -204,6 +204,7 @@ def _workplace(job: FitJob, part: Part, allocation: Allocation) -> FitEnvironmen
         threads=allocation.threads,
         compute=job.compute,
         grids=kept_grids(job.root) if job.shares_grids else None,
+        embeddings=(job.root, made_from(job)) if job.shares_embeddings else None,
     )
 
 

@@ -6,7 +6,7 @@ A store is the file of one video's decoded frames, at one size. Several may come
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from endostride.jobs.records import DownloadJob, ExtractJob, Job
+from endostride.jobs.records import TURN, DownloadJob, ExtractJob, Job
 from endostride.study.data import DataPlan, download_job
 
 
@@ -38,7 +38,7 @@ def archive_downloads(plans: Sequence[DataPlan]) -> list[DownloadJob]:
                     earlier[archive] = queue[-held]
                 queue.append(archive)
     for archive, before in earlier.items():
-        inputs = {"turn": tuple(stores[before])}
+        inputs = {TURN: tuple(stores[before])}
         jobs[archive] = jobs[archive].model_copy(update={"inputs": inputs})
     return list(jobs.values())
 

@@ -4,11 +4,12 @@ A store is the file of one video's decoded frames, and an index lists a data set
 is several jobs that share a process.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 
-from endostride.jobs.records import ExtractJob, FitJob, Job
+from endostride.jobs.records import TURN, ExtractJob, FitJob, Job
 from endostride.study.data import DataPlan
 
 
@@ -26,15 +27,14 @@ def decoding_once(jobs: Sequence[Job]) -> list[Job]:
 def taking_turns(jobs: Sequence[Job], data: Sequence[DataPlan]) -> list[Job]:
     """Returns the jobs, each with the earlier ones whose work it can use as its input `turn`.
 
-    Those are the jobs that embed the same videos with one encoder, and likewise its linear probes
-    of outlines and boxes.
+    Those are the jobs that run one frozen encoder on the same videos. Its linear probes of outlines
+    and boxes come first, since a pass for its grid of tokens gives the embedding too.
     """
     stores = {part.index.output: set(part.stores.values()) for part in data}
-    queues: dict[tuple[str, Path], list[Job]] = {}
-    for job in jobs:
-        if job.rule == "embed" or (isinstance(job, FitJob) and job.reads_grids):
-            encoder = job.inputs["encoder"][0]
-            queues.setdefault((job.rule, encoder), []).append(job)
+    on_grids = [job for job in jobs if isinstance(job, FitJob) and job.reads_grids]
+    queues: dict[Path, list[Job]] = {}
+    for job in (*on_grids, *(job for job in jobs if job.rule == "embed")):
+        queues.setdefault(job.inputs["encoder"][0], []).append(job)
     changed = {
         job.output: _in_turn(queue, place, stores)
         for queue in queues.values()
@@ -52,7 +52,9 @@ def _in_turn(queue: Sequence[Job], place: int, stores: Mapping[Path, set[Path]])
     job = queue[place]
     shares = [not stores_of(other).isdisjoint(stores_of(job)) for other in queue]
     earlier = tuple(other.output for other in compress(queue[:place], shares))
-    changes: dict[str, object] = {"inputs": job.inputs | {"turn": earlier}}
+    changes: dict[str, object] = {"inputs": job.inputs | {TURN: earlier}}
     if isinstance(job, FitJob):
-        changes["shares_grids"] = sum(shares) > 1 or len(job.parts) > 1
+        rules = Counter(other.rule for other in compress(queue, shares))
+        changes["shares_grids"] = rules[job.rule] > 1 or len(job.parts) > 1
+        changes["shares_embeddings"] = "embed" in rules
     return job.model_copy(update=changes)

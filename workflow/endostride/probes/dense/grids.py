@@ -12,7 +12,8 @@ import numpy as np
 from endostride.data.embedding import VideoClips, embed_videos
 from endostride.errors import NoGrid
 from endostride.formats.encoder import read_card
-from endostride.formats.origins import settled_precision
+from endostride.formats.kept_frames import keep_frames
+from endostride.formats.origins import Origin, settled_precision
 from endostride.probes import CannotFit, FitEnvironment
 from endostride.probes.dense.kept_grids import KeptGrids
 from endostride.probes.frames import clips_of
@@ -63,7 +64,7 @@ class GridReader:
 
     def _computed(self, batches: Sequence[VideoClips]) -> Iterator[np.ndarray]:
         """Runs the encoder over the batches, and keeps their grids."""
-        from endostride.models.encoders import ReadOut
+        from endostride.probes.dense.read_out import GridReadOut
         from endostride.training.devices import choose_device, precision_on
         from endostride.training.inference import DeviceEncoder
 
@@ -72,15 +73,26 @@ class GridReader:
         precision = precision_on(device, "auto")
         if environment.grids:
             precision = settled_precision([environment.grids], precision)
-        embedder = DeviceEncoder(ReadOut(self._encoder, self._encoder.grid), device, precision)
         threads = environment.threads if device.type == "cuda" else 1
         size = environment.compute.embed_batch_size
         progress = Progress("frames", sum(len(batch.positions) for batch in batches))
-        # Each batch counts as a video, so that no more than one is held at a time.
-        results = embed_videos(embedder, batches, size, threads, progress)
         try:
-            for batch, grids in zip(batches, results, strict=True):
+            read_out = GridReadOut(self._encoder, with_embeddings=bool(environment.embeddings))
+            embedder = DeviceEncoder(read_out, device, precision)
+            # Each batch counts as a video, so that no more than one is held at a time.
+            results = embed_videos(embedder, batches, size, threads, progress)
+            for batch, joined in zip(batches, results, strict=True):
+                grids, embeddings = read_out.parts(joined)
                 self._kept.add(batch, grids, self._encoder.grid_origin)
+                if embeddings is not None:
+                    self._leave_embeddings(batch, embeddings, precision)
                 yield grids
         except NoGrid as reason:
             raise CannotFit(f"the encoder cannot tell where a finding is, since {reason}") from None
+
+    def _leave_embeddings(self, batch: VideoClips, embeddings: np.ndarray, precision: str) -> None:
+        """Keeps the frames' usual embeddings, so that other tasks need not compute them."""
+        assert self._environment.embeddings
+        root, weights = self._environment.embeddings
+        origin = Origin(made_from=weights, precision=precision)
+        keep_frames(root, origin, batch.store, batch.positions[:, -1], embeddings)
