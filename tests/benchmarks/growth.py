@@ -1,6 +1,6 @@
-"""How each stage grows from 600 to 6,000 videos; and what three million label rows cost.
+"""How each stage grows from 600 to 6,000 videos; and what planning a large study costs.
 
-python tests/benchmarks/growth.py FOLDER [videos] [labels]
+python tests/benchmarks/growth.py FOLDER [videos] [planning] [labels]
 """
 
 import os
@@ -16,15 +16,30 @@ from endostride.formats.frames import StoredFrame, StoreInfo, write_frames
 from endostride.running.schedule import Schedule
 from endostride.running.starting import begin
 from endostride.study.needs import Needs
+from support.starts import write_image_start
 from support.studies import ALL_RULES, every_job, planned, small, snakemake_command
 
 FRAMES = 24
-STUDY = small(strides=[1], evaluate={"hop": 4})
+STUDY = small(
+    strides=[1],
+    evaluate={"hop": 4},
+    baselines=["vit"],
+    encoders={"vit": {"kind": "saved", "path": "vit"}},
+)
+WIDE = small(
+    STUDY,
+    pretrain=False,
+    strides=[1, 2, 4],
+    split={"folds": 5},
+    evaluate={"tasks": ["polyp", "in_frame"]},
+    tasks={"in_frame": {"columns": ["polyp"], "level": "frame"}},
+)
 
 
 def write_sheets(videos, frames):
     """Each source is a few bytes, since the frames are stored directly."""
     Path("v").mkdir(exist_ok=True)
+    write_image_start(Path("vit"), 32)
     with Path("videos.csv").open("w") as sheet, Path("labels.csv").open("w") as labels:
         sheet.write("video,path,patient,site\n")
         labels.write("video,frame,polyp\n")
@@ -53,7 +68,9 @@ def stages(count):
         command = [sys.executable, "-m", "endostride.stages", job.file, "--log", "job.log"]
         job_itself = schedule.members(job)[-1]
         asked = needs.megabytes(job_itself) if job_itself in plan.jobs else 2000
-        found[job.rule] = (*measure(f"  {job.rule}", command), asked)
+        seconds, megabytes = measure(f"  {job.rule}", command)
+        so_far, most, _ = found.get(job.rule, (0, 0, 0))
+        found[job.rule] = (so_far + seconds, max(most, megabytes), asked)
     return found
 
 
@@ -69,6 +86,14 @@ def videos():
         print(f"{name}: x {growth[0]:.1f} s, x {growth[1]:.1f} MB; {megabytes:.0f} of {asked} MB")
 
 
+def planning():
+    Path("2000").mkdir()
+    with chdir("2000"):
+        write_sheets(2000, FRAMES)
+        measure("dry run, 2,000 videos", snakemake_command(Path.cwd(), STUDY, "-n"))
+        measure("with three strides and five folds", snakemake_command(Path.cwd(), WIDE, "-n"))
+
+
 def labels():
     Path("rows").mkdir()
     with chdir("rows"):
@@ -79,6 +104,6 @@ def labels():
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
     os.chdir(sys.argv[1])
-    for part in (videos, labels):
+    for part in (videos, planning, labels):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part()

@@ -38,9 +38,11 @@ def test_the_default_study_prints_little_and_fits_one_and_two_columns(tmp_path, 
     counts = [re.match(r"\[ *(\d+)/(\d+)\] ", line) for line in lines]
     done, totals = zip(*(map(int, each.groups()) for each in counts if each), strict=True)
     assert len(lines) < 120 and list(done) == list(range(1, totals[0] + 1))
-    assert any(line.startswith("| Dense") for line in lines)
+    (row,) = (number for number, line in enumerate(lines) if line.startswith("| Dense"))
+    assert any("] Report" in line for line in lines[row:])
     assert lines[-1] == f"Report: {tmp_path / paths.REPORT}"
-    assert endostride(tmp_path, "run").splitlines()[-1] == lines[-1]
+    again = endostride(tmp_path, "run").splitlines()
+    assert lines[row] in again and again[-1] == lines[-1]
     assert "The main study is complete" in endostride(tmp_path, "status")
 
     results, figures = tmp_path / "results", outputs.figures_in(tmp_path)
