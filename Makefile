@@ -5,6 +5,8 @@ RUNNABLE := $(VENV)/.runnable
 INSTALLED := $(VENV)/.installed
 # Python compiles a module when it is first imported, and most of the installed ones never are.
 PIP_INSTALL := -m pip install --no-compile
+# uv is quicker still. It is used only where it is set up, as it ignores pip's settings of mirrors.
+INSTALL := $(if $(shell command -v uv),uv pip install --python $(BIN)/python,$(BIN)/python $(PIP_INSTALL))
 # These run no cluster. Without this, a Slurm client that has no config slows every start.
 LOCAL := SLURM_CONF=$(or $(SLURM_CONF),/dev/null)
 # A study starts hundreds of processes, and with this set each would compile the package anew.
@@ -22,13 +24,13 @@ install: $(INSTALLED)
 
 $(RUNNABLE): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python $(PIP_INSTALL) --editable '.[transformers]'
+	$(INSTALL) --editable '.[transformers]'
 	$(BIN)/python $(COMPILE_UMAP)
 	touch $@
 
 # The tools for tests, lint and benchmarks.
 $(INSTALLED): $(RUNNABLE)
-	$(BIN)/python $(PIP_INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 test: $(INSTALLED)
