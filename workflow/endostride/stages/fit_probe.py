@@ -18,6 +18,7 @@ from endostride.formats.encoder import read_card
 from endostride.formats.kept import kept_grids
 from endostride.formats.locks import owning
 from endostride.formats.origins import claim
+from endostride.formats.remembering import remembered
 from endostride.formats.scores import (
     INNER_FOLDS,
     SHIFTED,
@@ -40,6 +41,7 @@ from endostride.stages.launch import Allocation
 from endostride.tasks.external_classes import with_external_classes, without_external_classes
 from endostride.tasks.predictions import as_table, from_table
 from endostride.tasks.samples import Samples, load_samples, read_vectors
+from endostride.tasks.task import Sampling, Task
 
 
 def run(file: Path, allocation: Allocation) -> None:
@@ -233,10 +235,17 @@ def _scores_of_shifts(
     assert metric
     samples = load_samples(job.task, part.sampling, part.features)
     facts = []
-    for draw in range(controls.SHIFTS):
-        shifted = controls.shuffled_labels(samples, draw)
+    for draw, target in enumerate(_shifted_targets(job.task, part.sampling)):
+        shifted = replace(samples, target=target)
         with suppress(CannotFit):
             scores = probe.fit(shifted, settings, environment).scores
             tested = shifted.of("test").predictions(scores[shifted.held_out.in_split("test")])
             facts.append(Fact(name + SHIFTED, metric(tested).value, trial=str(draw)))
     return facts
+
+
+@remembered
+def _shifted_targets(task: Task, sampling: Sampling) -> list[np.ndarray]:
+    """Returns the targets after each shift, which all encoders and probes share."""
+    samples = load_samples(task, sampling)
+    return [controls.shuffled_labels(samples, draw).target for draw in range(controls.SHIFTS)]

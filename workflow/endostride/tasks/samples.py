@@ -68,7 +68,7 @@ class Samples:
             return self
         return replace(
             self,
-            table=self.table[chosen].reset_index(drop=True),
+            table=self.table.take(np.flatnonzero(chosen)).reset_index(drop=True),
             target=self.target[chosen],
             vectors=self.vectors[chosen],
             details={name: values[chosen] for name, values in self.details.items()},
