@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import pyarrow as pa
 from pycocotools import mask as run_lengths
@@ -67,13 +68,15 @@ def filled(boxes: Sequence[Corners], width: int, height: int) -> np.ndarray:
 
 def packed(outline: np.ndarray) -> bytes:
     """Returns a bool `outline` [H, W] as compressed run lengths."""
-    return run_lengths.encode(np.asfortranarray(outline, np.uint8))["counts"]
+    # Runs go down the columns, and OpenCV transposes several times as fast as NumPy.
+    by_column = cv2.transpose(outline.astype(np.uint8))
+    return run_lengths.encode(by_column.T)["counts"]
 
 
 def unpacked(outline: bytes, width: int, height: int) -> np.ndarray:
     """Undoes `packed`."""
     decoded = run_lengths.decode({"size": [height, width], "counts": outline})
-    return np.ascontiguousarray(decoded, bool)
+    return cv2.transpose(decoded.T).view(bool)
 
 
 def as_columns(by_row: Mapping[int, Regions], rows: int) -> dict[str, pa.Array]:

@@ -24,6 +24,8 @@ def enlarged(maps: np.ndarray, width: int, height: int) -> np.ndarray:
 def _shrunk(pixels: np.ndarray, grid: Sequence[int]) -> np.ndarray:
     """Returns the share of each cell [rows, columns] that bool `pixels` [H, W] cover."""
     rows, columns = grid
+    if pixels.all() or not pixels.any():  # As where nothing is hidden, or there is no finding.
+        return np.full((rows, columns), pixels[0, 0], np.float32)
     return cv2.resize(pixels.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
 
 
@@ -55,7 +57,7 @@ class Truth:
         that point whose box overlaps a true box by at least half of their union.
         """
         logits = enlarged(maps, self.width, self.height)
-        logits[:, ~self.visible] = -np.inf
+        np.copyto(logits, -np.inf, where=~self.visible)
         predicted = logits > 0
         hits = []
         box_hits = []
@@ -106,8 +108,8 @@ def best_cut(shares: np.ndarray, truths: Iterable[Truth]) -> np.ndarray:
             inside = layer[truth.pixels[label]]
             if not len(inside):
                 continue
-            everywhere = layer[truth.visible]
+            np.copyto(layer, -np.inf, where=~truth.visible)
             for number, cut in enumerate(_CUTS):
-                areas = np.count_nonzero(everywhere > cut) + len(inside)
+                areas = np.count_nonzero(layer > cut) + len(inside)
                 total_dice[label, number] += 2 * np.count_nonzero(inside > cut) / areas
     return _CUTS[total_dice.argmax(axis=1)]

@@ -20,6 +20,7 @@ from endostride.config.schema import ComputeSettings
 from endostride.formats.scores import Fact
 
 if TYPE_CHECKING:
+    from endostride.probes.validation import Validation
     from endostride.tasks.samples import Samples
 
 GRID_SENTENCE = (
@@ -46,6 +47,8 @@ class Fit(NamedTuple):
     maps: np.ndarray | None = None
     """Where it finds each label, for a target that has a place in the frame: logits
     [N, C, rows, columns] on the encoder's grid of tokens."""
+    out_of_fold: Validation | None = None
+    """Its scores at the chosen settings, if it has cross-validated train and val to choose them."""
 
 
 class CannotFit(Exception):

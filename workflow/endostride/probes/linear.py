@@ -67,9 +67,12 @@ def fit(
     if validation.scores:
         merits[:] = [validation.samples.merit(scores) for scores in validation.scores]
     best, facts = best_strength(validation.samples, dict(zip(strengths, merits, strict=True)))
+    chosen = strengths.index(best)
+    out_of_fold = None
     if validation.inner_folds:
         facts.insert(-1, Fact(INNER_FOLDS, validation.inner_folds, split="val"))
-    return Fit(trials[strengths.index(best)], facts, chosen={"c": (best,)})
+        out_of_fold = validation._replace(scores=[validation.scores[chosen]])
+    return Fit(trials[chosen], facts, chosen={"c": (best,)}, out_of_fold=out_of_fold)
 
 
 def _scores_by_strength(samples: Samples, settings: LinearSettings) -> list[np.ndarray]:

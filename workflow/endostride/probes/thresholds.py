@@ -16,16 +16,20 @@ THRESHOLD = "threshold"
 
 
 def out_of_fold(
-    probe: Probe, samples: Samples, settings: Record, environment: FitEnvironment | None
+    probe: Probe,
+    samples: Samples,
+    settings: Record,
+    environment: FitEnvironment | None,
+    known: Validation | None = None,
 ) -> Validation | None:
     """Scores each patient of train and val by refitting a probe on the others' embeddings.
 
-    `settings` are those that the probe chose. It returns None where val will do, and where even
-    these scores would be of one class only.
+    `settings` are those that the probe chose. If it has computed these scores on the way, they are
+    `known`. It returns None where val will do, and where even these scores would be of one class.
     """
     if not (samples.kind.has_classes and needs_cross_validation(samples)):
         return None
-    validation = cross_validate(
+    validation = known or cross_validate(
         samples, lambda fold: [probe.fit(fold, settings, environment).scores]
     )
     columns = np.atleast_2d(validation.samples.target.T)

@@ -165,7 +165,7 @@ def _fit(
             facts += context.about_labels(samples, scored_split)
     validation = None
     if fitted and probe.decides and not job.trains and job.rule != "evaluate_controls":
-        validation = out_of_fold(probe, given, chosen, environment)
+        validation = out_of_fold(probe, given, chosen, environment, fit.out_of_fold)
     if validation and all(fact.metric != INNER_FOLDS for fact in facts):
         facts.append(Fact(INNER_FOLDS, validation.inner_folds, split="val"))
     if job.control == "shuffled_labels" and fitted:
