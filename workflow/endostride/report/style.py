@@ -201,6 +201,8 @@ def save_figure(figure: Figure, path: Path, synthetic: bool) -> None:
     if synthetic:
         grow(figure, LINE)
         figure.suptitle("Synthetic data", x=0.995, ha="right", fontsize=7, color="0.35")
+    # Panels of a fixed shape need a second pass of the layout, or their titles and legends are cut.
+    figure.draw_without_rendering()
     # Without a date, the same figure gives the same file.
     for file_format, metadata in (("pdf", {"CreationDate": None}), ("png", None)):
         with replacing(path.with_suffix(f".{file_format}")) as temporary:
